@@ -1,0 +1,207 @@
+"""Writes schemas/types/ from Kubernetes' published Go type definitions.
+
+    python schemas/generate.py SOURCES
+
+SOURCES holds checkouts of the kubernetes/api, apimachinery, apiextensions-apiserver and kube-aggregator
+repositories, at one tag. Only facts are taken: names, types, tags, markers and protobuf numbers.
+"""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+API_PACKAGES = """
+    admission/v1 admissionregistration/v1 apidiscovery/v2 apps/v1 authentication/v1 authorization/v1
+    autoscaling/v1 autoscaling/v2 batch/v1 certificates/v1 coordination/v1 core/v1 discovery/v1 events/v1
+    flowcontrol/v1 networking/v1 node/v1 policy/v1 rbac/v1 resource/v1 scheduling/v1 storage/v1
+"""
+FOLDERS = [
+    *(f"api/{package}" for package in API_PACKAGES.split()),
+    "apimachinery/pkg/apis/meta/v1",
+    "apiextensions-apiserver/pkg/apis/apiextensions/v1",
+    "kube-aggregator/pkg/apis/apiregistration/v1",
+]
+PRIMITIVES = {
+    "string": "string",
+    "bool": "boolean",
+    "int32": "int32",
+    "int64": "int64",
+    "int": "int64",
+    "float64": "double",
+    "[]byte": "bytes",
+}
+# These write their own JSON, so their Go fields say nothing about what is on the wire.
+OPAQUE = {
+    "api.resource.Quantity": "quantity",
+    "util.intstr.IntOrString": "int-or-string",
+    "pkg.runtime.RawExtension": "raw",
+    "pkg.types.UID": "string",
+    "pkg.types.NodeName": "string",
+    "meta.v1.Time": "time",
+    "meta.v1.MicroTime": "micro-time",
+    "meta.v1.Duration": "duration",
+    "meta.v1.FieldsV1": "fields",
+    "apiextensions.v1.JSON": "json",
+    "apiextensions.v1.JSONSchemaPropsOrArray": "schema-or-array",
+    "apiextensions.v1.JSONSchemaPropsOrBool": "schema-or-bool",
+    "apiextensions.v1.JSONSchemaPropsOrStringArray": "schema-or-strings",
+}
+CONSTANT = r'(?:const)?\s+(\w+)\s+(\w+)\s*= "([^"]*)"'
+CONVERTED_CONSTANT = r'(?:const)?\s+(\w+)\s+= (\w+)\("([^"]*)"\)'
+Markers = dict[str, list[str]]
+
+
+@dataclass
+class Package:
+    name: str
+    structs: dict[str, tuple[Markers, list[str]]] = field(default_factory=dict)
+    aliases: dict[str, tuple[Markers, str]] = field(default_factory=dict)
+    constants: dict[str, tuple[str, str]] = field(default_factory=dict)
+    imports: dict[str, str] = field(default_factory=dict)
+    numbers: dict[str, dict[str, int]] = field(default_factory=dict)
+
+
+def short_name(path: str) -> str:
+    return ".".join(path.split("/")[-2:])
+
+
+def with_markers(lines: Iterator[str]) -> Iterator[tuple[Markers, str]]:
+    """Pairs each line of code with the `+marker=value` comments above it."""
+    markers: Markers = {}
+    for line in lines:
+        if marker := re.match(r"\s*//\s*\+([\w:-]+)=?(.*)", line):
+            markers.setdefault(marker[1], []).append(marker[2].strip())
+        elif line.strip() and not line.strip().startswith("//"):
+            yield markers, line
+            markers = {}
+
+
+def read_go(package: Package, text: str) -> None:
+    lines = iter(re.sub(r"^\s*/\*.*?\*/", "", text, flags=re.S | re.M).splitlines())
+    for markers, line in with_markers(lines):
+        if found := re.match(r'\s*(\w+ )?"(k8s\.io/[^"]+)"', line):
+            package.imports[(found[1] or found[2].split("/")[-1]).strip()] = short_name(found[2])
+        elif found := re.match(r"type (\w+) struct ?\{(\s*\})?", line):
+            body = [] if found[2] else list(iter(lambda: next(lines), "}"))
+            package.structs[found[1]] = (markers, body)
+        elif found := re.match(r"type (\w+) (?:= )?(\S+)", line):
+            package.aliases[found[1]] = (markers, found[2])
+        elif found := re.match(CONSTANT, line) or re.match(CONVERTED_CONSTANT, line):
+            package.constants[found[1]] = (found[2], found[3])
+
+
+def read_package(folder: Path) -> Package:
+    package = Package(short_name(folder.as_posix()))
+    for file in sorted(folder.glob("*.go")):
+        if not re.search(r"generated|_test\.go", file.name):
+            read_go(package, file.read_text())
+    proto = re.sub(r"//.*", "", (folder / "generated.proto").read_text())
+    for name, body in re.findall(r"^message (\w+) \{(.*?)^\}", proto, flags=re.S | re.M):
+        package.numbers[name] = {key.lower(): int(n) for key, n in re.findall(r"(\w+) = (\d+);", body)}
+    return package
+
+
+class Describer:
+    def __init__(self, packages: dict[str, Package]) -> None:
+        self.packages = packages
+
+    def type_facts(self, package: Package, go_type: str) -> dict[str, Any]:
+        """Resolves a Go type to `[]T`, `{}T`, a scalar or the name of a struct."""
+        go_type = go_type.lstrip("*")
+        if go_type in PRIMITIVES:
+            return {"type": PRIMITIVES[go_type]}
+        if container := re.match(r"(\[\]|map\[[\w.]+\])(.*)", go_type):
+            inner = self.type_facts(package, container[2])
+            return {**inner, "type": ("[]" if container[1] == "[]" else "{}") + inner["type"]}
+        alias, _, name = go_type.rpartition(".")
+        home = package.imports[alias] if alias else package.name
+        if opaque := OPAQUE.get(f"{home}.{name}"):
+            return {"type": opaque}
+        package = self.packages[home]
+        if name in package.structs:
+            return {"type": f"{home}.{name}"}
+        markers, underlying = package.aliases[name]
+        facts = self.type_facts(package, underlying)
+        if "enum" in markers:
+            facts["enum"] = sorted({value for owner, value in package.constants.values() if owner == name})
+        if name in package.numbers:
+            facts["wrapped"] = True  # A named list, which protobuf holds in a message of its own.
+        return facts
+
+    def field_facts(self, package: Package, go_type: str, tags: str, markers: Markers) -> dict[str, Any]:
+        tag = dict(re.findall(r'(\w+):"([^"]*)"', tags))
+        options = tag["json"].split(",")[1:]
+        optional = "optional" in markers or ("omitempty" in options and "required" not in markers)
+        default = markers.get("default", ["null"])[0]
+        reference = re.fullmatch(r"ref\((\w+)\)", default)
+        facts = {
+            **self.type_facts(package, go_type),
+            "pointer": go_type.startswith("*"),
+            "omitempty": "omitempty" in options,
+            "omitzero": "omitzero" in options,
+            "required": not optional,
+            "patchStrategy": tag.get("patchStrategy"),
+            "patchMergeKey": tag.get("patchMergeKey"),
+            "listType": markers.get("listType", [None])[0],
+            "listMapKeys": markers.get("listMapKey"),
+            "mapType": markers.get("mapType", markers.get("structType", [None]))[0],
+        }
+        facts = {key: value for key, value in facts.items() if value}
+        if default != "null":
+            facts["default"] = package.constants[reference[1]][1] if reference else json.loads(default)
+        return facts
+
+    def struct_facts(self, package: Package, name: str) -> dict[str, Any]:
+        markers, body = package.structs[name]
+        numbers = package.numbers.get(name, {})
+        fields: dict[str, Any] = {}
+        for field_markers, line in with_markers(iter(body)):
+            found = re.match(r'\s*(?:(\w+)\s+)?(\S+)\s+`(.*json:"([^",]*).*)`', line)
+            if not found or found[4] == "-":
+                continue
+            go_name, go_type, tags, json_name = found.groups()
+            tagged = re.search(r'protobuf:"[^"]*name=(\w+)', tags)
+            spellings = [tagged[1] if tagged else "", go_name or go_type.split(".")[-1], json_name]
+            number = next(([numbers[s.lower()]] for s in spellings if s.lower() in numbers), [])
+            if json_name:
+                fields[json_name] = {
+                    **self.field_facts(package, go_type, tags, field_markers),
+                    "proto": number,
+                }
+                continue
+            # JSON shows an embedded struct's fields as the parent's own, while protobuf nests them.
+            home, _, embedded = self.type_facts(package, go_type)["type"].rpartition(".")
+            for key, facts in self.struct_facts(self.packages[home], embedded)["fields"].items():
+                fields[key] = {**facts, "proto": number and number + facts["proto"]}
+        atomic = markers.get("structType") == ["atomic"]
+        return {"atomic": atomic, "fields": fields}
+
+
+def render(types: dict[str, dict[str, Any]]) -> str:
+    """One field a line, so that the next release of Kubernetes makes a readable diff."""
+    blocks = []
+    for name, facts in types.items():
+        lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in facts["fields"].items())
+        atomic = '"atomic": true, ' if facts["atomic"] else ""
+        blocks.append(f'"{name}": {{{atomic}"fields": {{\n{lines}\n}}}}')
+    return "{\n" + ",\n".join(blocks) + "\n}\n"
+
+
+def main(sources: Path) -> None:
+    packages = {package.name: package for package in (read_package(sources / folder) for folder in FOLDERS)}
+    describer = Describer(packages)
+    for package in packages.values():
+        names = sorted(package.structs.keys() & package.numbers.keys())
+        names = [name for name in names if f"{package.name}.{name}" not in OPAQUE]
+        types = {name: describer.struct_facts(package, name) for name in names}
+        (Path(__file__).parent / "types" / f"{package.name}.json").write_text(render(types))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))
