@@ -1,0 +1,1 @@
+"""A Kubernetes API server. Its public Python interface is `apiserver.testing`; the rest is internal."""

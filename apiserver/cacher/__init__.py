@@ -1,0 +1,1 @@
+"""Answers reads and watches from memory, and from storage when memory cannot."""

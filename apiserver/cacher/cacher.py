@@ -1,0 +1,195 @@
+"""Keeps one resource in memory: lists it, follows the feed, and moves between the states.
+
+No `await` falls inside a change to the cache, so a reader never sees half of one.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from typing import Protocol
+
+from apiserver.cacher.contents import Contents
+from apiserver.cacher.fallback import list_from_storage
+from apiserver.cacher.feed import RETRY_SECONDS, Feed
+from apiserver.cacher.history import Event, History, Sleepers
+from apiserver.cacher.records import Decoder, Selection, UndecodableError
+from apiserver.cacher.states import TRANSITIONS, Source, State, Trigger
+from apiserver.clock import Clock
+from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
+from apiserver.storage.protocol import Change, Entry
+
+log = logging.getLogger(__name__)
+
+
+class Watcher(Protocol):
+    source: Source
+
+    def end(self, error: ApiError | None = None) -> None: ...
+    def reconsider(self) -> None:
+        """The cacher's state has changed."""
+
+
+class Cacher:
+    def __init__(
+        self, name: str, folder: str, decode: Decoder, feed: Feed, clock: Clock, *, fall_back: bool = True
+    ) -> None:
+        self.name, self.folder, self.decode = name, folder, decode
+        self.feed, self.store, self.clock, self.fall_back = feed, feed.store, clock, fall_back
+        self.state = State.INITIALIZING
+        self.state_since = clock.monotonic()
+        # Why the last attempt to list failed.
+        self.trouble = ""
+        self.contents, self.history = Contents(), History(0)
+        # Rises whenever `contents` changes, for those who keep something derived from it.
+        self.version = 0
+        # A watch from before this revision gets 410 in every state. Only age moves it, and a pause does not.
+        self.horizon = 0
+        self.watchers: set[Watcher] = set()
+        self.sleepers = Sleepers()
+        self.served: Counter[Source] = Counter()
+        self.fallbacks_under_way = 0
+        self._own_revision = 0
+        # The feed's changes, held back while the cacher lists or lags.
+        self._backlog: list[Change] | None = None
+        self._listing: asyncio.Task[None] | None = None
+        self._settled = asyncio.Event()
+        self._key_changed = asyncio.Event()
+        feed.followers[folder] = self
+        self._start_listing()
+
+    @property
+    def revision(self) -> int:
+        """The revision that `contents` shows. It moves with the feed only while the feed is being applied."""
+        following = self.state is State.READY and self._backlog is None
+        return max(self._own_revision, self.feed.revision) if following else self._own_revision
+
+    def status(self) -> Object:
+        counts = {
+            "revision": self.revision,
+            "objects": len(self.contents.records),
+            "watchers": len(self.watchers),
+        }
+        trouble = {"error": self.trouble} if self.trouble else {}
+        return {"resource": self.name, "state": self.state.value, **counts, **trouble}
+
+    async def settled(self) -> None:
+        """Waits until the cacher has listed, failed to, or been paused or stopped."""
+        await self._settled.wait()
+
+    async def reach(self, revision: int) -> bool:
+        """Waits a short while for a revision. False if it was not reached, or the cacher is no longer ready."""
+        if self.revision < revision:
+            await self.feed.wait_until(lambda: self.revision >= revision or self.state is not State.READY, revision)
+        return self.revision >= revision and self.state is State.READY
+
+    def pause(self) -> None:
+        self._move("pause")
+
+    def resume(self) -> None:
+        self._move("resume")
+
+    def relist(self) -> None:
+        self._move("invalidated")
+
+    def stop(self) -> None:
+        if self.feed.followers.get(self.folder) is self:
+            del self.feed.followers[self.folder]
+        self._move("stop")
+        self.end_watches()
+
+    def end_watches(self, error: ApiError | None = None) -> None:
+        for watcher in self.watchers:
+            watcher.end(error)
+
+    def fall_behind(self) -> None:
+        """Stays ready but applies nothing more, as a cache does whose watch has stalled."""
+        if self.state is State.READY and self._backlog is None:
+            self._own_revision, self._backlog = self.revision, []
+
+    def catch_up(self) -> None:
+        if self.state is State.READY:
+            backlog, self._backlog = self._backlog or [], None
+            for change in backlog:
+                self.apply(change)
+            self.feed.notify()
+
+    def history_lost(self) -> None:
+        self.end_watches(ApiError(410, "Expired", "too old resource version: storage has lost that history"))
+        self._move("invalidated")
+        self.horizon = 0
+
+    def apply(self, change: Change) -> None:
+        if self._backlog is not None:
+            self._backlog.append(change)
+            self._key_changed.set()
+        elif self.state is State.READY and change.revision > self._own_revision:
+            self._record(change)
+
+    def _record(self, change: Change) -> None:
+        try:
+            new = None if change.value is None else self.decode(Entry(change.key, change.value, change.revision))
+        except UndecodableError:
+            self._own_revision, self._backlog = change.revision - 1, []
+            self._move("invalidated")
+            return
+        now = self.clock.monotonic()
+        event = Event(change.revision, change.key, self.contents.replace(change.key, new), new, now)
+        self.version += 1
+        self.history.append(event)
+        if self.history.trim(now):
+            self.horizon = self.history.start
+        self.sleepers.wake_for(event)
+
+    def _move(self, trigger: Trigger) -> None:
+        target = TRANSITIONS[self.state].get(trigger)
+        if target is None:
+            return
+        if self.state is State.READY:
+            self._own_revision = self.revision
+            self.sleepers.wake_all(self._own_revision)
+        if target is not self.state:
+            self.state, self.state_since = target, self.clock.monotonic()
+        if target is not State.READY:
+            self._backlog = None
+            if self._listing:
+                self._listing.cancel()
+        if target is State.INITIALIZING:
+            self._start_listing()
+        else:
+            self._settled.set()
+        for watcher in self.watchers:
+            watcher.reconsider()
+        self.feed.notify()
+
+    def _start_listing(self) -> None:
+        self._settled.clear()
+        self._listing = asyncio.create_task(self._list_until_done(), name=f"list {self.name}")
+
+    async def _list_until_done(self) -> None:
+        while True:
+            self._backlog = []
+            try:
+                listing = await list_from_storage(self.store, self.decode, Selection(self.folder + "/"))
+                break
+            except ApiError as error:
+                if error.message != self.trouble:
+                    log.warning("cannot list: %s", error.message, extra={"resource": self.name})
+                self.trouble = error.message
+                self._settled.set()
+                if isinstance(error, UndecodableError):
+                    await self._next_change_of(error.key)
+                else:
+                    await asyncio.sleep(RETRY_SECONDS)
+        self.contents, self.history = Contents(listing.records), History(listing.revision)
+        self.version += 1
+        self._own_revision, self.trouble, self._listing = listing.revision, "", None
+        self.horizon = self.horizon or listing.revision
+        self._move("listed")
+        self.catch_up()
+
+    async def _next_change_of(self, key: str) -> None:
+        while not any(change.key == key for change in self._backlog or ()):
+            self._backlog = []
+            self._key_changed.clear()
+            await self._key_changed.wait()

@@ -1,0 +1,29 @@
+"""Reads a resource from storage, giving what the cache would."""
+
+import asyncio
+
+from apiserver.cacher.records import Decoder, Listing, Selection
+from apiserver.storage.protocol import Store
+
+# Decoding this many objects takes some tens of milliseconds, which is as long as other requests should wait.
+PAGE_SIZE = 1000
+
+
+async def list_from_storage(
+    store: Store, decode: Decoder, selection: Selection, *, revision: int = 0, after: str = "", limit: int = 0
+) -> Listing:
+    """Every page is read at the first one's revision."""
+    size = min(limit, PAGE_SIZE) if limit and not selection.is_selective else PAGE_SIZE
+    records = []
+    while True:
+        page = await store.range(*selection.bounds(after), revision=revision, limit=size)
+        revision = page.revision
+        for read, entry in enumerate(page.entries, 1):
+            if selection.matches(record := decode(entry)):
+                records.append(record)
+                if len(records) == limit:
+                    return Listing(records, revision, page.count - read)
+        if len(page.entries) >= page.count:
+            return Listing(records, revision)
+        after = page.entries[-1].key
+        await asyncio.sleep(0)

@@ -1,0 +1,98 @@
+"""Gets and lists, from whichever of cache and storage can answer."""
+
+import math
+
+import msgspec
+
+from apiserver.cacher.cacher import Cacher
+from apiserver.cacher.fallback import list_from_storage
+from apiserver.cacher.records import Listing, Record, Selection
+from apiserver.cacher.states import Source, State, plan
+from apiserver.meta import errors
+from apiserver.storage.protocol import FutureRevisionError
+
+# Each list from storage holds a decoded copy of its resource, so a crowd of them could exhaust memory.
+MOST_FALLBACK_LISTS = 64
+
+
+class Read(msgspec.Struct, kw_only=True):
+    """Which state a list is to show, and which part of it."""
+
+    # None asks for the newest, 0 for any, and any other for that one or, unless `exact`, a later one.
+    revision: int | None = None
+    exact: bool = False
+    after: str = ""
+    limit: int = 0
+
+
+def choose_source(cacher: Cacher, *, cheap: bool) -> Source:
+    source = plan(cacher.state, fall_back=cacher.fall_back, cheap=cheap)
+    if source == 503:
+        raise errors.unavailable(f"{cacher.name} is no longer served")
+    if source == 429:
+        unready_seconds = min(cacher.clock.monotonic() - cacher.state_since, 60)
+        retry_after = min(int(math.exp(0.06 * unready_seconds)), 30)
+        raise errors.too_many_requests("storage is (re)initializing", retry_after)
+    assert isinstance(source, Source)
+    return source
+
+
+async def get(cacher: Cacher, key: str, revision: int | None) -> tuple[Record | None, Source]:
+    if await _cache_can_answer(cacher, revision, cheap=True):
+        cacher.served[Source.CACHE] += 1
+        return cacher.contents.records.get(key), Source.CACHE
+    await _storage_reaches(cacher, revision)
+    entry, _ = await cacher.store.get(key)
+    cacher.served[Source.STORAGE] += 1
+    return cacher.decode(entry) if entry else None, Source.STORAGE
+
+
+async def select(cacher: Cacher, selection: Selection, read: Read) -> tuple[Listing, Source]:
+    cheap = read.exact or bool(selection.only_key) or (read.limit > 0 and not selection.is_selective)
+    # "Any state" is one answer from a cache. Storage does the same, except where it is to act as upstream's does.
+    unpaged = read.revision == 0 and (cacher.fall_back or cacher.state is State.READY)
+    limit = 0 if unpaged else read.limit
+    exact = (read.revision or 0) if read.exact else 0
+    if await _cache_can_answer(cacher, read.revision, cheap=cheap):
+        if not exact or exact >= max(cacher.history.start, cacher.store.compacted):
+            past = cacher.history.undo_to(exact) if exact else {}
+            records, remaining = cacher.contents.select(selection, read.after, limit, past)
+            cacher.served[Source.CACHE] += 1
+            return Listing(records, exact or cacher.revision, remaining), Source.CACHE
+    else:
+        await _storage_reaches(cacher, read.revision)
+    if cacher.fallbacks_under_way >= MOST_FALLBACK_LISTS:
+        raise errors.too_many_requests(f"too many lists of {cacher.name} are being read from storage", 1)
+    cacher.fallbacks_under_way += 1
+    try:
+        listing = await list_from_storage(
+            cacher.store, cacher.decode, selection, revision=exact, after=read.after, limit=limit
+        )
+    except FutureRevisionError:
+        raise errors.version_too_large(exact, cacher.feed.revision) from None
+    finally:
+        cacher.fallbacks_under_way -= 1
+    cacher.served[Source.STORAGE] += 1
+    return listing, Source.STORAGE
+
+
+async def _cache_can_answer(cacher: Cacher, revision: int | None, *, cheap: bool) -> bool:
+    if choose_source(cacher, cheap=cheap) is Source.STORAGE:
+        return False
+    if await cacher.reach(await cacher.store.revision() if revision is None else revision):
+        return True
+    if revision and cacher.state is State.READY and cacher.store.hurry(revision):
+        raise errors.version_too_large(revision, cacher.revision)
+    return False
+
+
+async def _storage_reaches(cacher: Cacher, revision: int | None) -> None:
+    """Gives storage the time to reach a revision that the cache would have been given."""
+    if not revision or revision <= cacher.feed.revision or revision <= (newest := await cacher.store.revision()):
+        return
+    if not cacher.fall_back:
+        error = errors.version_too_large(revision, newest)
+        error.details = {"causes": (error.details or {})["causes"]}
+        raise error
+    if not await cacher.feed.wait_until(lambda: cacher.feed.revision >= revision, revision):
+        raise errors.version_too_large(revision, newest)

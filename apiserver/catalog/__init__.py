@@ -1,0 +1,1 @@
+"""Resource types and their compiled schemas, built-in and custom alike."""

@@ -1,0 +1,137 @@
+"""Brings decoded JSON into the form that a round trip through Kubernetes' Go types gives it.
+
+Types are checked, unknown fields dropped, empty values omitted or spelled out, and quantities and times made
+canonical. Two bodies that mean the same then encode to the same bytes, whichever client wrote them.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from apiserver.catalog.scalars import READERS, ZEROS, MismatchError, mismatch
+from apiserver.catalog.schema import Field, Form, Schema
+
+# Takes a value, and a list that gets an item for each unknown field met.
+Reader = Callable[[Any, list[str]], Any]
+_OMITTED: Any = object()
+_PLAIN_TYPES = {Form.STRING: str, Form.BOOLEAN: bool}
+_OMITTED_WHEN_ZERO = {Form.STRING, Form.BOOLEAN, Form.INT32, Form.INT64, Form.DOUBLE, Form.BYTES}
+
+
+def normalise(schema: Schema, value: Any, unknown: list[str] | None = None) -> Any:
+    """Returns a normal copy, and adds the paths of dropped fields to `unknown`. Raises MismatchError."""
+    dropped: list[str] = []
+    result = _reader(schema)(value, dropped)
+    if dropped and unknown is not None:
+        unknown.extend(_unknown_paths(schema, value, ""))
+    return result
+
+
+def zero_value(schema: Schema) -> Any:
+    return normalise(schema, {}) if schema.form is Form.STRUCT else ZEROS.get(schema.form)
+
+
+def _unknown_paths(schema: Schema, value: Any, path: str) -> Iterator[str]:
+    if schema.form is Form.LIST and schema.items:
+        for index, item in enumerate(value or ()):
+            yield from _unknown_paths(schema.items, item, f"{path}[{index}]")
+    elif schema.form in (Form.STRUCT, Form.MAP):
+        for name, item in (value or {}).items():
+            child = schema.fields[name].schema if name in schema.fields else schema.items
+            child_path = f"{path}.{name}" if path else name
+            yield from _unknown_paths(child, item, child_path) if child else [child_path]
+
+
+def _reader(schema: Schema) -> Reader:
+    reader: Reader | None = schema.compiled.get("normalise")
+    if reader is None:
+        build = {Form.STRUCT: _struct_reader, Form.MAP: _map_reader, Form.LIST: _list_reader}.get(schema.form)
+        reader = schema.compiled["normalise"] = build(schema) if build else READERS[schema.form]
+    return reader
+
+
+def _list_reader(schema: Schema) -> Reader:
+    items = schema.items
+    assert items
+    read = _reader(items)
+
+    def read_list(value: Any, dropped: list[str]) -> Any:
+        if type(value) is not list:
+            raise mismatch(value, "a list")
+        result = []
+        try:
+            for item in value:
+                result.append(zero_value(items) if item is None else read(item, dropped))
+        except MismatchError as error:
+            raise error.under(f"[{len(result)}]") from None
+        return result
+
+    return read_list
+
+
+def _map_reader(schema: Schema) -> Reader:
+    items = schema.items
+    assert items
+    read, plain = _reader(items), _PLAIN_TYPES.get(items.form)
+
+    def read_map(value: Any, dropped: list[str]) -> Any:
+        if type(value) is not dict:
+            raise mismatch(value, "an object")
+        result = value.copy()
+        for key, item in value.items():
+            if type(item) is not plain:
+                try:
+                    result[key] = zero_value(items) if item is None else read(item, dropped)
+                except MismatchError as error:
+                    raise error.under(f"[{key}]") from None
+        return result
+
+    return read_map
+
+
+def _drops_zero(field: Field) -> bool:
+    """Whether a zero means the same as leaving the field out."""
+    form = field.schema.form
+    return form in (Form.LIST, Form.MAP) or (form in _OMITTED_WHEN_ZERO and not field.pointer)
+
+
+def _when_absent(field: Field) -> Any:
+    """What Go writes for a field that was left out. A struct stands for its own zero value."""
+    if field.default is not None and (field.default or field.pointer):
+        return field.default
+    if field.omit_zero or (field.omit_empty and (field.pointer or _drops_zero(field))):
+        return _OMITTED
+    if field.pointer:
+        return None
+    return field.schema if field.schema.form is Form.STRUCT else ZEROS.get(field.schema.form)
+
+
+def _struct_reader(schema: Schema) -> Reader:
+    # A field is compiled when a body first uses it: most never are, and a type may contain itself.
+    plans: dict[str, tuple[type | None, Reader, bool]] = {}
+    absent = [(name, zero) for name, f in schema.fields.items() if (zero := _when_absent(f)) is not _OMITTED]
+
+    def read_struct(value: Any, dropped: list[str]) -> Any:
+        if type(value) is not dict:
+            raise mismatch(value, "an object")
+        result = {}
+        for name, item in value.items():
+            if name not in plans:
+                if not (field := schema.fields.get(name)):
+                    dropped.append(name)
+                    continue
+                plans[name] = (_PLAIN_TYPES.get(field.schema.form), _reader(field.schema), _drops_zero(field))
+            plain, read, drops_zero = plans[name]
+            if type(item) is not plain:
+                try:
+                    if item is None or (item := read(item, dropped)) is None:
+                        continue
+                except MismatchError as error:
+                    raise error.under(f".{name}") from None
+            if item or not drops_zero:
+                result[name] = item
+        for name, zero in absent:
+            if name not in result:
+                result[name] = _reader(zero)({}, dropped) if type(zero) is Schema else zero
+        return result
+
+    return read_struct

@@ -1,0 +1,140 @@
+"""Which resources exist, under which names and with which verbs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import msgspec
+
+from apiserver.catalog.builtin import DATA, schema_of_kind
+from apiserver.catalog.schema import Schema
+from apiserver.meta import Object
+
+ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
+
+
+@dataclass(eq=False, kw_only=True)
+class Kind:
+    """A type of object that a client may send or receive."""
+
+    api_version: str
+    kind: str
+    # Given for a custom resource. A built-in kind's schema is compiled when it is first used.
+    custom_schema: Schema | None = None
+
+    @cached_property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @cached_property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.custom_schema or schema_of_kind(self.api_version, self.kind)
+
+
+@dataclass(eq=False, kw_only=True)
+class Subresource(Kind):
+    name: str
+    verbs: tuple[str, ...] = ("get", "patch", "update")
+
+
+@dataclass(eq=False, kw_only=True)
+class Resource(Kind):
+    """One version of a resource."""
+
+    plural: str
+    singular: str
+    namespaced: bool
+    list_kind: str
+    # Where its keys are, below the store's prefix. Versions and views of one stored object share it.
+    folder: str
+    short_names: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    verbs: tuple[str, ...] = ALL_VERBS
+    subresources: dict[str, Subresource] = field(default_factory=dict)
+
+    @cached_property
+    def name(self) -> str:
+        """As kubectl spells it: `pods`, `deployments.apps`."""
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    @property
+    def is_stored(self) -> bool:
+        return "watch" in self.verbs
+
+    @property
+    def is_custom(self) -> bool:
+        return self.custom_schema is not None
+
+
+class Catalog:
+    """The resources that one server serves, in the order that discovery gives them."""
+
+    def __init__(self) -> None:
+        self._resources: dict[tuple[str, str], Resource] = {}
+        # Rises with each change, so that what is derived from the catalog can tell when it is stale.
+        self.generation = 0
+
+    def __iter__(self) -> Iterator[Resource]:
+        return iter(self._resources.values())
+
+    def add(self, resource: Resource) -> None:
+        self._resources[resource.api_version, resource.plural] = resource
+        self.generation += 1
+
+    def remove(self, resource: Resource) -> None:
+        del self._resources[resource.api_version, resource.plural]
+        self.generation += 1
+
+    def get(self, api_version: str, plural: str) -> Resource | None:
+        return self._resources.get((api_version, plural))
+
+    def for_kind(self, api_version: str, kind: str) -> Resource | None:
+        return next((r for r in self if r.kind == kind and r.api_version == api_version), None)
+
+    def find(self, name: str) -> Resource | None:
+        """Resolves a name as kubectl does: `pods`, `po`, `Pod`, `deployments.apps`, `deployments.v1.apps`."""
+        word, _, qualifier = name.lower().partition(".")
+        for resource in self:
+            known = word in (resource.plural, resource.singular, resource.kind.lower(), *resource.short_names)
+            if known and qualifier in (
+                "",
+                resource.group,
+                f"{resource.version}.{resource.group}".rstrip("."),
+            ):
+                return resource
+        return None
+
+
+@cache
+def builtin_resources() -> tuple[Resource, ...]:
+    listed = msgspec.json.decode((DATA / "resources.json").read_bytes())
+    return tuple(_resource(api_version, facts) for api_version, entries in listed.items() for facts in entries)
+
+
+def _resource(api_version: str, facts: Object) -> Resource:
+    subresources = [
+        Subresource(
+            name=entry["name"],
+            api_version=entry.get("apiVersion", api_version),
+            kind=entry.get("kind", facts["kind"]),
+            verbs=tuple(entry.get("verbs", Subresource.verbs)),
+        )
+        for entry in facts.get("subresources", ())
+    ]
+    return Resource(
+        api_version=api_version,
+        kind=facts["kind"],
+        plural=facts["plural"],
+        singular=facts["kind"].lower(),
+        namespaced=facts["namespaced"],
+        list_kind=facts["kind"] + "List",
+        folder=facts.get("folder") or facts["plural"],
+        short_names=tuple(facts.get("shortNames", ())),
+        categories=tuple(facts.get("categories", ())),
+        verbs=tuple(facts.get("verbs", ALL_VERBS)),
+        subresources={subresource.name: subresource for subresource in subresources},
+    )

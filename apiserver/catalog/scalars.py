@@ -1,0 +1,131 @@
+"""Reads the values that have no fields of their own: checks each one's type, and spells it canonically."""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+from apiserver.catalog.schema import Form
+from apiserver.meta.quantity import canonical
+from apiserver.meta.times import format_time, parse_time
+
+_JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
+_Reader = Callable[[Any, list[str]], Any]
+
+
+class MismatchError(Exception):
+    """A value does not fit its schema."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(why)
+        self.why, self.path = why, ""
+
+    def under(self, step: str) -> "MismatchError":
+        self.path = step + self.path
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.path.lstrip('.')}: {self.why}" if self.path else self.why
+
+
+def mismatch(value: Any, wanted: str) -> MismatchError:
+    return MismatchError(f"cannot unmarshal {_JSON_TYPES.get(type(value), 'null')} into {wanted}")
+
+
+def _typed(wanted: str, *types: type, convert: Callable[[Any], Any] | None = None) -> _Reader:
+    def read(value: Any, _: list[str]) -> Any:
+        if type(value) not in types:
+            raise mismatch(value, wanted)
+        try:
+            return convert(value) if convert else value
+        except (ValueError, OverflowError) as error:
+            raise MismatchError(str(error)) from None
+
+    return read
+
+
+def _integer(bits: int, *, or_string: bool = False) -> _Reader:
+    bound = 2 ** (bits - 1)
+
+    def read(value: Any, _: list[str]) -> Any:
+        if (type(value) is int and -bound <= value < bound) or (or_string and type(value) is str):
+            return value
+        raise mismatch(value, f"a {bits}-bit integer" + (" or a string" if or_string else ""))
+
+    return read
+
+
+def _base64(value: str | list[Any]) -> str:
+    if isinstance(value, list):
+        if any(type(item) is not int for item in value):
+            raise ValueError("a list of bytes must hold numbers")
+        return base64.b64encode(bytes(value)).decode()
+    try:
+        raw = base64.b64decode(value.replace("\n", "").replace("\r", ""), validate=True)
+    except ValueError:
+        raise ValueError("illegal base64 data") from None
+    return base64.b64encode(raw).decode()
+
+
+def _time(text: str, *, micro: bool = False) -> str | None:
+    if micro and not (text[19:20] == "." and text[20:26].isdigit() and not text[26:27].isdigit()):
+        raise ValueError(f"the time {text[:80]!r} must have six digits after the seconds")
+    spelled = format_time(parse_time(text), micro=micro)
+    return None if spelled.startswith("0001-01-01T00:00:00") else spelled  # Go's zero time is null.
+
+
+def _whole(number: float) -> float:
+    """Go writes 5.0 as 5."""
+    return int(number) if float(number).is_integer() and abs(number) < 2**63 else float(number)
+
+
+def _schema_or(other: type) -> _Reader:
+    def read(value: Any, _: list[str]) -> Any:
+        from apiserver.catalog.builtin import schema_named
+        from apiserver.catalog.normalise import normalise
+
+        properties = schema_named("apiextensions.v1.JSONSchemaProps")
+        if type(value) is dict:
+            return normalise(properties, value)
+        if type(value) is not other:
+            raise mismatch(value, f"a schema or a {_JSON_TYPES[other]}")
+        if type(value) is list:
+            return [item if type(item) is str else normalise(properties, item) for item in value]
+        return value
+
+    return read
+
+
+def _anything(value: Any, _: list[str]) -> Any:
+    return value
+
+
+READERS: dict[Form, _Reader] = {
+    Form.STRING: _typed("a string", str),
+    Form.BOOLEAN: _typed("a boolean", bool),
+    Form.INT32: _integer(32),
+    Form.INT64: _integer(64),
+    Form.INT_OR_STRING: _integer(32, or_string=True),
+    Form.DOUBLE: _typed("a number", int, float, convert=_whole),
+    Form.BYTES: _typed("base64 text", str, list, convert=_base64),
+    Form.QUANTITY: _typed("a quantity", str, int, float, convert=lambda value: canonical(str(value).strip())),
+    Form.TIME: _typed("a time", str, convert=_time),
+    Form.MICRO_TIME: _typed("a time", str, convert=lambda text: _time(text, micro=True)),
+    Form.DURATION: _typed("a duration", str),
+    Form.JSON: _anything,
+    Form.RAW: _anything,
+    Form.FIELDS: _anything,
+    Form.SCHEMA_OR_ARRAY: _schema_or(list),
+    Form.SCHEMA_OR_BOOL: _schema_or(bool),
+    Form.SCHEMA_OR_STRINGS: _schema_or(list),
+}
+# Every other form's zero is null.
+ZEROS: dict[Form, Any] = {
+    Form.STRING: "",
+    Form.BOOLEAN: False,
+    Form.INT32: 0,
+    Form.INT64: 0,
+    Form.DOUBLE: 0,
+    Form.INT_OR_STRING: 0,
+    Form.QUANTITY: "0",
+    Form.DURATION: "0s",
+}

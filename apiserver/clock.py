@@ -1,0 +1,69 @@
+"""The server's notion of time, which a test can move forward."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+
+class Timer:
+    """A callback that runs once, when its clock reaches `due`."""
+
+    def __init__(self, clock: "Clock", due: float, callback: Callable[[], object]) -> None:
+        self._clock, self._callback, self.due = clock, callback, due
+        self._handle: asyncio.TimerHandle | None = None
+
+    def cancel(self) -> None:
+        self._clock.timers.discard(self)
+        if self._handle:
+            self._handle.cancel()
+
+    def schedule(self) -> None:
+        self.cancel()
+        self._clock.timers.add(self)
+        delay = max(0.0, self.due - self._clock.monotonic())
+        self._handle = asyncio.get_running_loop().call_later(delay, self._fire)
+
+    def _fire(self) -> None:
+        self.cancel()
+        self._callback()
+
+
+class Clock:
+    """Real time plus an offset.
+
+    Whatever the API shows or promises (timestamps, expiry, watch deadlines, bookmarks) follows this clock.
+    Deadlines on I/O do not, so that advancing it never fails a call that is under way.
+    """
+
+    def __init__(self) -> None:
+        self.timers: set[Timer] = set()
+        self._offset = 0.0
+
+    def now(self) -> float:
+        """Seconds since the epoch, for timestamps."""
+        return time.time() + self._offset
+
+    def monotonic(self) -> float:
+        """Seconds for measuring spans: a jump of the system's date does not move it."""
+        return time.monotonic() + self._offset
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        timer = Timer(self, self.monotonic() + seconds, callback)
+        timer.schedule()
+        return timer
+
+    async def sleep(self, seconds: float) -> None:
+        elapsed = asyncio.Event()
+        timer = self.call_later(seconds, elapsed.set)
+        try:
+            await elapsed.wait()
+        finally:
+            timer.cancel()
+
+    def advance(self, seconds: float) -> None:
+        """Moves time forward. Call it on the server's event loop."""
+        if seconds < 0:
+            raise ValueError("the clock only moves forward")
+        self._offset += seconds
+        for timer in sorted(self.timers, key=lambda timer: timer.due):
+            timer.schedule()

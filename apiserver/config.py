@@ -1,0 +1,45 @@
+"""Everything that can be set on a server, whether by flags or by the fixture."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+class StartupError(Exception):
+    """The server cannot start. The message is one line, meant for the user."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EtcdConfig:
+    endpoints: tuple[str, ...]
+    prefix: str = "/registry"
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    user: str = ""
+    password: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    host: str = "127.0.0.1"
+    port: int = 0
+    plain_http: bool = False
+    tls_names: tuple[str, ...] = ()
+    cert_dir: Path | None = None
+    kubeconfig: Path | None = None
+
+    etcd: EtcdConfig | None = None
+    data_dir: Path | None = None
+    read_only: bool = False
+    unready: Literal["fallback", "reject"] = "fallback"
+
+    service_cluster_ip_range: str = "10.0.0.0/16"
+    service_account_admission: bool = False
+    # Where webhooks that name a Service are reached, by "NAMESPACE/NAME".
+    services: dict[str, str] = field(default_factory=dict)
+
+    load: tuple[Path, ...] = ()
+    controllers: tuple[str, ...] = ("none",)
+    nodes: int = 0
+    allow_faults: bool = False

@@ -1,0 +1,180 @@
+"""The vocabulary in which kinds state their validation.
+
+A check takes a value and returns its problems, with paths relative to that value. Checks nest as the
+object does, and a valid object costs no path strings:
+
+    PORT = fields(name=port_name, containerPort=required(port_number), protocol=one_of("TCP", "UDP"))
+
+What relates several fields is a plain generator function, passed to `fields` without a name.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from apiserver.meta import Object
+from apiserver.meta.problems import (
+    Problem,
+    Problems,
+    duplicate,
+    forbidden,
+    invalid,
+    missing,
+    too_long,
+    too_many,
+    unsupported,
+)
+
+Check = Callable[[Any], Problems]
+UpdateCheck = Callable[[Any, Any], Problems]
+
+
+def at(value: Any, *path: str) -> Any:
+    """The value at a path of field names, or None where a step is absent."""
+    for name in path:
+        if not value:
+            return None
+        value = value.get(name)
+    return value
+
+
+def all_of(*checks: Check) -> Check:
+    if len(checks) == 1:
+        return checks[0]
+    return lambda value: [problem for check in checks for problem in check(value)]
+
+
+class _WhenAbsent:
+    """A field's check, with what to report if the field is left out."""
+
+    def __init__(self, check: Check, absent: Callable[[], Problems]) -> None:
+        self.check, self.absent = check, absent
+
+    def __call__(self, value: Any) -> Problems:
+        return self.check(value)
+
+
+def required(*checks: Check, detail: str = "") -> Check:
+    """The field must be set, and not to an empty string or list."""
+    check, absent = all_of(*checks), [missing("", detail)]
+    return _WhenAbsent(lambda value: absent if value == "" or value == [] else check(value), lambda: absent)
+
+
+def even_if_absent(zero: Any, *checks: Check) -> Check:
+    """An absent field is checked as `zero`, the value that Go would see."""
+    check = all_of(*checks)
+    return _WhenAbsent(check, lambda: check(zero))
+
+
+def unless_empty(*checks: Check) -> Check:
+    check = all_of(*checks)
+    return lambda value: check(value) if value else ()
+
+
+def fields(*whole: Check, **by_name: Check) -> Check:
+    """Checks an object: each named field that is set, then the object as a whole."""
+    demanded = [(name, check.absent) for name, check in by_name.items() if isinstance(check, _WhenAbsent)]
+    present = {name: c.check if isinstance(c, _WhenAbsent) else c for name, c in by_name.items()}
+
+    def check_object(value: Object) -> Problems:
+        found: list[Problem] = []
+        for name, absent in demanded:
+            if value.get(name) is None:
+                found += [problem.under(name) for problem in absent()]
+        for name, item in value.items():
+            if name in present and item is not None:
+                for problem in present[name](item):
+                    found.append(problem.under(name))
+        for check in whole:
+            found += check(value)
+        return found
+
+    return check_object
+
+
+def each(*checks: Check, indexed: bool = True) -> Check:
+    """Checks a list's items. Upstream reports some lists' problems without the index."""
+    check = all_of(*checks)
+    return lambda items: [
+        problem.under(f"[{index}]") if indexed else problem
+        for index, item in enumerate(items)
+        for problem in check(item)
+    ]
+
+
+def entries(*, key: Check | None = None, value: Check | None = None, keyed: bool = True) -> Check:
+    """Checks a map's keys and values. Upstream reports some maps' problems without the key."""
+
+    def check_map(mapping: Object) -> Problems:
+        for name, item in mapping.items():
+            for problem in (*(key(name) if key else ()), *(value(item) if value else ())):
+                yield problem.under(f"[{name}]") if keyed else problem
+
+    return check_map
+
+
+def unique(name: str = "") -> Check:
+    """No two items of a list are equal, or, given a name, have that field set to the same value."""
+
+    def check_list(items: list[Any]) -> Problems:
+        seen = set()
+        for index, item in enumerate(items):
+            identity = item.get(name) if name else item
+            if identity in seen and (identity or not name):
+                yield duplicate(name, identity).under(f"[{index}]")
+            seen.add(identity)
+
+    return check_list
+
+
+def holds(predicate: Callable[[Any], object], detail: str) -> Check:
+    return lambda value: () if predicate(value) else [invalid("", value, detail)]
+
+
+def matches(pattern: str, detail: str, *, longest: int | None = None) -> Check:
+    match = re.compile(pattern, re.ASCII).fullmatch
+
+    def check_text(text: str) -> Problems:
+        if longest is not None and len(text) > longest:
+            return [invalid("", text, f"must be no more than {longest} characters")]
+        return () if match(text) else [invalid("", text, detail)]
+
+    return check_text
+
+
+def one_of(*values: Any) -> Check:
+    return lambda value: () if value in values else [unsupported("", value, sorted(values))]
+
+
+def between(low: int, high: int) -> Check:
+    return holds(lambda number: low <= number <= high, f"must be between {low} and {high}, inclusive")
+
+
+def at_least(low: int) -> Check:
+    return holds(lambda number: number >= low, f"must be greater than or equal to {low}")
+
+
+def max_bytes(limit: int) -> Check:
+    return lambda text: [too_long("", limit)] if len(text.encode()) > limit else ()
+
+
+def max_items(limit: int) -> Check:
+    return lambda items: [too_many("", len(items), limit)] if len(items) > limit else ()
+
+
+def never(detail: str) -> Check:
+    return lambda _: [forbidden("", detail)]
+
+
+def immutable(*paths: str) -> UpdateCheck:
+    """The fields at these dotted paths keep their values through an update."""
+    steps = [(path, path.split(".")) for path in paths]
+    return lambda new, old: [
+        invalid(path, at(new, *names), "field is immutable")
+        for path, names in steps
+        if at(new, *names) != at(old, *names)
+    ]
+
+
+non_negative = at_least(0)
+positive = holds(lambda number: number > 0, "must be greater than zero")

@@ -1,0 +1,72 @@
+"""The validation that every object's metadata gets."""
+
+from apiserver.meta import Object
+from apiserver.meta.checks import Check, fields, immutable, non_negative
+from apiserver.meta.names import dns_label, labels, path_segment, qualified_name
+from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under
+
+ANNOTATION_BYTES = 256 * 1024
+ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
+
+
+def annotations(mapping: dict[str, str]) -> Problems:
+    size = 0
+    for key, value in mapping.items():
+        yield from qualified_name(key.lower())
+        size += len(key) + len(value.encode())
+    if size > ANNOTATION_BYTES:
+        yield too_long("", ANNOTATION_BYTES)
+
+
+def _owner_references(owners: list[Object]) -> Problems:
+    for owner in owners:
+        api_version = owner["apiVersion"]
+        if api_version.count("/") > 1 or not api_version.rpartition("/")[2]:
+            yield invalid("apiVersion", api_version, "version must not be empty")
+        yield from (invalid(key, "", "must not be empty") for key in ("kind", "name", "uid") if not owner[key])
+        if (api_version, owner["kind"]) == ("v1", "Event"):
+            yield invalid("", owner, "an Event is disallowed from being an owner")
+    if sum(bool(owner.get("controller")) for owner in owners) > 1:
+        yield invalid("", owners, "Only one reference can have Controller set to true")
+
+
+def _finalizers(names: list[str]) -> Problems:
+    for name in names:
+        yield from qualified_name(name)
+    if ORPHAN in names and FOREGROUND in names:
+        yield invalid("", names, f"finalizer {ORPHAN} and {FOREGROUND} cannot be both set")
+
+
+_COMMON = fields(
+    namespace=dns_label,
+    generation=non_negative,
+    labels=labels,
+    annotations=annotations,
+    ownerReferences=_owner_references,
+    finalizers=_finalizers,
+)
+_FIXED = immutable("uid", "deletionTimestamp", "deletionGracePeriodSeconds")
+
+# What a template for other objects may carry.
+template_metadata = fields(labels=labels, annotations=annotations)
+
+
+def check_metadata(metadata: Object, name_rule: Check) -> Problems:
+    if prefix := metadata.get("generateName"):
+        # A generated suffix follows, so the prefix may end in a dash.
+        completed = prefix[:-1] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
+        yield from under("generateName", name_rule(completed))
+    if name := metadata.get("name"):
+        yield from under("name", list(name_rule(name)) or path_segment(name))
+    else:
+        yield missing("name", "name or generateName is required")
+    yield from _COMMON(metadata)
+
+
+def check_metadata_update(metadata: Object, old: Object) -> Problems:
+    if "deletionTimestamp" in old:
+        added = sorted({*metadata.get("finalizers", ())} - {*old.get("finalizers", ())})
+        if added:
+            why = f"no new finalizers can be added if the object is being deleted, found new finalizers {added}"
+            yield forbidden("finalizers", why)
+    yield from _FIXED(metadata, old)

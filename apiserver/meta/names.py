@@ -1,0 +1,57 @@
+"""Checks for the forms that names, label keys and label values take."""
+
+import re
+
+from apiserver.meta.checks import entries, matches
+from apiserver.meta.problems import Problems, invalid
+
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?"
+_ENDS = "and must start and end with an alphanumeric character"
+
+dns_label = matches(_LABEL, f"a lowercase RFC 1123 label must consist of a-z, 0-9 or '-', {_ENDS}", longest=63)
+dns_subdomain = matches(
+    rf"{_LABEL}(?:\.{_LABEL})*",
+    f"a lowercase RFC 1123 subdomain must consist of a-z, 0-9, '-' or '.', {_ENDS}",
+    longest=253,
+)
+dns_1035_label = matches(
+    r"[a-z](?:[-a-z0-9]*[a-z0-9])?",
+    "a DNS-1035 label must consist of a-z, 0-9 or '-', start with a letter, and not end with '-'",
+    longest=63,
+)
+label_value = matches(
+    f"(?:{_WORD})?",
+    f"a valid label must be empty or consist of letters, digits, '-', '_' or '.', {_ENDS}",
+    longest=63,
+)
+config_key = matches(
+    r"(?!\.\.|\.\Z)[-._a-zA-Z0-9]+",
+    "a valid config key must consist of letters, digits, '-', '_' or '.', and not be '.' or start with '..'",
+    longest=253,
+)
+_is_word = re.compile(_WORD).fullmatch
+
+
+def qualified_name(text: str) -> Problems:
+    """A label key: a short name, optionally after a DNS subdomain and a slash."""
+    prefix, slash, name = text.rpartition("/")
+    if slash and dns_subdomain(prefix):
+        return [invalid("", text, "prefix part must be a lowercase RFC 1123 subdomain, followed by one '/'")]
+    if len(name) > 63:
+        return [invalid("", text, "name part must be no more than 63 characters")]
+    if not _is_word(name):
+        return [invalid("", text, f"name part must consist of letters, digits, '-', '_' or '.', {_ENDS}")]
+    return ()
+
+
+def path_segment(text: str) -> Problems:
+    """The least that any name must be, since it becomes part of a URL and of a storage key."""
+    if text in (".", ".."):
+        return [invalid("", text, f"may not be '{text}'")]
+    if "/" in text or "%" in text:
+        return [invalid("", text, f"may not contain '{mark}'") for mark in "/%" if mark in text]
+    return ()
+
+
+labels = entries(key=qualified_name, value=label_value, keyed=False)

@@ -1,0 +1,87 @@
+"""What is wrong with one field of an object."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+_HEADINGS = {
+    "FieldValueInvalid": "Invalid value",
+    "FieldValueTypeInvalid": "Invalid value",
+    "FieldValueRequired": "Required value",
+    "FieldValueForbidden": "Forbidden",
+    "FieldValueDuplicate": "Duplicate value",
+    "FieldValueNotFound": "Not found",
+    "FieldValueNotSupported": "Unsupported value",
+    "FieldValueTooLong": "Too long",
+    "FieldValueTooMany": "Too many",
+    "InternalError": "Internal error",
+}
+# A message quotes the user's value, which may be megabytes long.
+_LONGEST_QUOTE = 512
+NO_VALUE: Any = object()
+
+
+class Problem(NamedTuple):
+    """`field` is relative to the value that was checked, and grows as the problem travels up."""
+
+    reason: str
+    field: str
+    value: Any = NO_VALUE
+    detail: str = ""
+
+    @property
+    def message(self) -> str:
+        shown = "" if self.value is NO_VALUE else quote(self.value)
+        return ": ".join(part for part in (_HEADINGS[self.reason], shown, self.detail) if part)
+
+    def under(self, path: str) -> "Problem":
+        separator = "." if path and self.field and self.field[0] != "[" else ""
+        return self._replace(field=path + separator + self.field)
+
+
+Problems = Iterable[Problem]
+
+
+def quote(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
+
+
+def under(path: str, problems: Problems) -> list[Problem]:
+    return [problem.under(path) for problem in problems]
+
+
+def invalid(field: str, value: Any, detail: str) -> Problem:
+    return Problem("FieldValueInvalid", field, value, detail)
+
+
+def wrong_type(field: str, value: Any, detail: str) -> Problem:
+    return Problem("FieldValueTypeInvalid", field, value, detail)
+
+
+def missing(field: str, detail: str = "") -> Problem:
+    return Problem("FieldValueRequired", field, detail=detail)
+
+
+def forbidden(field: str, detail: str) -> Problem:
+    return Problem("FieldValueForbidden", field, detail=detail)
+
+
+def duplicate(field: str, value: Any) -> Problem:
+    return Problem("FieldValueDuplicate", field, value)
+
+
+def not_found(field: str, value: Any) -> Problem:
+    return Problem("FieldValueNotFound", field, value)
+
+
+def unsupported(field: str, value: Any, supported: Iterable[Any]) -> Problem:
+    return Problem("FieldValueNotSupported", field, value, f"supported values: {', '.join(map(quote, supported))}")
+
+
+def too_long(field: str, limit: int) -> Problem:
+    return Problem("FieldValueTooLong", field, detail=f"may not be more than {limit} bytes")
+
+
+def too_many(field: str, count: int, limit: int) -> Problem:
+    return Problem("FieldValueTooMany", field, count, f"must have at most {limit} items")

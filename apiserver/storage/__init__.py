@@ -1,0 +1,1 @@
+"""Keys and bytes with revisions: the protocol, the embedded store and etcd."""

@@ -1,0 +1,137 @@
+"""A small multi-version store in memory: the present state, and a log that can undo it."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from functools import partial
+
+from sortedcontainers import SortedDict
+
+from apiserver.clock import Clock, Timer
+from apiserver.storage.protocol import (
+    Batch,
+    Change,
+    CompactedError,
+    ConflictError,
+    Entry,
+    FutureRevisionError,
+    Page,
+)
+
+# As upstream: each round discards what is older than the round before, so a continue token lasts 5 to 10 minutes.
+COMPACTION_SECONDS = 300
+# Under heavy writes, time alone would let history grow to gigabytes.
+HISTORY_BYTES = 64 * 1024 * 1024
+_CHANGE_OVERHEAD_BYTES = 200
+_BATCH_CHANGES = 500
+
+
+class EmbeddedStore:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._entries: SortedDict[str, Entry] = SortedDict()
+        # Counting from the time in microseconds, revisions never repeat, even after a restart with no data folder.
+        self.compacted = self._revision = time.time_ns() // 1000
+        # One change for each revision after `compacted`.
+        self._log: list[Change] = []
+        self._log_bytes = 0
+        self._changed = asyncio.Event()
+        self._expiries: dict[str, Timer] = {}
+        self._schedule_compaction()
+
+    async def revision(self) -> int:
+        return self._revision
+
+    async def get(self, key: str) -> tuple[Entry | None, int]:
+        return self._entries.get(key), self._revision
+
+    async def range(self, start: str, end: str, *, revision: int = 0, limit: int = 0) -> Page:
+        revision = revision or self._revision
+        if revision > self._revision:
+            raise FutureRevisionError
+        then = {c.key: c.previous for c in reversed(self._changes_after(revision)) if start <= c.key < end}
+        first, last = self._entries.bisect_left(start), self._entries.bisect_left(end)
+        count = max(0, last - first) + sum(bool(entry) - (key in self._entries) for key, entry in then.items())
+        keys = self._entries.islice(first, min(last, first + limit + len(then)) if limit else last)
+        entries = [self._entries[key] for key in keys if key not in then]
+        if then:
+            entries = sorted([*entries, *filter(None, then.values())], key=lambda entry: entry.key)
+        return Page(entries[: limit or None], revision, count)
+
+    async def put(self, key: str, value: bytes, *, expected: int, ttl: int = 0) -> int:
+        self._check(key, expected)
+        return self._apply(key, value, ttl)
+
+    async def delete(self, key: str, *, expected: int) -> int:
+        self._check(key, expected)
+        return self._apply(key, None)
+
+    def follow(self, after: int) -> AsyncGenerator[Batch]:
+        return self.watch("", after)
+
+    async def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
+        while True:
+            while after >= self._revision:
+                await self._changed.wait()
+            changes = self._changes_after(after, _BATCH_CHANGES)
+            after = changes[-1].revision
+            yield Batch([c for c in changes if c.key.startswith(prefix)] if prefix else changes, after)
+
+    def hurry(self, revision: int) -> bool:
+        return True
+
+    async def compact(self, revision: int) -> None:
+        self._compact(revision)
+
+    async def close(self) -> None:
+        for timer in (self._compaction, *self._expiries.values()):
+            timer.cancel()
+
+    def _check(self, key: str, expected: int) -> None:
+        current = self._entries.get(key)
+        if (current.revision if current else 0) != expected:
+            raise ConflictError(current)
+
+    def _apply(self, key: str, value: bytes | None, ttl: int = 0) -> int:
+        self._revision += 1
+        change = Change(key, self._revision, value, self._entries.get(key))
+        if value is None:
+            self._entries.pop(key, None)
+        else:
+            self._entries[key] = Entry(key, value, self._revision)
+        if expiry := self._expiries.pop(key, None):
+            expiry.cancel()
+        if ttl:
+            self._expiries[key] = self._clock.call_later(ttl, partial(self._apply, key, None))
+        self._log.append(change)
+        self._log_bytes += _weight(change)
+        if self._log_bytes > HISTORY_BYTES:
+            self._compact(self.compacted + len(self._log) // 4)
+        self._changed.set()
+        self._changed.clear()
+        return self._revision
+
+    def _changes_after(self, revision: int, limit: int = 0) -> list[Change]:
+        if revision < self.compacted:
+            raise CompactedError(revision)
+        first = revision - self.compacted
+        return self._log[first : first + limit if limit else None]
+
+    def _compact(self, revision: int) -> None:
+        dropped = min(revision, self._revision) - self.compacted
+        if dropped > 0:
+            self._log_bytes -= sum(map(_weight, self._log[:dropped]))
+            del self._log[:dropped]
+            self.compacted += dropped
+
+    def _schedule_compaction(self) -> None:
+        def run(revision: int) -> None:
+            self._compact(revision)
+            self._schedule_compaction()
+
+        self._compaction = self._clock.call_later(COMPACTION_SECONDS, partial(run, self._revision))
+
+
+def _weight(change: Change) -> int:
+    """The memory that only history keeps alive."""
+    return _CHANGE_OVERHEAD_BYTES + (len(change.previous.value) if change.previous else 0)
