@@ -1,0 +1,1 @@
+"""What may change or refuse a write once it is authorized: built-in plugins, policies and webhooks."""

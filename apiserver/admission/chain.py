@@ -1,0 +1,69 @@
+"""The plugins in upstream's order, each imported when a write first concerns it."""
+
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Literal
+
+from apiserver.admission.plugin import Plugin
+from apiserver.registry.calls import Attempt
+from apiserver.registry.rules import Context
+
+EVERY_RESOURCE = None
+_WORKLOADS = (
+    "daemonsets.apps",
+    "deployments.apps",
+    "replicasets.apps",
+    "statefulsets.apps",
+    "cronjobs.batch",
+    "jobs.batch",
+)
+_VOLUMES = ("persistentvolumes", "persistentvolumeclaims")
+# Each plugin's module and class, and the resources (by `Resource.name`) whose writes it sees.
+PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
+    ("namespace_lifecycle.NamespaceLifecycle", EVERY_RESOURCE),
+    ("limit_ranger.LimitRanger", ("pods", "persistentvolumeclaims")),
+    ("service_account.ServiceAccount", ("pods",)),
+    ("node_taints.TaintNodesByCondition", ("nodes",)),
+    ("pod_security.PodSecurity", ("pods", "namespaces", "podtemplates", "replicationcontrollers", *_WORKLOADS)),
+    ("priority.Priority", ("pods", "priorityclasses.scheduling.k8s.io")),
+    ("default_tolerations.DefaultTolerationSeconds", ("pods",)),
+    ("default_storage_class.DefaultStorageClass", ("persistentvolumeclaims",)),
+    ("storage_protection.StorageObjectInUseProtection", (*_VOLUMES, "volumeattributesclasses.storage.k8s.io")),
+    ("claim_resize.PersistentVolumeClaimResize", ("persistentvolumeclaims",)),
+    ("runtime_class.RuntimeClass", ("pods",)),
+    ("certificates.Certificates", ("certificatesigningrequests.certificates.k8s.io",)),
+    ("default_ingress_class.DefaultIngressClass", ("ingresses.networking.k8s.io",)),
+    ("dynamic.PoliciesAndWebhooks", EVERY_RESOURCE),
+    ("resource_quota.ResourceQuota", EVERY_RESOURCE),
+)
+PLUGINS = tuple(entry for entry in PLUGINS if find_spec(f"apiserver.admission.{entry[0].partition('.')[0]}"))
+Step = Callable[[Attempt], Awaitable[None]]
+
+
+class Chain:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._plugins: dict[str, Plugin] = {}
+        self._steps: dict[tuple[str, str], list[Step]] = {}
+
+    async def mutate(self, attempt: Attempt) -> None:
+        for step in self._steps_for("mutate", attempt.call.resource.name):
+            await step(attempt)
+
+    async def validate(self, attempt: Attempt) -> None:
+        for step in self._steps_for("validate", attempt.call.resource.name):
+            await step(attempt)
+
+    def _steps_for(self, phase: Literal["mutate", "validate"], resource: str) -> list[Step]:
+        if (phase, resource) not in self._steps:
+            concerned = [self._plugin(path) for path, resources in PLUGINS if not resources or resource in resources]
+            overriding = [p for p in concerned if getattr(type(p), phase) is not getattr(Plugin, phase)]
+            self._steps[phase, resource] = [getattr(plugin, phase) for plugin in overriding]
+        return self._steps[phase, resource]
+
+    def _plugin(self, path: str) -> Plugin:
+        if path not in self._plugins:
+            module, _, name = path.rpartition(".")
+            self._plugins[path] = getattr(import_module(f"apiserver.admission.{module}"), name)(self._context)
+        return self._plugins[path]

@@ -1,0 +1,81 @@
+"""Writes the kubeconfig that leads clients to a server."""
+
+import base64
+import os
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from apiserver.codec import DecodeError, json
+from apiserver.config import StartupError
+from apiserver.meta import Object
+
+ENTRY_NAME = "apiserver"
+_SECTIONS = ("clusters", "users", "contexts")
+
+
+def kubeconfig_for(url: str, authority_pem: bytes | None, token: str) -> Object:
+    cluster = {"server": url}
+    if authority_pem:
+        cluster["certificate-authority-data"] = base64.b64encode(authority_pem).decode()
+    context = {"cluster": ENTRY_NAME, "user": ENTRY_NAME, "namespace": "default"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": ENTRY_NAME, "cluster": cluster}],
+        "users": [{"name": ENTRY_NAME, "user": {"token": token} if token else {}}],
+        "contexts": [{"name": ENTRY_NAME, "context": context}],
+        "current-context": ENTRY_NAME,
+    }
+
+
+def read_kubeconfig(path: Path) -> Object:
+    """Empty where there is no file. Raises StartupError for one that is not a kubeconfig."""
+    try:
+        raw = path.read_bytes()
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise StartupError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
+    from apiserver.codec import yaml
+
+    try:
+        documents = [document for document in yaml.decode_all(raw) if document is not None] or [{}]
+    except DecodeError as error:
+        raise StartupError(f"{path} is not a kubeconfig: {error}") from None
+    found = documents[0]
+    if len(documents) > 1 or not isinstance(found, dict) or found.get("kind", "Config") != "Config":
+        raise StartupError(f"{path} is not a kubeconfig: it must be one document, of kind Config")
+    for section in _SECTIONS:
+        entries = found.get(section) or []
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise StartupError(f"{path} is not a kubeconfig: {section} must be a list of named entries")
+    return found
+
+
+def write_kubeconfig(path: Path, ours: Object) -> None:
+    """Replaces our entries and keeps all others. A reader sees the old file or the new, never a part."""
+    path = path.resolve()
+    existing = read_kubeconfig(path)
+    merged = {**existing, **ours}
+    for section in _SECTIONS:
+        others = [entry for entry in existing.get(section) or [] if entry.get("name") != ENTRY_NAME]
+        merged[section] = others + ours[section]
+    if merged == ours:
+        # JSON is YAML too, and it spares the start the import of a YAML library.
+        content = msgspec.json.format(json.encode(merged)) + b"\n"
+    else:
+        from apiserver.codec import yaml
+
+        content = yaml.encode(merged)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
+            draft.write(content)
+            if existing:
+                draft.flush()
+                os.fsync(draft.fileno())
+        os.replace(draft.name, path)
+    except OSError as error:
+        raise StartupError(f"cannot write the kubeconfig {path}: {error.strerror}") from None

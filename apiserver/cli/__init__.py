@@ -1,0 +1,25 @@
+"""The `apiserver` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from apiserver.cli import cache, serve
+from apiserver.config import StartupError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="apiserver", description="A Kubernetes API server.", allow_abbrev=False)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    serve.add_arguments(commands.add_parser("serve", help="run the server", allow_abbrev=False))
+    cache.add_arguments(commands.add_parser("cache", help="show, pause or resume a running server's cachers"))
+    options = parser.parse_args(arguments)
+    try:
+        options.run(options)
+    except (StartupError, cache.CommandError) as error:
+        line = "".join(character if character.isprintable() else " " for character in str(error))
+        print(f"apiserver: {line}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

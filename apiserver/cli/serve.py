@@ -1,0 +1,161 @@
+"""`apiserver serve`: flags to a Config, and a server until a signal ends it."""
+
+import argparse
+import asyncio
+import gc
+import logging
+import os
+import shlex
+import signal
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from apiserver.config import Config, EtcdConfig, StartupError
+
+if TYPE_CHECKING:
+    from apiserver.server import Server
+
+PASSWORD_VARIABLE = "APISERVER_ETCD_PASSWORD"
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) < 65536):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
+    add = parser.add_argument_group("listening").add_argument
+    add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    add("--port", type=_port, default=6443, help="0 takes a free one (default: %(default)s)")
+    add(
+        "--kubeconfig",
+        type=_path,
+        metavar="FILE",
+        help="written once ready; its other clusters are kept (default: a temporary file)",
+    )
+    add(
+        "--cert-dir",
+        type=_path,
+        metavar="DIR",
+        help="keeps the certificate authority and the admin token across restarts",
+    )
+    add(
+        "--tls-san",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="another name for the certificate; repeatable",
+    )
+    add("--plain-http", action="store_true", help="no TLS and no sign-in, on loopback only")
+
+    add = parser.add_argument_group("storage (default: in memory)").add_argument
+    add("--data-dir", type=_path, metavar="DIR", help="keeps the embedded store in an SQLite file there")
+    add("--etcd", metavar="URL[,URL...]", help="stores in etcd 3.4 or later")
+    add("--etcd-prefix", metavar="PREFIX", help="where in etcd the keys are (default: /registry)")
+    add("--etcd-cafile", type=_path, metavar="FILE", help="the authority that signed etcd's certificate")
+    add("--etcd-certfile", type=_path, metavar="FILE", help="a client certificate for etcd")
+    add("--etcd-keyfile", type=_path, metavar="FILE", help="that certificate's key")
+    add(
+        "--etcd-user",
+        metavar="NAME[:PASSWORD]",
+        help=f"an etcd user; the password may come from {PASSWORD_VARIABLE}",
+    )
+
+    add = parser.add_argument_group("behaviour").add_argument
+    add(
+        "--unready",
+        choices=["fallback", "reject"],
+        default="fallback",
+        help="while a cacher is not ready: read from storage, or answer 429 (default: %(default)s)",
+    )
+    add("--controllers", choices=["none"], default="none", help="which controllers run (default: %(default)s)")
+
+
+def _etcd_config(options: argparse.Namespace) -> EtcdConfig | None:
+    if options.etcd is None:
+        if given := [name for name, value in vars(options).items() if name.startswith("etcd_") and value]:
+            raise StartupError(f"--{given[0].replace('_', '-')} needs --etcd")
+        return None
+    if options.data_dir:
+        raise StartupError("--etcd and --data-dir name two stores: give one")
+    if bool(options.etcd_certfile) != bool(options.etcd_keyfile):
+        raise StartupError("--etcd-certfile and --etcd-keyfile go together")
+    user, _, password = (options.etcd_user or "").partition(":")
+    return EtcdConfig(
+        endpoints=tuple(url.strip() for url in options.etcd.split(",")),
+        prefix=options.etcd_prefix or EtcdConfig.prefix,
+        ca_file=options.etcd_cafile,
+        cert_file=options.etcd_certfile,
+        key_file=options.etcd_keyfile,
+        user=user,
+        password=password or os.environ.get(PASSWORD_VARIABLE, ""),
+    )
+
+
+def _config(options: argparse.Namespace, scratch: Path) -> Config:
+    if options.plain_http and (options.cert_dir or options.tls_san):
+        raise StartupError("--plain-http has no use for --cert-dir or --tls-san")
+    return Config(
+        host=options.host,
+        port=options.port,
+        plain_http=options.plain_http,
+        tls_names=tuple(options.tls_san),
+        cert_dir=options.cert_dir,
+        kubeconfig=options.kubeconfig or scratch / "kubeconfig",
+        etcd=_etcd_config(options),
+        data_dir=options.data_dir,
+        unready=options.unready,
+    )
+
+
+def run(options: argparse.Namespace) -> None:
+    # Nothing made at start is garbage, so collecting then only costs time.
+    gc.disable()
+    from apiserver.server import loop_factory
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    with (
+        tempfile.TemporaryDirectory(prefix="apiserver-") as scratch,
+        asyncio.Runner(loop_factory=loop_factory()) as runner,
+    ):
+        runner.run(_serve(_config(options, Path(scratch)), Path(scratch)))
+
+
+async def _serve(config: Config, scratch: Path) -> None:
+    from apiserver.server import running
+
+    task = asyncio.current_task()
+    assert task
+    with suppress(NotImplementedError):  # Windows has Ctrl+C only, which asyncio handles.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+    with suppress(asyncio.CancelledError):
+        async with running(config) as server:
+            print(_greeting(config, server, scratch), flush=True)
+            gc.freeze()
+            gc.enable()
+            await asyncio.Event().wait()
+
+
+def _greeting(config: Config, server: "Server", scratch: Path) -> str:
+    curl = "curl"
+    if server.credentials:
+        # In a file, the token stays out of logs and of the shell's history.
+        (scratch / "ca.crt").write_bytes(server.credentials.authority_pem)
+        (scratch / "token-header").write_text(f"Authorization: Bearer {server.credentials.admin_token}\n")
+        curl += f" --cacert {shlex.quote(str(scratch / 'ca.crt'))} -H {shlex.quote(f'@{scratch}/token-header')}"
+    store = "etcd" if config.etcd else str(config.data_dir or "memory")
+    return (
+        f"apiserver is ready at {server.url}, storing in {store}. In another terminal, try:\n\n"
+        f"export KUBECONFIG={shlex.quote(str(config.kubeconfig))}\n"
+        "kubectl run web --image=nginx && kubectl get pods\n"
+        f"{curl} {server.url}/api/v1/pods\n"
+    )

@@ -1,0 +1,1 @@
+"""The API over HTTP: connections, routes, negotiation, verbs, discovery, health and /debug."""

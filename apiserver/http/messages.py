@@ -1,0 +1,77 @@
+"""A request and its response."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from urllib.parse import parse_qsl, unquote
+
+import msgspec
+
+from apiserver.codec import json
+from apiserver.meta import Object, errors
+from apiserver.meta.problems import quote
+
+JSON = "application/json"
+TEXT = "text/plain; charset=utf-8"
+_MOST_PARAMETERS = 1000
+
+
+class Request:
+    __slots__ = ("body", "header_list", "headers", "method", "parameters", "path", "query", "transport")
+
+    def __init__(
+        self,
+        method: str,
+        target: str,
+        header_list: list[tuple[str, str]],
+        body: bytes,
+        transport: asyncio.BaseTransport,
+    ) -> None:
+        """Header names come in lower case. Raises ValueError for a query that has too many parts."""
+        self.method, self.header_list, self.body, self.transport = method, header_list, body, transport
+        self.headers = dict(header_list)
+        path, _, query = target.partition("?")
+        self.path = unquote(path) if "%" in path else path
+        self.parameters = parse_qsl(query, keep_blank_values=True, max_num_fields=_MOST_PARAMETERS) if query else []
+        # As in Go, the first of several values counts.
+        self.query = dict(reversed(self.parameters))
+
+    def values(self, name: str) -> list[str]:
+        return [value for key, value in self.parameters if key == name]
+
+    def flag(self, name: str) -> bool | None:
+        """As in Go, any value is true but for `0` and `false`."""
+        return self.query[name].lower() not in ("0", "false") if name in self.query else None
+
+    def integer(self, name: str) -> int | None:
+        if name not in self.query:
+            return None
+        text = self.query[name]
+        digits = text[1:] if text.startswith(("-", "+")) else text
+        if not (digits.isascii() and digits.isdigit() and len(digits) < 20 and int(digits) < 2**63):
+            raise errors.bad_request(f"the parameter {name} must be an integer, not {quote(text)}")
+        return int(text)
+
+    def peer_certificate(self) -> Object | None:
+        certificate: Object | None = self.transport.get_extra_info("peercert")
+        return certificate
+
+
+class Response(msgspec.Struct):
+    status: int
+    body: bytes = b""
+    content_type: str = JSON
+    headers: list[tuple[str, str]] = []
+    # Sent in place of `body`, a chunk at a time, each when the client has taken the one before.
+    chunks: AsyncGenerator[bytes] | None = None
+
+
+# Answers the paths under one first segment, given the segments that follow. None means that there is no such page.
+Pages = Callable[[Request, list[str]], Awaitable[Response | None]]
+
+
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(status, json.encode(value) + b"\n")
+
+
+def text_response(text: str, status: int = 200) -> Response:
+    return Response(status, text.encode(), TEXT, [("X-Content-Type-Options", "nosniff")])

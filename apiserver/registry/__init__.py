@@ -1,0 +1,1 @@
+"""What each verb means, for every resource. It knows nothing of HTTP."""

@@ -1,0 +1,75 @@
+"""From what a client sent to an object in normal form, with its defaults."""
+
+from collections.abc import Callable
+from typing import Any
+
+from apiserver.catalog.normalise import normalise
+from apiserver.catalog.scalars import MismatchError
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import quote
+from apiserver.registry.calls import Call
+from apiserver.registry.subresources import Action
+
+Refusal = Callable[[str], ApiError]
+
+
+def accept(call: Call, value: Any, repeated: list[str], refuse: Refusal | None = None) -> Object:
+    """Returns a new object. `refuse` makes the error for a value that does not fit, by default a 400."""
+    kind, rules = call.kind, call.collection.rules
+    refuse = refuse or (lambda why: errors.bad_request(f"the body cannot be handled as a {kind.kind}: {why}"))
+    value = {} if value is None else value
+    if type(value) is not dict:
+        raise refuse("it is not an object")
+    _check_type(call, value, refuse)
+    unknown: list[str] = []
+    is_own_kind = kind.kind == call.resource.kind
+    try:
+        obj: Object = rules.normalise(value, unknown) if is_own_kind else normalise(kind.schema, value, unknown)
+    except MismatchError as error:
+        raise refuse(str(error)) from None
+    if unknown or repeated:
+        _complain(call, repeated, unknown, refuse)
+    obj["apiVersion"], obj["kind"] = kind.api_version, kind.kind
+    handler = call.collection.handler(call.subresource) if call.subresource else rules.action
+    if isinstance(handler, Action):
+        handler.default(obj)
+    elif is_own_kind:
+        rules.default(obj)
+    return obj
+
+
+def _check_type(call: Call, value: Object, refuse: Refusal) -> None:
+    kind = call.kind
+    api_version = value.get("apiVersion") or kind.api_version
+    # Older clients still send their evictions in the beta version, whose fields are the same.
+    if api_version != kind.api_version and (kind.kind, api_version) != ("Eviction", "policy/v1beta1"):
+        raise refuse(f"its API version is {quote(api_version)}, not {quote(kind.api_version)}")
+    if (value.get("kind") or kind.kind) != kind.kind:
+        raise refuse(f"its kind is {quote(value['kind'])}")
+
+
+def _complain(call: Call, repeated: list[str], unknown: list[str], refuse: Refusal) -> None:
+    complaints = [f"duplicate field {quote(path)}" for path in repeated[:100]]
+    complaints += [f"unknown field {quote(path)}" for path in unknown[:100]]
+    if call.field_validation == "Strict":
+        raise refuse(f"strict decoding error: {', '.join(complaints)}")
+    if call.field_validation == "Warn":
+        call.warnings += complaints
+
+
+def place(call: Call, obj: Object) -> None:
+    """Checks that an object belongs where the call points, and fills in its namespace."""
+    metadata = obj["metadata"]
+    if call.name and metadata.get("name") != call.name:
+        given = quote(metadata.get("name", ""))
+        raise errors.bad_request(f"the name of the object ({given}) does not match the name on the URL ({call.name})")
+    place_in_namespace(call, metadata)
+
+
+def place_in_namespace(call: Call, metadata: Object) -> None:
+    if not call.namespace:
+        metadata.pop("namespace", None)
+    elif metadata.setdefault("namespace", call.namespace) != call.namespace:
+        why = "the namespace of the provided object does not match the namespace sent on the request"
+        raise errors.bad_request(why)

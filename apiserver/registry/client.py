@@ -1,0 +1,131 @@
+"""How the server's own parts (kinds, admission, controllers, the fixture) use the API: with plain dicts.
+
+Resources are named as kubectl names them. Failures are ApiErrors, as a client would get them.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from apiserver.cacher import reads
+from apiserver.cacher.fallback import list_from_storage
+from apiserver.cacher.records import Record
+from apiserver.cacher.states import State
+from apiserver.codec import json
+from apiserver.meta import Object
+from apiserver.meta.options import DeleteOptions
+from apiserver.meta.selectors import parse_fields, parse_labels
+from apiserver.meta.users import SYSTEM, User
+from apiserver.registry import bodies, deleting, patching, reading, writing
+from apiserver.registry.calls import Call
+from apiserver.registry.registry import Registry
+
+Value = TypeVar("Value")
+
+
+def as_object(answer: Record | Object) -> Object:
+    return answer.decode() if isinstance(answer, Record) else answer
+
+
+class Client:
+    def __init__(self, registry: Registry, user: User = SYSTEM, field_manager: str = "kube-apiserver") -> None:
+        self.registry, self._user, self._field_manager = registry, user, field_manager
+
+    def call(self, resource: str, name: str = "", namespace: str = "", subresource: str = "") -> Call:
+        collection = self.registry.find(resource)
+        namespace = namespace if collection.resource.namespaced else ""
+        return Call(self._user, collection, namespace, name, subresource, field_manager=self._field_manager)
+
+    def derived(self, resource: str, derive: Callable[[list[Object]], Value]) -> "Derived[Value]":
+        return Derived(self, resource, derive)
+
+    async def get(self, resource: str, name: str, namespace: str = "") -> Object | None:
+        """The newest state."""
+        record, _ = await reading.get(self.call(resource, name, namespace))
+        return record.decode() if record else None
+
+    async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
+        """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
+        collection = self.registry.find(resource)
+        cacher, key = collection.cacher, collection.key(namespace, name)
+        if await cacher.reach(collection.stored.last_written) and (record := cacher.contents.records.get(key)):
+            return (await collection.show_one(record)).decode()
+        return await self.get(resource, name, namespace)
+
+    async def select(
+        self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "", recent: bool = False
+    ) -> list[Object]:
+        """The newest state or, if `recent`, one that has at least this server's own writes."""
+        collection = self.call(resource).collection
+        cacher = collection.cacher
+        selection = collection.selection(namespace, parse_labels(labels), parse_fields(fields))
+        if cacher.state is State.READY:
+            read = reads.Read(revision=collection.stored.last_written if recent else None)
+            listing, _ = await reads.select(cacher, selection, read)
+        else:
+            # The server's own decisions are never refused, whatever `--unready` says.
+            listing = await list_from_storage(cacher.store, cacher.decode, selection)
+        return [record.decode() for record in await collection.show(listing.records)]
+
+    async def create(self, resource: str, obj: Object) -> Object:
+        call = self.call(resource, namespace=obj["metadata"].get("namespace", ""))
+        return (await writing.create(call, bodies.accept(call, obj, []))).decode()
+
+    async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
+        call = self.call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)
+        return as_object((await writing.replace(call, bodies.accept(call, obj, [])))[0])
+
+    async def change(
+        self,
+        resource: str,
+        name: str,
+        namespace: str,
+        edit: Callable[[Object], object],
+        subresource: str = "",
+    ) -> Object:
+        """Has `edit` change the current object in place, again if another write comes between."""
+        call = self.call(resource, name, namespace, subresource)
+
+        def transform(current: Object | None) -> Object:
+            assert current is not None
+            edit(current)
+            return bodies.accept(call, current, [])
+
+        return as_object((await writing.update(call, transform))[0])
+
+    async def patch(
+        self,
+        resource: str,
+        name: str,
+        namespace: str,
+        patch: Any,
+        patch_type: str = patching.MERGE_PATCH,
+        subresource: str = "",
+    ) -> Object:
+        call = self.call(resource, name, namespace, subresource)
+        return as_object((await patching.patch(call, patch_type, json.encode(patch), force=True))[0])
+
+    async def delete(
+        self, resource: str, name: str, namespace: str = "", options: DeleteOptions | None = None
+    ) -> Object:
+        deletion = await deleting.delete(self.call(resource, name, namespace), options or DeleteOptions())
+        return as_object(deletion.answer)
+
+
+class Derived(Generic[Value]):
+    """A value made from all the objects of a resource, such as compiled roles, and made again when they change."""
+
+    def __init__(self, client: Client, resource: str, derive: Callable[[list[Object]], Value]) -> None:
+        self._client, self._resource, self._derive = client, resource, derive
+        self._made: tuple[int, Value] | None = None
+
+    async def current(self) -> Value:
+        """It has at least this server's own writes."""
+        collection = self._client.registry.find(self._resource)
+        cacher = collection.cacher
+        if not await cacher.reach(collection.stored.last_written):
+            listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
+            return self._derive([record.decode() for record in listing.records])
+        if not self._made or self._made[0] != cacher.version:
+            records = cacher.contents.records
+            self._made = (cacher.version, self._derive([records[key].decode() for key in sorted(records)]))
+        return self._made[1]

@@ -1,0 +1,135 @@
+"""One version of a resource as a server serves it: its rules, its keys and its cacher."""
+
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from apiserver.cacher.cacher import Cacher
+from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError
+from apiserver.catalog.resources import Resource
+from apiserver.catalog.scalars import MismatchError
+from apiserver.codec import DecodeError, json
+from apiserver.meta import Object, errors
+from apiserver.meta.problems import quote
+from apiserver.meta.selectors import FieldSelector, LabelSelector
+from apiserver.registry.rules import Rules
+from apiserver.registry.subresources import Handler, Status
+from apiserver.storage.protocol import Entry
+
+if TYPE_CHECKING:
+    from apiserver.registry.registry import Registry
+
+_PLAIN_STATUS = Status()
+
+
+class Collection:
+    cacher: Cacher
+
+    def __init__(self, registry: "Registry", resource: Resource, make_rules: Callable[[], Rules]) -> None:
+        self.registry, self.resource, self._make_rules = registry, resource, make_rules
+        # The version in which the objects are stored.
+        self.stored = self
+        # Of this server's last write. What the server reads for its own decisions is at least as new.
+        self.last_written = 0
+
+    @cached_property
+    def rules(self) -> Rules:
+        return self._make_rules()
+
+    @cached_property
+    def head(self) -> bytes:
+        return json.stored_head(self.resource.api_version, self.resource.kind)
+
+    @cached_property
+    def converts(self) -> bool:
+        """Whether a stored object may be in a version other than this one."""
+        return self.stored is not self or self.resource.is_custom
+
+    def handler(self, subresource: str) -> Handler:
+        handlers = self.rules.subresources
+        return handlers.get("status", _PLAIN_STATUS) if subresource == "status" else handlers[subresource]
+
+    def key(self, namespace: str, name: str) -> str:
+        folder = self.resource.folder
+        return f"{folder}/{namespace}/{name}" if namespace else f"{folder}/{name}"
+
+    def selection(self, namespace: str, labels: LabelSelector = (), fields: FieldSelector = ()) -> Selection:
+        terms = tuple((self._position(term.field), term.value, term.equal) for term in fields)
+        required = {position: value for position, value, equal in terms if equal}
+        if self.resource.namespaced and not namespace and "/" not in required.get(NAMESPACE, ""):
+            namespace = required.get(NAMESPACE, "")
+        is_one = NAME in required and (namespace or not self.resource.namespaced)
+        only_key = self.key(namespace, required[NAME]) if is_one else ""
+        return Selection(self.key(namespace, ""), labels, terms, namespace, only_key)
+
+    def _position(self, field: str) -> int:
+        if field not in self._positions:
+            raise errors.bad_request(f"field label not supported: {quote(field)[1:-1]}")
+        return self._positions[field]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        stored = ["metadata.name", "metadata.namespace", *self.stored.rules.selectable_fields]
+        own = ["metadata.name", *self.rules.selectable_fields]
+        # Upstream's cluster-wide kinds refuse the namespace once they have selectable fields of their own.
+        if self.resource.namespaced or len(own) == 1:
+            own.append("metadata.namespace")
+        spellings = {**{field: field for field in own}, **self.rules.field_aliases}
+        return {field: stored.index(target) for field, target in spellings.items() if target in stored}
+
+    def record_of(self, entry: Entry) -> Record:
+        """Decodes what storage holds, whoever wrote it."""
+        try:
+            value, offset, obj = self._own_value(entry) or self._foreign_value(entry)
+            metadata = obj["metadata"]
+            labels = {sys.intern(key): sys.intern(text) for key, text in metadata.get("labels", {}).items()}
+            selectable = [sys.intern(read(obj)) for read in self.rules.selectable_fields.values()]
+            fields = (metadata["name"], sys.intern(metadata.get("namespace", "")), *selectable)
+        except (
+            DecodeError,
+            MismatchError,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            RecursionError,
+        ) as error:
+            raise UndecodableError(entry.key, error) from None
+        return Record(entry.key, entry.revision, value, offset, labels, fields)
+
+    def _own_value(self, entry: Entry) -> tuple[bytes, int, Object] | None:
+        if self.rules.restores_own_values or not entry.value.startswith(self.head) or b"\n" in entry.value:
+            return None
+        obj = msgspec.json.decode(entry.value)
+        is_own = "uid" in obj["metadata"] and "resourceVersion" not in obj["metadata"]
+        return (entry.value, len(self.head), obj) if is_own else None
+
+    def _foreign_value(self, entry: Entry) -> tuple[bytes, int, Object]:
+        stored = json.decode(entry.value)
+        if type(stored) is not dict:
+            raise DecodeError("it is not an object")
+        obj = self.rules.restore(stored)
+        value, offset = json.encode_stored(obj)
+        return entry.value if value == entry.value else value, offset, obj
+
+    async def show(self, records: list[Record]) -> list[Record]:
+        """The records in this version."""
+        head = self.head
+        if not self.converts:
+            return records
+        others = [record for record in records if not record.value.startswith(head)]
+        if not others:
+            return records
+        converted = iter(await self.rules.from_stored([record.decode() for record in others]))
+        return [
+            record
+            if record.value.startswith(head)
+            else Record(record.key, record.revision, *json.encode_stored(next(converted)))
+            for record in records
+        ]
+
+    async def show_one(self, record: Record) -> Record:
+        return record if record.value.startswith(self.head) else (await self.show([record]))[0]

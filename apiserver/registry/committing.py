@@ -1,0 +1,111 @@
+"""The end of every write: compare-and-swap on the store, tried again until it holds."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from apiserver.cacher.records import Record
+from apiserver.cacher.states import State
+from apiserver.codec import json
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.registry.calls import Call
+from apiserver.storage.protocol import (
+    LARGEST_VALUE,
+    ConflictError,
+    Entry,
+    OutcomeUnknownError,
+    UnavailableError,
+)
+
+Result = TypeVar("Result")
+
+
+class Slot:
+    """One object's key, and what a write believes it to hold.
+
+    The belief may come from the cache. A write that succeeds has proved it. Any other outcome (an error,
+    a dry run, no change) counts only once storage has confirmed it.
+    """
+
+    def __init__(self, call: Call, name: str) -> None:
+        self._call, self._collection = call, call.collection
+        self._store, self._key = call.collection.registry.store, call.collection.key(call.namespace, name)
+        self.record: Record | None = None
+        self._stored_value: bytes | None = None
+        self._confirmed = False
+        # Whether the last attempt changed storage.
+        self.written = False
+
+    async def retrying(self, attempt: Callable[["Slot"], Awaitable[Result]]) -> Result:
+        cacher = self._collection.cacher
+        self.record = cacher.contents.records.get(self._key) if cacher.state is State.READY else None
+        if not self.record:
+            self._learn((await self._store.get(self._key))[0])
+        warnings = len(self._call.warnings)
+        while True:
+            del self._call.warnings[warnings:]
+            try:
+                try:
+                    result = await attempt(self)
+                except (UnavailableError, OutcomeUnknownError):
+                    raise
+                except ApiError:
+                    await self._confirm()
+                    raise
+                await self._confirm()
+                return result
+            except ConflictError as conflict:
+                self._learn(conflict.current)
+
+    async def current(self) -> Object | None:
+        """A copy of the object, in the version of the call."""
+        return (await self._collection.show_one(self.record)).decode() if self.record else None
+
+    async def encode(self, obj: Object) -> tuple[bytes, int]:
+        return json.encode_stored(await self._collection.rules.to_stored(obj))
+
+    async def put(self, obj: Object) -> Record:
+        """Stores the object unless that would change nothing. Raises ConflictError."""
+        collection, expected = self._collection, self.record.revision if self.record else 0
+        value, offset = await self.encode(obj)
+        if len(value) > LARGEST_VALUE:
+            raise errors.too_large(f"an object may take at most {LARGEST_VALUE} bytes in storage")
+        if self._call.dry_run or (self.record and value == self.record.value):
+            await self._confirm()
+        revision = expected
+        if not self._call.dry_run and value != self._stored_value:
+            self._refuse_if_read_only()
+            revision = await self._store.put(self._key, value, expected=expected, ttl=collection.rules.ttl_seconds)
+            self._wrote(revision, value)
+        self.record = Record(self._key, revision, value, offset)
+        return await collection.show_one(self.record)
+
+    async def remove(self) -> int:
+        """Returns the deletion's revision. Raises ConflictError."""
+        assert self.record
+        if self._call.dry_run:
+            await self._confirm()
+            return self.record.revision
+        self._refuse_if_read_only()
+        revision = await self._store.delete(self._key, expected=self.record.revision)
+        self._wrote(revision, None)
+        return revision
+
+    def _refuse_if_read_only(self) -> None:
+        if self._collection.registry.config.read_only:
+            raise errors.forbidden(self._call.resource, self._call.name, "the server was started with --read-only")
+
+    def _wrote(self, revision: int, value: bytes | None) -> None:
+        self._collection.stored.last_written = max(self._collection.stored.last_written, revision)
+        self._stored_value, self._confirmed, self.written = value, True, True
+
+    def _learn(self, entry: Entry | None) -> None:
+        self.record = self._collection.cacher.decode(entry) if entry else None
+        self._stored_value, self._confirmed, self.written = entry.value if entry else None, True, False
+
+    async def _confirm(self) -> None:
+        if not self._confirmed:
+            entry, _ = await self._store.get(self._key)
+            if (entry and entry.revision) != (self.record and self.record.revision):
+                raise ConflictError(entry)
+            self._stored_value, self._confirmed = entry.value if entry else None, True

@@ -1,0 +1,72 @@
+"""PATCH: each type of patch as a transform for the write pipeline."""
+
+from typing import Any
+
+from apiserver.cacher.records import Record
+from apiserver.codec import DecodeError, json
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import invalid
+from apiserver.patch import PatchError
+from apiserver.patch.json_patch import MOST_OPERATIONS, json_patch
+from apiserver.patch.merge import merge_patch
+from apiserver.patch.strategic import strategic_patch
+from apiserver.registry import bodies, writing
+from apiserver.registry.calls import Call
+
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+APPLY_PATCH = "application/apply-patch+yaml"
+
+
+def patch_types(call: Call) -> tuple[str, ...]:
+    return (JSON_PATCH, MERGE_PATCH) if call.resource.is_custom else (JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH)
+
+
+async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False) -> tuple[Record | Object, bool]:
+    """Returns the result, and whether it was created."""
+    repeated: list[str] = []
+    changes = _decode(patch_type, body, repeated)
+
+    def transform(current: Object | None) -> Object:
+        assert current is not None
+        obj = bodies.accept(call, _patched(call, patch_type, current, changes), repeated, _refuse_result)
+        bodies.place(call, obj)
+        return obj
+
+    return await writing.update(call, transform)
+
+
+def _decode(patch_type: str, body: bytes, repeated: list[str]) -> Any:
+    try:
+        changes = json.decode(body, repeated)
+    except DecodeError as error:
+        raise errors.bad_request(f"error decoding patch: {error}") from None
+    if patch_type != JSON_PATCH:
+        if type(changes) is not dict:
+            raise errors.bad_request("error decoding patch: it must be an object")
+    elif type(changes) is not list or any(type(operation) is not dict for operation in changes):
+        raise errors.bad_request("error decoding patch: it must be a list of operations")
+    elif len(changes) > MOST_OPERATIONS:
+        raise errors.too_large(f"a JSON patch may have at most {MOST_OPERATIONS} operations, not {len(changes)}")
+    return changes
+
+
+def _patched(call: Call, patch_type: str, current: Object, changes: Any) -> Any:
+    try:
+        if patch_type == JSON_PATCH:
+            return json_patch(current, changes)
+        if patch_type == STRATEGIC_PATCH:
+            return strategic_patch(current, changes, call.kind.schema)
+        return merge_patch(current, changes)
+    except PatchError as error:
+        if patch_type == JSON_PATCH:
+            raise ApiError(
+                422, "Invalid", f"the server rejected our request due to an error in our request: {error}", {}
+            ) from None
+        raise errors.bad_request(str(error)) from None
+
+
+def _refuse_result(why: str) -> ApiError:
+    return errors.invalid("", "", "", [invalid("patch", "", why)])

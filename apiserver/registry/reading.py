@@ -1,0 +1,122 @@
+"""GET, LIST and WATCH: from a client's options to a read of the cacher."""
+
+import base64
+import random
+
+import msgspec
+
+from apiserver.cacher import reads
+from apiserver.cacher.records import Record
+from apiserver.cacher.states import Source
+from apiserver.cacher.watch import Watch
+from apiserver.codec import json
+from apiserver.meta import Object, errors
+from apiserver.meta.options import ListOptions, parse_revision, refuse_options
+from apiserver.registry.calls import Call
+from apiserver.registry.collection import Collection
+from apiserver.storage.protocol import CompactedError, Entry
+
+# A watch with no timeout of its own ends at a random moment in this span, so that clients do not all return at once.
+WATCH_SECONDS = (1800, 3600)
+_TOKEN_VERSION = "meta.k8s.io/v1"
+# In a continue token, this revision means "whatever is newest".
+_NEWEST = -1
+
+
+class Items(msgspec.Struct):
+    records: list[Record]
+    metadata: Object
+    source: Source
+
+
+class _Token(msgspec.Struct):
+    v: str
+    rv: int
+    start: str
+
+
+async def get(call: Call, resource_version: str = "") -> tuple[Record | None, Source]:
+    collection = call.collection
+    if not collection.resource.is_stored:
+        return next((r for r in await _computed(collection) if r.key == call.name), None), Source.STORAGE
+    key = collection.key(call.namespace, call.name)
+    record, source = await reads.get(collection.cacher, key, parse_revision(resource_version))
+    return record and await collection.show_one(record), source
+
+
+async def select(call: Call, options: ListOptions) -> Items:
+    refuse_options("ListOptions", options.problems())
+    collection = call.collection
+    selection = collection.selection(call.namespace, options.labels, options.fields)
+    if not collection.resource.is_stored:
+        selection.prefix = ""
+        return Items(list(filter(selection.matches, await _computed(collection))), {}, Source.STORAGE)
+    read = _read(options, selection.prefix)
+    try:
+        listing, source = await reads.select(collection.cacher, selection, read)
+    except CompactedError:
+        if not options.continue_token:
+            raise
+        error = errors.expired(
+            "The provided continue parameter is too old to display a consistent list result. "
+            "List again from the start, or go on with the token in this answer and accept an inconsistent list."
+        )
+        error.metadata = {"continue": _encode_token(_NEWEST, read.after, selection.prefix)}
+        raise error from None
+    metadata: Object = {"resourceVersion": str(listing.revision)}
+    if listing.remaining:
+        metadata["continue"] = _encode_token(listing.revision, listing.records[-1].key, selection.prefix)
+        if not selection.is_selective:
+            metadata["remainingItemCount"] = listing.remaining
+    return Items(await collection.show(listing.records), metadata, source)
+
+
+async def watch(call: Call, options: ListOptions) -> Watch:
+    refuse_options("ListOptions", options.problems())
+    revision = parse_revision(options.resource_version)
+    initial_events = not revision if options.send_initial_events is None else options.send_initial_events
+    opened = Watch(
+        call.collection.cacher,
+        call.collection.selection(call.namespace, options.labels, options.fields),
+        revision=revision,
+        initial_events=initial_events,
+        mark_initial_end=initial_events and options.bookmarks,
+        bookmarks=options.bookmarks,
+        seconds=options.timeout_seconds if options.timeout_seconds > 0 else random.uniform(*WATCH_SECONDS),
+    )
+    await opened.start()
+    return opened
+
+
+async def _computed(collection: Collection) -> list[Record]:
+    objects = await collection.rules.computed()
+    return [collection.record_of(Entry(obj["metadata"]["name"], json.encode(obj), 0)) for obj in objects]
+
+
+def _read(options: ListOptions, prefix: str) -> reads.Read:
+    limit = max(options.limit, 0)
+    if not options.continue_token:
+        revision = parse_revision(options.resource_version)
+        exact = bool(revision) and (options.match == "Exact" or (not options.match and limit > 0))
+        return reads.Read(revision=revision, exact=exact, limit=limit)
+    if options.resource_version not in ("", "0"):
+        raise errors.bad_request("specifying resource version is not allowed when using continue")
+    token = _decode_token(options.continue_token)
+    after = prefix + token.start.removeprefix("/").removesuffix("\0")
+    return reads.Read(revision=token.rv if token.rv > 0 else None, exact=token.rv > 0, after=after, limit=limit)
+
+
+def _encode_token(revision: int, last_key: str, prefix: str) -> str:
+    token = _Token(_TOKEN_VERSION, revision, last_key.removeprefix(prefix) + "\0")
+    return base64.urlsafe_b64encode(json.encode(token)).decode().rstrip("=")
+
+
+def _decode_token(text: str) -> _Token:
+    try:
+        token = msgspec.json.decode(base64.b64decode(text + "=" * (-len(text) % 4), b"-_", validate=True), type=_Token)
+    except (ValueError, RecursionError):
+        raise errors.bad_request("invalid continue token: it is not one that a list gave out") from None
+    segments = set(token.start.removeprefix("/").split("/"))
+    if token.v != _TOKEN_VERSION or not 0 < abs(token.rv) < 2**63 or segments & {"", ".", ".."}:
+        raise errors.bad_request("invalid continue token: its version, revision or start is not valid")
+    return token

@@ -1,0 +1,93 @@
+"""The collections that a server serves."""
+
+import asyncio
+from collections.abc import Callable
+
+from apiserver.cacher.cacher import Cacher
+from apiserver.cacher.feed import Feed
+from apiserver.catalog.resources import Catalog, Resource
+from apiserver.clock import Clock
+from apiserver.config import Config
+from apiserver.meta import errors
+from apiserver.meta.problems import quote
+from apiserver.registry.calls import Admission
+from apiserver.registry.collection import Collection
+from apiserver.registry.rules import Context, Rules
+
+
+class Registry:
+    # Both need the registry in order to be built, so the server sets them.
+    admission: Admission
+    context: Context
+
+    def __init__(self, feed: Feed, clock: Clock, config: Config) -> None:
+        self.feed, self.store, self.clock, self.config = feed, feed.store, clock, config
+        self.catalog = Catalog()
+        # By folder.
+        self.cachers: dict[str, Cacher] = {}
+        self._collections: dict[tuple[str, str], Collection] = {}
+        self._stored: dict[str, Collection] = {}
+        self._named: dict[str, Collection] = {}
+
+    def serve(
+        self, resource: Resource, make_rules: Callable[[Resource, Context], Rules], *, listed: bool = True
+    ) -> Collection:
+        """The first version given for a folder is the one that is stored. One not `listed` has no paths."""
+        collection = Collection(self, resource, lambda: make_rules(resource, self.context))
+        if resource.is_stored:
+            collection.stored = self._stored.setdefault(resource.folder, collection)
+            if collection.stored is collection:
+                fall_back = self.config.unready == "fallback"
+                self.cachers[resource.folder] = Cacher(
+                    resource.name,
+                    resource.folder,
+                    collection.record_of,
+                    self.feed,
+                    self.clock,
+                    fall_back=fall_back,
+                )
+            collection.cacher = self.cachers[resource.folder]
+        if listed:
+            self.catalog.add(resource)
+            self._collections[resource.api_version, resource.plural] = collection
+        return collection
+
+    def withdraw(self, folder: str) -> None:
+        """Stops serving every version of a resource, and ends its watches. Its objects stay in storage."""
+        for key, collection in list(self._collections.items()):
+            if collection.resource.folder == folder:
+                del self._collections[key]
+                self.catalog.remove(collection.resource)
+        self._named.clear()
+        if self._stored.pop(folder, None):
+            self.cachers.pop(folder).stop()
+
+    def collection(self, api_version: str, plural: str) -> Collection | None:
+        return self._collections.get((api_version, plural))
+
+    def find(self, name: str) -> Collection:
+        """By any name that kubectl takes."""
+        if name not in self._named:
+            if not (resource := self.catalog.find(name)):
+                raise errors.ApiError(404, "NotFound", f"the server has no resource type {quote(name)}")
+            self._named[name] = self._collections[resource.api_version, resource.plural]
+        return self._named[name]
+
+    def find_cacher(self, name: str) -> Cacher:
+        collection = self.find(name)
+        if not collection.resource.is_stored:
+            raise errors.ApiError(404, "NotFound", f"{collection.resource.name} is not stored, so it has no cacher")
+        return collection.cacher
+
+    async def settled(self) -> None:
+        for cacher in list(self.cachers.values()):
+            await cacher.settled()
+
+    def end_watches(self) -> None:
+        for cacher in self.cachers.values():
+            cacher.end_watches()
+
+    async def stop(self) -> None:
+        for cacher in self.cachers.values():
+            cacher.stop()
+        await asyncio.sleep(0)

@@ -1,0 +1,88 @@
+"""The four sorts of subresource. A kind's rules name a handler for each that it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from apiserver.meta import Object
+from apiserver.meta.checks import Check, fields
+from apiserver.meta.problems import Problems
+from apiserver.registry.calls import Call
+
+if TYPE_CHECKING:
+    from apiserver.registry.rules import Context
+
+
+def carry_over(obj: Object, old: Object, *names: str) -> None:
+    """Gives these fields their old values back. The values are shared, not copied."""
+    for name in names:
+        if name in old:
+            obj[name] = old[name]
+        else:
+            obj.pop(name, None)
+
+
+class Facet:
+    """Updates one part of the object itself, in place of the kind's own prepare and validate."""
+
+    # Top-level fields, and fields of the metadata, that a write through this subresource cannot change.
+    keeps: tuple[str, ...] = ()
+    keeps_metadata: tuple[str, ...] = ()
+
+    def prepare(self, obj: Object, old: Object, call: Call) -> None:
+        carry_over(obj, old, *self.keeps)
+        carry_over(obj["metadata"], old["metadata"], *self.keeps_metadata)
+
+    def validate(self, obj: Object, old: Object) -> Problems:
+        return ()
+
+    def warnings(self, obj: Object, old: Object) -> Iterable[str]:
+        return ()
+
+
+class Status(Facet):
+    """/status, given the check of the status itself."""
+
+    keeps: tuple[str, ...] = ("spec",)
+
+    def __init__(self, check: Check | None = None, *, keeps_metadata: tuple[str, ...] = ()) -> None:
+        self._check = fields(status=check) if check else fields()
+        self.keeps_metadata = keeps_metadata or self.keeps_metadata
+
+    def validate(self, obj: Object, old: Object) -> Problems:
+        return self._check(obj)
+
+
+class Projection(ABC):
+    """Shows the object as another kind, and takes updates in that form: /scale."""
+
+    @abstractmethod
+    def show(self, parent: Object) -> Object: ...
+
+    @abstractmethod
+    def absorb(self, view: Object, parent: Object) -> None:
+        """Writes a valid view into a copy of its parent, which then goes through the kind's own rules."""
+
+    def validate(self, view: Object) -> Problems:
+        return ()
+
+
+class Action(ABC):
+    """Takes a body and does something other than store it: /binding, /eviction, the reviews."""
+
+    def default(self, body: Object) -> None:  # noqa: B027
+        """As `Rules.default`."""
+
+    @abstractmethod
+    async def run(self, body: Object, call: Call, context: "Context") -> Object:
+        """Returns the answer. The body has passed admission."""
+
+
+class Conduit(ABC):
+    """Leads to a node or a container, and answers with text: /log, /exec, /proxy."""
+
+    @abstractmethod
+    async def open(self, parent: Object, query: Mapping[str, str], call: Call, context: "Context") -> bytes: ...
+
+
+Handler = Facet | Projection | Action | Conduit

@@ -1,0 +1,207 @@
+"""The one pipeline that every create and update goes through.
+
+Read, transform, mutating admission, the kind's rules, validating admission, no-op check, compare-and-swap.
+"""
+
+import random
+import uuid
+from collections.abc import Awaitable, Callable
+
+from apiserver.cacher.records import Record
+from apiserver.catalog.normalise import zero_value
+from apiserver.codec import json
+from apiserver.meta import Object, errors
+from apiserver.meta.problems import invalid, under
+from apiserver.meta.times import timestamp
+from apiserver.registry import bodies, preparing
+from apiserver.registry.calls import Attempt, Call
+from apiserver.registry.committing import Slot
+from apiserver.registry.deleting import is_released
+from apiserver.registry.subresources import Action, Facet, Projection
+from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
+
+# Takes a copy of the current object (None if there is none), and returns the wanted one, in normal form.
+Transform = Callable[[Object | None], Object]
+
+# Upstream's: no vowels, so no words, and nothing that is easily misread.
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_SUFFIX_LENGTH, _LONGEST_PREFIX, _NAME_ATTEMPTS = 5, 58, 8
+_SERVER_OWNED = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
+_MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
+
+
+async def create(call: Call, obj: Object) -> Record:
+    """Takes over `obj`, which `bodies.accept` has made."""
+    bodies.place_in_namespace(call, obj["metadata"])
+    obj = await _admit_new(call, obj)
+    metadata = obj["metadata"]
+    generates_name = "generateName" in metadata and "name" not in metadata
+    pristine = json.encode(obj) if generates_name else b""
+    for attempts_left in reversed(range(_NAME_ATTEMPTS if generates_name else 1)):
+        if generates_name:
+            suffix = "".join(random.choices(_SUFFIX_LETTERS, k=_SUFFIX_LENGTH))
+            obj["metadata"]["name"] = metadata["generateName"][:_LONGEST_PREFIX] + suffix
+        name = obj["metadata"].get("name", "")
+        try:
+            return await _insert(call, Slot(call, name), obj)
+        except ConflictError as conflict:
+            holder = conflict.current
+            if attempts_left:
+                obj = json.decode(pristine)
+    terminating = bool(holder and "deletionTimestamp" in call.collection.cacher.decode(holder).decode()["metadata"])
+    raise errors.already_exists(call.resource, name, terminating=terminating)
+
+
+async def replace(call: Call, obj: Object) -> tuple[Record | Object, bool]:
+    """A PUT. Returns the result, and whether it was created."""
+    bodies.place(call, obj)
+    uid = obj["metadata"].get("uid")
+
+    def transform(current: Object | None) -> Object:
+        stored_uid = current["metadata"].get("uid", "") if current else ""
+        if uid and uid != stored_uid:
+            why = f"Precondition failed: UID in precondition: {uid}, UID in object meta: {stored_uid}"
+            raise errors.conflict(call.resource, call.name, why)
+        copy: Object = json.deep_copy(obj)
+        return copy
+
+    return await update(call, transform, may_create=call.collection.rules.creates_on_update)
+
+
+async def update(
+    call: Call, transform: Transform, *, may_create: bool = False, facet: Facet | None = None
+) -> tuple[Record | Object, bool]:
+    """Returns the result, and whether it was created.
+
+    Given a `facet`, the write is the server's own, on behalf of a call that admission has already seen.
+    """
+    collection = call.collection
+    handler = facet or (collection.handler(call.subresource) if call.subresource else None)
+
+    async def attempt(slot: Slot) -> tuple[Record | Object, bool]:
+        old = await slot.current()
+        if old is None:
+            if not may_create or call.subresource:
+                raise errors.not_found(call.resource, call.name)
+            obj = transform(None)
+            obj["metadata"].pop("resourceVersion", None)
+            await collection.registry.context.access.authorize_create(
+                call.user, call.resource, call.namespace, call.name
+            )
+            return await _insert(call, slot, await _admit_new(call, obj)), True
+        if isinstance(handler, Projection):
+            return await _update_projection(call, slot, handler, transform, old), False
+        change = Attempt(call, "UPDATE", transform(json.deep_copy(old)), old)
+        if not facet:
+            await collection.registry.admission.mutate(change)
+        return await _overwrite(change, slot, handler if isinstance(handler, Facet) else None, admit=not facet), False
+
+    return await Slot(call, call.name).retrying(attempt)
+
+
+async def act(call: Call, action: Action, body: Object) -> Object:
+    """A create that stores nothing."""
+    registry = call.collection.registry
+    bodies.place_in_namespace(call, body["metadata"])
+    attempt = Attempt(call, "CREATE", body)
+    await registry.admission.mutate(attempt)
+    await registry.admission.validate(attempt)
+    assert attempt.new is not None
+    return await action.run(attempt.new, call, registry.context)
+
+
+async def _admit_new(call: Call, obj: Object) -> Object:
+    for name in _SERVER_OWNED:
+        obj["metadata"].pop(name, None)
+    attempt = Attempt(call, "CREATE", obj)
+    await call.collection.registry.admission.mutate(attempt)
+    assert attempt.new is not None
+    bodies.place_in_namespace(call, attempt.new["metadata"])
+    return attempt.new
+
+
+async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
+    registry, rules, metadata = call.collection.registry, call.collection.rules, obj["metadata"]
+    metadata["uid"], metadata["creationTimestamp"] = str(uuid.uuid4()), timestamp(registry.clock.now())
+    if "status" in call.resource.subresources and not rules.keeps_status_on_create:
+        obj.pop("status", None)
+        if not call.resource.is_custom:
+            obj["status"] = zero_value(call.resource.schema.fields["status"].schema)
+    attempt = Attempt(call, "CREATE", obj)
+
+    async def write() -> Record:
+        preparing.for_create(call, obj)
+        await registry.admission.validate(attempt)
+        if metadata.get("resourceVersion", "0") != "0":
+            raise errors.bad_request("resourceVersion should not be set on objects to be created")
+        return await slot.put(obj)
+
+    return await _within_reservation(attempt, slot, write)
+
+
+async def _overwrite(attempt: Attempt, slot: Slot, facet: Facet | None, *, admit: bool) -> Record:
+    call, obj, old = attempt.call, attempt.new, attempt.old
+    assert obj is not None and old is not None
+    bodies.place(call, obj)
+    _check_version(call, obj["metadata"], old["metadata"])
+
+    async def write() -> Record:
+        preparing.for_update(call, obj, old, facet)
+        if admit:
+            await call.collection.registry.admission.validate(attempt)
+        if not is_released(call.collection.rules, obj, old):
+            return await slot.put(obj)
+        await slot.remove()
+        attempt.new = None
+        return Record("", int(old["metadata"]["resourceVersion"]), *json.encode_stored(obj))
+
+    return await _within_reservation(attempt, slot, write, reserve=facet is None)
+
+
+async def _update_projection(
+    call: Call, slot: Slot, projection: Projection, transform: Transform, old: Object
+) -> Object:
+    admission = call.collection.registry.admission
+    change = Attempt(call, "UPDATE", transform(projection.show(old)), projection.show(old))
+    await admission.mutate(change)
+    assert change.new is not None
+    if problems := list(projection.validate(change.new)):
+        raise errors.invalid(call.kind.group, call.kind.kind, call.name, problems)
+    await admission.validate(change)
+    parent = json.deep_copy(old)
+    if wanted_version := change.new["metadata"].get("resourceVersion"):
+        parent["metadata"]["resourceVersion"] = wanted_version
+    projection.absorb(change.new, parent)
+    stored = await _overwrite(Attempt(call, "UPDATE", parent, old), slot, None, admit=False)
+    return projection.show(stored.decode())
+
+
+def _check_version(call: Call, metadata: Object, old: Object) -> None:
+    version = metadata.get("resourceVersion", "0")
+    if version == "0" and call.collection.rules.updates_unconditionally:
+        metadata["resourceVersion"] = old["resourceVersion"]
+    elif version == "0" or not (version.isascii() and version.isdigit()):
+        why = "must be specified for an update" if version == "0" else "must be an unsigned number"
+        problems = under("metadata", [invalid("resourceVersion", version, why)])
+        raise errors.invalid(call.resource.group, call.resource.plural, call.name, problems)
+    elif version != old["resourceVersion"]:
+        raise errors.conflict(call.resource, call.name, _MODIFIED)
+
+
+async def _within_reservation(
+    attempt: Attempt, slot: Slot, write: Callable[[], Awaitable[Record]], *, reserve: bool = True
+) -> Record:
+    """Runs a write between the kind's `begin` and its finish, and tells the kind of a change."""
+    rules = attempt.call.collection.rules
+    finish = await rules.begin(attempt) if reserve else None
+    try:
+        record = await write()
+    except Exception as error:
+        if finish:
+            await finish(None if isinstance(error, OutcomeUnknownError) else False)
+        raise
+    if finish:
+        await finish(slot.written)
+    if slot.written:
+        await rules.committed(attempt.call, attempt.new, attempt.old)
+    return record

@@ -1,0 +1,43 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.api import connected
+
+HTTP_TESTS = Path(__file__).parent / "api"
+
+
+@pytest.fixture
+def kubeconfig(request):
+    """Leads to a new server of ours or, with --reference, to the real kube-apiserver."""
+    if request.config.getoption("--reference"):
+        return request.getfixturevalue("reference_kubeconfig")
+    return request.getfixturevalue("apiserver").kubeconfig
+
+
+@pytest.fixture(scope="session")
+def reference_kubeconfig(request, tmp_path_factory):
+    from tests.support.reference import kube_apiserver
+
+    if given := request.config.getoption("--reference-kubeconfig"):
+        yield Path(given)
+        return
+    with kube_apiserver(tmp_path_factory.mktemp("reference")) as path:
+        yield path
+
+
+@pytest.fixture
+async def api(kubeconfig):
+    async with connected(kubeconfig) as client:
+        yield client
+
+
+def pytest_addoption(parser):
+    parser.addoption("--reference", action="store_true", help="run tests/api against a real kube-apiserver")
+    parser.addoption("--reference-kubeconfig", help="with --reference: use this running one, and start none")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--reference"):
+        config.hook.pytest_deselected(items=[item for item in items if HTTP_TESTS not in item.path.parents])
+        items[:] = [item for item in items if HTTP_TESTS in item.path.parents]
