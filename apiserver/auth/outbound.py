@@ -1,0 +1,115 @@
+"""Calls webhooks. These are the only HTTP requests that the server makes."""
+
+import asyncio
+import base64
+import ssl
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from apiserver.codec import DecodeError, json
+from apiserver.config import Config
+from apiserver.meta import Object
+
+if TYPE_CHECKING:
+    import aiohttp
+
+# A conversion answers with a whole list of objects, so this is well above the limit on one.
+LARGEST_ANSWER = 64 << 20
+# Authorities whose TLS contexts are kept. Rotating a caBundle must not grow memory for ever.
+_KEPT_AUTHORITIES = 64
+_HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "kube-apiserver-admission"}
+
+
+class CallError(Exception):
+    """The webhook gave no usable answer. The message holds nothing of what was sent or received."""
+
+
+class Outbound:
+    def __init__(self, config: Config) -> None:
+        self._services = config.services
+        self._session: aiohttp.ClientSession | None = None
+        self._trust: dict[str, ssl.SSLContext] = {}
+
+    async def post(self, client_config: Object, payload: Object, timeout: float) -> Object:
+        """The JSON object with which the webhook answers. Raises CallError."""
+        import aiohttp
+
+        url, service_name = self._locate(client_config)
+        url += f"?timeout={timeout:g}s"
+        trust, body = self._trusting(client_config.get("caBundle") or ""), json.encode(payload)
+        try:
+            async with asyncio.timeout(timeout):
+                try:
+                    return await self._exchange(url, body, trust, service_name)
+                except aiohttp.ClientConnectorCertificateError:
+                    if not service_name:
+                        raise
+                    # A certificate made for running locally names the host, not the Service.
+                    return await self._exchange(url, body, trust, None)
+        except TimeoutError:
+            raise CallError(f"no answer from {url}: context deadline exceeded") from None
+        except aiohttp.ClientResponseError:
+            raise CallError(f"the answer from {url} is not HTTP") from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            why = error if isinstance(error, OSError) else type(error).__name__
+            raise CallError(f"cannot call {url}: {why}") from None
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    def _locate(self, client_config: Object) -> tuple[str, str | None]:
+        """The URL, and for a Service over TLS the name that it would have in a cluster."""
+        service = client_config.get("service")
+        if not service:
+            return client_config.get("url") or "", None
+        key = f"{service['namespace']}/{service['name']}"
+        if key not in self._services:
+            raise CallError(f"there is no cluster network to reach the service {key}: map it with --service {key}=URL")
+        url = self._services[key].rstrip("/") + (service.get("path") or "/")
+        return url, f"{service['name']}.{service['namespace']}.svc" if urlsplit(url).scheme == "https" else None
+
+    def _trusting(self, bundle: str) -> ssl.SSLContext:
+        if bundle not in self._trust:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            try:
+                if bundle:
+                    context.load_verify_locations(cadata=base64.b64decode(bundle).decode("ascii", "ignore"))
+                else:
+                    context.load_default_certs()
+            except (ssl.SSLError, ValueError):
+                raise CallError("the caBundle holds no PEM certificate") from None
+            if len(self._trust) >= _KEPT_AUTHORITIES:
+                del self._trust[next(iter(self._trust))]
+            self._trust[bundle] = context
+        return self._trust[bundle]
+
+    async def _exchange(self, url: str, body: bytes, trust: ssl.SSLContext, server_name: str | None) -> Object:
+        import aiohttp
+
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                # No cap on connections: a webhook that hangs must not use up those of the others.
+                connector=aiohttp.TCPConnector(limit=0),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers=_HEADERS,
+                skip_auto_headers=("Accept-Encoding",),
+                auto_decompress=False,
+                trust_env=False,
+            )
+        request = self._session.post(url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)
+        async with request as response:
+            if not 200 <= response.status <= 206:
+                raise CallError(f"{url} answered with status {response.status}")
+            received = bytearray()
+            async for chunk in response.content.iter_any():
+                received += chunk
+                if len(received) > LARGEST_ANSWER:
+                    raise CallError(f"the answer from {url} is over {LARGEST_ANSWER} bytes")
+        try:
+            answer = json.decode(bytes(received))
+        except DecodeError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise CallError(f"the answer from {url} is not a JSON object")
+        return answer
