@@ -6,6 +6,7 @@ No `await` falls inside a change to the cache, so a reader never sees half of on
 import asyncio
 import logging
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from apiserver.cacher.contents import Contents
@@ -30,9 +31,21 @@ class Watcher(Protocol):
         """The cacher's state has changed."""
 
 
+# Told of each change as it is applied, and with None when the cacher has listed anew. It must not block or fail.
+Observer = Callable[["Cacher", Event | None], None]
+
+
 class Cacher:
     def __init__(
-        self, name: str, folder: str, decode: Decoder, feed: Feed, clock: Clock, *, fall_back: bool = True
+        self,
+        name: str,
+        folder: str,
+        decode: Decoder,
+        feed: Feed,
+        clock: Clock,
+        *,
+        fall_back: bool = True,
+        observers: Sequence[Observer] = (),
     ) -> None:
         self.name, self.folder, self.decode = name, folder, decode
         self.feed, self.store, self.clock, self.fall_back = feed, feed.store, clock, fall_back
@@ -49,6 +62,7 @@ class Cacher:
         self.sleepers = Sleepers()
         self.served: Counter[Source] = Counter()
         self.fallbacks_under_way = 0
+        self._observers = observers
         self._own_revision = 0
         # The feed's changes, held back while the cacher lists or lags.
         self._backlog: list[Change] | None = None
@@ -140,6 +154,14 @@ class Cacher:
         if self.history.trim(now):
             self.horizon = self.history.start
         self.sleepers.wake_for(event)
+        self._tell_observers(event)
+
+    def _tell_observers(self, event: Event | None) -> None:
+        for observer in self._observers:
+            try:
+                observer(self, event)
+            except Exception:
+                log.exception("an observer failed", extra={"resource": self.name})
 
     def _move(self, trigger: Trigger) -> None:
         target = TRANSITIONS[self.state].get(trigger)
@@ -186,6 +208,7 @@ class Cacher:
         self._own_revision, self.trouble, self._listing = listing.revision, "", None
         self.horizon = self.horizon or listing.revision
         self._move("listed")
+        self._tell_observers(None)
         self.catch_up()
 
     async def _next_change_of(self, key: str) -> None:

@@ -55,6 +55,8 @@ class Resource(Kind):
     categories: tuple[str, ...] = ()
     verbs: tuple[str, ...] = ALL_VERBS
     subresources: dict[str, Subresource] = field(default_factory=dict)
+    # A custom resource's own openAPIV3Schema, for publishing.
+    openapi_schema: Object | None = None
 
     @cached_property
     def name(self) -> str:

@@ -5,6 +5,7 @@ import asyncio
 import gc
 import logging
 import os
+import re
 import shlex
 import signal
 import tempfile
@@ -28,6 +29,12 @@ def _port(text: str) -> int:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
+
+
+def _service(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"([a-z0-9-]+/[a-z0-9-]+)=(https?://[^/\s]+\S*)", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAMESPACE/NAME=https://HOST:PORT")
+    return found[1], found[2]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -69,7 +76,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"an etcd user; the password may come from {PASSWORD_VARIABLE}",
     )
 
+    add("--read-only", action="store_true", help="refuses writes, and neither writes to nor compacts the store")
+
     add = parser.add_argument_group("behaviour").add_argument
+    add(
+        "--service-cluster-ip-range",
+        default=Config.service_cluster_ip_range,
+        metavar="CIDR[,CIDR]",
+        help="where Service addresses come from (default: %(default)s)",
+    )
+    add(
+        "--service-account-admission",
+        action="store_true",
+        help="gives pods their service account and its token volume, as a full cluster does",
+    )
+    add(
+        "--service",
+        type=_service,
+        action="append",
+        default=[],
+        metavar="NAMESPACE/NAME=URL",
+        help="where webhooks that name this Service are reached; repeatable",
+    )
     add(
         "--unready",
         choices=["fallback", "reject"],
@@ -112,7 +140,11 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         kubeconfig=options.kubeconfig or scratch / "kubeconfig",
         etcd=_etcd_config(options),
         data_dir=options.data_dir,
+        read_only=options.read_only,
         unready=options.unready,
+        service_cluster_ip_range=options.service_cluster_ip_range,
+        service_account_admission=options.service_account_admission,
+        services=dict(options.service),
     )
 
 

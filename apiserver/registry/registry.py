@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from apiserver.cacher.cacher import Cacher
+from apiserver.cacher.cacher import Cacher, Observer
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import Catalog, Resource
 from apiserver.clock import Clock
@@ -25,6 +25,7 @@ class Registry:
         self.catalog = Catalog()
         # By folder.
         self.cachers: dict[str, Cacher] = {}
+        self.observers: list[Observer] = []
         self._collections: dict[tuple[str, str], Collection] = {}
         self._stored: dict[str, Collection] = {}
         self._named: dict[str, Collection] = {}
@@ -45,6 +46,7 @@ class Registry:
                     self.feed,
                     self.clock,
                     fall_back=fall_back,
+                    observers=self.observers,
                 )
             collection.cacher = self.cachers[resource.folder]
         if listed:

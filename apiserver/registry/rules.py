@@ -5,7 +5,7 @@ so: an empty list, map or string that Go omits is left out, not stored. Hooks ne
 """
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from apiserver.catalog.normalise import normalise
@@ -35,6 +35,8 @@ class Context:
     clock: Clock
     client: "Client"
     access: "Access"
+    # What /log answers, by namespace, pod and container ("" for any). No container runs, so tests fill it.
+    pod_logs: dict[tuple[str, str, str], str] = field(default_factory=dict)
 
 
 def text_at(path: str, absent: str = "") -> Callable[[Object], str]:
