@@ -1,0 +1,39 @@
+"""Fields of features that Kubernetes 1.34 has switched off. They are dropped, unless the old object has them."""
+
+from collections.abc import Callable, Iterable
+
+from apiserver.kinds.pod.spec import containers, projections
+from apiserver.meta import Object
+
+
+def _variable_sources(spec: Object) -> list[Object]:
+    return [v["valueFrom"] for c in containers(spec) for v in c.get("env", ()) if "valueFrom" in v]
+
+
+def _projections(spec: Object) -> list[Object]:
+    return [source for volume in spec.get("volumes", ()) for source in projections(volume)]
+
+
+# Where to look, and for which fields.
+_DISABLED: tuple[tuple[Callable[[Object], Iterable[Object]], tuple[str, ...]], ...] = (
+    (lambda spec: [spec], ("hostnameOverride",)),
+    (lambda spec: spec.get("volumes", ()), ("image",)),
+    (_projections, ("clusterTrustBundle", "podCertificate")),
+    (containers, ("restartPolicyRules",)),
+    (_variable_sources, ("fileKeyRef",)),
+    (lambda spec: [c["lifecycle"] for c in containers(spec) if "lifecycle" in c], ("stopSignal",)),
+)
+
+
+def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
+    signalled = [c for c in containers(spec) if "stopSignal" in c.get("lifecycle", ())]
+    for find, names in _DISABLED:
+        holders = find(spec)
+        for name in names:
+            users = [holder for holder in holders if name in holder]
+            if users and not (old_spec and any(name in holder for holder in find(old_spec))):
+                for holder in users:
+                    del holder[name]
+    for container in signalled:
+        if not container["lifecycle"]:
+            del container["lifecycle"]

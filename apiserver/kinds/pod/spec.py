@@ -1,0 +1,64 @@
+"""Ways to read a pod spec."""
+
+from collections.abc import Iterator
+
+from apiserver.meta import Object
+
+CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
+PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
+HOOKS = ("postStart", "preStop")
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
+APP_ARMOR_PREFIX = "container.apparmor.security.beta.kubernetes.io/"
+SECCOMP_PREFIX = "container.seccomp.security.alpha.kubernetes.io/"
+POD_SECCOMP_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
+
+
+def containers(spec: Object, lists: tuple[str, ...] = CONTAINER_LISTS) -> list[Object]:
+    return [container for name in lists for container in spec.get(name) or ()]
+
+
+def lasting_containers(spec: Object) -> list[Object]:
+    """All but the ephemeral ones."""
+    return containers(spec, CONTAINER_LISTS[:2])
+
+
+def located_containers(spec: Object) -> list[tuple[str, Object]]:
+    """Each container, with its path in the spec."""
+    return [(f"{name}[{index}]", c) for name in CONTAINER_LISTS for index, c in enumerate(spec.get(name) or ())]
+
+
+def handlers(container: Object) -> list[Object]:
+    """A container's probes and lifecycle hooks."""
+    lifecycle = container.get("lifecycle", ())
+    probes = [container[name] for name in PROBES if name in container]
+    return probes + [lifecycle[name] for name in HOOKS if name in lifecycle]
+
+
+def is_sidecar(init_container: Object) -> bool:
+    return init_container.get("restartPolicy") == "Always"
+
+
+def is_finished(pod: Object) -> bool:
+    return pod["status"].get("phase") in ("Succeeded", "Failed")
+
+
+def condition(obj: Object, condition_type: str) -> Object:
+    """Empty if the object has no such condition."""
+    return next((found for found in obj["status"].get("conditions", ()) if found["type"] == condition_type), {})
+
+
+def projections(volume: Object) -> list[Object]:
+    return volume.get("projected", {}).get("sources") or []
+
+
+def pod_affinity_terms(spec: Object) -> Iterator[tuple[str, Object]]:
+    """The terms of affinity and anti-affinity, required and preferred, each with its path in the spec."""
+    for side in ("podAffinity", "podAntiAffinity"):
+        rules = spec.get("affinity", {}).get(side, {})
+        for index, term in enumerate(rules.get(REQUIRED, ())):
+            yield f"affinity.{side}.{REQUIRED}[{index}]", term
+        for index, weighted in enumerate(rules.get(PREFERRED, ())):
+            yield f"affinity.{side}.{PREFERRED}[{index}].podAffinityTerm", weighted["podAffinityTerm"]

@@ -1,0 +1,21 @@
+"""A pod template, as the kinds that hold one use it."""
+
+from apiserver.kinds.pod.affinity import affinity
+from apiserver.kinds.pod.defaults import default_metadata, default_spec
+from apiserver.kinds.pod.disabled import drop_disabled_fields
+from apiserver.meta import Object
+from apiserver.meta.checks import fields, required
+
+__all__ = ["default_template", "drop_disabled_fields", "pod_template", "template_warnings"]
+
+pod_template = fields(spec=fields(containers=required(), affinity=affinity))
+
+
+def default_template(template: Object) -> None:
+    default_metadata(template["metadata"])
+    default_spec(template["spec"])
+
+
+def template_warnings(template: Object, path: str) -> list[str]:
+    """`path` leads to the template, as in "spec.template"."""
+    return []
