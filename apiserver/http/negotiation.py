@@ -9,6 +9,7 @@ from apiserver.http.messages import JSON, Request
 from apiserver.meta import errors
 
 YAML = "application/yaml"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 MEDIA_TYPES = (JSON, YAML)
 TABLE, METADATA, METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
 
@@ -33,6 +34,10 @@ def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
             from apiserver.codec import yaml
 
             return yaml.decode(request.body, repeated)
+        if media == PROTOBUF and schema.name:
+            from apiserver.codec import protobuf
+
+            return protobuf.decode(request.body, schema)
     except DecodeError as error:
         raise errors.bad_request(f"the body cannot be decoded: {error}") from None
     accepted = ", ".join(MEDIA_TYPES)

@@ -123,7 +123,7 @@ def _map_writer(number: int, values: Schema) -> Encoder:
         for key in sorted(mapping):
             name, value = key.encode(), mapping[key]
             entry = short_key[len(name)] + name if len(name) < SHORT else delimited(1, name)
-            if value is not None:
+            if value is not None or values.form is Form.TIME:
                 entry += write_value(value)
             parts.append(short[len(entry)] + entry if len(entry) < SHORT else delimited(number, entry))
         return b"".join(parts)
