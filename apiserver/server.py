@@ -12,6 +12,7 @@ from apiserver.admission.chain import Chain
 from apiserver.auth.access import Access
 from apiserver.auth.credentials import Credentials, obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, write_kubeconfig
+from apiserver.auth.outbound import Outbound
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
 from apiserver.clock import Clock
@@ -91,8 +92,9 @@ async def _start_registry(
     _in_background(stack, feed.run())
     registry = Registry(feed, clock, config)
     stack.push_async_callback(registry.stop)
-    client = Client(registry)
-    registry.context = Context(config, clock, client, Access(config, clock, credentials, client))
+    client, outbound = Client(registry), Outbound(config)
+    stack.push_async_callback(outbound.close)
+    registry.context = Context(config, clock, client, Access(config, clock, credentials, client), outbound)
     registry.admission = Chain(registry.context)
     for resource in filter(kinds.has_rules, builtin_resources()):
         registry.serve(resource, kinds.rules_for)

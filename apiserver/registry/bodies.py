@@ -6,6 +6,7 @@ from typing import Any
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.scalars import MismatchError
 from apiserver.meta import Object, errors
+from apiserver.meta.checks import at
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.registry.calls import Call
@@ -18,7 +19,18 @@ def accept(call: Call, value: Any, repeated: list[str], refuse: Refusal | None =
     """Returns a new object. `refuse` makes the error for a value that does not fit, by default a 400."""
     kind, rules = call.kind, call.collection.rules
     refuse = refuse or (lambda why: errors.bad_request(f"the body cannot be handled as a {kind.kind}: {why}"))
-    value = {} if value is None else value
+    obj = normalised(call, {} if value is None else value, repeated, refuse)
+    handler = call.collection.handler(call.subresource) if call.subresource else rules.action
+    if isinstance(handler, Action):
+        handler.default(obj)
+    elif kind.kind == call.resource.kind:
+        rules.default(obj)
+    return obj
+
+
+def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> Object:
+    """As `accept`, without the defaults."""
+    kind, rules = call.kind, call.collection.rules
     if type(value) is not dict:
         raise refuse("it is not an object")
     _check_type(call, value, refuse)
@@ -31,11 +43,9 @@ def accept(call: Call, value: Any, repeated: list[str], refuse: Refusal | None =
     if unknown or repeated:
         _complain(call, repeated, unknown, refuse)
     obj["apiVersion"], obj["kind"] = kind.api_version, kind.kind
-    handler = call.collection.handler(call.subresource) if call.subresource else rules.action
-    if isinstance(handler, Action):
-        handler.default(obj)
-    elif is_own_kind:
-        rules.default(obj)
+    # An empty list asks for the managers to be cleared, and would be lost in normal form.
+    if at(value, "metadata", "managedFields") == []:
+        obj["metadata"]["managedFields"] = [{}]
     return obj
 
 

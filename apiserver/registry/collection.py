@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -108,12 +108,23 @@ class Collection:
         return (entry.value, len(self.head), obj) if is_own else None
 
     def _foreign_value(self, entry: Entry) -> tuple[bytes, int, Object]:
-        stored = json.decode(entry.value)
+        stored = self._parse(entry.value)
         if type(stored) is not dict:
             raise DecodeError("it is not an object")
         obj = self.rules.restore(stored)
         value, offset = json.encode_stored(obj)
         return entry.value if value == entry.value else value, offset, obj
+
+    def _parse(self, value: bytes) -> Any:
+        if value.startswith(b"k8s:enc:"):
+            raise DecodeError("kube-apiserver has encrypted it, and encryption at rest is not supported")
+        if not value.startswith(b"k8s\0"):
+            return json.decode(value)
+        from apiserver.codec import protobuf
+
+        if (found := protobuf.type_of(value)) != (self.resource.api_version, self.resource.kind):
+            raise DecodeError(f"it is a {found[1]} of {found[0]}, a version that is not stored here")
+        return protobuf.decode(value, self.resource.schema)
 
     async def show(self, records: list[Record]) -> list[Record]:
         """The records in this version."""

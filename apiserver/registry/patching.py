@@ -11,7 +11,7 @@ from apiserver.patch import PatchError
 from apiserver.patch.json_patch import MOST_OPERATIONS, json_patch
 from apiserver.patch.merge import merge_patch
 from apiserver.patch.strategic import strategic_patch
-from apiserver.registry import bodies, writing
+from apiserver.registry import applying, bodies, writing
 from apiserver.registry.calls import Call
 
 JSON_PATCH = "application/json-patch+json"
@@ -21,11 +21,13 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 
 def patch_types(call: Call) -> tuple[str, ...]:
-    return (JSON_PATCH, MERGE_PATCH) if call.resource.is_custom else (JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH)
+    return (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, *(() if call.resource.is_custom else (STRATEGIC_PATCH,)))
 
 
 async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created."""
+    if patch_type == APPLY_PATCH:
+        return await applying.apply(call, body, force=force)
     repeated: list[str] = []
     changes = _decode(patch_type, body, repeated)
 

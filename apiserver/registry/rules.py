@@ -21,6 +21,7 @@ from apiserver.registry.tables import AGE, NAME, Column
 
 if TYPE_CHECKING:
     from apiserver.auth.access import Access
+    from apiserver.auth.outbound import Outbound
     from apiserver.registry.client import Client
 
 # Called when an attempt ends: with True if it was stored, False if not, and None if storage could not say.
@@ -35,6 +36,7 @@ class Context:
     clock: Clock
     client: "Client"
     access: "Access"
+    outbound: "Outbound"
     # What /log answers, by namespace, pod and container ("" for any). No container runs, so tests fill it.
     pod_logs: dict[tuple[str, str, str], str] = field(default_factory=dict)
 

@@ -56,6 +56,9 @@ class Status(Facet):
 class Projection(ABC):
     """Shows the object as another kind, and takes updates in that form: /scale."""
 
+    # The field of the parent that a write through the projection comes to own.
+    owned_path: tuple[str, ...] = ("spec", "replicas")
+
     @abstractmethod
     def show(self, parent: Object) -> Object: ...
 

@@ -13,7 +13,7 @@ from apiserver.codec import json
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
-from apiserver.registry import bodies, preparing
+from apiserver.registry import bodies, ownership, preparing
 from apiserver.registry.calls import Attempt, Call
 from apiserver.registry.committing import Slot
 from apiserver.registry.deleting import is_released
@@ -22,6 +22,8 @@ from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
 
 # Takes a copy of the current object (None if there is none), and returns the wanted one, in normal form.
 Transform = Callable[[Object | None], Object]
+# Notes in the wanted object who owns its fields, given the current one.
+RecordOwner = Callable[[Call, Object, Object | None], None]
 
 # Upstream's: no vowels, so no words, and nothing that is easily misread.
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -33,6 +35,7 @@ _MODIFIED = "the object has been modified; please apply your changes to the late
 async def create(call: Call, obj: Object) -> Record:
     """Takes over `obj`, which `bodies.accept` has made."""
     bodies.place_in_namespace(call, obj["metadata"])
+    ownership.record_update(call, obj, None)
     obj = await _admit_new(call, obj)
     metadata = obj["metadata"]
     generates_name = "generateName" in metadata and "name" not in metadata
@@ -69,7 +72,12 @@ async def replace(call: Call, obj: Object) -> tuple[Record | Object, bool]:
 
 
 async def update(
-    call: Call, transform: Transform, *, may_create: bool = False, facet: Facet | None = None
+    call: Call,
+    transform: Transform,
+    *,
+    may_create: bool = False,
+    facet: Facet | None = None,
+    record_owner: RecordOwner = ownership.record_update,
 ) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created.
 
@@ -85,15 +93,18 @@ async def update(
                 raise errors.not_found(call.resource, call.name)
             obj = transform(None)
             obj["metadata"].pop("resourceVersion", None)
+            record_owner(call, obj, None)
             await collection.registry.context.access.authorize_create(
                 call.user, call.resource, call.namespace, call.name
             )
             return await _insert(call, slot, await _admit_new(call, obj)), True
         if isinstance(handler, Projection):
-            return await _update_projection(call, slot, handler, transform, old), False
-        change = Attempt(call, "UPDATE", transform(json.deep_copy(old)), old)
+            return await _update_projection(call, slot, handler, transform, record_owner, old), False
+        obj = transform(json.deep_copy(old))
+        change = Attempt(call, "UPDATE", obj, old)
         if not facet:
-            await collection.registry.admission.mutate(change)
+            record_owner(call, obj, old)
+            await _mutate(change)
         return await _overwrite(change, slot, handler if isinstance(handler, Facet) else None, admit=not facet), False
 
     return await Slot(call, call.name).retrying(attempt)
@@ -113,10 +124,16 @@ async def act(call: Call, action: Action, body: Object) -> Object:
 async def _admit_new(call: Call, obj: Object) -> Object:
     for name in _SERVER_OWNED:
         obj["metadata"].pop(name, None)
-    attempt = Attempt(call, "CREATE", obj)
-    await call.collection.registry.admission.mutate(attempt)
+    obj = await _mutate(Attempt(call, "CREATE", obj))
+    bodies.place_in_namespace(call, obj["metadata"])
+    return obj
+
+
+async def _mutate(attempt: Attempt) -> Object:
     assert attempt.new is not None
-    bodies.place_in_namespace(call, attempt.new["metadata"])
+    managers = attempt.new["metadata"].get("managedFields")
+    await attempt.call.collection.registry.admission.mutate(attempt)
+    ownership.undo_broken_entries(attempt.call, attempt.new, managers)
     return attempt.new
 
 
@@ -147,6 +164,7 @@ async def _overwrite(attempt: Attempt, slot: Slot, facet: Facet | None, *, admit
 
     async def write() -> Record:
         preparing.for_update(call, obj, old, facet)
+        ownership.keep_times_if_unchanged(obj, old)
         if admit:
             await call.collection.registry.admission.validate(attempt)
         if not is_released(call.collection.rules, obj, old):
@@ -159,7 +177,7 @@ async def _overwrite(attempt: Attempt, slot: Slot, facet: Facet | None, *, admit
 
 
 async def _update_projection(
-    call: Call, slot: Slot, projection: Projection, transform: Transform, old: Object
+    call: Call, slot: Slot, projection: Projection, transform: Transform, record_owner: RecordOwner, old: Object
 ) -> Object:
     admission = call.collection.registry.admission
     change = Attempt(call, "UPDATE", transform(projection.show(old)), projection.show(old))
@@ -172,6 +190,7 @@ async def _update_projection(
     if wanted_version := change.new["metadata"].get("resourceVersion"):
         parent["metadata"]["resourceVersion"] = wanted_version
     projection.absorb(change.new, parent)
+    record_owner(call, parent, old)
     stored = await _overwrite(Attempt(call, "UPDATE", parent, old), slot, None, admit=False)
     return projection.show(stored.decode())
 
