@@ -1,31 +1,29 @@
 """Decides who a request comes from, and whether it may go ahead."""
 
-import hmac
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+import ssl
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from hmac import compare_digest
+from typing import Protocol
 
+from apiserver.auth import impersonation
 from apiserver.auth.credentials import Credentials
+from apiserver.auth.identities import ANONYMOUS, account_username, with_implied_group
+from apiserver.auth.policy_rules import full_resource, is_for_path
+from apiserver.auth.rbac import Rbac
+from apiserver.auth.reader import Reader
+from apiserver.auth.tokens import TokenError, Tokens
 from apiserver.catalog.resources import Resource
 from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import quote
 from apiserver.meta.requests import Intent
-from apiserver.meta.users import ADMIN, User
+from apiserver.meta.users import ADMIN, MASTERS, User
 
-Value = TypeVar("Value", covariant=True)
-ANONYMOUS = User("system:anonymous", ("system:unauthenticated",))
 _PUBLIC_PATHS = ("healthz", "livez", "readyz", "version")
-
-
-class Current(Protocol[Value]):
-    async def current(self) -> Value: ...
-
-
-class Reader(Protocol):
-    """The objects that access depends on."""
-
-    def derived(self, resource: str, derive: Callable[[list[Object]], Any]) -> Current[Any]: ...
-    async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None: ...
+_epoch_seconds = lru_cache(maxsize=256)(ssl.cert_time_to_seconds)
 
 
 class Caller(Protocol):
@@ -41,20 +39,86 @@ class Caller(Protocol):
 class Access:
     def __init__(self, config: Config, clock: Clock, credentials: Credentials | None, reader: Reader) -> None:
         """Without credentials nobody signs in, and every caller is the admin."""
-        self.credentials = credentials
+        self.credentials, self._clock, self._reader = credentials, clock, reader
+        self.tokens, self.rbac = Tokens(clock, credentials, reader), Rbac(reader)
+        self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
     async def admit(self, caller: Caller, intent: Intent) -> User:
         """The user on whose behalf a request runs. Raises 401 or 403."""
+        headers = caller.headers
         if not self.credentials:
-            return ADMIN
-        scheme, _, token = caller.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and hmac.compare_digest(token.encode(), self.credentials.admin_token.encode()):
-            return ADMIN
-        if not scheme and intent.verb in ("get", "head") and intent.path.split("/")[1] in _PUBLIC_PATHS:
+            user = ADMIN
+        elif (certificate := caller.peer_certificate()) and (holder := self._holder_of(certificate)):
+            user = holder
+        elif compare_digest(headers.get("authorization", "").encode(), self._admin_header):
+            user = ADMIN
+        elif token := _bearer_token(headers):
+            try:
+                user, _ = await self.tokens.verify(token)
+            except TokenError:
+                raise errors.unauthorized() from None
+        elif intent.verb in ("get", "head") and intent.path[1:].partition("/")[0] in _PUBLIC_PATHS:
             return ANONYMOUS
-        raise errors.unauthorized()
+        else:
+            raise errors.unauthorized()
+        if impersonation.PREFIX in "".join(headers) and (wanted := impersonation.impersonated(caller.header_list)):
+            other, needs = wanted
+            for need in needs:
+                await self.demand(user, need)
+            user = other
+        if user is not ADMIN:
+            await self.demand(user, intent)
+        return user
+
+    async def allows(self, user: User, intent: Intent) -> bool:
+        return MASTERS in user.groups or (await self.rbac.rights(user, intent.namespace)).grant_for(intent) is not None
+
+    async def demand(self, user: User, intent: Intent) -> None:
+        """Raises a 403 that says who lacked what."""
+        if not await self.allows(user, intent):
+            _, reason = await self.rbac.decide(user, intent)
+            raise _refusal(user, intent, reason)
 
     async def authorize_create(self, user: User, resource: Resource, namespace: str, name: str) -> None:
         """For an update or a patch that turns out to create."""
-        if user is ANONYMOUS:
-            raise errors.unauthorized()
+        plural, group = resource.plural, resource.group
+        namespace = name if resource.name == "namespaces" else namespace
+        await self.demand(
+            user, Intent(verb="create", path="", resource=plural, group=group, namespace=namespace, name=name)
+        )
+
+    def issue_token(self, username: str, groups: Iterable[str] = ()) -> str:
+        """A bearer token for any user. It never expires."""
+        return self.tokens.for_user(username, groups)
+
+    async def issue_account_token(self, namespace: str, name: str) -> str:
+        """A bearer token that lasts as long as the service account does. Raises 404 if there is none."""
+        if account := await self._reader.recent("serviceaccounts", name, namespace):
+            return self.tokens.for_account(account)
+        raise ApiError(404, "NotFound", f"there is no service account {quote(account_username(namespace, name))}")
+
+    def _holder_of(self, certificate: Object) -> User | None:
+        """The handshake has checked the signature. A connection can outlast the certificate, though."""
+        subject = [attribute for part in certificate["subject"] for attribute in part]
+        name = dict(subject).get("commonName")
+        if not name or self._clock.now() > _epoch_seconds(certificate["notAfter"]):
+            return None
+        return User(name, with_implied_group(name, [value for key, value in subject if key == "organizationName"]))
+
+
+def _bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else ""
+
+
+def _refusal(user: User, intent: Intent, reason: str) -> ApiError:
+    why = f"User {quote(user.name)} cannot {intent.verb} "
+    if is_for_path(intent):
+        message = f"forbidden: {why}path {quote(intent.path)}"
+    else:
+        subject = f"{intent.resource}.{intent.group}".rstrip(".") + (f" {quote(intent.name)}" if intent.name else "")
+        scope = f"in the namespace {quote(intent.namespace)}" if intent.namespace else "at the cluster scope"
+        what = f"resource {quote(full_resource(intent))} in API group {quote(intent.group)} {scope}"
+        message = f"{subject} is forbidden: {why}{what}"
+    details = errors.identify(intent.group, intent.resource, intent.name)
+    return ApiError(403, "Forbidden", f"{message}: {reason}" if reason else message, details)

@@ -1,4 +1,4 @@
-"""A server's certificates and its admin token: made at start, and kept in `--cert-dir` if there is one."""
+"""A server's certificates, keys and admin token: made at start, and kept in `--cert-dir` if there is one."""
 
 import datetime
 import ipaddress
@@ -6,9 +6,10 @@ import os
 import secrets
 import ssl
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
 
 from cryptography import x509
@@ -24,27 +25,48 @@ _AUTHORITY_DAYS = 3650
 _SERVER_DAYS = 820
 
 
+class SigningKey:
+    """Signs tokens. Unless one is given, it is made when it is first needed."""
+
+    def __init__(self, given: ec.EllipticCurvePrivateKey | None = None) -> None:
+        self._given = given
+
+    @cached_property
+    def private(self) -> ec.EllipticCurvePrivateKey:
+        return self._given or _new_key()
+
+
 @dataclass(frozen=True)
 class Credentials:
     authority_pem: bytes
-    admin_token: str
+    authority_key: ec.EllipticCurvePrivateKey
     tls: ssl.SSLContext
+    admin_token: str = field(repr=False)
+    signing_key: SigningKey
+
+    def client_certificate(self, username: str, groups: Iterable[str] = (), days: int = 365) -> tuple[bytes, bytes]:
+        """A certificate with which a user signs in, and its key, both in PEM."""
+        key, authority = _new_key(), x509.load_pem_x509_certificate(self.authority_pem)
+        draft = _certificate(username, key, days, groups)
+        return _issue(draft, ExtendedKeyUsageOID.CLIENT_AUTH, authority, self.authority_key), _key_pem(key)
 
 
 def obtain_credentials(config: Config) -> Credentials:
     names = tuple(dict.fromkeys([*_LOCAL_NAMES, config.host, *config.tls_names]))
     if not config.cert_dir:
-        authority_pem, tls = _ephemeral(names)
-        return Credentials(authority_pem, secrets.token_urlsafe(32), tls)
+        return Credentials(*_ephemeral(names), secrets.token_urlsafe(32), SigningKey())
     folder = config.cert_dir
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        key = _read_key(keep(folder / "ca.key", _key_pem(_new_key())))
+        key = _kept_key(folder / "ca.key")
         authority_pem = keep(folder / "ca.crt", _authority(key))
         token = keep(folder / "admin.token", secrets.token_urlsafe(32).encode()).decode("utf-8-sig").strip()
         if not token:
             raise ValueError("admin.token is empty")
-        return Credentials(authority_pem, token, _tls_context(authority_pem, key, names))
+        signing_key = _kept_key(folder / "service-account.key")
+        if not isinstance(signing_key.curve, ec.SECP256R1):
+            raise ValueError("service-account.key is not on the curve P-256")
+        return Credentials(authority_pem, key, _tls_context(authority_pem, key, names), token, SigningKey(signing_key))
     except (OSError, ValueError, TypeError) as error:
         raise StartupError(f"cannot use the certificate folder {folder}: {error}") from None
 
@@ -62,11 +84,11 @@ def keep(path: Path, candidate: bytes) -> bytes:
 
 
 @cache
-def _ephemeral(names: tuple[str, ...]) -> tuple[bytes, ssl.SSLContext]:
+def _ephemeral(names: tuple[str, ...]) -> tuple[bytes, ec.EllipticCurvePrivateKey, ssl.SSLContext]:
     """Shared by the servers of one process, so that a test suite makes its certificates once."""
     key = _new_key()
     authority_pem = _authority(key)
-    return authority_pem, _tls_context(authority_pem, key, names)
+    return authority_pem, key, _tls_context(authority_pem, key, names)
 
 
 def _new_key() -> ec.EllipticCurvePrivateKey:
@@ -79,18 +101,21 @@ def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
 
 
-def _read_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
-    key = serialization.load_pem_private_key(pem, password=None)
+def _kept_key(path: Path) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(keep(path, _key_pem(_new_key())), password=None)
     if not isinstance(key, ec.EllipticCurvePrivateKey):
-        raise ValueError("ca.key is not an elliptic-curve key")
+        raise ValueError(f"{path.name} is not an elliptic-curve key")
     return key
 
 
-def _certificate(name: str, key: ec.EllipticCurvePrivateKey, days: int) -> x509.CertificateBuilder:
+def _certificate(
+    name: str, key: ec.EllipticCurvePrivateKey, days: int, groups: Iterable[str] = ()
+) -> x509.CertificateBuilder:
     now = datetime.datetime.now(datetime.UTC)
+    organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
     return (
         x509.CertificateBuilder()
-        .subject_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]))
+        .subject_name(x509.Name([*organizations, x509.NameAttribute(NameOID.COMMON_NAME, name)]))
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - datetime.timedelta(days=1))
@@ -119,6 +144,21 @@ def _authority(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
 
 
+def _issue(
+    draft: x509.CertificateBuilder,
+    usage: x509.ObjectIdentifier,
+    authority: x509.Certificate,
+    authority_key: ec.EllipticCurvePrivateKey,
+) -> bytes:
+    return (
+        draft.issuer_name(authority.subject)
+        .add_extension(x509.ExtendedKeyUsage([usage]), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key()), critical=False)
+        .sign(authority_key, hashes.SHA256())
+        .public_bytes(serialization.Encoding.PEM)
+    )
+
+
 def _alternative_name(name: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(name))
@@ -134,19 +174,16 @@ def _tls_context(
     authority, key = x509.load_pem_x509_certificate(authority_pem), _new_key()
     if authority.public_key() != authority_key.public_key():
         raise ValueError("ca.crt and ca.key do not belong together")
-    certificate = (
-        _certificate("apiserver", key, _SERVER_DAYS)
-        .issuer_name(authority.subject)
-        .add_extension(x509.SubjectAlternativeName([_alternative_name(name) for name in names]), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key()), critical=False)
-        .sign(authority_key, hashes.SHA256())
-    )
+    alternatives = x509.SubjectAlternativeName([_alternative_name(name) for name in names])
+    draft = _certificate("apiserver", key, _SERVER_DAYS).add_extension(alternatives, critical=False)
+    certificate = _issue(draft, ExtendedKeyUsageOID.SERVER_AUTH, authority, authority_key)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.verify_mode = ssl.CERT_OPTIONAL
+    context.load_verify_locations(cadata=authority.public_bytes(serialization.Encoding.DER))
     context.set_alpn_protocols(["http/1.1"])
     # The ssl module loads a key from a file only.
     with tempfile.TemporaryDirectory() as folder:
         chain = Path(folder, "server.pem")
-        chain.write_bytes(_key_pem(key) + certificate.public_bytes(serialization.Encoding.PEM))
+        chain.write_bytes(_key_pem(key) + certificate)
         context.load_cert_chain(chain)
     return context

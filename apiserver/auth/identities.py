@@ -1,0 +1,39 @@
+"""The names and groups that Kubernetes gives to callers."""
+
+from collections.abc import Iterable
+
+from apiserver.meta import Object, names
+from apiserver.meta.users import AUTHENTICATED, User
+
+UNAUTHENTICATED = "system:unauthenticated"
+ANONYMOUS = User("system:anonymous", (UNAUTHENTICATED,))
+_ACCOUNT_PREFIX = "system:serviceaccount:"
+
+
+def account_username(namespace: str, name: str) -> str:
+    return f"{_ACCOUNT_PREFIX}{namespace}:{name}"
+
+
+def account_groups(namespace: str) -> tuple[str, ...]:
+    return "system:serviceaccounts", f"system:serviceaccounts:{namespace}"
+
+
+def account_of(username: str) -> tuple[str, str] | None:
+    """The namespace and the name, if this is a service account's username."""
+    namespace, _, name = username.removeprefix(_ACCOUNT_PREFIX).partition(":")
+    if not username.startswith(_ACCOUNT_PREFIX) or names.dns_label(namespace) or names.dns_subdomain(name):
+        return None
+    return namespace, name
+
+
+def with_implied_group(username: str, groups: Iterable[str]) -> tuple[str, ...]:
+    """Everyone is in the group of those who signed in, or in that of those who did not."""
+    given = tuple(groups)
+    implied = UNAUTHENTICATED if username == ANONYMOUS.name else AUTHENTICATED
+    return given if implied in given or UNAUTHENTICATED in given else (*given, implied)
+
+
+def user_info(user: User) -> Object:
+    """A user as the API shows one."""
+    shown = {"username": user.name, "uid": user.uid, "groups": list(user.groups), "extra": user.extra}
+    return {field: value for field, value in shown.items() if value}

@@ -1,0 +1,1 @@
+"""Requests for tokens, and reviews of who holds one."""

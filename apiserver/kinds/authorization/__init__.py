@@ -1,0 +1,1 @@
+"""Reviews of what a user may do."""
