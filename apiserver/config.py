@@ -43,3 +43,6 @@ class Config:
     controllers: tuple[str, ...] = ("none",)
     nodes: int = 0
     allow_faults: bool = False
+    log_requests: bool = False
+    # Remembers each request, for a test to look at.
+    keep_journal: bool = False

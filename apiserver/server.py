@@ -2,15 +2,15 @@
 
 import asyncio
 import ipaddress
+import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from apiserver import kinds
 from apiserver.admission.chain import Chain
 from apiserver.auth.access import Access
-from apiserver.auth.credentials import Credentials, obtain_credentials
+from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, write_kubeconfig
 from apiserver.auth.outbound import Outbound
 from apiserver.cacher.feed import Feed
@@ -18,22 +18,17 @@ from apiserver.catalog.resources import builtin_resources
 from apiserver.clock import Clock
 from apiserver.config import Config, StartupError
 from apiserver.http.application import Application
+from apiserver.http.injecting import Injector
 from apiserver.http.listener import Listener, bind
+from apiserver.http.observing import Observer
 from apiserver.meta.errors import ApiError
 from apiserver.registry.client import Client
 from apiserver.registry.registry import Registry
 from apiserver.registry.rules import Context
 from apiserver.registry.seeding import seed
 from apiserver.storage.opening import open_store
+from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
-
-
-@dataclass
-class Server:
-    url: str
-    # None with `plain_http`.
-    credentials: Credentials | None
-    registry: Registry
 
 
 def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
@@ -45,17 +40,8 @@ def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 
 
 @asynccontextmanager
-async def running(
-    config: Config,
-    *,
-    clock: Clock | None = None,
-    store: Store | None = None,
-    credentials: Credentials | None = None,
-) -> AsyncIterator[Server]:
-    """A server that is ready for as long as the block lasts. Raises StartupError.
-
-    A `store` or `credentials` given here outlive the server, so that another can take its place.
-    """
+async def running(config: Config, *, clock: Clock | None = None, store: Store | None = None) -> AsyncIterator["Server"]:
+    """A server that is ready for as long as the block lasts. A `store` given here outlives it. Raises StartupError."""
     clock = clock or Clock()
     if config.plain_http and not _is_loopback(config.host):
         raise StartupError(f"--plain-http has no sign-in, so it listens on loopback only, not on {config.host}")
@@ -63,45 +49,83 @@ async def running(
         read_kubeconfig(config.kubeconfig)
     async with AsyncExitStack() as stack:
         bound = stack.enter_context(bind(config.host, config.port))
-        address = _address(config.host, bound.getsockname()[1])
         if store is None:
             store = await open_store(config, clock)
             stack.push_async_callback(store.close)
-        credentials = None if config.plain_http else credentials or obtain_credentials(config)
+        server = Server(config, clock, store, bound)
+        stack.push_async_callback(server.stop)
+        await server.start(first=True)
+        if config.kubeconfig:
+            credentials = server.credentials
+            trust = (credentials.authority_pem, credentials.admin_token) if credentials else (None, "")
+            write_kubeconfig(config.kubeconfig, kubeconfig_for(server.url, *trust))
+        yield server
+
+
+class Server:
+    """Holds what outlasts a restart: the store, the port and the credentials. `start` makes all the rest."""
+
+    registry: Registry
+
+    def __init__(self, config: Config, clock: Clock, store: Store, bound: socket.socket) -> None:
+        self._config, self._clock, self._store, self._bound = config, clock, store, bound
+        self._address = _address(config.host, bound.getsockname()[1])
+        self.credentials = None if config.plain_http else obtain_credentials(config)
+        self.url = f"{'https' if self.credentials else 'http'}://{self._address}"
+        self.observer = Observer(journal=config.keep_journal, log_requests=config.log_requests)
+        self.injector = None
+        if config.allow_faults:
+            self._store = InterruptibleStore(store)
+            self.injector = Injector(self, self._store)
+        self._pod_logs: dict[tuple[str, str, str], str] = {}
+        self._parts = AsyncExitStack()
+        self._changing = asyncio.Lock()
+
+    async def start(self, *, first: bool) -> None:
+        config, parts = self._config, self._parts
         try:
-            registry = await _start_registry(stack, config, clock, store, credentials)
+            registry = self.registry = await self._start_registry()
+            if first and config.load:
+                from apiserver.manifests import loading, reading
+
+                await loading.load(registry, reading.read_paths(config.load))
         except ApiError as error:
             raise StartupError(error.message) from None
+        listener = Listener(Application(registry, self._address, self.observer, self.injector))
+        await listener.start(self._bound.dup(), self.credentials.tls if self.credentials else None)
+        parts.push_async_callback(listener.stop)
+        parts.callback(registry.end_watches)
 
-        listener = Listener(Application(registry, registry.context.access, address))
-        await listener.start(bound, credentials.tls if credentials else None)
-        stack.push_async_callback(listener.stop)
-        stack.callback(registry.end_watches)
+    async def stop(self) -> None:
+        async with self._changing:
+            await self._parts.aclose()
 
-        url = f"{'https' if credentials else 'http'}://{address}"
-        if config.kubeconfig:
-            trust = (credentials.authority_pem, credentials.admin_token) if credentials else (None, "")
-            write_kubeconfig(config.kubeconfig, kubeconfig_for(url, *trust))
-        yield Server(url, credentials, registry)
+    async def restart(self) -> None:
+        """Drops every connection and all that is in memory, as a new process would, and ends every fault."""
+        async with self._changing:
+            if self.injector:
+                for injected in list(self.injector.active.values()):
+                    self.injector.clear(injected)
+            await self._parts.aclose()
+            await self.start(first=False)
 
-
-async def _start_registry(
-    stack: AsyncExitStack, config: Config, clock: Clock, store: Store, credentials: Credentials | None
-) -> Registry:
-    feed = Feed(store, await store.revision())
-    _in_background(stack, feed.run())
-    registry = Registry(feed, clock, config)
-    stack.push_async_callback(registry.stop)
-    client, outbound = Client(registry), Outbound(config)
-    stack.push_async_callback(outbound.close)
-    registry.context = Context(config, clock, client, Access(config, clock, credentials, client), outbound)
-    registry.admission = Chain(registry.context)
-    for resource in filter(kinds.has_rules, builtin_resources()):
-        registry.serve(resource, kinds.rules_for)
-    await registry.settled()
-    if not config.read_only:
-        await seed(registry, kinds.initial_objects(config))
-    return registry
+    async def _start_registry(self) -> Registry:
+        config, clock, parts = self._config, self._clock, self._parts
+        feed = Feed(self._store, await self._store.revision())
+        _in_background(parts, feed.run())
+        registry = Registry(feed, clock, config)
+        parts.push_async_callback(registry.stop)
+        client, outbound = Client(registry), Outbound(config)
+        parts.push_async_callback(outbound.close)
+        access = Access(config, clock, self.credentials, client)
+        registry.context = Context(config, clock, client, access, outbound, self._pod_logs)
+        registry.admission = Chain(registry.context)
+        for resource in filter(kinds.has_rules, builtin_resources()):
+            registry.serve(resource, kinds.rules_for)
+        await registry.settled()
+        if not config.read_only:
+            await seed(registry, kinds.initial_objects(config))
+        return registry
 
 
 def _in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:

@@ -16,7 +16,7 @@ from apiserver.cacher.history import Event, History, Sleepers
 from apiserver.cacher.records import Decoder, Selection, UndecodableError
 from apiserver.cacher.states import TRANSITIONS, Source, State, Trigger
 from apiserver.clock import Clock
-from apiserver.meta import Object
+from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.storage.protocol import Change, Entry
 
@@ -91,9 +91,12 @@ class Cacher:
         """Waits until the cacher has listed, failed to, or been paused or stopped."""
         await self._settled.wait()
 
-    async def reach(self, revision: int) -> bool:
-        """Waits a short while for a revision. False if it was not reached, or the cacher is no longer ready."""
-        if self.revision < revision:
+    async def reach(self, revision: int, *, patient: bool = True) -> bool:
+        """Waits a short while for a revision. False if it was not reached, or the cacher is no longer ready.
+
+        A caller that can turn to storage is not `patient`, and does not wait for a cacher known to lag.
+        """
+        if self.revision < revision and (patient or self._backlog is None):
             await self.feed.wait_until(lambda: self.revision >= revision or self.state is not State.READY, revision)
         return self.revision >= revision and self.state is State.READY
 
@@ -128,8 +131,13 @@ class Cacher:
                 self.apply(change)
             self.feed.notify()
 
+    def expire_history(self, revision: int) -> None:
+        """Answers 410 to the watches that are open, and to any that starts before a revision."""
+        self.end_watches(errors.expired(f"too old resource version: history begins at {revision}"))
+        self.horizon = min(revision, self.revision) if self.state is State.READY else revision
+
     def history_lost(self) -> None:
-        self.end_watches(ApiError(410, "Expired", "too old resource version: storage has lost that history"))
+        self.end_watches(errors.expired("too old resource version: storage has lost that history"))
         self._move("invalidated")
         self.horizon = 0
 
@@ -152,7 +160,7 @@ class Cacher:
         self.version += 1
         self.history.append(event)
         if self.history.trim(now):
-            self.horizon = self.history.start
+            self.horizon = max(self.horizon, self.history.start)
         self.sleepers.wake_for(event)
         self._tell_observers(event)
 

@@ -75,6 +75,7 @@ class Feed:
             self.revision = newest
             for follower in self.followers.values():
                 follower.history_lost()
+        self.notify()
 
     def _apply(self, batch: Batch) -> None:
         for change in batch.changes:

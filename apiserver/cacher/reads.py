@@ -79,7 +79,8 @@ async def select(cacher: Cacher, selection: Selection, read: Read) -> tuple[List
 async def _cache_can_answer(cacher: Cacher, revision: int | None, *, cheap: bool) -> bool:
     if choose_source(cacher, cheap=cheap) is Source.STORAGE:
         return False
-    if await cacher.reach(await cacher.store.revision() if revision is None else revision):
+    wanted = await cacher.store.revision() if revision is None else revision
+    if await cacher.reach(wanted, patient=revision is not None):
         return True
     if revision and cacher.state is State.READY and cacher.store.hurry(revision):
         raise errors.version_too_large(revision, cacher.revision)

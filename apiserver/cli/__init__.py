@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from apiserver.cli import cache, serve
+from apiserver.cli import cache, logs, serve
 from apiserver.config import StartupError
 
 
@@ -17,8 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options.run(options)
     except (StartupError, cache.CommandError) as error:
-        line = "".join(character if character.isprintable() else " " for character in str(error))
-        print(f"apiserver: {line}", file=sys.stderr)
+        print(f"apiserver: {logs.printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

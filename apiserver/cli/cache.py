@@ -5,16 +5,22 @@ import base64
 import http.client
 import json
 import os
+import shutil
 import ssl
+import sys
+import time
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import quote, urlsplit
 
+from apiserver.cli.logs import printable
 from apiserver.meta import Object
 
 _COLUMNS = ("resource", "state", "revision", "objects", "watchers")
 _TIMEOUT_SECONDS = 60
+_REFRESH_SECONDS = 0.5
+_CLEAR_SCREEN = "\x1b[H\x1b[2J"
 
 
 class CommandError(Exception):
@@ -34,12 +40,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, purpose in purposes.items():
         action = actions.add_parser(name, help=purpose)
         action.add_argument("--kubeconfig", metavar="FILE", default=argparse.SUPPRESS, help=where)
-        if name != "status":
+        if name == "status":
+            action.add_argument("--watch", "-w", action="store_true", help="keeps the table up to date until Ctrl+C")
+        else:
             action.add_argument("resource", metavar="RESOURCE", help="as kubectl names it: pods, deployments.apps")
 
 
 def run(options: argparse.Namespace) -> None:
     cluster, user = _current_context(options.kubeconfig)
+    if options.action == "status" and options.watch:
+        _follow(cluster, user)
     if options.action == "status":
         cachers = _request(cluster, user, "GET", "/debug/cachers")["items"]
     else:
@@ -49,9 +59,30 @@ def run(options: argparse.Namespace) -> None:
     print(_table(cachers))
 
 
+def _follow(cluster: Object, user: Object) -> NoReturn:
+    """On a terminal the table is redrawn in place, busiest first. Elsewhere it is printed again when it changes."""
+    shown = ""
+    while True:
+        try:
+            cachers = _request(cluster, user, "GET", "/debug/cachers")["items"]
+        except CommandError as error:
+            if not shown:
+                raise
+            table = printable(str(error))
+        else:
+            if sys.stdout.isatty():
+                cachers.sort(key=lambda cacher: (cacher["state"] == "ready", -cacher["watchers"], -cacher["objects"]))
+                cachers = cachers[: shutil.get_terminal_size().lines - 2]
+            table = _table(cachers)
+        if table != shown:
+            print(_CLEAR_SCREEN + table if sys.stdout.isatty() else table + "\n", flush=True)
+        shown = table
+        time.sleep(_REFRESH_SECONDS)
+
+
 def _table(cachers: list[Object]) -> str:
     rows = [[*(name.upper() for name in _COLUMNS), ""]]
-    rows += [[*(str(cacher[name]) for name in _COLUMNS), cacher.get("error", "")] for cacher in cachers]
+    rows += [[*(str(cacher[name]) for name in _COLUMNS), printable(cacher.get("error", ""))] for cacher in cachers]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import gc
-import logging
 import os
 import re
 import shlex
@@ -13,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from apiserver.cli import logs
 from apiserver.config import Config, EtcdConfig, StartupError
 
 if TYPE_CHECKING:
@@ -104,6 +104,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="fallback",
         help="while a cacher is not ready: read from storage, or answer 429 (default: %(default)s)",
     )
+    add(
+        "--load",
+        type=_path,
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="a file or folder of manifests to apply at start; repeatable",
+    )
+    add("--allow-faults", action="store_true", help="lets clients inject faults through /debug/faults")
+    add("--log-format", choices=["text", "json"], default="text", help="(default: %(default)s)")
+    add("--log-requests", action="store_true", help="logs a line for every request")
     add("--controllers", choices=["none"], default="none", help="which controllers run (default: %(default)s)")
 
 
@@ -131,6 +142,8 @@ def _etcd_config(options: argparse.Namespace) -> EtcdConfig | None:
 def _config(options: argparse.Namespace, scratch: Path) -> Config:
     if options.plain_http and (options.cert_dir or options.tls_san):
         raise StartupError("--plain-http has no use for --cert-dir or --tls-san")
+    if options.read_only and options.load:
+        raise StartupError("--load writes, so it cannot go with --read-only")
     return Config(
         host=options.host,
         port=options.port,
@@ -142,6 +155,9 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         data_dir=options.data_dir,
         read_only=options.read_only,
         unready=options.unready,
+        load=tuple(options.load),
+        allow_faults=options.allow_faults,
+        log_requests=options.log_requests,
         service_cluster_ip_range=options.service_cluster_ip_range,
         service_account_admission=options.service_account_admission,
         services=dict(options.service),
@@ -153,7 +169,7 @@ def run(options: argparse.Namespace) -> None:
     gc.disable()
     from apiserver.server import loop_factory
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logs.configure(options.log_format)
     with (
         tempfile.TemporaryDirectory(prefix="apiserver-") as scratch,
         asyncio.Runner(loop_factory=loop_factory()) as runner,

@@ -1,12 +1,14 @@
 """What happens to every request: who sent it, where it leads, and how a failure is answered."""
 
 import logging
+import time
 from urllib.parse import urlsplit
 
-from apiserver.auth.access import Access
 from apiserver.http import debug, health, verbs
 from apiserver.http.discovery import Discovery
+from apiserver.http.injecting import Injector
 from apiserver.http.messages import Pages, Request, Response, json_response, text_response
+from apiserver.http.observing import Observer
 from apiserver.http.presenting import failure
 from apiserver.http.routes import intent_of
 from apiserver.meta import errors
@@ -14,44 +16,59 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.names import path_segment
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import Intent
-from apiserver.meta.users import User
+from apiserver.meta.users import MASTERS, User
 from apiserver.registry.calls import Call
 from apiserver.registry.registry import Registry
-from apiserver.registry.subresources import Conduit
 
 log = logging.getLogger(__name__)
+# Upstream's 400 reads and 200 writes together. A watch counts only until its stream begins.
+MOST_IN_FLIGHT = 600
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 # Upstream's bound on a response's warnings. Some clients refuse a longer head.
 _WARNING_BYTES = 4096
 _LONGEST_WARNING = 1024
 
 
 class Application:
-    def __init__(self, registry: Registry, access: Access, address: str) -> None:
-        self._registry, self._access = registry, access
+    def __init__(self, registry: Registry, address: str, observer: Observer, injector: Injector | None) -> None:
+        self._registry, self._access = registry, registry.context.access
+        self._observer, self._injector = observer, injector
         self._local_names = (
             {"localhost", "127.0.0.1", "::1", registry.config.host} if registry.config.plain_http else None
         )
         self._pages: dict[str, Pages] = {
             **Discovery(registry, address).pages(),
-            "debug": debug.Debug(registry).answer,
             **{name: health.Health(registry, name).answer for name in ("healthz", "livez", "readyz")},
+            "debug": debug.Debug(registry, injector).answer,
+            "metrics": self._metrics,
         }
 
     async def __call__(self, request: Request) -> Response:
+        started, observer, user = time.perf_counter(), self._observer, None
+        intent, name = intent_of(request)
+        observer.in_flight += 1
         try:
             if self._local_names:
                 _refuse_other_sites(request, self._local_names)
-            intent, name = intent_of(request)
             user = await self._access.admit(request, intent)
             if intent.resource:
-                return await self._resource(request, intent, name, user)
-            first, *rest = request.path.strip("/").split("/")
-            return (first in self._pages and await self._pages[first](request, rest)) or _no_page()
+                response = await self._resource(request, intent, name, user)
+            else:
+                first, *rest = request.path.strip("/").split("/")
+                response = (first in self._pages and await self._pages[first](request, rest)) or _no_page()
         except ApiError as error:
-            return failure(request, error)
+            response = _refusal(request, error)
         except Exception:
-            log.exception("%s %s failed", request.method, quote(request.path))
-            return json_response(errors.internal("see the server's log").status(), 500)
+            fields = {"resource": intent.resource, "namespace": intent.namespace, "object": intent.name}
+            log.exception("%s failed", request.method, extra=fields)
+            response = json_response(errors.internal("see the server's log").status(), 500)
+        finally:
+            observer.in_flight -= 1
+        observer.note(request, intent, user.name if user else "", response, time.perf_counter() - started)
+        return response
+
+    async def _metrics(self, request: Request, rest: list[str]) -> Response | None:
+        return None if rest else Response(200, self._observer.exposition(self._registry), _PROMETHEUS_TEXT)
 
     async def _resource(self, request: Request, intent: Intent, name: str, user: User) -> Response:
         collection = self._registry.collection(intent.api_version, intent.resource)
@@ -66,16 +83,26 @@ class Application:
         )
         call = Call(user, collection, namespace, name, intent.subresource)
         _check_route(call, intent.verb)
+        request.is_routed = True
+        if self._observer.in_flight > MOST_IN_FLIGHT and MASTERS not in user.groups:
+            raise errors.too_many_requests("Too many requests, please try again later.", 1)
+        answer = verbs.handler_for(call, intent.verb)
         try:
-            if call.subresource and isinstance(handler := collection.handler(call.subresource), Conduit):
-                response = await verbs.connect(request, call, handler)
+            if self._injector:
+                response = await self._injector.around(call, intent.verb, lambda: answer(request, call))
             else:
-                response = await verbs.HANDLERS[intent.verb](request, call)
+                response = await answer(request, call)
         except ApiError as error:
-            response = failure(request, error)
+            response = _refusal(request, error)
         if call.warnings:
             response.headers += _warning_headers(call.warnings)
         return response
+
+
+def _refusal(request: Request, error: ApiError) -> Response:
+    response = failure(request, error)
+    response.refusal = error.message
+    return response
 
 
 def _no_page() -> Response:

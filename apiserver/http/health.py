@@ -9,7 +9,7 @@ class Health:
     def __init__(self, registry: Registry, name: str) -> None:
         self._registry, self._name = registry, name
         # A restart would not mend storage, so liveness does not depend on it.
-        self._checks = ["ping"] if name == "livez" else ["ping", "etcd"]
+        self._checks = ["ping"] if name == "livez" else ["ping", "etcd", "feed"]
 
     async def answer(self, request: Request, rest: list[str]) -> Response | None:
         if rest and "/".join(rest) not in self._checks:
@@ -24,9 +24,11 @@ class Health:
         )
 
     async def _passes(self, check: str) -> bool:
+        if check == "ping":
+            return True
+        feed = self._registry.feed
         try:
-            if check == "etcd":
-                await self._registry.store.revision()
+            revision = await feed.store.revision()
         except ApiError:
             return False
-        return True
+        return check == "etcd" or not feed.trouble or await feed.wait_until(lambda: not feed.trouble, revision)

@@ -16,7 +16,18 @@ _MOST_PARAMETERS = 1000
 
 
 class Request:
-    __slots__ = ("body", "header_list", "headers", "method", "parameters", "path", "query", "transport")
+    __slots__ = (
+        "body",
+        "header_list",
+        "headers",
+        "is_routed",
+        "method",
+        "parameters",
+        "path",
+        "query",
+        "target",
+        "transport",
+    )
 
     def __init__(
         self,
@@ -28,7 +39,9 @@ class Request:
     ) -> None:
         """Header names come in lower case. Raises ValueError for a query that has too many parts."""
         self.method, self.header_list, self.body, self.transport = method, header_list, body, transport
-        self.headers = dict(header_list)
+        self.target, self.headers = target, dict(header_list)
+        # Set once the path is known to lead to a resource that is served.
+        self.is_routed = False
         path, _, query = target.partition("?")
         self.path = unquote(path) if "%" in path else path
         self.parameters = parse_qsl(query, keep_blank_values=True, max_num_fields=_MOST_PARAMETERS) if query else []
@@ -63,6 +76,8 @@ class Response(msgspec.Struct):
     headers: list[tuple[str, str]] = []
     # Sent in place of `body`, a chunk at a time, each when the client has taken the one before.
     chunks: AsyncGenerator[bytes] | None = None
+    # The message of the Status that it carries, if it is a failure.
+    refusal: str = ""
 
 
 # Answers the paths under one first segment, given the segments that follow. None means that there is no such page.

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 
 from apiserver.cacher.watch import Bookmark, Watch
 from apiserver.http import options
@@ -17,13 +18,16 @@ from apiserver.registry.collection import Collection
 from apiserver.registry.subresources import Action, Conduit, Projection
 
 SERVED_BY = "X-Served-By"
+Handler = Callable[[Request, Call], Awaitable[Response]]
 
 
 async def get(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     record, source = await reading.get(call, request.query.get("resourceVersion", ""))
     if record is None:
-        response = failure(request, errors.not_found(call.resource, call.name))
+        error = errors.not_found(call.resource, call.name)
+        response = failure(request, error)
+        response.refusal = error.message
     elif call.subresource and isinstance(handler := call.collection.handler(call.subresource), Projection):
         response = presenter.one(handler.show(record.decode()))
     else:
@@ -123,7 +127,13 @@ async def connect(request: Request, call: Call, conduit: Conduit) -> Response:
     return Response(200, text, "text/plain")
 
 
-HANDLERS: dict[str, Callable[[Request, Call], Awaitable[Response]]] = {
+def handler_for(call: Call, verb: str) -> Handler:
+    if call.subresource and isinstance(conduit := call.collection.handler(call.subresource), Conduit):
+        return partial(connect, conduit=conduit)
+    return _HANDLERS[verb]
+
+
+_HANDLERS: dict[str, Handler] = {
     "get": get,
     "list": select,
     "watch": watch,

@@ -71,6 +71,11 @@ def conflict(resource: Named, name: str, why: str) -> ApiError:
     return _about(resource, name, 409, "Conflict", "Operation cannot be fulfilled on ", f": {why}")
 
 
+def modified(resource: Named, name: str) -> ApiError:
+    why = "the object has been modified; please apply your changes to the latest version and try again"
+    return conflict(resource, name, why)
+
+
 def forbidden(resource: Named, name: str, why: str, causes: list[Object] | None = None) -> ApiError:
     error = _about(resource, name, 403, "Forbidden", "", f" is forbidden: {why}")
     if causes:

@@ -34,6 +34,9 @@ class Call:
         """What the body is: a Scale for /scale, and for most calls the resource's own kind."""
         return self.resource.subresources[self.subresource] if self.subresource else self.resource
 
+    def log_fields(self) -> dict[str, str]:
+        return {"resource": self.resource.name, "namespace": self.namespace, "object": self.name}
+
 
 @dataclass(slots=True)
 class Attempt:

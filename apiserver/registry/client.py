@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar
 from apiserver.cacher import reads
 from apiserver.cacher.fallback import list_from_storage
 from apiserver.cacher.records import Record
-from apiserver.cacher.states import State
 from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.options import DeleteOptions
@@ -47,7 +46,9 @@ class Client:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
         collection = self.registry.find(resource)
         cacher, key = collection.cacher, collection.key(namespace, name)
-        if await cacher.reach(collection.stored.last_written) and (record := cacher.contents.records.get(key)):
+        if await cacher.reach(collection.stored.last_written, patient=False) and (
+            record := cacher.contents.records.get(key)
+        ):
             return (await collection.show_one(record)).decode()
         return await self.get(resource, name, namespace)
 
@@ -58,8 +59,8 @@ class Client:
         collection = self.call(resource).collection
         cacher = collection.cacher
         selection = collection.selection(namespace, parse_labels(labels), parse_fields(fields))
-        if cacher.state is State.READY:
-            read = reads.Read(revision=collection.stored.last_written if recent else None)
+        if await cacher.reach(collection.stored.last_written, patient=False):
+            read = reads.Read(revision=0 if recent else None)
             listing, _ = await reads.select(cacher, selection, read)
         else:
             # The server's own decisions are never refused, whatever `--unready` says.
@@ -122,7 +123,7 @@ class Derived(Generic[Value]):
         """It has at least this server's own writes."""
         collection = self._client.registry.find(self._resource)
         cacher = collection.cacher
-        if not await cacher.reach(collection.stored.last_written):
+        if not await cacher.reach(collection.stored.last_written, patient=False):
             listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
             return self._derive([record.decode() for record in listing.records])
         if not self._made or self._made[0] != cacher.version:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from apiserver.codec.json import encode_sorted
+from apiserver.codec.json import deep_copy, encode_sorted
 from apiserver.meta import Object, errors
 from apiserver.meta.metadata import check_metadata, check_metadata_update
 from apiserver.meta.problems import Problem, Problems, under
+from apiserver.patch import managers
 from apiserver.registry.calls import Call
 from apiserver.registry.subresources import Facet, carry_over
 
@@ -43,6 +44,14 @@ def for_update(call: Call, obj: Object, old: Object, facet: Facet | None) -> Non
     problems += facet.validate(obj, old) if facet else rules.validate_update(obj, old)
     _refuse(call, obj, problems)
     call.warnings += (facet or rules).warnings(obj, old)
+
+
+def for_restore(call: Call, obj: Object) -> None:
+    """Judges it as an update that changes nothing, which allows all that an existing object may have."""
+    if not managers.are_valid(obj["metadata"].get("managedFields", [])):
+        del obj["metadata"]["managedFields"]
+    problems = call.collection.rules.validate_update(obj, deep_copy(obj))
+    _refuse(call, obj, [*_metadata_problems(call, obj["metadata"]), *problems])
 
 
 def _differs(obj: Object, old: Object, names: Iterable[str]) -> bool:

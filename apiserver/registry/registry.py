@@ -64,6 +64,10 @@ class Registry:
         if self._stored.pop(folder, None):
             self.cachers.pop(folder).stop()
 
+    @property
+    def last_written(self) -> int:
+        return max(collection.last_written for collection in self._stored.values())
+
     def collection(self, api_version: str, plural: str) -> Collection | None:
         return self._collections.get((api_version, plural))
 

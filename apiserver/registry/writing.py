@@ -29,7 +29,6 @@ RecordOwner = Callable[[Call, Object, Object | None], None]
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH, _LONGEST_PREFIX, _NAME_ATTEMPTS = 5, 58, 8
 _SERVER_OWNED = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
-_MODIFIED = "the object has been modified; please apply your changes to the latest version and try again"
 
 
 async def create(call: Call, obj: Object) -> Record:
@@ -108,6 +107,22 @@ async def update(
         return await _overwrite(change, slot, handler if isinstance(handler, Facet) else None, admit=not facet), False
 
     return await Slot(call, call.name).retrying(attempt)
+
+
+async def restore(call: Call, obj: Object) -> Record:
+    """Stores an object from a dump as it was, with its uid and status. It was admitted once, so only validated."""
+    bodies.place(call, obj)
+    obj["metadata"].pop("resourceVersion", None)
+    slot = Slot(call, call.name)
+
+    async def write() -> Record:
+        preparing.for_restore(call, obj)
+        return await slot.put(obj)
+
+    try:
+        return await _within_reservation(Attempt(call, "CREATE", obj), slot, write)
+    except ConflictError:
+        raise errors.already_exists(call.resource, call.name) from None
 
 
 async def act(call: Call, action: Action, body: Object) -> Object:
@@ -204,7 +219,7 @@ def _check_version(call: Call, metadata: Object, old: Object) -> None:
         problems = under("metadata", [invalid("resourceVersion", version, why)])
         raise errors.invalid(call.resource.group, call.resource.plural, call.name, problems)
     elif version != old["resourceVersion"]:
-        raise errors.conflict(call.resource, call.name, _MODIFIED)
+        raise errors.modified(call.resource, call.name)
 
 
 async def _within_reservation(

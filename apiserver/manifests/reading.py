@@ -1,0 +1,132 @@
+"""Reads manifests as people save them: YAML or JSON, in any Unicode encoding, alone or in folders."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from apiserver.codec import DecodeError, yaml
+from apiserver.codec import json as go_json
+from apiserver.manifests import ManifestError
+from apiserver.meta import Object
+from apiserver.meta.problems import quote
+
+SUFFIXES = (".yaml", ".yml", ".json")
+# The longer marks come first, since UTF-32's begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SPACE = re.compile(r"\s*")
+
+
+class Document(NamedTuple):
+    # As a message names it: "app.yaml, document 2".
+    origin: str
+    obj: Object
+
+
+def files_under(paths: Iterable[Path]) -> list[Path]:
+    """A folder stands for the manifests anywhere below it, but for hidden ones and kustomize's own."""
+    files = []
+    for path in paths:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        found = [
+            file
+            for file in sorted(path.rglob("*"))
+            if file.suffix.lower() in SUFFIXES
+            and file.stem.lower() != "kustomization"
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            and not file.is_dir()
+        ]
+        if not found:
+            raise ManifestError(f"{path}: the folder has no {', '.join(SUFFIXES)} files")
+        files += found
+    return list(dict.fromkeys(files))
+
+
+def read_paths(paths: Iterable[Path]) -> list[Document]:
+    documents = []
+    for file in files_under(paths):
+        try:
+            raw = file.read_bytes()
+        except OSError as error:
+            raise ManifestError(f"{file}: {error.strerror}") from None
+        documents += read_text(_as_text(raw, str(file)), str(file))
+    return documents
+
+
+def read_text(text: str, source: str) -> list[Document]:
+    # Files that were joined into one keep their marks, at the starts of lines.
+    text = re.sub("(?m)^\ufeff+", "", text).rstrip("\x1a")
+    repeated: list[str] = []
+    try:
+        values = _json_stream(text, repeated) or yaml.decode_all(text, repeated)
+    except DecodeError as error:
+        raise ManifestError(f"{source}: {error}") from None
+    if repeated:
+        raise ManifestError(f"{source}: the key {quote(repeated[0])} is given twice; is a `---` missing?")
+    return [
+        document
+        for number, value in enumerate(values, 1)
+        for document in documents_in(value, f"{source}, document {number}")
+    ]
+
+
+def documents_in(value: Any, origin: str) -> Iterator[Document]:
+    """The object itself, or the items of a list."""
+    if value is None or value == {}:
+        return
+    if isinstance(value, dict) and str(value.get("kind")).endswith("List") and "items" in value:
+        # The items of a PodList do not say what they are.
+        kind = value["kind"].removesuffix("List")
+        implied = {"apiVersion": value.get("apiVersion"), "kind": kind} if kind else {}
+        items = value["items"] or []
+        value = [implied | item if isinstance(item, dict) else item for item in items] if type(items) is list else items
+    if isinstance(value, list):
+        for number, item in enumerate(value, 1):
+            yield from documents_in(item, f"{origin}, item {number}")
+        return
+    if not isinstance(value, dict):
+        raise ManifestError(f"{origin}: {quote(value)[:80]} is not an object")
+    for field in ("apiVersion", "kind"):
+        if not isinstance(value.get(field), str):
+            raise ManifestError(f"{origin}: {field} is missing")
+    metadata = value.get("metadata")
+    if not isinstance(metadata, dict):
+        raise ManifestError(f"{origin}: metadata is missing")
+    for field in ("name", "namespace"):
+        if not isinstance(metadata.get(field) or "", str):
+            raise ManifestError(f"{origin}: metadata.{field} must be a string; put it in quotes")
+    yield Document(origin, value)
+
+
+def _as_text(raw: bytes, source: str) -> str:
+    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), None)
+    if not encoding:
+        encoding = "utf-16-le" if raw[1:2] == b"\0" else "utf-16-be" if raw[:1] == b"\0" else "utf-8"
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ManifestError(f"{source}: line {line} is not valid {encoding.upper()}; save the file as UTF-8") from None
+
+
+def _json_stream(text: str, repeated: list[str]) -> list[Any] | None:
+    """None unless the text is JSON values, one after another. Not all JSON is YAML."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    values, position = [], 0
+    try:
+        while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+            _, position = json.JSONDecoder().raw_decode(text, start)
+            values.append(text[start:position].encode())
+    except (ValueError, RecursionError):
+        return None
+    return [go_json.decode(value, repeated) for value in values]
