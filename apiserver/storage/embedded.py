@@ -7,8 +7,10 @@ from functools import partial
 
 from sortedcontainers import SortedDict
 
-from apiserver.clock import Clock, Timer
+from apiserver.clock import Clock
+from apiserver.storage.expiry import Expiries
 from apiserver.storage.protocol import (
+    COMPACTION_SECONDS,
     Batch,
     Change,
     CompactedError,
@@ -18,25 +20,27 @@ from apiserver.storage.protocol import (
     Page,
 )
 
-# As upstream: each round discards what is older than the round before, so a continue token lasts 5 to 10 minutes.
-COMPACTION_SECONDS = 300
 # Under heavy writes, time alone would let history grow to gigabytes.
 HISTORY_BYTES = 64 * 1024 * 1024
 _CHANGE_OVERHEAD_BYTES = 200
 _BATCH_CHANGES = 500
 
 
+def unused_revision() -> int:
+    """The time in microseconds. Writes come slower than that, so no earlier store has counted this far."""
+    return time.time_ns() // 1000
+
+
 class EmbeddedStore:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, revision: int = 0) -> None:
         self._clock = clock
         self._entries: SortedDict[str, Entry] = SortedDict()
-        # Counting from the time in microseconds, revisions never repeat, even after a restart with no data folder.
-        self.compacted = self._revision = time.time_ns() // 1000
+        self.compacted = self._revision = revision or unused_revision()
         # One change for each revision after `compacted`.
         self._log: list[Change] = []
         self._log_bytes = 0
         self._changed = asyncio.Event()
-        self._expiries: dict[str, Timer] = {}
+        self._expiries = Expiries(clock, self._expire)
         self._schedule_compaction()
 
     async def revision(self) -> int:
@@ -84,8 +88,11 @@ class EmbeddedStore:
         self._compact(revision)
 
     async def close(self) -> None:
-        for timer in (self._compaction, *self._expiries.values()):
-            timer.cancel()
+        self._compaction.cancel()
+        self._expiries.close()
+
+    def _expire(self, key: str) -> None:
+        self._apply(key, None)
 
     def _check(self, key: str, expected: int) -> None:
         current = self._entries.get(key)
@@ -99,10 +106,10 @@ class EmbeddedStore:
             self._entries.pop(key, None)
         else:
             self._entries[key] = Entry(key, value, self._revision)
-        if expiry := self._expiries.pop(key, None):
-            expiry.cancel()
         if ttl:
-            self._expiries[key] = self._clock.call_later(ttl, partial(self._apply, key, None))
+            self._expiries.set(key, ttl)
+        else:
+            self._expiries.discard(key)
         self._log.append(change)
         self._log_bytes += _weight(change)
         if self._log_bytes > HISTORY_BYTES:

@@ -1,13 +1,19 @@
-"""Opens the store that a configuration names."""
+"""Opens the store that a configuration names. Only that store's libraries are imported."""
 
 from apiserver.clock import Clock
-from apiserver.config import Config, StartupError
+from apiserver.config import Config
 from apiserver.storage.embedded import EmbeddedStore
 from apiserver.storage.protocol import Store
 
 
 async def open_store(config: Config, clock: Clock) -> Store:
     """Raises StartupError if it cannot be used."""
-    if config.etcd or config.data_dir:
-        raise StartupError("only the store in memory is supported")
+    if config.etcd:
+        from apiserver.storage.etcd.store import EtcdStore
+
+        return await EtcdStore.open(config.etcd, clock, read_only=config.read_only)
+    if config.data_dir:
+        from apiserver.storage.durable import DurableStore
+
+        return await DurableStore.open(config.data_dir, clock, read_only=config.read_only)
     return EmbeddedStore(clock)

@@ -13,6 +13,8 @@ from apiserver.meta.errors import ApiError
 
 # etcd's default limit on a request. The embedded store keeps to it, so that both accept the same objects.
 LARGEST_VALUE = 1536 * 1024
+# As upstream: each round discards what is older than the round before, so a continue token lasts 5 to 10 minutes.
+COMPACTION_SECONDS = 300
 
 
 class Entry(msgspec.Struct, gc=False):
@@ -70,6 +72,13 @@ class UnavailableError(ApiError):
 
     def __init__(self, why: str) -> None:
         super().__init__(503, "ServiceUnavailable", f"storage is unavailable: {why}", {"retryAfterSeconds": 1})
+
+
+class FullError(UnavailableError):
+    """The store is out of space. Trying again is of no use until someone makes room."""
+
+    def __init__(self, why: str) -> None:
+        ApiError.__init__(self, 507, "InsufficientStorage", f"storage is out of space: {why}", {})
 
 
 class OutcomeUnknownError(ApiError):

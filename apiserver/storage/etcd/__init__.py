@@ -1,0 +1,1 @@
+"""The store on etcd 3.4 or later."""
