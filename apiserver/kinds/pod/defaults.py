@@ -2,9 +2,10 @@
 
 import re
 
-from apiserver.kinds.pod.spec import PROBES, containers, handlers, projections
+from apiserver.kinds.core.claim_spec import default_claim_spec, round_quantities
+from apiserver.kinds.pod import usage
+from apiserver.kinds.pod.spec import PROBES, STATUS_LISTS, containers, handlers, lasting_containers, projections
 from apiserver.meta import Object
-from apiserver.meta.quantity import round_to_milli
 
 _SPEC = {
     "restartPolicy": "Always",
@@ -54,15 +55,56 @@ def default_spec(spec: Object) -> None:
         _default_container(container)
     for volume in spec.get("volumes", ()):
         _default_volume(volume)
-    round_resources(spec, "overhead")
-    round_resources(spec.get("resources"), "limits", "requests")
+    round_quantities(spec, "overhead")
+    round_quantities(spec.get("resources", {}), "limits", "requests")
 
 
-def round_resources(holder: Object | None, *lists: str) -> None:
-    if holder:
-        for name in lists:
-            if name in holder:
-                holder[name] = {resource: round_to_milli(text) for resource, text in holder[name].items()}
+def default_pod(pod: Object) -> None:
+    """A pod gets more than a template does, so that a template stays as its author wrote it."""
+    spec, status = pod["spec"], pod["status"]
+    default_metadata(pod["metadata"])
+    default_spec(spec)
+    spec.setdefault("enableServiceLinks", True)
+    if spec["terminationGracePeriodSeconds"] < 0:
+        spec["terminationGracePeriodSeconds"] = 1
+    for container in lasting_containers(spec):
+        resources = container["resources"]
+        if "limits" in resources:
+            resources["requests"] = {**resources["limits"], **resources.get("requests", {})}
+        if "hostNetwork" in spec:
+            for port in container.get("ports", ()):
+                if port["containerPort"]:
+                    port.setdefault("hostPort", port["containerPort"])
+    if usage.has_own_resources(spec):
+        _default_pod_resources(spec)
+    if status:
+        _default_status(status)
+
+
+def _default_pod_resources(spec: Object) -> None:
+    resources = spec["resources"]
+    requests = resources.get("requests", {})
+    needed = usage.of_containers(spec, "limits")
+    pages = {name: str(size) for name, size in needed.items() if usage.is_huge_pages(name) and name not in requests}
+    if limits := {**pages, **resources.get("limits", {})}:
+        resources["limits"] = limits
+        asked = usage.of_containers(spec, "requests")
+        implied = {name: text for name, text in limits.items() if usage.is_pod_level(name)}
+        implied |= {name: str(asked[name]) for name in usage.CPU_AND_MEMORY if name in asked}
+        if implied:
+            resources["requests"] = implied | requests
+
+
+def _default_status(status: Object) -> None:
+    # Older clients know only podIP, so it wins where the two disagree.
+    first = status["podIPs"][0]["ip"] if "podIPs" in status else ""
+    if status.get("podIP", first) != first:
+        status["podIPs"] = [{"ip": status["podIP"]}]
+    elif first:
+        status["podIP"] = first
+    for state in containers(status, STATUS_LISTS):
+        round_quantities(state, "allocatedResources")
+        round_quantities(state.get("resources", {}), "limits", "requests")
 
 
 def _pull_policy(image: str) -> str:
@@ -78,7 +120,7 @@ def _default_container(container: Object) -> None:
     container.setdefault("terminationMessagePolicy", "File")
     if "imagePullPolicy" not in container:
         container["imagePullPolicy"] = _pull_policy(container.get("image", ""))
-    round_resources(container["resources"], "limits", "requests")
+    round_quantities(container["resources"], "limits", "requests")
     for variable in container.get("env", ()):
         if "valueFrom" in variable:
             _default_field_reference(variable["valueFrom"])
@@ -108,6 +150,8 @@ def _default_volume(volume: Object) -> None:
         volume["hostPath"].setdefault("type", "")
     if "azureDisk" in volume:
         volume["azureDisk"].setdefault("readOnly", False)
+    if claim := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
+        default_claim_spec(claim["spec"])
     for source in (volume, *projections(volume)):
         for file in source.get("downwardAPI", {}).get("items", ()):
             _default_field_reference(file)

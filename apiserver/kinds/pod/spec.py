@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from apiserver.meta import Object
 
 CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
+STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 HOOKS = ("postStart", "preStop")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -25,9 +26,9 @@ def lasting_containers(spec: Object) -> list[Object]:
     return containers(spec, CONTAINER_LISTS[:2])
 
 
-def located_containers(spec: Object) -> list[tuple[str, Object]]:
+def located_containers(spec: Object, lists: tuple[str, ...] = CONTAINER_LISTS) -> list[tuple[str, Object]]:
     """Each container, with its path in the spec."""
-    return [(f"{name}[{index}]", c) for name in CONTAINER_LISTS for index, c in enumerate(spec.get(name) or ())]
+    return [(f"{name}[{index}]", c) for name in lists for index, c in enumerate(spec.get(name) or ())]
 
 
 def handlers(container: Object) -> list[Object]:
@@ -39,6 +40,10 @@ def handlers(container: Object) -> list[Object]:
 
 def is_sidecar(init_container: Object) -> bool:
     return init_container.get("restartPolicy") == "Always"
+
+
+def is_windows(spec: Object) -> bool:
+    return "os" in spec and spec["os"]["name"] == "windows"
 
 
 def is_finished(pod: Object) -> bool:

@@ -1,14 +1,12 @@
 """A pod template, as the kinds that hold one use it."""
 
-from apiserver.kinds.pod.affinity import affinity
 from apiserver.kinds.pod.defaults import default_metadata, default_spec
 from apiserver.kinds.pod.disabled import drop_disabled_fields
+from apiserver.kinds.pod.validation import pod_template
+from apiserver.kinds.pod.warnings import spec_warnings
 from apiserver.meta import Object
-from apiserver.meta.checks import fields, required
 
 __all__ = ["default_template", "drop_disabled_fields", "pod_template", "template_warnings"]
-
-pod_template = fields(spec=fields(containers=required(), affinity=affinity))
 
 
 def default_template(template: Object) -> None:
@@ -18,4 +16,4 @@ def default_template(template: Object) -> None:
 
 def template_warnings(template: Object, path: str) -> list[str]:
     """`path` leads to the template, as in "spec.template"."""
-    return []
+    return spec_warnings(template, f"{path}.")
