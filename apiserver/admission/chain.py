@@ -48,8 +48,12 @@ class Chain:
         self._steps: dict[tuple[str, str], list[Step]] = {}
 
     async def mutate(self, attempt: Attempt) -> None:
-        for step in self._steps_for("mutate", attempt.call.resource.name):
+        steps = self._steps_for("mutate", attempt.call.resource.name)
+        for step in steps:
             await step(attempt)
+        if attempt.reinvocation is not None:
+            for step in steps:
+                await step(attempt)
 
     async def validate(self, attempt: Attempt) -> None:
         for step in self._steps_for("validate", attempt.call.resource.name):

@@ -15,11 +15,11 @@ ENTRY_NAME = "apiserver"
 _SECTIONS = ("clusters", "users", "contexts")
 
 
-def kubeconfig_for(url: str, authority_pem: bytes | None, token: str) -> Object:
+def kubeconfig_for(url: str, authority_pem: bytes | None, token: str, namespace: str = "default") -> Object:
     cluster = {"server": url}
     if authority_pem:
         cluster["certificate-authority-data"] = base64.b64encode(authority_pem).decode()
-    context = {"cluster": ENTRY_NAME, "user": ENTRY_NAME, "namespace": "default"}
+    context = {"cluster": ENTRY_NAME, "user": ENTRY_NAME, "namespace": namespace}
     return {
         "apiVersion": "v1",
         "kind": "Config",

@@ -58,10 +58,11 @@ async def put(registry: Registry, obj: Object) -> Object:
     namespace = (metadata.get("namespace") or "default") if resource.namespaced else ""
     call = Call(SYSTEM, collection, namespace, metadata.get("name") or "", field_manager=FIELD_MANAGER)
     call.field_validation = "Strict"
-    if metadata.get("uid") and call.name and not await _current(call):
+    current = await _current(call) if metadata.get("uid") and call.name else None
+    if metadata.get("uid") and call.name and not current:
         return await _restore(call, obj)
     config = {**obj, "metadata": {name: value for name, value in metadata.items() if name not in _SET_BY_SERVER}}
-    if metadata.get("uid") and (current := await _current(call)) and current["metadata"]["uid"] != metadata["uid"]:
+    if current and current["metadata"].get("uid") != metadata["uid"]:
         # Every cluster has its own `kubernetes` Service and the like. A dump adds only its labels to ours.
         config = {name: config[name] for name in ("apiVersion", "kind", "metadata")}
     if not call.name:

@@ -75,11 +75,16 @@ def read_text(text: str, source: str) -> list[Document]:
     return [
         document
         for number, value in enumerate(values, 1)
-        for document in documents_in(value, f"{source}, document {number}")
+        for document in _documents_in(value, f"{source}, document {number}")
     ]
 
 
-def documents_in(value: Any, origin: str) -> Iterator[Document]:
+def read_value(value: Any) -> list[Document]:
+    """From Python values, which are copied and may be anything that JSON can say."""
+    return list(_documents_in(go_json.deep_copy(value), "the object"))
+
+
+def _documents_in(value: Any, origin: str) -> Iterator[Document]:
     """The object itself, or the items of a list."""
     if value is None or value == {}:
         return
@@ -91,7 +96,7 @@ def documents_in(value: Any, origin: str) -> Iterator[Document]:
         value = [implied | item if isinstance(item, dict) else item for item in items] if type(items) is list else items
     if isinstance(value, list):
         for number, item in enumerate(value, 1):
-            yield from documents_in(item, f"{origin}, item {number}")
+            yield from _documents_in(item, f"{origin}, item {number}")
         return
     if not isinstance(value, dict):
         raise ManifestError(f"{origin}: {quote(value)[:80]} is not an object")

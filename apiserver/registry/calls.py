@@ -1,7 +1,7 @@
 """One call of the API, whether a client or the server itself makes it, and what admission sees of it."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from apiserver.catalog.resources import Kind, Resource
 from apiserver.meta import Object
@@ -48,6 +48,8 @@ class Attempt:
     new: Object | None = None
     old: Object | None = None
     delete_options: DeleteOptions | None = None
+    # Set by the webhooks once one has changed the object. The mutating steps then run a second time.
+    reinvocation: Any = None
 
     @property
     def name(self) -> str:

@@ -56,7 +56,8 @@ class Client:
         self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "", recent: bool = False
     ) -> list[Object]:
         """The newest state or, if `recent`, one that has at least this server's own writes."""
-        collection = self.call(resource).collection
+        call = self.call(resource, namespace=namespace)
+        collection, namespace = call.collection, call.namespace
         cacher = collection.cacher
         selection = collection.selection(namespace, parse_labels(labels), parse_fields(fields))
         if await cacher.reach(collection.stored.last_written, patient=False):

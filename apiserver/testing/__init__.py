@@ -1,17 +1,27 @@
 """An API server for tests: the `apiserver` pytest fixture, and the same thing as a context manager."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from apiserver.testing.handles import ApiServer, CacherHandle
+    from apiserver.http.observing import Exchange
+    from apiserver.meta.errors import ApiError
+    from apiserver.testing.api_server import ApiServer, CacherHandle
+    from apiserver.testing.faults import FaultHandle, Faults
 
-__all__ = ["ApiServer", "CacherHandle"]
+_HOMES = {
+    "ApiError": "meta.errors",
+    "ApiServer": "testing.api_server",
+    "CacherHandle": "testing.api_server",
+    "Exchange": "http.observing",
+    "FaultHandle": "testing.faults",
+    "Faults": "testing.faults",
+}
+__all__ = ["ApiError", "ApiServer", "CacherHandle", "Exchange", "FaultHandle", "Faults"]
 
 
 def __getattr__(name: str) -> Any:
     # pytest imports this package for every suite, and one that does not use the fixture should pay nothing.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from apiserver.testing import handles
-
-    return getattr(handles, name)
+    return getattr(import_module(f"apiserver.{_HOMES[name]}"), name)

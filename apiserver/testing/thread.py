@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
+from apiserver.meta.errors import ApiError
 from apiserver.server import Server, loop_factory
 
 Result = TypeVar("Result")
@@ -22,7 +23,15 @@ class ServerThread:
 
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Runs a coroutine on the server's loop, and waits for it."""
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        __tracebackhide__ = True
+        if not self._thread.is_alive():
+            work.close()
+            raise RuntimeError("the server has stopped")
+        try:
+            return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        except ApiError as error:
+            # Where in the server it was refused is of no use to whoever reads the test's failure.
+            raise error.with_traceback(None) from None
 
     def call(self, function: Callable[[], Result]) -> Result:
         async def work() -> Result:

@@ -1,0 +1,249 @@
+"""What a test holds: a running server, and its cachers."""
+
+import asyncio
+import builtins
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self, overload
+
+from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
+from apiserver.cacher.cacher import Cacher
+from apiserver.config import Config
+from apiserver.http.observing import Exchange
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.options import DeleteOptions
+from apiserver.registry.client import Client
+from apiserver.testing.faults import Faults
+from apiserver.testing.preloading import running_preloaded
+from apiserver.testing.redirecting import redirected
+from apiserver.testing.thread import ServerThread
+from apiserver.testing.waiting import Condition, Wait, next_state
+
+PathLike = str | os.PathLike[str]
+# A wait looks again this often even without an event, since a fault may be holding the events back.
+_RECHECK_SECONDS = 0.25
+
+
+class CacherHandle:
+    """One resource's cacher."""
+
+    def __init__(self, thread: ServerThread, resource: str) -> None:
+        self._thread, self._resource = thread, resource
+        thread.call(self._find)
+
+    def _find(self) -> Cacher:
+        return self._thread.server.registry.find_cacher(self._resource)
+
+    @property
+    def state(self) -> str:
+        """initializing, ready, paused or stopped."""
+        return self._find().state.value
+
+    def pause(self) -> None:
+        """Reads and watches go to storage from now on."""
+        self._thread.call(self._find().pause)
+
+    def resume(self) -> None:
+        """Returns once the cacher is ready again."""
+        self._thread.call(self._find().resume)
+        self._thread.run(self._find().settled())
+
+
+class ApiServer:
+    """A cluster in memory that lasts as long as its `with` block. Meanwhile KUBECONFIG points to it.
+
+    Resources are named as kubectl names them. A refusal raises ApiError.
+    """
+
+    url: str
+    kubeconfig: Path
+    faults: Faults
+
+    def __init__(
+        self,
+        *,
+        nodes: int = 0,
+        load: PathLike | Iterable[PathLike] = (),
+        controllers: str | Iterable[str] = "default",
+        services: Mapping[str, str] | None = None,
+        service_account_admission: bool = False,
+    ) -> None:
+        names = controllers.split(",") if isinstance(controllers, str) else controllers
+        self._config = Config(
+            nodes=nodes,
+            load=tuple(Path(path).absolute() for path in ([load] if isinstance(load, (str, os.PathLike)) else load)),
+            controllers=tuple(name.strip() for name in names),
+            services=dict(services or {}),
+            service_account_admission=service_account_admission,
+            allow_faults=True,
+            keep_journal=True,
+        )
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="apiserver-")))
+            self._thread = ServerThread(running_preloaded(self._config))
+            stack.callback(self._thread.stop)
+            server = self._thread.server
+            assert server.credentials
+            self.url, self.faults = server.url, Faults(self._thread)
+            self._authority_pem, token = server.credentials.authority_pem, server.credentials.admin_token
+            self.kubeconfig = self._write_kubeconfig(token, self._folder / "kubeconfig")
+            (self._folder / "ca.crt").write_bytes(self._authority_pem)
+            stack.enter_context(redirected(self.kubeconfig, self.url, self._folder / "ca.crt", token))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    @property
+    def requests(self) -> builtins.list[Exchange]:
+        """The HTTP requests answered so far, oldest first. This handle's own calls are not among them."""
+        journal = self._thread.server.observer.journal
+        return [*journal.copy()] if journal else []
+
+    def cacher(self, resource: str) -> CacherHandle:
+        return CacherHandle(self._thread, resource)
+
+    @overload
+    def apply(self, manifest: Object) -> Object: ...
+    @overload
+    def apply(self, manifest: str | os.PathLike[str] | builtins.list[Object]) -> builtins.list[Object]: ...
+    def apply(self, manifest: Object | PathLike | builtins.list[Object]) -> Object | builtins.list[Object]:
+        """Applies objects with their status: a dict, a list of them, YAML text, or the Path of a file or folder."""
+        from apiserver.manifests import ManifestError, loading, reading
+
+        try:
+            if isinstance(manifest, os.PathLike):
+                documents = reading.read_paths([Path(manifest)])
+            elif isinstance(manifest, str):
+                documents = reading.read_text(manifest, "the text")
+            else:
+                documents = reading.read_value(manifest)
+            stored = self._thread.run(loading.load(self._thread.server.registry, documents))
+        except ManifestError as error:
+            cause = error.__cause__ if isinstance(error.__cause__, ApiError) else errors.bad_request("")
+            raise ApiError(cause.code, cause.reason, str(error), cause.details) from None
+        return stored[0] if isinstance(manifest, dict) and "items" not in manifest else stored
+
+    def get(self, resource: str, name: str, namespace: str = "default") -> Object:
+        found = self._thread.run(self._client.get(resource, name, namespace))
+        if found is None:
+            raise errors.not_found(self._client.registry.find(resource).resource, name)
+        return found
+
+    def list(
+        self, resource: str, namespace: str | None = None, *, labels: str = "", fields: str = ""
+    ) -> builtins.list[Object]:
+        """From all namespaces unless one is given. `labels` and `fields` are selectors."""
+        return self._thread.run(self._client.select(resource, namespace or "", labels=labels, fields=fields))
+
+    def patch(self, resource: str, name: str, patch: Object, namespace: str = "default") -> Object:
+        """A merge patch. Its `status`, if it has one, goes to /status."""
+        has_status = "status" in self._client.registry.find(resource).resource.subresources
+        main = {key: value for key, value in patch.items() if key != "status" or not has_status}
+        patched = self._thread.run(self._client.patch(resource, name, namespace, main))
+        if main == patch:
+            return patched
+        return self._thread.run(
+            self._client.patch(resource, name, namespace, {"status": patch["status"]}, subresource="status")
+        )
+
+    def delete(
+        self,
+        resource: str,
+        name: str,
+        namespace: str = "default",
+        *,
+        grace_seconds: int | None = None,
+        propagation: str | None = None,
+    ) -> None:
+        """Does not wait for finalizers: see `wait_for(..., deleted=True)`."""
+        options = DeleteOptions(grace_seconds=grace_seconds, propagation=propagation)
+        self._thread.run(self._client.delete(resource, name, namespace, options))
+
+    def wait_for(
+        self,
+        resource: str,
+        name: str,
+        condition: Condition = None,
+        *,
+        namespace: str = "default",
+        deleted: bool = False,
+        timeout: float = 10,
+    ) -> Object:
+        """Returns the object once it exists and meets the condition, or {} once it is `deleted`.
+
+        The condition is a function of the object, a dict that it must contain, or the type of one of its
+        status conditions: "Ready", "Ready=False". Raises TimeoutError, which shows the object as it last was.
+        """
+        __tracebackhide__ = True
+        wait, deadline = Wait(f"{resource} {name!r}", condition, deleted), time.monotonic() + timeout
+        obj = self._thread.run(self._client.get(resource, name, namespace))
+        while not wait.is_over(obj):
+            if (left := deadline - time.monotonic()) <= 0:
+                raise wait.timed_out(timeout)
+            obj = self._thread.run(
+                next_state(self._client, resource, name, namespace, obj, min(left, _RECHECK_SECONDS))
+            )
+        return obj or {}
+
+    async def async_wait_for(
+        self,
+        resource: str,
+        name: str,
+        condition: Condition = None,
+        *,
+        namespace: str = "default",
+        deleted: bool = False,
+        timeout: float = 10,
+    ) -> Object:
+        """`wait_for` that lets the test's event loop run meanwhile, and with it the code under test."""
+        __tracebackhide__ = True
+        return await asyncio.to_thread(
+            self.wait_for, resource, name, condition, namespace=namespace, deleted=deleted, timeout=timeout
+        )
+
+    def kubeconfig_for(
+        self,
+        user: str | None = None,
+        *,
+        groups: Iterable[str] = (),
+        service_account: str | None = None,
+        namespace: str = "default",
+    ) -> Path:
+        """Signs in as any user, or as a service account that exists, with only what RBAC grants it."""
+        access = self._client.registry.context.access
+        if user and not service_account:
+            token = self._thread.call(lambda: access.issue_token(user, tuple(groups)))
+        elif service_account and not user and not groups:
+            token = self._thread.run(access.issue_account_token(namespace, service_account))
+        else:
+            raise ValueError("give either a user, with its groups, or a service_account")
+        return self._write_kubeconfig(token, Path(tempfile.mkdtemp(dir=self._folder), "kubeconfig"), namespace)
+
+    def map_service(self, service: str, url: str) -> None:
+        """Says where webhooks that name the Service "NAMESPACE/NAME" are reached."""
+        self._config.services[service] = url
+
+    def set_logs(self, pod: str, text: str, namespace: str = "default", *, container: str | None = None) -> None:
+        """Sets what `kubectl logs` prints for a pod, or for one of its containers."""
+        self._client.registry.context.pod_logs[namespace, pod, container or ""] = text
+
+    def advance_clock(self, seconds: float) -> None:
+        """Moves the server's time forward, for timestamps, expiry, watch timeouts and the controllers."""
+        self._thread.call(lambda: self._client.registry.clock.advance(seconds))
+
+    @property
+    def _client(self) -> Client:
+        return Client(self._thread.server.registry, field_manager="apiserver")
+
+    def _write_kubeconfig(self, token: str, path: Path, namespace: str = "default") -> Path:
+        write_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, token, namespace))
+        return path
