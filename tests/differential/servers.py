@@ -15,7 +15,6 @@ class Answer(NamedTuple):
     code: int
     body: dict
     warnings: list[str]
-    sent: dict | None
 
     @property
     def ok(self):
@@ -40,10 +39,10 @@ class Server:
             response = self._connection.getresponse()
         except ConnectionError as error:  # kube-apiserver hangs up when a handler panics.
             self._connection.close()
-            return Answer(599, {"message": repr(error)}, [], body)
+            return Answer(599, {"message": repr(error)}, [])
         text = response.read().decode()
         decoded = json.loads(text) if text.startswith("{") else {"message": text}
-        return Answer(response.status, decoded, response.headers.get_all("Warning", []), body)
+        return Answer(response.status, decoded, response.headers.get_all("Warning", []))
 
     def store(self, collection, obj):
         answer = self.send("POST", collection, obj)

@@ -159,6 +159,7 @@ metadata: {name: volumes}
 spec:
   restartPolicy: Never
   hostNetwork: true
+  serviceAccountName: runner
   dnsPolicy: ClusterFirstWithHostNet
   containers:
     - name: main
