@@ -1,5 +1,7 @@
 """Media types: which one a body is in, and in which one and what shape to answer."""
 
+from collections.abc import Callable
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,15 +12,48 @@ from apiserver.meta import errors
 
 YAML = "application/yaml"
 PROTOBUF = "application/vnd.kubernetes.protobuf"
-MEDIA_TYPES = (JSON, YAML)
+MEDIA_TYPES = (JSON, YAML, PROTOBUF)
 TABLE, METADATA, METADATA_LIST = "Table", "PartialObjectMetadata", "PartialObjectMetadataList"
+AGGREGATED = "APIGroupDiscoveryList"
+_META_VERSIONS = ("meta.k8s.io/v1", "meta.k8s.io/v1beta1")
+_HUMAN_AGENTS = ("curl", "Wget", "Mozilla")
+_LONGEST_REMEMBERED = 512
 
 
 class Format(NamedTuple):
     media: str = JSON
-    # "" for the object as it is, or else the kind of meta.k8s.io to show it as, and that kind's version.
+    # "" for the object as it is, or else the kind to show it as, and that kind's API version.
     shape: str = ""
     shape_version: str = ""
+    pretty: bool = False
+
+
+PLAIN_JSON = Format()
+
+
+class Offer(Enum):
+    """What a path can answer with."""
+
+    BUILT_IN = auto()
+    CUSTOM = auto()
+    DISCOVERY_ROOT = auto()
+    UNSHAPED = auto()
+    ONLY_JSON = auto()
+
+
+def _is_view(form: Format) -> bool:
+    if form.shape_version not in _META_VERSIONS:
+        return False
+    return form.shape in (METADATA, METADATA_LIST) or (form.shape == TABLE and form.media != PROTOBUF)
+
+
+_ALLOWS: dict[Offer, Callable[[Format], bool]] = {
+    Offer.BUILT_IN: lambda form: not form.shape_version or _is_view(form),
+    Offer.CUSTOM: lambda form: _is_view(form) if form.shape_version else form.media != PROTOBUF,
+    Offer.DISCOVERY_ROOT: lambda form: form[1:3] in (("", ""), (AGGREGATED, "apidiscovery.k8s.io/v2")),
+    Offer.UNSHAPED: lambda form: not form.shape_version,
+    Offer.ONLY_JSON: lambda form: form.media == JSON,
+}
 
 
 def content_type(request: Request) -> str:
@@ -27,6 +62,12 @@ def content_type(request: Request) -> str:
 
 def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
     media = content_type(request) or JSON
+    # Only a built-in type has a name, and field numbers.
+    accepted = MEDIA_TYPES if schema.name else (JSON, YAML)
+    if media not in accepted:
+        raise errors.unsupported_media_type(
+            f"the body of the request was in an unknown format - accepted media types include: {', '.join(accepted)}"
+        )
     try:
         if media == JSON:
             return json.decode(request.body, repeated)
@@ -34,16 +75,11 @@ def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
             from apiserver.codec import yaml
 
             return yaml.decode(request.body, repeated)
-        if media == PROTOBUF and schema.name:
-            from apiserver.codec import protobuf
+        from apiserver.codec import protobuf
 
-            return protobuf.decode(request.body, schema)
+        return protobuf.decode(request.body, schema)
     except DecodeError as error:
         raise errors.bad_request(f"the body cannot be decoded: {error}") from None
-    accepted = ", ".join(MEDIA_TYPES)
-    raise errors.unsupported_media_type(
-        f"the body of the request was in an unknown format - accepted media types include: {accepted}"
-    )
 
 
 def accepted_types(header: str) -> list[tuple[str, dict[str, str]]]:
@@ -60,23 +96,29 @@ def accepted_types(header: str) -> list[tuple[str, dict[str, str]]]:
     return [(media, parameters) for *_, media, parameters in sorted(clauses)]
 
 
-def negotiate(request: Request) -> Format:
+def negotiate(request: Request, offer: Offer) -> Format:
+    """The first format in the Accept header that is on offer. Raises a 406 if there is none."""
     header = request.headers.get("accept", "")
-    return _negotiate(header) if len(header) < 512 else _negotiate.__wrapped__(header)
+    form = _negotiate(header, offer) if len(header) < _LONGEST_REMEMBERED else _negotiate.__wrapped__(header, offer)
+    if "pretty" in request.query:
+        pretty = request.query["pretty"].lower() in ("1", "t", "true")
+    else:
+        pretty = request.headers.get("user-agent", "").startswith(_HUMAN_AGENTS)
+    return form._replace(pretty=True) if pretty else form
 
 
-@lru_cache(maxsize=64)
-def _negotiate(header: str) -> Format:
-    media_known = False
-    for media, parameters in accepted_types(header):
+@lru_cache(maxsize=128)
+def _negotiate(header: str, offer: Offer) -> Format:
+    clauses = accepted_types(header)
+    offered = (JSON,) if offer is Offer.ONLY_JSON else MEDIA_TYPES
+    for media, parameters in clauses:
         media = JSON if media in ("*/*", "application/*") else media
-        if media not in MEDIA_TYPES:
-            continue
-        media_known = True
         shape, group, version = (parameters.get(key, "") for key in ("as", "g", "v"))
-        if not (shape or group or version):
-            return Format(media)
-        if shape in (TABLE, METADATA, METADATA_LIST) and group == "meta.k8s.io" and version in ("v1", "v1beta1"):
-            return Format(media, shape, f"{group}/{version}")
-    message = f"only the following media types are accepted: {', '.join(MEDIA_TYPES)}"
-    raise errors.not_acceptable(message, None if media_known else {})
+        shape_version = f"{group}/{version}" if shape or group or version else ""
+        form = Format(media, shape, shape_version, parameters.get("pretty") == "1")
+        if media in offered and parameters.get("stream", "") in ("", "watch") and _ALLOWS[offer](form):
+            return form
+    # Upstream's router refuses what it has never heard of, with empty details. Custom resources bypass it.
+    is_routed = offer is Offer.CUSTOM or any(media in offered for media, _ in clauses)
+    message = f"only the following media types are accepted: {', '.join(offered)}"
+    raise errors.not_acceptable(message, None if is_routed else {})

@@ -3,16 +3,27 @@
 Plain JSON is joined from the stored bytes. Every other format decodes them first.
 """
 
-import asyncio
-from collections.abc import AsyncGenerator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from apiserver.cacher.records import Record
 from apiserver.cacher.watch import Bookmark, Notice
 from apiserver.codec import json
+from apiserver.http import compressing, lists
 from apiserver.http.messages import JSON, Request, Response
-from apiserver.http.negotiation import METADATA, METADATA_LIST, TABLE, YAML, Format, negotiate
+from apiserver.http.negotiation import (
+    METADATA,
+    METADATA_LIST,
+    PLAIN_JSON,
+    PROTOBUF,
+    TABLE,
+    YAML,
+    Format,
+    Offer,
+    negotiate,
+)
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
@@ -20,126 +31,151 @@ from apiserver.registry import tables
 from apiserver.registry.client import as_object
 from apiserver.registry.collection import Collection
 
-# A list goes out in pieces of about this size, so that a long one holds little memory and holds up nobody.
-CHUNK_BYTES = 256 * 1024
+if TYPE_CHECKING:
+    from apiserver.http.protobuf_records import ProtobufRecords
+
 _INCLUDE_OBJECT = ("None", "Metadata", "Object")
-_HUMAN_AGENTS = ("curl", "Wget", "Mozilla")
+_PROTOBUF_STREAM = PROTOBUF + ";stream=watch"
+
+
+class _Head(msgspec.Struct):
+    metadata: msgspec.Raw
+
+
+_read_head = msgspec.json.Decoder(_Head).decode
+
+
+def serialise(form: Format, value: Object) -> bytes:
+    if form.media == YAML:
+        from apiserver.codec import yaml
+
+        return yaml.encode(json.deep_copy(value))
+    if form.media == PROTOBUF:
+        from apiserver.http.protobuf_records import encode_object
+
+        return encode_object(value)
+    return (msgspec.json.format(json.encode(value)) if form.pretty else json.encode(value)) + b"\n"
 
 
 def encode(request: Request, media: str, value: Object, status: int = 200) -> Response:
-    if media == YAML:
-        from apiserver.codec import yaml
-
-        return Response(status, yaml.encode(value), YAML)
-    return _json_response(request, json.encode(value), status)
+    """For pages that have one media type, whatever was asked for."""
+    return Response(status, serialise(_format_or_json(request)._replace(media=media), value), media)
 
 
 def failure(request: Request, error: ApiError) -> Response:
-    try:
-        media = negotiate(request).media
-    except ApiError:
-        media = JSON
-    response = encode(request, media, error.status(), error.code)
+    form = _format_or_json(request)
+    response = Response(error.code, serialise(form, error.status()), form.media)
     if error.retry_after:
         response.headers.append(("Retry-After", str(error.retry_after)))
     return response
 
 
-def _is_pretty(request: Request) -> bool:
-    if "pretty" in request.query:
-        return request.query["pretty"].lower() in ("1", "t", "true")
-    return request.headers.get("user-agent", "").startswith(_HUMAN_AGENTS)
-
-
-def _json_response(request: Request, body: bytes, status: int) -> Response:
-    return Response(status, (msgspec.json.format(body) if _is_pretty(request) else body) + b"\n")
+def _format_or_json(request: Request) -> Format:
+    try:
+        return negotiate(request, Offer.UNSHAPED)
+    except ApiError:
+        return PLAIN_JSON
 
 
 class Presenter:
     """Made before a request does anything, so that a write whose answer cannot be given is refused first."""
 
+    _columns_sent = False
+
     def __init__(self, request: Request, collection: Collection) -> None:
         self._request, self._collection = request, collection
-        self._format: Format = negotiate(request)
-        self._include = request.query.get("includeObject") or "Metadata"
-        self._columns_sent = False
-        if self._format.shape == TABLE and self._include not in _INCLUDE_OBJECT:
-            raise errors.bad_request(
-                f"includeObject must be one of {', '.join(_INCLUDE_OBJECT)}, not {quote(self._include)}"
-            )
+        self._format = form = negotiate(request, Offer.CUSTOM if collection.resource.is_custom else Offer.BUILT_IN)
+        if form.shape == TABLE:
+            self._include = request.query.get("includeObject") or "Metadata"
+            if self._include not in _INCLUDE_OBJECT:
+                choices = ", ".join(_INCLUDE_OBJECT)
+                raise errors.bad_request(f"includeObject must be one of {choices}, not {quote(self._include)}")
 
     def one(self, answer: Record | Object, status: int = 200) -> Response:
-        if isinstance(answer, Record) and self._format == Format():
-            return _json_response(self._request, answer.json(), status)
-        return encode(self._request, self._format.media, self._shaped(as_object(answer)), status)
+        form = self._format
+        if form == PLAIN_JSON and isinstance(answer, Record):
+            body = answer.json() + b"\n"
+        elif form.media == PROTOBUF and form.shape != METADATA_LIST and isinstance(answer, Record):
+            body = self._protobuf.one(answer)
+        else:
+            body = serialise(form, self._shaped(as_object(answer)))
+        response = Response(status, body, form.media)
+        return compressing.compress(self._request, response) if len(body) > compressing.THRESHOLD_BYTES else response
 
     def many(self, records: list[Record], metadata: Object) -> Response:
-        shape, version, resource = self._format.shape, self._format.shape_version, self._collection.resource
+        (media, shape, version, pretty), resource = self._format, self._collection.resource
         if shape == METADATA:
             raise errors.not_acceptable(f"you requested {METADATA}, but the requested object is a list")
-        envelope: Object = {
-            "kind": shape or resource.list_kind,
-            "apiVersion": version or resource.api_version,
-        }
+        if resource.is_custom and not shape:
+            metadata = {"continue": "", **metadata}
+        envelope: Object = {"kind": shape or resource.list_kind, "apiVersion": version or resource.api_version}
         envelope["metadata"] = metadata
         if shape == TABLE:
             envelope["columnDefinitions"] = self._columns()
+        if shape == METADATA_LIST and not records:
+            return Response(200, serialise(self._format, {**envelope, "items": None}), media)
         key = "rows" if shape == TABLE else "items"
-        if self._format.media != JSON:
-            items = [msgspec.json.decode(self._item(record)) for record in records]
-            return encode(self._request, self._format.media, {**envelope, key: items})
-        opening = b'%b,"%b":[' % (json.encode(envelope)[:-1], key.encode())
-        if len(records) < 100 and sum(len(record.value) for record in records) < CHUNK_BYTES:
-            return _json_response(self._request, opening + b",".join(map(self._item, records)) + b"]}", 200)
-        return Response(200, chunks=self._chunks(opening, records))
+        batch_bytes = lists.DECODED_BYTES if shape or pretty or media == PROTOBUF else lists.JOINED_BYTES
+        if media == PROTOBUF:
+            write = partial(lists.as_protobuf, envelope, self._protobuf.items)
+        elif media == YAML:
+            write, batch_bytes = partial(lists.as_yaml, envelope, key, self._items), lists.YAML_BYTES
+        else:
+            write = partial(lists.as_pretty_json if pretty else lists.as_json, envelope, key, self._items)
+        return lists.respond(self._request, media, records, batch_bytes, write)
 
     def watch_content_type(self) -> str:
-        if self._format.media != JSON:
-            raise errors.not_acceptable(f"a watch cannot be sent as {self._format.media}")
-        return JSON
+        if self._format.media == YAML:
+            raise errors.not_acceptable(
+                f"only the following media types are accepted: {JSON};stream=watch, {_PROTOBUF_STREAM}"
+            )
+        return _PROTOBUF_STREAM if self._format.media == PROTOBUF else JSON
 
     def events(self, notices: list[Notice]) -> bytes:
-        if self._format.shape:
-            return b"".join(self._event(type_, self._shaped(record.decode())) for type_, record in notices)
-        return b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), record.json()) for type_, record in notices])
+        media, shape, _, _ = self._format
+        if media == JSON and not shape:
+            return b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), r.json()) for type_, r in notices])
+        if media == PROTOBUF and shape != METADATA_LIST:
+            frame = self._protobuf.frame
+            return b"".join([frame(type_, record) for type_, record in notices])
+        return b"".join([self._event(type_, self._shaped(record.decode())) for type_, record in notices])
 
     def bookmark(self, bookmark: Bookmark) -> bytes:
         resource = self._collection.resource
-        metadata: Object = {"resourceVersion": str(bookmark.revision)}
+        blank: Object = {"metadata": {"resourceVersion": str(bookmark.revision)}}
         if bookmark.ends_initial_events:
-            metadata["annotations"] = {"k8s.io/initial-events-end": "true"}
-        blank = (
-            {"metadata": metadata} if resource.is_custom else self._collection.rules.normalise({"metadata": metadata})
-        )
-        return self._event(
-            "BOOKMARK", self._shaped({"kind": resource.kind, "apiVersion": resource.api_version, **blank})
-        )
+            blank["metadata"]["annotations"] = {"k8s.io/initial-events-end": "true"}
+        if not resource.is_custom:
+            blank = self._collection.rules.normalise(blank)
+        named = {"kind": resource.kind, "apiVersion": resource.api_version, **blank}
+        return self._event("BOOKMARK", self._shaped(named))
 
     def watch_error(self, error: ApiError) -> bytes:
         return self._event("ERROR", error.status())
 
+    @cached_property
+    def _protobuf(self) -> "ProtobufRecords":
+        from apiserver.http.protobuf_records import ProtobufRecords
+
+        return ProtobufRecords(self._collection, self._format.shape_version)
+
     def _event(self, type_: str, obj: Object) -> bytes:
+        if self._format.media == PROTOBUF:
+            from apiserver.http.protobuf_records import encode_object, frame
+
+            return frame(type_, encode_object(obj))
         return json.encode({"type": type_, "object": obj}) + b"\n"
 
-    async def _chunks(self, opening: bytes, records: list[Record]) -> AsyncGenerator[bytes]:
-        plain = not self._format.shape and not self._collection.resource.is_custom
-        item = Record.json_item if plain else self._item
-        pieces, size = [opening], 0
-        for index, record in enumerate(records):
-            pieces += (b"," if index else b"", item(record))
-            size += len(record.value)
-            if size > CHUNK_BYTES:
-                yield b"".join(pieces)
-                pieces, size = [], 0
-                await asyncio.sleep(0)
-        yield b"".join([*pieces, b"]}\n"])
-
-    def _item(self, record: Record) -> bytes:
+    def _items(self, records: list[Record]) -> list[bytes]:
         if self._format.shape == TABLE:
-            return json.encode(self._row(record.decode()))
+            return [json.encode(self._row(record.decode())) for record in records]
         if self._format.shape:
-            return json.encode(tables.metadata_only(record.decode(), self._format.shape_version))
-        return record.json() if self._collection.resource.is_custom else record.json_item()
+            opening = b'{"kind":"%b","apiVersion":"%b","metadata":' % (
+                METADATA.encode(),
+                self._format.shape_version.encode(),
+            )
+            return [b"%b%b}" % (opening, _read_head(record.json()).metadata) for record in records]
+        return list(map(Record.json if self._collection.resource.is_custom else Record.json_item, records))
 
     def _shaped(self, obj: Object) -> Object:
         shape, version = self._format.shape, self._format.shape_version
@@ -151,11 +187,14 @@ class Presenter:
             return tables.metadata_only(obj, version)
         metadata = {key: value for key, value in obj["metadata"].items() if key == "resourceVersion"}
         table = {"kind": TABLE, "apiVersion": version, "metadata": metadata}
-        return {
-            **table,
-            "columnDefinitions": self._columns(),
-            "rows": [self._row(obj)] if "name" in obj["metadata"] else [],
-        }
+        # A Scale, a Binding or a bookmark may lack what the kind's own columns read.
+        if obj["kind"] != self._collection.resource.kind:
+            columns = (tables.NAME, tables.AGE)
+            now = self._collection.registry.clock.now()
+            row = self._bare_row(obj, [column.cell(obj, now) for column in columns])
+            return {**table, "columnDefinitions": [column.definition() for column in columns], "rows": [row]}
+        row = self._row(obj) if "name" in obj["metadata"] else self._bookmark_row(obj)
+        return {**table, "columnDefinitions": self._columns(), "rows": [row]}
 
     def _columns(self) -> list[Object] | None:
         """A watch sends them with its first event only."""
@@ -164,3 +203,13 @@ class Presenter:
 
     def _row(self, obj: Object) -> Object:
         return tables.row(self._collection.rules, obj, self._include, self._format.shape_version)
+
+    def _bookmark_row(self, blank: Object) -> Object:
+        try:
+            return self._row(blank)
+        except (LookupError, TypeError, AttributeError):
+            return self._bare_row(blank, ["" for _ in self._collection.rules.columns])
+
+    def _bare_row(self, obj: Object, cells: list[object]) -> Object:
+        metadata = tables.metadata_only(obj, self._format.shape_version)
+        return {"cells": cells, "object": {"None": None, "Object": obj}.get(self._include, metadata)}

@@ -8,12 +8,12 @@ from functools import lru_cache
 from apiserver.catalog.schema import Schema
 from apiserver.codec import DecodeError
 from apiserver.codec.protobuf.reading import Decoder, decoder
-from apiserver.codec.protobuf.wire import delimited
+from apiserver.codec.protobuf.wire import delimited, head
 from apiserver.codec.protobuf.wrappers import ENVELOPE
 from apiserver.codec.protobuf.writing import encoder
 from apiserver.meta import Object
 
-__all__ = ["decode", "encode", "encode_bare", "envelope", "type_of"]
+__all__ = ["decode", "encode", "encode_bare", "envelope", "envelope_ends", "type_of"]
 
 MAGIC = b"k8s\0"
 # The envelope's content encoding and content type, both empty.
@@ -43,6 +43,11 @@ def encode_bare(obj: Object, schema: Schema) -> bytes:
 
 def envelope(api_version: str, kind: str, content: bytes) -> bytes:
     return _opening(api_version, kind) + delimited(2, content) + _CLOSING
+
+
+def envelope_ends(api_version: str, kind: str, size: int) -> tuple[bytes, bytes]:
+    """What goes before and after content of that size, for a caller that sends it in pieces."""
+    return _opening(api_version, kind) + head(2, size), _CLOSING
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,108 @@
+"""A list's bytes in each media type, made a batch of records at a time."""
+
+import asyncio
+from bisect import bisect_right
+from collections.abc import AsyncGenerator, Callable, Iterator
+from itertools import accumulate
+
+import msgspec
+
+from apiserver.cacher.records import Record
+from apiserver.codec import json
+from apiserver.http import compressing
+from apiserver.http.messages import Request, Response
+from apiserver.meta import Object
+
+# The stored bytes in a batch, by the work that each needs. A batch takes a few milliseconds at most, and between
+# two of them others have their turn.
+JOINED_BYTES = 256 * 1024
+DECODED_BYTES = 64 * 1024
+YAML_BYTES = 8 * 1024
+Batches = Iterator[list[Record]]
+# Gives a batch's items, each as JSON.
+Items = Callable[[list[Record]], list[bytes]]
+
+
+def respond(
+    request: Request, media: str, records: list[Record], batch_bytes: int, write: Callable[[Batches], Iterator[bytes]]
+) -> Response:
+    ends = list(accumulate([len(record.value) for record in records]))
+    size = ends[-1] if ends else 0
+    if size <= batch_bytes:
+        response = Response(200, b"".join(write(iter([records] if records else []))), media)
+        size = len(response.body)
+    else:
+        response = Response(200, b"", media, chunks=_in_turns(write(_batches(records, ends, batch_bytes))))
+    return compressing.compress(request, response) if size > compressing.THRESHOLD_BYTES else response
+
+
+def _batches(records: list[Record], ends: list[int], batch_bytes: int) -> Batches:
+    start = 0
+    while start < len(records):
+        end = bisect_right(ends, ends[start] + batch_bytes, start)
+        yield records[start:end]
+        start = end
+
+
+async def _in_turns(chunks: Iterator[bytes]) -> AsyncGenerator[bytes]:
+    for chunk in chunks:
+        yield chunk
+        await asyncio.sleep(0)
+
+
+def as_json(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
+    before = b'%b,"%b":[' % (json.encode(envelope)[:-1], key.encode())
+    closing = before + b"]}\n"
+    for batch in batches:
+        pieces = items(batch)
+        pieces[0] = before + pieces[0]
+        yield b",".join(pieces)
+        before, closing = b",", b"]}\n"
+    yield closing
+
+
+def as_pretty_json(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
+    before = msgspec.json.format(json.encode({**envelope, key: []})).removesuffix(b"]\n}")
+    closing = before + b"]\n}\n"
+    for batch in batches:
+        lines = b"\n" + b",\n".join(map(msgspec.json.format, items(batch)))
+        yield before + lines.replace(b"\n", b"\n    ")
+        before, closing = b",", b"\n  ]\n}\n"
+    yield closing
+
+
+def as_yaml(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
+    from apiserver.codec import yaml
+
+    yield yaml.encode({name: value for name, value in envelope.items() if name < key})
+    before = b"%b:\n" % key.encode()
+    for batch in batches:
+        text = yaml.encode([msgspec.json.decode(item) for item in items(batch)])
+        # After text that ends in blank lines, the emitter marks the end of the document.
+        yield before + (text[:-4] if text.endswith(b"\n...\n") else text)
+        before = b""
+    if before:
+        yield b"%b: []\n" % key.encode()
+    if rest := {name: value for name, value in envelope.items() if name > key}:
+        yield yaml.encode(rest)
+
+
+def as_protobuf(envelope: Object, items: Items, batches: Batches) -> Iterator[bytes]:
+    from apiserver.http.protobuf_records import list_ends
+
+    # The envelope gives the whole list's length, so nothing can be sent until every item is encoded.
+    groups: list[list[bytes]] = [[]]
+    size = group_size = 0
+    for batch in batches:
+        if group_size > JOINED_BYTES:
+            groups.append([])
+            group_size = 0
+        pieces = items(batch)
+        groups[-1] += pieces
+        added = sum(map(len, pieces))
+        size, group_size = size + added, group_size + added
+        yield b""
+    opening, closing = list_ends(envelope, size)
+    groups[0].insert(0, opening)
+    groups[-1].append(closing)
+    yield from map(b"".join, groups)
