@@ -24,9 +24,9 @@ from apiserver.http.negotiation import (
     Offer,
     negotiate,
 )
+from apiserver.http.tabulating import Tabulator
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
-from apiserver.meta.problems import quote
 from apiserver.registry import tables
 from apiserver.registry.client import as_object
 from apiserver.registry.collection import Collection
@@ -34,7 +34,6 @@ from apiserver.registry.collection import Collection
 if TYPE_CHECKING:
     from apiserver.http.protobuf_records import ProtobufRecords
 
-_INCLUDE_OBJECT = ("None", "Metadata", "Object")
 _PROTOBUF_STREAM = PROTOBUF + ";stream=watch"
 
 
@@ -80,16 +79,11 @@ def _format_or_json(request: Request) -> Format:
 class Presenter:
     """Made before a request does anything, so that a write whose answer cannot be given is refused first."""
 
-    _columns_sent = False
-
     def __init__(self, request: Request, collection: Collection) -> None:
         self._request, self._collection = request, collection
         self._format = form = negotiate(request, Offer.CUSTOM if collection.resource.is_custom else Offer.BUILT_IN)
         if form.shape == TABLE:
-            self._include = request.query.get("includeObject") or "Metadata"
-            if self._include not in _INCLUDE_OBJECT:
-                choices = ", ".join(_INCLUDE_OBJECT)
-                raise errors.bad_request(f"includeObject must be one of {choices}, not {quote(self._include)}")
+            self._table = Tabulator(request, collection, form.shape_version)
 
     def one(self, answer: Record | Object, status: int = 200) -> Response:
         form = self._format
@@ -111,7 +105,7 @@ class Presenter:
         envelope: Object = {"kind": shape or resource.list_kind, "apiVersion": version or resource.api_version}
         envelope["metadata"] = metadata
         if shape == TABLE:
-            envelope["columnDefinitions"] = self._columns()
+            envelope["columnDefinitions"] = self._table.columns()
         if shape == METADATA_LIST and not records:
             return Response(200, serialise(self._format, {**envelope, "items": None}), media)
         key = "rows" if shape == TABLE else "items"
@@ -168,13 +162,10 @@ class Presenter:
 
     def _items(self, records: list[Record]) -> list[bytes]:
         if self._format.shape == TABLE:
-            return [json.encode(self._row(record.decode())) for record in records]
+            return [json.encode(self._table.row(record.decode())) for record in records]
         if self._format.shape:
-            opening = b'{"kind":"%b","apiVersion":"%b","metadata":' % (
-                METADATA.encode(),
-                self._format.shape_version.encode(),
-            )
-            return [b"%b%b}" % (opening, _read_head(record.json()).metadata) for record in records]
+            opening = json.encode({"kind": METADATA, "apiVersion": self._format.shape_version})[:-1]
+            return [b'%b,"metadata":%b}' % (opening, _read_head(record.json()).metadata) for record in records]
         return list(map(Record.json if self._collection.resource.is_custom else Record.json_item, records))
 
     def _shaped(self, obj: Object) -> Object:
@@ -183,33 +174,4 @@ class Presenter:
             return obj
         if shape == METADATA_LIST:
             raise errors.not_acceptable(f"you requested {METADATA_LIST}, but the requested object is not a list")
-        if shape == METADATA:
-            return tables.metadata_only(obj, version)
-        metadata = {key: value for key, value in obj["metadata"].items() if key == "resourceVersion"}
-        table = {"kind": TABLE, "apiVersion": version, "metadata": metadata}
-        # A Scale, a Binding or a bookmark may lack what the kind's own columns read.
-        if obj["kind"] != self._collection.resource.kind:
-            columns = (tables.NAME, tables.AGE)
-            now = self._collection.registry.clock.now()
-            row = self._bare_row(obj, [column.cell(obj, now) for column in columns])
-            return {**table, "columnDefinitions": [column.definition() for column in columns], "rows": [row]}
-        row = self._row(obj) if "name" in obj["metadata"] else self._bookmark_row(obj)
-        return {**table, "columnDefinitions": self._columns(), "rows": [row]}
-
-    def _columns(self) -> list[Object] | None:
-        """A watch sends them with its first event only."""
-        sent, self._columns_sent = self._columns_sent, True
-        return None if sent else [column.definition() for column in self._collection.rules.columns]
-
-    def _row(self, obj: Object) -> Object:
-        return tables.row(self._collection.rules, obj, self._include, self._format.shape_version)
-
-    def _bookmark_row(self, blank: Object) -> Object:
-        try:
-            return self._row(blank)
-        except (LookupError, TypeError, AttributeError):
-            return self._bare_row(blank, ["" for _ in self._collection.rules.columns])
-
-    def _bare_row(self, obj: Object, cells: list[object]) -> Object:
-        metadata = tables.metadata_only(obj, self._format.shape_version)
-        return {"cells": cells, "object": {"None": None, "Object": obj}.get(self._include, metadata)}
+        return tables.metadata_only(obj, version) if shape == METADATA else self._table.table(obj)

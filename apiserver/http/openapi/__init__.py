@@ -54,11 +54,9 @@ def _url(section: Section) -> str:
 
 
 async def _v3(request: Request, section: Section) -> Response:
+    if request.query.get("hash", "") not in ("", section.hash):
+        return Response(301, headers=[("Location", _url(section))])
     response = _conditional(request, _media(request, {JSON: JSON}), section.hash)
-    if wanted := request.query.get("hash"):
-        if wanted != section.hash:
-            return Response(301, headers=[("Location", _url(section))])
-        response.headers.append(("Cache-Control", "public, immutable, max-age=31536000"))
     if response.status == 200:
         response.body = await asyncio.to_thread(documents.v3, section)
     return response
