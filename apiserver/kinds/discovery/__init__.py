@@ -1,0 +1,1 @@
+"""discovery.k8s.io"""

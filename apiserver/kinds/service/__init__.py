@@ -1,0 +1,1 @@
+"""The rules of Services, and the addresses and node ports that they hold."""
