@@ -1,0 +1,1 @@
+"""The apps group: the kinds that keep pods running."""

@@ -1,0 +1,1 @@
+"""The batch group: the kinds whose pods run to an end."""

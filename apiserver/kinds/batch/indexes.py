@@ -1,0 +1,33 @@
+"""Sets of completion indexes, written as "1,3-5"."""
+
+import re
+from collections.abc import Iterable
+
+_INTERVAL = re.compile(r"(\+?\d{1,18})(?:-(\+?\d{1,18}))?", re.ASCII)
+
+
+def parse_indexes(text: str, completions: int) -> list[range]:
+    """Raises ValueError unless the intervals rise, and stay below `completions`."""
+    intervals: list[range] = []
+    for part in text.split(",") if text else ():
+        if not (form := _INTERVAL.fullmatch(part)):
+            raise ValueError("must be numbers and intervals such as 1,3-5")
+        first, last = int(form[1]), int(form[2] or form[1])
+        if last >= completions:
+            raise ValueError(f"the index {last} is too large")
+        if (form[2] and first >= last) or (intervals and first < intervals[-1].stop):
+            raise ValueError("must be in increasing order")
+        intervals.append(range(first, last + 1))
+    return intervals
+
+
+def format_indexes(indexes: Iterable[int]) -> str:
+    runs: list[list[int]] = []
+    for index in sorted(indexes):
+        if runs and runs[-1][1] == index - 1:
+            runs[-1][1] = index
+        else:
+            runs.append([index, index])
+    return ",".join(
+        str(first) if first == last else f"{first}{',' if last == first + 1 else '-'}{last}" for first, last in runs
+    )
