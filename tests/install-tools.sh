@@ -6,7 +6,7 @@ PATH=${KUBE_BIN:+$KUBE_BIN:}$tools/bin:$PATH
 
 wanted=
 want() { command -v "$1" >/dev/null || wanted="$wanted $2"; }
-want etcd etcd=3.4.16
+want etcd-3.4 etcd=3.4.16
 want kubectl kubernetes-client=1.34.3
 want helm kubernetes-helm
 want k9s k9s
@@ -24,4 +24,7 @@ if [ -z "$installer" ] || ! "$installer" $verb --yes --quiet --prefix "$tools" -
     echo "Could not install:$wanted"
     echo "The tests that need them will be skipped. Put them on PATH or in the folder that KUBE_BIN names,"
     echo "or install micromamba and run 'make tools'."
+elif [ -x "$tools/bin/etcd" ] && [ ! -e "$tools/bin/etcd-3.4" ]; then
+    # The oldest release that is supported is tested under a name of its own, beside whichever `etcd` is found.
+    cp "$tools/bin/etcd" "$tools/bin/etcd-3.4"
 fi

@@ -58,6 +58,8 @@ class Cacher:
         self.version = 0
         # A watch from before this revision gets 410 in every state. Only age moves it, and a pause does not.
         self.horizon = 0
+        # Of this server's last write. What the server reads for its own decisions is at least as new.
+        self.last_written = 0
         self.watchers: set[Watcher] = set()
         self.sleepers = Sleepers()
         self.served: Counter[Source] = Counter()
@@ -139,7 +141,7 @@ class Cacher:
     def history_lost(self) -> None:
         self.end_watches(errors.expired("too old resource version: storage has lost that history"))
         self._move("invalidated")
-        self.horizon = 0
+        self.horizon = self.last_written = 0
 
     def apply(self, change: Change) -> None:
         if self._backlog is not None:

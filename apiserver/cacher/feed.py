@@ -68,19 +68,17 @@ class Feed:
 
     async def _reconnect(self, lost: bool) -> None:
         newest = await self.store.revision()
-        self.trouble = ""
         # A store that was restored from a snapshot has gone back in time.
         if lost or newest < self.revision:
             log.warning("storage no longer has the history after revision %d: listing again", self.revision)
             self.revision = newest
             for follower in self.followers.values():
                 follower.history_lost()
-        self.notify()
 
     def _apply(self, batch: Batch) -> None:
         for change in batch.changes:
             first, _, rest = change.key.partition("/")
             if follower := self.followers.get(first) or self.followers.get(f"{first}/{rest.partition('/')[0]}"):
                 follower.apply(change)
-        self.revision = batch.revision
+        self.revision, self.trouble = batch.revision, ""
         self.notify()

@@ -80,6 +80,9 @@ async def _cache_can_answer(cacher: Cacher, revision: int | None, *, cheap: bool
     if choose_source(cacher, cheap=cheap) is Source.STORAGE:
         return False
     wanted = await cacher.store.revision() if revision is None else revision
+    # Until the feed is back, storage may have been restored to an earlier state that only looks covered.
+    if revision is None and cacher.feed.trouble:
+        return False
     if await cacher.reach(wanted, patient=revision is not None):
         return True
     if revision and cacher.state is State.READY and cacher.store.hurry(revision):

@@ -19,8 +19,6 @@ class Kind:
 
     api_version: str
     kind: str
-    # Given for a custom resource. A built-in kind's schema is compiled when it is first used.
-    custom_schema: Schema | None = None
 
     @cached_property
     def group(self) -> str:
@@ -32,7 +30,7 @@ class Kind:
 
     @cached_property
     def schema(self) -> Schema:
-        return self.custom_schema or schema_of_kind(self.api_version, self.kind)
+        return schema_of_kind(self.api_version, self.kind)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,8 +53,9 @@ class Resource(Kind):
     categories: tuple[str, ...] = ()
     verbs: tuple[str, ...] = ALL_VERBS
     subresources: dict[str, Subresource] = field(default_factory=dict)
-    # A custom resource's own openAPIV3Schema, for publishing.
-    openapi_schema: Object | None = None
+    is_custom: bool = False
+    # Sent with every answer, for a version that is deprecated.
+    warning: str = ""
 
     @cached_property
     def name(self) -> str:
@@ -68,8 +67,9 @@ class Resource(Kind):
         return "watch" in self.verbs
 
     @property
-    def is_custom(self) -> bool:
-        return self.custom_schema is not None
+    def openapi_schema(self) -> Object | None:
+        """A custom resource's own openAPIV3Schema, for publishing."""
+        return None
 
 
 class Catalog:

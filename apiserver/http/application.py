@@ -94,8 +94,8 @@ class Application:
                 response = await answer(request, call)
         except ApiError as error:
             response = _refusal(request, error)
-        if call.warnings:
-            response.headers += _warning_headers(call.warnings)
+        if call.warnings or call.resource.warning:
+            response.headers += _warning_headers([call.resource.warning, *call.warnings])
         return response
 
 
@@ -142,7 +142,7 @@ def _refuse_other_sites(request: Request, local_names: set[str]) -> None:
 
 def _warning_headers(warnings: list[str]) -> list[tuple[str, str]]:
     headers, size = [], 0
-    for warning in dict.fromkeys(warnings):
+    for warning in dict.fromkeys(filter(None, warnings)):
         text = "".join(c if c.isprintable() else " " for c in warning[:_LONGEST_WARNING])
         size += len(text)
         if size > _WARNING_BYTES:

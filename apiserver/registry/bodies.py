@@ -1,9 +1,11 @@
 """From what a client sent to an object in normal form, with its defaults."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from apiserver.catalog.normalise import normalise
+from apiserver.catalog.resources import Kind
 from apiserver.catalog.scalars import MismatchError
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
@@ -33,9 +35,9 @@ def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> 
     kind, rules = call.kind, call.collection.rules
     if type(value) is not dict:
         raise refuse("it is not an object")
-    _check_type(call, value, refuse)
-    unknown: list[str] = []
     is_own_kind = kind.kind == call.resource.kind
+    (rules.check_type if is_own_kind else partial(check_type, kind))(value, refuse)
+    unknown: list[str] = []
     try:
         obj: Object = rules.normalise(value, unknown) if is_own_kind else normalise(kind.schema, value, unknown)
     except MismatchError as error:
@@ -49,8 +51,7 @@ def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> 
     return obj
 
 
-def _check_type(call: Call, value: Object, refuse: Refusal) -> None:
-    kind = call.kind
+def check_type(kind: Kind, value: Object, refuse: Refusal) -> None:
     api_version = value.get("apiVersion") or kind.api_version
     # Older clients still send their evictions in the beta version, whose fields are the same.
     if api_version != kind.api_version and (kind.kind, api_version) != ("Eviction", "policy/v1beta1"):

@@ -46,9 +46,7 @@ class Client:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
         collection = self.registry.find(resource)
         cacher, key = collection.cacher, collection.key(namespace, name)
-        if await cacher.reach(collection.stored.last_written, patient=False) and (
-            record := cacher.contents.records.get(key)
-        ):
+        if await cacher.reach(cacher.last_written, patient=False) and (record := cacher.contents.records.get(key)):
             return (await collection.show_one(record)).decode()
         return await self.get(resource, name, namespace)
 
@@ -60,7 +58,7 @@ class Client:
         collection, namespace = call.collection, call.namespace
         cacher = collection.cacher
         selection = collection.selection(namespace, parse_labels(labels), parse_fields(fields))
-        if await cacher.reach(collection.stored.last_written, patient=False):
+        if await cacher.reach(cacher.last_written, patient=False):
             read = reads.Read(revision=0 if recent else None)
             listing, _ = await reads.select(cacher, selection, read)
         else:
@@ -124,7 +122,7 @@ class Derived(Generic[Value]):
         """It has at least this server's own writes."""
         collection = self._client.registry.find(self._resource)
         cacher = collection.cacher
-        if not await cacher.reach(collection.stored.last_written, patient=False):
+        if not await cacher.reach(cacher.last_written, patient=False):
             listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
             return self._derive([record.decode() for record in listing.records])
         if not self._made or self._made[0] != cacher.version:

@@ -32,8 +32,6 @@ class Collection:
         self.registry, self.resource, self._make_rules = registry, resource, make_rules
         # The version in which the objects are stored.
         self.stored = self
-        # Of this server's last write. What the server reads for its own decisions is at least as new.
-        self.last_written = 0
 
     @cached_property
     def rules(self) -> Rules:

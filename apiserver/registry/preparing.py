@@ -13,17 +13,17 @@ from apiserver.registry.subresources import Facet, carry_over
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 
 
-def for_create(call: Call, obj: Object) -> None:
+async def for_create(call: Call, obj: Object) -> None:
     rules = call.collection.rules
     if rules.generation_fields:
         obj["metadata"]["generation"] = 1
     _drop_repeated_owners(call, obj["metadata"])
     rules.prepare_create(obj, call)
-    _refuse(call, obj, [*_metadata_problems(call, obj["metadata"]), *rules.validate(obj)])
+    await _conclude(call, obj, None, [*_metadata_problems(call, obj["metadata"]), *rules.validate(obj)])
     call.warnings += rules.warnings(obj, None)
 
 
-def for_update(call: Call, obj: Object, old: Object, facet: Facet | None) -> None:
+async def for_update(call: Call, obj: Object, old: Object, facet: Facet | None) -> None:
     rules, metadata, old_metadata = call.collection.rules, obj["metadata"], old["metadata"]
     carry_over(metadata, old_metadata, "generation")
     _drop_repeated_owners(call, metadata)
@@ -42,16 +42,16 @@ def for_update(call: Call, obj: Object, old: Object, facet: Facet | None) -> Non
         *under("metadata", check_metadata_update(metadata, old_metadata)),
     ]
     problems += facet.validate(obj, old) if facet else rules.validate_update(obj, old)
-    _refuse(call, obj, problems)
+    await _conclude(call, obj, old, problems)
     call.warnings += (facet or rules).warnings(obj, old)
 
 
-def for_restore(call: Call, obj: Object) -> None:
+async def for_restore(call: Call, obj: Object) -> None:
     """Judges it as an update that changes nothing, which allows all that an existing object may have."""
     if not managers.are_valid(obj["metadata"].get("managedFields", [])):
         del obj["metadata"]["managedFields"]
     problems = call.collection.rules.validate_update(obj, deep_copy(obj))
-    _refuse(call, obj, [*_metadata_problems(call, obj["metadata"]), *problems])
+    await _conclude(call, obj, obj, [*_metadata_problems(call, obj["metadata"]), *problems])
 
 
 def _differs(obj: Object, old: Object, names: Iterable[str]) -> bool:
@@ -84,6 +84,7 @@ def _metadata_problems(call: Call, metadata: Object) -> Problems:
     return problems
 
 
-def _refuse(call: Call, obj: Object, problems: list[Problem]) -> None:
+async def _conclude(call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
+    await call.collection.rules.conclude(call, obj, old, problems)
     if problems:
         raise errors.invalid(call.resource.group, call.resource.kind, obj["metadata"].get("name", ""), problems)

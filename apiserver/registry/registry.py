@@ -66,7 +66,7 @@ class Registry:
 
     @property
     def last_written(self) -> int:
-        return max(collection.last_written for collection in self._stored.values())
+        return max(cacher.last_written for cacher in self.cachers.values())
 
     def collection(self, api_version: str, plural: str) -> Collection | None:
         return self._collections.get((api_version, plural))

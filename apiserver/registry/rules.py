@@ -14,7 +14,8 @@ from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at
-from apiserver.meta.problems import Problems
+from apiserver.meta.problems import Problem, Problems
+from apiserver.registry.bodies import Refusal, check_type
 from apiserver.registry.calls import Attempt, Call
 from apiserver.registry.subresources import Action, Handler
 from apiserver.registry.tables import AGE, NAME, Column
@@ -87,6 +88,10 @@ class Rules:
     def check_name(self, name: str) -> Problems:
         return names.dns_subdomain(name)
 
+    def check_type(self, body: Object, refuse: Refusal) -> None:
+        """Raises unless the body's apiVersion and kind are acceptable."""
+        check_type(self.resource, body, refuse)
+
     def normalise(self, obj: Object, unknown: list[str] | None = None) -> Object:
         """A copy in normal form. Adds the paths of dropped fields to `unknown`. Raises MismatchError."""
         result: Object = normalise(self.resource.schema, obj, unknown)
@@ -107,6 +112,9 @@ class Rules:
 
     def validate_update(self, obj: Object, old: Object) -> Problems:
         return self.validate(obj)
+
+    async def conclude(self, call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
+        """Runs last, for subresources too: validation that may take long. Adds to `problems`."""
 
     def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
         return ()

@@ -116,7 +116,7 @@ async def restore(call: Call, obj: Object) -> Record:
     slot = Slot(call, call.name)
 
     async def write() -> Record:
-        preparing.for_restore(call, obj)
+        await preparing.for_restore(call, obj)
         return await slot.put(obj)
 
     try:
@@ -162,7 +162,7 @@ async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
     attempt = Attempt(call, "CREATE", obj)
 
     async def write() -> Record:
-        preparing.for_create(call, obj)
+        await preparing.for_create(call, obj)
         await registry.admission.validate(attempt)
         if metadata.get("resourceVersion", "0") != "0":
             raise errors.bad_request("resourceVersion should not be set on objects to be created")
@@ -178,7 +178,7 @@ async def _overwrite(attempt: Attempt, slot: Slot, facet: Facet | None, *, admit
     _check_version(call, obj["metadata"], old["metadata"])
 
     async def write() -> Record:
-        preparing.for_update(call, obj, old, facet)
+        await preparing.for_update(call, obj, old, facet)
         ownership.keep_times_if_unchanged(obj, old)
         if admit:
             await call.collection.registry.admission.validate(attempt)

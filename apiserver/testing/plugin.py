@@ -76,7 +76,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     if report.failed and report.when != "teardown":
         for name in _FIXTURES:
             server = getattr(item, "funcargs", {}).get(name)
-            if hasattr(server, "requests") and (requests := server.requests):
+            if requests := getattr(server, "requests", None):
                 shown = requests[-_REPORTED_REQUESTS:]
                 earlier = [each for each in requests[:-_REPORTED_REQUESTS] if each.message][-_REPORTED_REQUESTS:]
                 lines = [*earlier, *(["..."] if len(requests) > len(shown) else []), *shown]
