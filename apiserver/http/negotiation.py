@@ -111,6 +111,10 @@ def negotiate(request: Request, offer: Offer) -> Format:
 def _negotiate(header: str, offer: Offer) -> Format:
     clauses = accepted_types(header)
     offered = (JSON,) if offer is Offer.ONLY_JSON else MEDIA_TYPES
+    refusal = f"only the following media types are accepted: {', '.join(offered)}"
+    # Upstream's router looks first, and knows no wildcard but the full one. Custom resources bypass it.
+    if offer is not Offer.CUSTOM and not any(media in (*offered, "*/*") for media, _ in clauses):
+        raise errors.not_acceptable(refusal, {})
     for media, parameters in clauses:
         media = JSON if media in ("*/*", "application/*") else media
         shape, group, version = (parameters.get(key, "") for key in ("as", "g", "v"))
@@ -118,7 +122,4 @@ def _negotiate(header: str, offer: Offer) -> Format:
         form = Format(media, shape, shape_version, parameters.get("pretty") == "1")
         if media in offered and parameters.get("stream", "") in ("", "watch") and _ALLOWS[offer](form):
             return form
-    # Upstream's router refuses what it has never heard of, with empty details. Custom resources bypass it.
-    is_routed = offer is Offer.CUSTOM or any(media in offered for media, _ in clauses)
-    message = f"only the following media types are accepted: {', '.join(offered)}"
-    raise errors.not_acceptable(message, None if is_routed else {})
+    raise errors.not_acceptable(refusal)

@@ -108,12 +108,21 @@ def _struct_decoder(schema: Schema) -> Decoder:
     places = layout(schema)
     # By tag. A field is compiled when a message first has it: most never do, and a type may contain itself.
     plans: dict[int, _Plan] = {}
+    texts: dict[int, str] = {}
+    droppable: set[int] = set()
 
     def plan(tag: int) -> _Plan:
         number, wire_type = tag >> 3, tag & 7
         if not number or wire_type not in (VARINT, DELIMITED, FIXED64, FIXED32):
             raise ValueError(f"{tag} is not a field's tag")
-        return plans.setdefault(tag, _plan(places[number], wire_type)) if number in places else _UNKNOWN
+        if number not in places:
+            return _UNKNOWN
+        name, action, _, drops_zero = plans[tag] = _plan(places[number], wire_type)
+        if action == _TEXT:
+            texts[tag] = name
+        if drops_zero:
+            droppable.add(tag)
+        return plans[tag]
 
     # One loop with no calls for the common cases: Go sends every unset field too, and most of the time goes here.
     def decode_struct(raw: bytes, position: int, end: int, depth: int) -> Object:
@@ -130,8 +139,14 @@ def _struct_decoder(schema: Schema) -> Decoder:
                     tag, position = read_varint(raw, position - 2)
                     size = raw[position]
                 position += 1
+            if not size and tag in droppable:
+                continue
+            if size < 0x80 and tag in texts:
+                result[texts[tag]] = raw[position : position + size].decode("utf-8", "replace")
+                position += size
+                continue
             name, action, read, drops_zero = plans[tag] if tag in plans else plan(tag)
-            if tag & 5:
+            if tag & 1:  # Both fixed sizes have odd wire types.
                 position, size = position - 1, _FIXED_SIZES[tag & 7]
             elif not size and drops_zero:
                 continue
