@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from apiserver.kinds.authentication.token_request import TokenRequest
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.registry.calls import Call
@@ -17,6 +18,7 @@ def _enforces_mountable_secrets(account: Object | None) -> bool:
 
 class ServiceAccounts(Rules):
     returns_deleted = True
+    subresources = {"token": TokenRequest()}
     columns = (NAME, Column("Secrets", lambda obj, _: len(obj.get("secrets", ()))), AGE)
 
     def prepare_create(self, obj: Object, call: Call) -> None:
