@@ -4,7 +4,7 @@ from apiserver.auth.tokens import API_AUDIENCES
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import between, fields
 from apiserver.meta.errors import ApiError
-from apiserver.meta.problems import quote
+from apiserver.meta.problems import invalid, quote
 from apiserver.meta.times import timestamp
 from apiserver.registry.calls import Call
 from apiserver.registry.rules import Context
@@ -23,7 +23,8 @@ class TokenRequest(Action):
     async def run(self, body: Object, call: Call, context: Context) -> Object:
         metadata, spec = body["metadata"], body["spec"]
         if metadata.get("name", call.name) != call.name:
-            raise errors.bad_request(f"metadata.name must be empty, or the service account's name {quote(call.name)}")
+            problem = invalid("metadata.name", metadata["name"], "must be the service account's name, or empty")
+            raise errors.invalid(call.kind.group, call.kind.kind, call.name, [problem])
         account = await _existing(context, "serviceaccounts", call.name, call.namespace)
         _check_uid(metadata, account, call.kind.group, call.kind.kind)
         if problems := list(_REQUEST(body)):

@@ -1,0 +1,174 @@
+"""Enforces ValidatingAdmissionPolicies, each where its bindings say and with their parameters."""
+
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from functools import cached_property
+from typing import NamedTuple
+
+from apiserver.admission.evaluation import Evaluate, Evaluation
+from apiserver.admission.matching import Criteria
+from apiserver.admission.review import Review
+from apiserver.catalog.resources import Resource
+from apiserver.cel import EvaluationError, OverBudgetError
+from apiserver.kinds.admissionregistration.expressions import Scope
+from apiserver.kinds.admissionregistration.parameters import POLICIES, resource_for
+from apiserver.kinds.admissionregistration.validatingadmissionpolicies import REASONS, scope_of
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import quote
+from apiserver.meta.selectors import selector_text
+from apiserver.registry.calls import Attempt
+from apiserver.registry.rules import Context
+
+log = logging.getLogger(__name__)
+_LONGEST_MESSAGE = 5 * 1024
+# A broken policy must leave a way to remove it, and to ask who one is and what one may do.
+_EXEMPT_RESOURCES = (POLICIES, "validatingadmissionpolicybindings.admissionregistration.k8s.io")
+_EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
+
+
+class _Failure(NamedTuple):
+    message: str
+    reason: str = "Invalid"
+    # An error is subject to the failurePolicy.
+    is_error: bool = False
+    # Whatever the binding's validationActions.
+    always_denies: bool = False
+
+
+class _Binding:
+    def __init__(self, obj: Object) -> None:
+        self.name, self.spec = obj["metadata"]["name"], obj["spec"]
+        narrowing = self.spec.get("matchResources", {})
+        self.criteria = Criteria(narrowing, narrowing.get("resourceRules"))
+
+
+class _Policy:
+    def __init__(self, obj: Object) -> None:
+        self.name, self.spec = obj["metadata"]["name"], obj["spec"]
+        constraints = self.spec.get("matchConstraints", {})
+        self.criteria = Criteria(constraints, constraints.get("resourceRules", ()))
+
+    @cached_property
+    def _scope(self) -> Scope:
+        return scope_of(self.spec)
+
+    async def failures(self, review: Review, request: Object, binding: _Binding) -> AsyncIterator[_Failure]:
+        parameters = await _parameters(review, self.spec.get("paramKind"), binding.spec.get("paramRef"))
+        if isinstance(parameters, str):
+            yield _Failure(f"failed to configure binding: {parameters}", is_error=True, always_denies=True)
+            return
+        for params in parameters:
+            evaluation = Evaluation(review, request, self._scope, params, await review.namespace_object())
+            matches, trouble = await evaluation.meets(self.spec.get("matchConditions", ()))
+            try:
+                for failure in await evaluation.run(self._check) if matches else ():
+                    yield failure
+            except OverBudgetError as error:
+                trouble = f"the validations were cut off: {error}"
+            if trouble:
+                yield _Failure(trouble, is_error=True)
+
+    def _check(self, evaluate: Evaluate) -> list[_Failure]:
+        found = []
+        for validation in self.spec.get("validations", ()):
+            try:
+                if evaluate(validation["expression"]) is not True:
+                    found.append(_Failure(_message(validation, evaluate), validation.get("reason", "Invalid")))
+            except EvaluationError as error:
+                found.append(_Failure(str(error), is_error=True))
+        # There is no audit log for the values to go to, but an error in one counts.
+        for annotation in self.spec.get("auditAnnotations", ()):
+            try:
+                evaluate(annotation["valueExpression"])
+            except EvaluationError as error:
+                found.append(_Failure(str(error), is_error=True, always_denies=True))
+        return found
+
+
+def _message(validation: Object, evaluate: Evaluate) -> str:
+    try:
+        computed = evaluate(validation["messageExpression"]) if "messageExpression" in validation else ""
+    except EvaluationError:
+        computed = ""
+    computed = computed.strip() if isinstance(computed, str) else ""
+    if computed and "\n" not in computed and len(computed.encode()) <= _LONGEST_MESSAGE:
+        return computed
+    return validation.get("message", "").strip() or f"failed expression: {validation['expression'].strip()}"
+
+
+async def _parameters(review: Review, kind: Object | None, reference: Object | None) -> list[Object | None] | str:
+    """A policy runs once for each of these. A text says what is wrong with the binding."""
+    resource = kind and resource_for(review.context, kind)
+    if not resource or reference is None:
+        return [None]
+    namespace = reference.get("namespace") or (review.namespace if resource.namespaced else "")
+    if bool(namespace) != resource.namespaced:
+        return f"paramRef.namespace must {'' if resource.namespaced else 'not '}be given for {resource.name} here"
+    found = await _find(review.context, resource, namespace, reference)
+    if not found and reference.get("parameterNotFoundAction") == "Deny":
+        return "no params found for policy binding with `Deny` parameterNotFoundAction"
+    return [*found]
+
+
+async def _find(context: Context, resource: Resource, namespace: str, reference: Object) -> list[Object]:
+    versioned = f"{resource.plural}.{resource.version}.{resource.group}".rstrip(".")
+    if "name" in reference:
+        found = await context.client.recent(versioned, reference["name"], namespace)
+        return [found] if found else []
+    labels = selector_text(reference.get("selector", {}))
+    return await context.client.select(versioned, namespace, labels=labels, recent=True)
+
+
+class BoundPolicies:
+    def __init__(self, context: Context, bindings: list[Object]) -> None:
+        self._context = context
+        self._policies = context.client.derived(POLICIES, lambda policies: list(map(_Policy, policies)))
+        self._bindings: dict[str, list[_Binding]] = defaultdict(list)
+        for binding in bindings:
+            self._bindings[binding["spec"].get("policyName", "")].append(_Binding(binding))
+
+    async def admit(self, attempt: Attempt) -> None:
+        """Every policy is heard out, for its warnings. The first denial gives the answer."""
+        resource = attempt.call.resource
+        if resource.name in _EXEMPT_RESOURCES or resource.group in _EXEMPT_GROUPS:
+            return
+        review = Review(self._context, attempt)
+        bound = [policy for policy in await self._policies.current() if policy.name in self._bindings]
+        for denial in [denial for policy in bound async for denial in self._denials(review, policy)]:
+            raise denial
+
+    async def _denials(self, review: Review, policy: _Policy) -> AsyncIterator[ApiError]:
+        version, fails_open = await policy.criteria.match(review), policy.spec["failurePolicy"] == "Ignore"
+        if version is None:
+            return
+        title, kind = f"ValidatingAdmissionPolicy '{policy.name}'", policy.spec.get("paramKind")
+        if kind and not resource_for(self._context, kind):
+            if not fails_open:
+                yield _denial(
+                    review, title, _Failure(f"failed to configure policy: no paramKind {quote(kind)} is served")
+                )
+            return
+        for binding in self._bindings[policy.name]:
+            if not await binding.criteria.match(review):
+                continue
+            source, actions = f"{title} with binding '{binding.name}'", binding.spec.get("validationActions", ())
+            async for failure in policy.failures(review, await review.request(version), binding):
+                if failure.is_error and fails_open:
+                    continue
+                if failure.always_denies or "Deny" in actions:
+                    yield _denial(review, source, failure)
+                elif "Warn" in actions:
+                    review.call.warnings.append(f"Validation failed for {source}: {failure.message}")
+                if "Audit" in actions:
+                    # The message is left out, because it may quote a Secret.
+                    where = quote(f"{review.call.namespace}/{review.name}".lstrip("/"))
+                    log.warning("audit: %s %s failed %s", review.call.resource.name, where, source)
+
+
+def _denial(review: Review, source: str, failure: _Failure) -> ApiError:
+    message = f"{source} denied request: {failure.message}"
+    error = errors.forbidden(review.call.resource, review.name or "Unknown", message, [{"message": message}])
+    error.code, error.reason = REASONS.get(failure.reason, 422), failure.reason
+    return error

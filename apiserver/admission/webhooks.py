@@ -1,0 +1,150 @@
+"""Calls admission webhooks: the mutating ones in turn, and the validating ones all at once."""
+
+import asyncio
+import logging
+import uuid
+from dataclasses import dataclass, field, replace
+
+from apiserver.admission.matching import Criteria
+from apiserver.admission.review import Review
+from apiserver.admission.verdicts import read_verdict
+from apiserver.auth.outbound import CallError
+from apiserver.codec import json
+from apiserver.kinds.admissionregistration.validatingwebhookconfigurations import REVIEW_VERSIONS
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import quote
+from apiserver.patch import PatchError
+from apiserver.patch.json_patch import json_patch
+from apiserver.registry import bodies
+from apiserver.registry.calls import Attempt
+from apiserver.registry.collection import Collection
+from apiserver.registry.rules import Context
+
+log = logging.getLogger(__name__)
+# No webhook sees these, so that a broken one can always be removed.
+_EXEMPT_GROUP = "admissionregistration.k8s.io"
+
+
+class Webhook:
+    def __init__(self, configuration: str, stated: Object) -> None:
+        self.name, self.key, self._stated = stated["name"], (configuration, stated["name"]), stated
+        self.is_reinvoked = stated.get("reinvocationPolicy") == "IfNeeded"
+        self._fails_open = stated["failurePolicy"] == "Ignore"
+        self._criteria = Criteria(stated, stated.get("rules", ()))
+        versions = stated["admissionReviewVersions"] or ()
+        self._review_version = next((version for version in versions if version in REVIEW_VERSIONS), "v1")
+
+    async def match(self, review: Review) -> Collection | None:
+        """The version in which this webhook is to see the write, if it is to see it at all."""
+        version = await self._criteria.match(review)
+        if version is None or "matchConditions" not in self._stated:
+            return version
+        from apiserver.admission.evaluation import Evaluation
+
+        evaluation = Evaluation(review, await review.request(version))
+        matches, trouble = await evaluation.meets(self._stated["matchConditions"])
+        if trouble and not self._fails_open:
+            raise errors.forbidden(review.call.resource, review.name, trouble)
+        return version if matches else None
+
+    async def call(self, review: Review, request: Object, *, may_patch: bool) -> list[Object]:
+        """The patch that the webhook asks for. Raises ApiError if it refuses, or if it fails and may not."""
+        sent = {
+            "kind": "AdmissionReview",
+            "apiVersion": f"admission.k8s.io/{self._review_version}",
+            "request": {"uid": str(uuid.uuid4()), **request},
+        }
+        try:
+            answer = await review.context.outbound.post(
+                self._stated["clientConfig"], sent, self._stated["timeoutSeconds"]
+            )
+            verdict = read_verdict(answer, sent, may_patch=may_patch)
+            review.call.warnings += [text for text in verdict.warnings or () if text and text.isprintable()]
+            if not verdict.allowed:
+                raise verdict.refusal(self.name)
+            return verdict.operations() if may_patch else []
+        except CallError as error:
+            message = f"failed calling webhook {quote(self.name)}: {error}"
+            if not self._fails_open:
+                raise errors.internal(message) from None
+            log.warning("%s; its failurePolicy is Ignore", message)
+            return []
+
+
+class _Webhooks:
+    def __init__(self, context: Context, configurations: list[Object]) -> None:
+        self._context = context
+        self._all = [Webhook(c["metadata"]["name"], stated) for c in configurations for stated in c.get("webhooks", ())]
+
+    def _eligible(self, attempt: Attempt) -> list[Webhook]:
+        return [] if attempt.call.resource.group == _EXEMPT_GROUP else self._all
+
+
+class ValidatingWebhooks(_Webhooks):
+    async def admit(self, attempt: Attempt) -> None:
+        review = Review(self._context, attempt)
+        matched = [
+            (webhook, version) for webhook in self._eligible(attempt) if (version := await webhook.match(review))
+        ]
+        requests = [(webhook, await review.request(version)) for webhook, version in matched]
+        calls = [webhook.call(review, request, may_patch=False) for webhook, request in requests]
+        # Every webhook is heard out, for its warnings. The first in order to refuse gives the answer.
+        for outcome in await asyncio.gather(*calls, return_exceptions=True) if calls else ():
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+
+@dataclass
+class _Rounds:
+    """A webhook that asks for it is called once more, if the object changed after it saw it."""
+
+    up_to_date: set[tuple[str, str]] = field(default_factory=set)
+    outdated: set[tuple[str, str]] = field(default_factory=set)
+    first_result: bytes = b""
+
+    def note_change(self) -> None:
+        self.outdated |= self.up_to_date
+        self.up_to_date.clear()
+
+
+class MutatingWebhooks(_Webhooks):
+    async def admit(self, attempt: Attempt) -> None:
+        """Sets `attempt.reinvocation` if it changes the object. The chain then runs a second and last round."""
+        review, is_second = Review(self._context, attempt), attempt.reinvocation is not None
+        rounds: _Rounds = attempt.reinvocation or _Rounds()
+        if is_second and json.encode_sorted(attempt.new) != rounds.first_result:
+            rounds.note_change()
+        for webhook in self._eligible(attempt):
+            if (is_second and webhook.key not in rounds.outdated) or not (version := await webhook.match(review)):
+                continue
+            request = await review.request(version)
+            operations = await webhook.call(review, request, may_patch=True)
+            if operations and await _apply(review, version, request["object"], operations, webhook.name):
+                rounds.note_change()
+                attempt.reinvocation = rounds
+            if webhook.is_reinvoked:
+                rounds.up_to_date.add(webhook.key)
+        if attempt.reinvocation:
+            rounds.first_result = json.encode_sorted(attempt.new)
+
+
+async def _apply(
+    review: Review, version: Collection, shown: Object | None, operations: list[Object], name: str
+) -> bool:
+    """Whether the patch changed anything. One that does not apply fails the write, whatever the failurePolicy."""
+
+    def failure(why: str) -> ApiError:
+        return errors.internal(f"the patch from admission webhook {quote(name)} cannot be applied: {why}")
+
+    if shown is None:
+        raise failure("this operation has no object to change")
+    try:
+        patched = json_patch(json.deep_copy(shown), operations)
+    except PatchError as error:
+        raise failure(str(error)) from None
+    result = bodies.accept(replace(review.call, collection=version, field_validation="Ignore"), patched, [], failure)
+    if json.encode_sorted(result) == json.encode_sorted(shown):
+        return False
+    review.attempt.new = await review.convert(result, version, review.call.collection)
+    return True
