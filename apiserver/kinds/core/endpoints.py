@@ -24,9 +24,7 @@ def _has_addresses(subset: Object) -> Problems:
         yield missing("", "must specify `addresses` or `notReadyAddresses`")
 
 
-# Upstream reports a malformed address twice.
-_ip = all_of(addresses.ip, addresses.routable_ip)
-_addresses = each(fields(ip=_ip, hostname=names.dns_label, nodeName=names.dns_subdomain))
+_addresses = each(fields(ip=addresses.routable_ip, hostname=names.dns_label, nodeName=names.dns_subdomain))
 _port = fields(
     name=names.dns_label, port=addresses.port_number, protocol=addresses.protocol, appProtocol=names.qualified_name
 )

@@ -53,7 +53,7 @@ def _modes_cell(claim: Object, _: float) -> str:
 
 def _settle_sources(spec: Object, old: Object) -> None:
     """Drops a source that this version cannot use, and has each of the two fields follow the other."""
-    if at(spec, "dataSourceRef", "namespace") and not at(old, "dataSourceRef", "namespace"):
+    if at(spec, "dataSourceRef", "namespace") and "dataSourceRef" not in old:
         del spec["dataSourceRef"]
     source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
     if source and not reference:
@@ -153,8 +153,10 @@ class PersistentVolumeClaims(Rules):
         return _CLAIM(obj)
 
     def validate_update(self, obj: Object, old: Object) -> Problems:
-        # Upstream checks the spec twice on an update.
-        return [*_CLAIM(obj), *_CLAIM(obj), *_spec_changes(obj, old)]
+        # A source's group cannot change, so a claim from before groups were checked keeps its own.
+        had_group = any(at(old, "spec", name, "apiGroup") is not None for name in ("dataSource", "dataSourceRef"))
+        problems = [problem for problem in _CLAIM(obj) if not (had_group and problem.field.endswith(".apiGroup"))]
+        return [*problems, *_spec_changes(obj, old)]
 
     def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
         if CLASS_ANNOTATION in obj["metadata"].get("annotations", ()):

@@ -118,8 +118,7 @@ class PersistentVolumes(Rules):
 
     def validate_update(self, obj: Object, old: Object) -> Problems:
         spec, before = obj["spec"], old["spec"]
-        # Upstream checks the spec twice on an update.
-        yield from (*_VOLUME(obj), *fields(spec=volume_spec)(obj))
+        yield from _VOLUME(obj)
         if not _source_stays(spec, before):
             yield forbidden("spec.persistentvolumesource", "a volume's source is immutable after creation")
         if spec["volumeMode"] != before["volumeMode"]:

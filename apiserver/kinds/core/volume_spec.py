@@ -70,7 +70,10 @@ def _one_source(spec: Object) -> Problems:
             yield from under(_REPORTED_AS.get(name, name), SOURCES[name](spec[name]))
         else:
             yield forbidden(_REFUSED_AS.get(name, name), "may not specify more than 1 volume type")
-    if present[:1] == ["local"] and "nodeAffinity" not in spec:
+
+
+def _local_volume_has_a_node(spec: Object) -> Problems:
+    if next((name for name in SOURCES if name in spec), "") == "local" and "nodeAffinity" not in spec:
         yield missing("nodeAffinity", "a local volume requires node affinity")
 
 
@@ -105,12 +108,12 @@ def _only(value: str) -> Check:
     return lambda given: () if given == value else [forbidden("", f"may only be {value} for an inline volume")]
 
 
-_COMMON = (_one_source, _root_is_not_recycled, _attributes_class)
+_COMMON = (_one_source, _local_volume_has_a_node, _root_is_not_recycled, _attributes_class)
 volume_spec = fields(
     *_COMMON,
     _only_storage,
     accessModes=access_modes,
-    capacity=required(entries(value=all_of(non_negative_amount, _positive_amount))),
+    capacity=required(entries(value=_positive_amount)),
     persistentVolumeReclaimPolicy=one_of("Delete", "Recycle", "Retain"),
     nodeAffinity=fields(required=required(node_selector)),
     storageClassName=names.dns_subdomain,

@@ -13,7 +13,7 @@ def _one_a_family(cidrs: list[str]) -> Problems:
         yield invalid("", cidrs, "may hold at most 2 values")
         return
     yield from each(canonical_cidr)(cidrs)
-    if len(cidrs) == 2 and {family(parse_cidr(text)) for text in cidrs} != {"IPv4", "IPv6"}:
+    if [family(parse_cidr(text)) for text in cidrs] in (["IPv4"] * 2, ["IPv6"] * 2):
         yield invalid("", cidrs, "may hold only one range of each IP family")
 
 
@@ -28,6 +28,7 @@ _SERVICE_CIDR = fields(spec=fields(cidrs=required(_one_a_family)))
 
 
 class ServiceCIDRs(Rules):
+    keeps_status_on_create = True
     columns = (NAME, Column("CIDRs", lambda obj, _: ",".join(obj["spec"].get("cidrs", ()))), AGE)
 
     def validate(self, obj: Object) -> Problems:

@@ -120,8 +120,6 @@ def check_spec_change(spec: Object, old: Object) -> Problems:
     yield from stack_changes(spec, old)
     if facts.is_load_balancer(spec) and facts.is_load_balancer(old) and not facts.same(spec, old, "loadBalancerClass"):
         yield invalid("loadBalancerClass", spec.get("loadBalancerClass"), "may not change once set")
-    # Upstream reports a bad class twice on an update.
-    yield from _balancer_class(spec)
     if (
         facts.has_health_check(spec)
         and facts.has_health_check(old)

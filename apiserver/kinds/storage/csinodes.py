@@ -16,7 +16,7 @@ def _topology_keys(driver: Object) -> Problems:
         if not key:
             yield missing("", "a topology key can not be empty")
         if key in seen:
-            yield duplicate("topologyKeys", key)
+            yield duplicate("", key)
         seen.add(key)
         yield from names.qualified_name(key)
 
@@ -50,7 +50,7 @@ class CSINodes(Rules):
         before = {driver["name"]: driver for driver in _drivers(old)}
         for driver in _drivers(obj):
             if before.get(driver["name"], driver) != driver:
-                yield invalid("CSINodeDriver", driver, "field is immutable")
+                yield invalid("spec.drivers", driver, "field is immutable")
 
 
 RULES = CSINodes

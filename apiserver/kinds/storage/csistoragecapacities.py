@@ -5,15 +5,13 @@ from collections.abc import Iterable
 from apiserver.kinds.core.persistentvolumes import node_label_warnings
 from apiserver.kinds.core.volume_spec import non_negative_amount
 from apiserver.meta import Object, names
-from apiserver.meta.checks import fields, immutable, required
+from apiserver.meta.checks import fields, immutable
 from apiserver.meta.problems import Problems
 from apiserver.meta.selectors import from_object, label_selector
 from apiserver.registry.rules import Rules
 from apiserver.registry.tables import NAME, Column, value_at
 
-_CAPACITY = fields(
-    nodeTopology=label_selector, storageClassName=required(names.dns_subdomain), capacity=non_negative_amount
-)
+_CAPACITY = fields(nodeTopology=label_selector, storageClassName=names.dns_subdomain, capacity=non_negative_amount)
 _FIXED = immutable("nodeTopology", "storageClassName")
 
 

@@ -35,7 +35,8 @@ def frozen(obj: Object, old: Object, *fixed: str) -> Problems:
 
 
 def _distinct_terms(terms: list[Object]) -> Problems:
-    seen = set()
+    # An empty term is refused too, and upstream calls it a duplicate.
+    seen: set[object] = {frozenset()}
     for index, term in enumerate(terms):
         by_key = {rule["key"]: frozenset(rule["values"] or ()) for rule in term.get("matchLabelExpressions", ())}
         if (meaning := frozenset(by_key.items())) in seen:
