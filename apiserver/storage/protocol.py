@@ -11,8 +11,9 @@ import msgspec
 
 from apiserver.meta.errors import ApiError
 
-# etcd's default limit on a request. The embedded store keeps to it, so that both accept the same objects.
-LARGEST_VALUE = 1536 * 1024
+# etcd's default limit on a request, less room for the key, which a transaction names three times.
+# The embedded store keeps to it, so that both accept the same objects.
+LARGEST_VALUE = 1536 * 1024 - 4096
 # As upstream: each round discards what is older than the round before, so a continue token lasts 5 to 10 minutes.
 COMPACTION_SECONDS = 300
 

@@ -108,12 +108,14 @@ class SqliteFile:
         try:
             self._connection.execute("INSERT INTO writes VALUES " + ",".join(["(?,?,?,?,?)"] * len(rows)), values)
         except sqlite3.Error as error:
-            # After a checkpoint the log's space is used again, which may leave room for a delete.
             with suppress(sqlite3.Error):
+                self._connection.rollback()
+                # After a checkpoint the log's space is used again, which may leave room for a delete.
                 self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-            # A quota or a limit on a file's size comes as a failed write.
-            if _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
-                raise FullError(f"cannot write to {FILE_NAME}: {error}") from None
+            if _code(error) == sqlite3.SQLITE_FULL:
+                raise FullError(f"the disk that holds {FILE_NAME} is full") from None
+            if _code(error) == sqlite3.SQLITE_IOERR_WRITE:
+                raise FullError(f"cannot write to {FILE_NAME}: a quota is used up, or the disk is failing") from None
             if _code(error) & 0xFF == sqlite3.SQLITE_BUSY:
                 raise UnavailableError(f"another program is writing to {FILE_NAME}") from None
             raise OutcomeUnknownError(f"{FILE_NAME}: {error}") from None

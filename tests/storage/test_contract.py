@@ -92,7 +92,7 @@ async def test_the_revision_is_never_behind_an_acknowledged_write(store):
 
 
 async def test_any_bytes_come_back_and_keys_are_in_byte_order(store):
-    large = bytes(LARGEST_VALUE - 1024)
+    large = bytes(LARGEST_VALUE)
     values = {"a": b"", "a\0b": b"\0\xff", "a-b": large, "a/b": large, "b": large, "é": b"'", "\uffff": b"", "😀": b""}
     for name in reversed(values):
         await store.put(f"pods/{name}", values[name], expected=0)

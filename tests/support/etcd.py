@@ -9,14 +9,16 @@ import os
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
+import sys
 import urllib.request
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from apiserver.config import EtcdConfig
-from tests.support.programs import TOOLS, free_ports, program
+from tests.support.programs import TOOLS, program
 from tests.support.waiting import until
 
 # Alone, a member has no election to lose, so its timeouts only delay its start.
@@ -32,18 +34,31 @@ def etcd_program(name):
     return program(name)
 
 
+@contextmanager
+def reserved_port():
+    """On Linux nobody else is given the port while the block lasts, though a server that asks for it may listen."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        port = holder.getsockname()[1]
+        if sys.platform != "linux":
+            holder.close()
+        yield port
+
+
 class Etcd:
     """One member. It keeps its ports and its data from one start to the next."""
 
-    def __init__(self, folder, *flags, name="etcd", member="only", ports=None, tls=None):
+    def __init__(self, stack, folder, *flags, name="etcd", member="only", tls=None):
         folder.mkdir(parents=True, exist_ok=True)
         self.program, self.member, self.flags, self.tls = etcd_program(name), member, flags, tls
         self.data, self.log = folder / f"{member}.etcd", folder / f"{member}.log"
-        self.port, self.peer_port = ports or free_ports(2)
+        self.port, self.peer_port = (stack.enter_context(reserved_port()) for _ in range(2))
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         self.peer_url = f"http://127.0.0.1:{self.peer_port}"
         self.initial_cluster = f"{member}={self.peer_url}"
         self.process = None
+        stack.callback(self.kill)
 
     def config(self, **settings):
         """With a prefix of its own unless one is given, so that tests can share an etcd."""
@@ -118,22 +133,18 @@ class Etcd:
 @contextmanager
 def running_etcd(folder, *flags, name="etcd", tls=None):
     """`name` is the program: "etcd" or "etcd-3.4". `tls` is a client's context, if the flags turn TLS on."""
-    etcd = Etcd(folder, *flags, name=name, tls=tls)
-    try:
+    with ExitStack() as stack:
+        etcd = Etcd(stack, folder, *flags, name=name, tls=tls)
         etcd.start()
         yield etcd
-    finally:
-        etcd.kill()
 
 
 @contextmanager
 def running_cluster(folder, *flags, name="etcd", size=3):
-    ports = free_ports(2 * size)
-    members = [Etcd(folder, *flags, name=name, member=f"m{n}", ports=ports[2 * n : 2 * n + 2]) for n in range(size)]
     with ExitStack() as stack:
+        members = [Etcd(stack, folder, *flags, name=name, member=f"m{n}") for n in range(size)]
         for member in members:
             member.initial_cluster = ",".join(f"{each.member}={each.peer_url}" for each in members)
-            stack.callback(member.kill)
             member.launch()
         until(lambda: all(member.has_leader() for member in members), 60)
         yield members

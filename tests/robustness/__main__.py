@@ -1,0 +1,65 @@
+"""python -m tests.robustness --seeds 1-100 | --kills 200"""
+
+import argparse
+import asyncio
+import shutil
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from tests.robustness.deployment import deployed
+from tests.robustness.kills import run_kills
+from tests.robustness.run import run_seed
+
+
+def seed_range(text):
+    first, _, last = text.partition("-")
+    if not (seeds := range(int(first), int(last or first) + 1)):
+        raise ValueError(text)
+    return seeds
+
+
+async def outcomes(options, folder):
+    if options.kills:
+        yield f"{options.kills} kills", await run_kills(folder, options.kills)
+    if options.seeds:
+        async with deployed(folder, servers=options.servers, etcd=options.etcd) as deployment:
+            for seed in options.seeds:
+                yield f"seed {seed}", await run_seed(deployment, seed)
+
+
+async def report(options, folder):
+    """Returns the number of violations."""
+    totals, found = Counter(), 0
+    async for name, (violations, counts) in outcomes(options, folder):
+        print(f"{name}: {len(violations)} violations", *violations[:10], sep="\n  ", flush=True)
+        totals += counts
+        found += len(violations)
+    print(*(f"{count:>10,}  {what}" for what, count in sorted(totals.items())), f"{found:>10,}  violations", sep="\n")
+    return found
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.robustness", description="See docs/robustness.md.")
+    parser.add_argument("--seeds", type=seed_range, metavar="A-B", help="runs servers on etcd under faults")
+    parser.add_argument("--servers", type=int, choices=(2, 3), default=2)
+    parser.add_argument("--etcd", default="etcd", metavar="PROGRAM", help="another etcd, such as etcd-3.4")
+    parser.add_argument("--kills", type=int, metavar="N", help="kills a --data-dir server this many times")
+    options = parser.parse_args()
+    if not (options.seeds or options.kills):
+        parser.error("give --seeds or --kills")
+    folder = Path(tempfile.mkdtemp(prefix="robustness-"))
+    print(f"Logs and data are in {folder}, which is kept if the run fails.", flush=True)
+    try:
+        if asyncio.run(report(options, folder)):
+            sys.exit(1)
+    except (pytest.skip.Exception, pytest.fail.Exception) as missing_program:
+        sys.exit(str(missing_program))
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Reads and writes etcd through its JSON gateway, so that the truth owes nothing to the client under test."""
+
+import asyncio
+import itertools
+import json
+from base64 import b64decode, b64encode
+
+import aiohttp
+
+from tests.robustness.history import Change, Version
+
+FAILURES = aiohttp.ClientError, TimeoutError
+_ATTEMPT = aiohttp.ClientTimeout(total=1)
+PATIENCE_SECONDS = 60
+
+
+def _encode(text):
+    return b64encode(text.encode()).decode()
+
+
+class Witness:
+    def __init__(self, http, members, folder):
+        """`folder` is the prefix of the keys whose changes it keeps."""
+        self._http, self._folder = http, folder
+        self._urls = itertools.cycle(member.url for member in members)
+        self.changes, self.revision = [], 0
+
+    async def begin(self):
+        self.revision = await self._insist(self._newest)
+
+    async def catch_up(self):
+        await self._insist(self._read_history)
+
+    async def compact(self):
+        """Up to the newest revision, but never past what the witness has read."""
+        await self.catch_up()
+        await self._insist(lambda url: self._post(url, "kv/compaction", {"revision": self.revision}, allow=400))
+
+    async def put(self, values):
+        """All in one revision. Raises one of FAILURES if it may not have been stored."""
+        puts = [{"request_put": {"key": _encode(key), "value": _encode(value)}} for key, value in values.items()]
+        await self._post(next(self._urls), "kv/txn", {"success": puts})
+
+    async def _insist(self, attempt):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while True:
+                try:
+                    return await attempt(next(self._urls))
+                except FAILURES:
+                    await asyncio.sleep(0.05)
+
+    async def _post(self, url, method, body, allow=200):
+        async with self._http.post(f"{url}/v3/{method}", json=body, timeout=_ATTEMPT) as response:
+            if response.status != allow:
+                response.raise_for_status()
+            return await response.json()
+
+    async def _newest(self, url):
+        return int((await self._post(url, "kv/range", {"key": _encode("none")}))["header"]["revision"])
+
+    async def _read_history(self, url):
+        newest = await self._newest(url)
+        if newest == self.revision:
+            return
+        everything = {"key": _encode("\0"), "range_end": _encode("\0"), "start_revision": self.revision + 1}
+        timeout = aiohttp.ClientTimeout(sock_read=2)
+        async with self._http.post(f"{url}/v3/watch", json={"create_request": everything}, timeout=timeout) as answer:
+            while self.revision < newest:
+                line = await answer.content.readline()
+                if not line.endswith(b"\n") or "result" not in (message := json.loads(line)):
+                    raise aiohttp.ClientPayloadError
+                for event in message["result"].get("events", []):
+                    self._record(event)
+
+    def _record(self, event):
+        key, revision = b64decode(event["kv"]["key"]).decode(), int(event["kv"]["mod_revision"])
+        assert revision - self.revision in (0, 1), "etcd's own history has a gap"
+        self.revision = revision
+        if key.startswith(self._folder):
+            deleted = event.get("type") == "DELETE"
+            version = None if deleted else Version.of(json.loads(b64decode(event["kv"]["value"])), revision)
+            self.changes.append(Change(revision, key.removeprefix(self._folder), version))
