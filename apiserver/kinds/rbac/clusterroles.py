@@ -2,7 +2,7 @@
 
 from apiserver.kinds.rbac import escalation
 from apiserver.meta import Object, names
-from apiserver.meta.checks import each, fields, required
+from apiserver.meta.checks import each, fields, holds, required
 from apiserver.meta.problems import Problems, invalid, missing
 from apiserver.meta.selectors import label_selector
 from apiserver.registry.calls import Attempt
@@ -19,10 +19,11 @@ def _names_resources_or_urls(rule: Object) -> Problems:
         yield invalid("nonResourceURLs", rule["nonResourceURLs"], "a rule is on resources or on URLs, not on both")
 
 
+_usable = holds(lambda selector: not label_selector(selector), "invalid label selector")
 POLICY_RULE = fields(_names_resources_or_urls, verbs=required(detail="a rule needs at least one verb"))
 _CLUSTER_ROLE = fields(
     rules=each(POLICY_RULE),
-    aggregationRule=fields(clusterRoleSelectors=required(each(label_selector))),
+    aggregationRule=fields(clusterRoleSelectors=required(each(label_selector, _usable))),
 )
 
 
