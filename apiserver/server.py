@@ -5,6 +5,7 @@ import ipaddress
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from apiserver import kinds
@@ -124,7 +125,7 @@ class Server:
             registry.serve(resource, kinds.rules_for)
         await registry.settled()
         if not config.read_only:
-            await seed(registry, kinds.initial_objects(config))
+            await seed(registry, kinds.initial_objects(replace(config, port=self._bound.getsockname()[1])))
         return registry
 
 

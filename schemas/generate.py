@@ -52,6 +52,7 @@ OPAQUE = {
 }
 CONSTANT = r'(?:const)?\s+(\w+)\s+(\w+)\s*= "([^"]*)"'
 CONVERTED_CONSTANT = r'(?:const)?\s+(\w+)\s+= (\w+)\("([^"]*)"\)'
+BORROWED_CONSTANT = r"\s+(\w+)\s+= (\w+)\((\w+)\.(\w+)\)"
 Markers = dict[str, list[str]]
 
 
@@ -61,6 +62,8 @@ class Package:
     structs: dict[str, tuple[Markers, list[str]]] = field(default_factory=dict)
     aliases: dict[str, tuple[Markers, str]] = field(default_factory=dict)
     constants: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # Constants that convert another package's: their type, that package's alias, and the name there.
+    borrowed: dict[str, tuple[str, str, str]] = field(default_factory=dict)
     imports: dict[str, str] = field(default_factory=dict)
     numbers: dict[str, dict[str, int]] = field(default_factory=dict)
 
@@ -92,6 +95,8 @@ def read_go(package: Package, text: str) -> None:
             package.aliases[found[1]] = (markers, found[2])
         elif found := re.match(CONSTANT, line) or re.match(CONVERTED_CONSTANT, line):
             package.constants[found[1]] = (found[2], found[3])
+        elif found := re.match(BORROWED_CONSTANT, line):
+            package.borrowed[found[1]] = (found[2], found[3], found[4])
 
 
 def read_package(folder: Path) -> Package:
@@ -193,6 +198,10 @@ def render(types: dict[str, dict[str, Any]]) -> str:
 
 def main(sources: Path) -> None:
     packages = {package.name: package for package in (read_package(sources / folder) for folder in FOLDERS)}
+    for package in packages.values():
+        for name, (owner, alias, original) in package.borrowed.items():
+            if (home := packages.get(package.imports.get(alias, ""))) and original in home.constants:
+                package.constants[name] = (owner, home.constants[original][1])
     describer = Describer(packages)
     for package in packages.values():
         names = sorted(package.structs.keys() & package.numbers.keys())

@@ -138,5 +138,6 @@ def _resource(api_version: str, facts: Object) -> Resource:
         short_names=tuple(facts.get("shortNames", ())),
         categories=tuple(facts.get("categories", ())),
         verbs=tuple(facts.get("verbs", ALL_VERBS)),
+        warning=facts.get("warning", ""),
         subresources={subresource.name: subresource for subresource in subresources},
     )

@@ -81,7 +81,7 @@ class Application:
             if intent.resource == "namespaces" and intent.namespace == name and not intent.group
             else intent.namespace
         )
-        call = Call(user, collection, namespace, name, intent.subresource)
+        call = Call(user, collection, namespace, name, intent.subresource, query=request.query)
         _check_route(call, intent.verb)
         request.is_routed = True
         if self._observer.in_flight > MOST_IN_FLIGHT and MASTERS not in user.groups:

@@ -1,5 +1,6 @@
 """One call of the API, whether a client or the server itself makes it, and what admission sees of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
@@ -22,6 +23,9 @@ class Call:
     dry_run: bool = False
     field_manager: str = ""
     field_validation: str = "Warn"
+    # The options as the client stated them, which a webhook's review repeats.
+    query: Mapping[str, str] = field(default_factory=dict)
+    is_part_of_collection: bool = False
     # Shown to the client beside the answer.
     warnings: list[str] = field(default_factory=list)
 

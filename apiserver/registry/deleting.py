@@ -74,7 +74,10 @@ async def delete_collection(call: Call, options: DeleteOptions, selecting: ListO
     for record in items.records:
         metadata = record.decode()["metadata"]
         try:
-            await delete(replace(call, namespace=metadata.get("namespace", ""), name=metadata["name"]), options)
+            one = replace(
+                call, namespace=metadata.get("namespace", ""), name=metadata["name"], is_part_of_collection=True
+            )
+            await delete(one, options)
         except ApiError as error:
             if error.reason != "NotFound":
                 raise
