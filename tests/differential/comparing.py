@@ -92,7 +92,8 @@ def _unless_recent(time):
 
 
 def _stored(answer, managed_fields):
-    text = json.dumps(answer.body).replace(answer.body["metadata"].get("uid") or "<uid>", "<uid>")
+    uid = answer.body["metadata"].get("uid") or answer.body.get("details", {}).get("uid")
+    text = json.dumps(answer.body).replace(uid or "<uid>", "<uid>")
     obj = json.loads(_TIME.sub(_unless_recent, text))
     obj["metadata"].pop("resourceVersion", None)
     if not managed_fields:

@@ -5,7 +5,7 @@ import random
 from typing import NamedTuple
 
 from tests.differential.comparing import Difference, compare
-from tests.differential.mutations import Mutator, mutated
+from tests.differential.mutations import Mutation, Mutator, mutated
 from tests.support.api import TABLE
 
 # The subresources that take the whole object, each with the field that it is there to change.
@@ -67,6 +67,21 @@ class Trial:
             written = [s.send("PUT", f"{path}/status", body) for s, body in zip(self._servers, bodies, strict=True)]
             yield self._case(sample, "write the status", written, must_pass=True)
             yield from self._update(sample, path, count * 0.25)
+        yield from self._conventions(sample, path)
+
+    def _conventions(self, sample, path):
+        """What differs by kind without any field saying so."""
+        unversioned = [mutated(obj, [Mutation("drop", ("metadata", "resourceVersion"))]) for obj in self._current(path)]
+        absent = mutated(sample.manifest, [Mutation("set", ("metadata", "name"), f"{sample.name}-2")])
+        for request, method, target, bodies in (
+            ("PUT with no resourceVersion", "PUT", path, unversioned),
+            ("PUT of an absent object", "PUT", f"{path}-2", [absent] * 2),
+            ("DELETE", "DELETE", path, [None] * 2),
+        ):
+            yield self._case(sample, request, self._rehearse(method, target, bodies))
+
+    def _rehearse(self, method, path, bodies):
+        return [s.send(method, f"{path}?dryRun=All", body) for s, body in zip(self._servers, bodies, strict=True)]
 
     def _update(self, sample, path, count):
         yield self._case(sample, "get as a Table", [server.send("GET", path, None, TABLE) for server in self._servers])
@@ -89,10 +104,7 @@ class Trial:
         mutator = Mutator(self._values, sample.resource.schema, bodies[0], is_of_interest)
         for _ in range(math.ceil(count)):
             mutations = mutator.choose(self._random)
-            answers = [
-                server.send(method, f"{path}?dryRun=All", mutated(body, mutations))
-                for server, body in zip(self._servers, bodies, strict=True)
-            ]
+            answers = self._rehearse(method, path, [mutated(body, mutations) for body in bodies])
             request = f"{method}{facet and ' /'}{facet}: {', '.join(map(str, mutations))}"
             yield self._case(sample, request, answers)
 
