@@ -1,0 +1,1 @@
+"""The controllers that run by default. They cost next to nothing until there is something to tidy."""

@@ -1,0 +1,1 @@
+"""Simulated nodes, and the scheduler that places pods on nodes."""

@@ -1,0 +1,84 @@
+"""Which controllers exist, which of them a server runs, and how they start and stop."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib import import_module
+
+from apiserver.cacher.cacher import Cacher
+from apiserver.cacher.history import Event
+from apiserver.config import Config, StartupError
+from apiserver.controllers.controller import Controller
+from apiserver.registry.rules import Context
+
+# Each name stands for the CONTROLLERS of a module, which is imported only if it is chosen.
+_HOUSEKEEPING = {
+    "garbage-collector": "housekeeping.garbage",
+    "namespace": "housekeeping.namespaces",
+    "service-account": "housekeeping.accounts",
+    "role-aggregation": "housekeeping.roles",
+    "protection": "housekeeping.protection",
+}
+_WORKLOADS: dict[str, str] = {}
+_MODULES = {**_HOUSEKEEPING, **_WORKLOADS}
+NAMES = tuple(_MODULES)
+
+
+def chosen(config: Config) -> list[str]:
+    """Nodes always bring their kubelet, and add the workload controllers to `default`. "-NAME" leaves one out."""
+    groups = {"none": (), "default": (*_HOUSEKEEPING, *(_WORKLOADS if config.nodes else ())), "all": NAMES}
+    wanted = {"kubelet"} if config.nodes else set()
+    for word in config.controllers:
+        if word not in groups and word.removeprefix("-") not in NAMES:
+            raise StartupError(f"there is no controller {word!r}: choose from {', '.join((*groups, *NAMES))}")
+        wanted.update(groups.get(word, (word,)))
+    return [name for name in NAMES if name in wanted and f"-{name}" not in wanted]
+
+
+@asynccontextmanager
+async def controlling(context: Context) -> AsyncIterator[None]:
+    """Runs the chosen controllers for as long as the block lasts. Raises StartupError and ApiError."""
+    config, names = context.config, chosen(context.config)
+    if config.read_only and config.nodes:
+        raise StartupError("--nodes has to write, so it cannot go with --read-only")
+    if config.read_only or not names:
+        yield
+    elif config.etcd:
+        from apiserver.controllers.election import when_elected
+
+        async with when_elected(context, partial(_running, context, names)):
+            yield
+    else:
+        async with _running(context, names):
+            yield
+
+
+@asynccontextmanager
+async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
+    modules = (import_module(f"{__package__}.{_MODULES[name]}") for name in names)
+    controllers: list[Controller] = [make(context) for module in modules for make in module.CONTROLLERS]
+    listeners: dict[str, list[Controller]] = {}
+
+    def dispatch(cacher: Cacher, event: Event | None) -> None:
+        if cacher.name not in listeners:
+            listeners[cacher.name] = [each for each in controllers if each.hears_all or cacher.name in each.follows]
+        for controller in listeners[cacher.name]:
+            if event:
+                controller.observe(cacher, event)
+            else:
+                controller.catch_up()
+
+    registry = context.client.registry
+    for controller in controllers:
+        await controller.prepare()
+    # What `prepare` stored would otherwise come as news, and be looked at once more.
+    await registry.find("namespaces").cacher.reach(registry.last_written, patient=False)
+    registry.observers.append(dispatch)
+    try:
+        for controller in controllers:
+            controller.catch_up()
+        yield
+    finally:
+        registry.observers.remove(dispatch)
+        for controller in controllers:
+            await controller.stop()
