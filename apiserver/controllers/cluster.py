@@ -92,7 +92,7 @@ class Cluster(Client):
     ) -> list[Record]:
         collection = self.registry.find(resource)
         cacher, selection = collection.cacher, collection.selection(namespace, labels, parse_fields(fields))
-        if await cacher.reach(collection.stored.last_written, patient=False):
+        if await cacher.reach(cacher.last_written, patient=False):
             return cacher.contents.select(selection, "", 0, {})[0]
         return (await list_from_storage(cacher.store, cacher.decode, selection)).records
 

@@ -57,7 +57,7 @@ class Autoscalers(Rules):
         Column("Reference", lambda obj, _: "{kind}/{name}".format(**obj["spec"]["scaleTargetRef"])),
         Column("Targets", _targets),
         Column("MinPods", lambda obj, _: str(obj["spec"]["minReplicas"])),
-        Column("MaxPods", value_at("spec.maxReplicas"), "integer"),
+        Column("MaxPods", value_at("spec.maxReplicas")),
         Column("Replicas", value_at("status.currentReplicas", 0), "integer"),
         AGE,
     )

@@ -7,6 +7,7 @@ from apiserver.kinds.batch.job_spec import default_job_spec, job_spec, job_spec_
 from apiserver.kinds.batch.job_status import COMPLETE, FAILED, FAILING, SUCCEEDING, JobStatus, true_conditions
 from apiserver.meta import Object, names
 from apiserver.meta.checks import immutable
+from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Problems, invalid, missing, under
 from apiserver.meta.selectors import from_object, label_selector, matches_labels
 from apiserver.meta.times import age, epoch_seconds
@@ -143,6 +144,10 @@ class Jobs(Workload):
             template, old_template = _without_placement(template), _without_placement(old_template)
         if template != old_template:
             yield invalid("spec.template", spec["template"], "field is immutable")
+
+    def delete_warnings(self, options: DeleteOptions) -> Iterable[str]:
+        if options.propagation is None and options.orphan_dependents is None:
+            yield "child pods are preserved by default when jobs are deleted; set propagationPolicy to choose"
 
     def spec_warnings(self, obj: Object) -> Iterable[str]:
         return [*job_spec_warnings(obj["spec"], "spec"), *super().spec_warnings(obj)]
