@@ -20,7 +20,7 @@ from apiserver.kinds.pod.spec import (
 )
 from apiserver.kinds.pod.volume_sources import descending_path
 from apiserver.meta import Object
-from apiserver.meta.checks import at
+from apiserver.meta.checks import Check, at
 from apiserver.meta.problems import Problems, forbidden, invalid, under
 
 _TOLERATIONS = "scheduler.alpha.kubernetes.io/tolerations"
@@ -43,7 +43,7 @@ def check_annotations(annotations: dict[str, str], spec: Object) -> Problems:
         if key == MIRROR_ANNOTATION and "nodeName" not in spec:
             yield invalid(f"[{key}]", text, "a mirror pod must have spec.nodeName")
         elif key == _TOLERATIONS and text:
-            yield from _encoded_tolerations(text)
+            yield from encoded_list(key, text, "PodSpec", tolerations)
         elif key == _DELETION_COST and not (_is_plain_integer(text) and -(2**31) <= int(text) < 2**31):
             yield invalid(f"[{key}]", text, "must be a 32-bit integer")
         elif key == POD_SECCOMP_ANNOTATION or key.startswith(SECCOMP_PREFIX):
@@ -58,13 +58,14 @@ def check_annotations(annotations: dict[str, str], spec: Object) -> Problems:
                 yield invalid(f"[{key}]", text, "must be a valid AppArmor profile")
 
 
-def _encoded_tolerations(text: str) -> Problems:
-    schema = schema_named("core.v1.PodSpec").fields["tolerations"].schema
+def encoded_list(key: str, text: str, spec_type: str, check: Check) -> Problems:
+    """Checks an annotation that holds, as JSON, the list that its last word names in a spec."""
+    schema = schema_named(f"core.v1.{spec_type}").fields[key.rpartition("/")[2]].schema
     try:
         decoded = json.decode(text.encode())
-        return under(_TOLERATIONS, tolerations(normalise(schema, [] if decoded is None else decoded)))
+        return under(key, check(normalise(schema, [] if decoded is None else decoded)))
     except (DecodeError, MismatchError) as error:
-        return [invalid("", _TOLERATIONS, str(error))]
+        return [invalid("", key, str(error))]
 
 
 def check_annotation_update(annotations: dict[str, str], old: dict[str, str]) -> Problems:

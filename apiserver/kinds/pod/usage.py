@@ -72,11 +72,16 @@ def of_containers(spec: Object, side: str, actual: Mapping[str, Amounts] | None 
     return highest(add(*map(own, spec["containers"] or ()), sidecars), starting)
 
 
+def of_spec(spec: Object, side: str, actual: Mapping[str, Amounts] | None = None) -> Amounts:
+    """What the pod states for itself as a whole, and for other resources what its containers need."""
+    own = amounts(spec.get("resources", {}).get(side))
+    return of_containers(spec, side, actual) | {name: stated for name, stated in own.items() if is_pod_level(name)}
+
+
 def of_pod(pod: Object, side: str) -> Amounts:
     """What the pod takes from its node, with its overhead, and with what a resize has yet to give back."""
     spec = pod["spec"]
-    total = of_containers(spec, side, _while_resizing(pod, side))
-    total |= {name: own for name, own in amounts(spec.get("resources", {}).get(side)).items() if is_pod_level(name)}
+    total = of_spec(spec, side, _while_resizing(pod, side))
     overhead = amounts(spec.get("overhead"))
     # No limit, plus overhead, is still no limit.
     limited = {name: extra for name, extra in overhead.items() if name in total and total[name].value}

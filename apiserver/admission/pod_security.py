@@ -1,0 +1,120 @@
+"""Holds pods to the security level that their namespace's labels name, and warns of workloads that would fail it."""
+
+import re
+from typing import NamedTuple
+
+from apiserver.admission.plugin import Plugin
+from apiserver.admission.refusal import refusal
+from apiserver.meta import Object, errors
+from apiserver.meta.checks import at
+from apiserver.meta.problems import Problem, invalid, quote
+from apiserver.registry.calls import Attempt
+
+_PREFIX = "pod-security.kubernetes.io/"
+_MODES = ("enforce", "audit", "warn")
+_LEVELS = ("privileged", "baseline", "restricted")
+_is_version = re.compile(r"latest|v1\.(?:0|[1-9][0-9]{0,17})").fullmatch
+_NEWEST = 2**63
+_CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
+_TEMPLATE_PATHS = {"podtemplates": ("template",), "cronjobs.batch": ("spec", "jobTemplate", "spec", "template")}
+# Raising a namespace's level looks at no more of its pods than this.
+_MOST_PODS_REVIEWED = 3000
+
+
+class _Policy(NamedTuple):
+    level: str = "privileged"
+    version: str = "latest"
+
+    def __str__(self) -> str:
+        return f'"{self.level}:{self.version}"'
+
+    @property
+    def strictness(self) -> int:
+        return _LEVELS.index(self.level)
+
+    def violations(self, holder: Object) -> dict[str, str]:
+        if not self.strictness:
+            return {}
+        # Few namespaces have a level, so few servers need the standards.
+        from apiserver.admission.pod_standards import violations
+
+        return violations(holder, self.level, _NEWEST if self.version == "latest" else int(self.version[3:]))
+
+    def verdict(self, holder: Object) -> str:
+        found = ", ".join(f"{reason} ({details})" for reason, details in self.violations(holder).items())
+        return found and f"PodSecurity {self}: {found}"
+
+
+def _labels(namespace: Object | None) -> dict[str, str]:
+    labels = at(namespace, "metadata", "labels") or {}
+    return {key.removeprefix(_PREFIX): text for key, text in labels.items() if key.startswith(_PREFIX)}
+
+
+def _policy(labels: dict[str, str], mode: str) -> _Policy:
+    """Enforcing a level also warns of it. A level that cannot be read is enforced as the strictest."""
+    level, version = labels.get(mode, "privileged"), labels.get(f"{mode}-version", "latest")
+    if mode == "warn" and mode not in labels and labels.get("enforce") in _LEVELS:
+        level, version = labels["enforce"], labels.get("warn-version", labels.get("enforce-version", "latest"))
+    if level not in _LEVELS:
+        level = "restricted" if mode == "enforce" else "privileged"
+    return _Policy(level, version if _is_version(version) else "latest")
+
+
+def _label_problems(labels: dict[str, str]) -> list[Problem]:
+    problems = []
+    for mode in _MODES:
+        if labels.get(mode, "privileged") not in _LEVELS:
+            problems.append((mode, f"must be one of {', '.join(_LEVELS)}"))
+        if not _is_version(labels.get(f"{mode}-version", "latest")):
+            problems.append((f"{mode}-version", 'must be "latest" or "v1.x"'))
+    return [invalid(f"metadata.labels[{_PREFIX}{key}]", labels[key], why) for key, why in problems]
+
+
+def _images(pod: Object) -> list[str | None]:
+    return [container.get("image") for group in _CONTAINERS for container in pod["spec"].get(group) or ()]
+
+
+class PodSecurity(Plugin):
+    async def validate(self, attempt: Attempt) -> None:
+        call, obj, resource = attempt.call, attempt.new, attempt.call.resource.name
+        if not obj or call.subresource not in ("", "ephemeralcontainers"):
+            return
+        if resource == "namespaces":
+            await self._review_namespace(attempt)
+            return
+        # A pod that is already there may have its labels or finalizers changed, whatever the level now is.
+        if resource == "pods" and attempt.old and _images(obj) == _images(attempt.old):
+            return
+        if not (labels := _labels(await self.context.client.recent("namespaces", call.namespace))):
+            return
+        if resource == "pods" and (verdict := _policy(labels, "enforce").verdict(obj)):
+            raise refusal(attempt, f"violates {verdict}")
+        holder = obj if resource == "pods" else at(obj, *_TEMPLATE_PATHS.get(resource, ("spec", "template")))
+        if holder and (verdict := _policy(labels, "warn").verdict(holder)):
+            call.warnings.append(f"would violate {verdict}")
+
+    async def _review_namespace(self, attempt: Attempt) -> None:
+        labels, before = _labels(attempt.new), _labels(attempt.old)
+        if (problems := _label_problems(labels)) and problems != _label_problems(before):
+            raise errors.invalid("", "Namespace", attempt.name, problems)
+        policy, old = _policy(labels, "enforce"), _policy(before, "enforce")
+        is_no_stricter = policy.version == old.version and policy.strictness <= old.strictness
+        if not attempt.old or not policy.strictness or is_no_stricter:
+            return
+        pods = await self.context.client.select("pods", attempt.name, recent=True)
+        offenders: dict[str, list[str]] = {}
+        for pod in pods[:_MOST_PODS_REVIEWED]:
+            if reasons := ", ".join(policy.violations(pod)):
+                offenders.setdefault(reasons, []).append(pod["metadata"]["name"])
+        warnings = attempt.call.warnings
+        if len(pods) > _MOST_PODS_REVIEWED:
+            warnings.append(f"the new level was checked against only {_MOST_PODS_REVIEWED} of {len(pods)} pods")
+        if offenders:
+            where = f"in namespace {quote(attempt.name)}"
+            warnings.append(f"existing pods {where} violate the new PodSecurity enforce level {policy}")
+        warnings += sorted(f"{_some_of(names)}: {reasons}" for reasons, names in offenders.items())
+
+
+def _some_of(names: list[str]) -> str:
+    others = len(names) - 1
+    return min(names) + (f" (and {others} other pod{'s' * (others > 1)})" if others else "")

@@ -1,0 +1,105 @@
+"""Gives a new pod a service account, its token and its pull secrets. It runs only where the config asks for it."""
+
+import random
+from collections.abc import Iterator
+
+from apiserver.admission.plugin import Plugin
+from apiserver.admission.refusal import refusal
+from apiserver.kinds.pod.spec import MIRROR_ANNOTATION, containers, lasting_containers, projections
+from apiserver.meta import Object
+from apiserver.meta.checks import at
+from apiserver.meta.problems import quote
+from apiserver.registry.calls import Attempt
+
+_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+_VOLUME_PREFIX = "kube-api-access-"
+# An hour and seven seconds, by which the token's issuer knows that it may extend the token's life.
+_TOKEN_SECONDS = 3607
+_ENFORCING = "kubernetes.io/enforce-mountable-secrets"
+
+
+def _token_volume(name: str) -> Object:
+    namespace = {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}
+    sources = [
+        {"serviceAccountToken": {"expirationSeconds": _TOKEN_SECONDS, "path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"downwardAPI": {"items": [namespace]}},
+    ]
+    return {"name": name, "projected": {"sources": sources, "defaultMode": 0o644}}
+
+
+def _mount_token(spec: Object) -> None:
+    present = next((v["name"] for v in spec.get("volumes", ()) if v["name"].startswith(_VOLUME_PREFIX)), None)
+    name = present or _VOLUME_PREFIX + "".join(random.choices("bcdfghjklmnpqrstvwxz2456789", k=5))
+    lacking = [
+        container
+        for container in lasting_containers(spec)
+        if all(mount["mountPath"] != _MOUNT_PATH for mount in container.get("volumeMounts", ()))
+    ]
+    for container in lacking:
+        container.setdefault("volumeMounts", []).append({"name": name, "readOnly": True, "mountPath": _MOUNT_PATH})
+    if lacking and not present:
+        spec.setdefault("volumes", []).append(_token_volume(name))
+
+
+def _secrets_used(spec: Object) -> Iterator[str]:
+    yield from (volume["secret"].get("secretName", "") for volume in spec.get("volumes", ()) if "secret" in volume)
+    for container in containers(spec):
+        references = [at(variable, "valueFrom", "secretKeyRef") for variable in container.get("env", ())]
+        references += [source.get("secretRef") for source in container.get("envFrom", ())]
+        yield from (reference.get("name", "") for reference in references if reference)
+
+
+def _pull_secrets(holder: Object) -> set[str]:
+    return {reference.get("name", "") for reference in holder.get("imagePullSecrets", ())}
+
+
+def _is_mirror(pod: Object) -> bool:
+    return MIRROR_ANNOTATION in pod["metadata"].get("annotations", ())
+
+
+def _needs_api_credentials(spec: Object) -> bool:
+    projected = (source for volume in spec.get("volumes", ()) for source in projections(volume))
+    uses_secrets = any(_secrets_used(spec)) or "imagePullSecrets" in spec
+    return (
+        "serviceAccountName" in spec or uses_secrets or any({"secret", "serviceAccountToken"} & {*s} for s in projected)
+    )
+
+
+class ServiceAccount(Plugin):
+    async def mutate(self, attempt: Attempt) -> None:
+        pod = attempt.new
+        if not self.context.config.service_account_admission or not pod or attempt.old or attempt.call.subresource:
+            return
+        if _is_mirror(pod):
+            return
+        spec = pod["spec"]
+        spec["serviceAccount"] = spec.setdefault("serviceAccountName", "default")
+        account = await self._account(attempt, spec)
+        if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
+            _mount_token(spec)
+        if "imagePullSecrets" in account:
+            spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
+
+    async def validate(self, attempt: Attempt) -> None:
+        pod, wanted = attempt.new, "ephemeralcontainers" if attempt.old else ""
+        if not self.context.config.service_account_admission or not pod or attempt.call.subresource != wanted:
+            return
+        spec = pod["spec"]
+        if _is_mirror(pod):
+            if _needs_api_credentials(spec):
+                raise refusal(attempt, "a mirror pod may not refer to service accounts or secrets")
+            return
+        account = await self._account(attempt, spec)
+        if (at(account, "metadata", "annotations", _ENFORCING) or "").lower() in ("true", "t", "1"):
+            unlisted = {*_secrets_used(spec)} - {secret.get("name") for secret in account.get("secrets", ())}
+            if unlisted := unlisted | (_pull_secrets(spec) - _pull_secrets(account)):
+                name = account["metadata"]["name"]
+                raise refusal(attempt, f"service account {name} does not reference the secret {quote(min(unlisted))}")
+
+    async def _account(self, attempt: Attempt, spec: Object) -> Object:
+        name, namespace = spec.get("serviceAccountName", "default"), attempt.call.namespace
+        if not (account := await self.context.client.recent("serviceaccounts", name, namespace)):
+            why = f"error looking up service account {namespace}/{name}: serviceaccount {quote(name)} not found"
+            raise refusal(attempt, why)
+        return account
