@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from functools import partial
 
 from sortedcontainers import SortedDict
@@ -70,8 +71,13 @@ class EmbeddedStore:
         self._check(key, expected)
         return self._apply(key, None)
 
-    def follow(self, after: int) -> AsyncGenerator[Batch]:
-        return self.watch("", after)
+    async def follow(self, after: int) -> AsyncGenerator[Batch]:
+        if not self.compacted <= after <= self._revision:
+            raise CompactedError(after)
+        yield Batch([], after)
+        async with aclosing(self.watch("", after)) as batches:
+            async for batch in batches:
+                yield batch
 
     async def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
         while True:

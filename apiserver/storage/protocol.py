@@ -118,7 +118,10 @@ class Store(Protocol):
         """Deletes if the key's revision is `expected`, and returns the deletion's revision."""
 
     def follow(self, after: int) -> AsyncGenerator[Batch]:
-        """Every change after a revision, for the feed. Raises CompactedError rather than skip one."""
+        """Every change after a revision, for the feed. Raises CompactedError rather than skip one.
+
+        The first batch is empty. It says that the store still has the history that the caller was following.
+        """
 
     def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
         """The changes under a prefix, each with its previous entry. Raises CompactedError likewise."""

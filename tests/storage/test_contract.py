@@ -9,6 +9,7 @@ import pytest
 from apiserver.storage.protocol import (
     COMPACTION_SECONDS,
     LARGEST_VALUE,
+    Batch,
     Change,
     CompactedError,
     ConflictError,
@@ -133,6 +134,7 @@ async def test_follow_gives_past_and_new_changes_in_order(store):
     start = await store.revision()
     first = await store.put("pods/a", b"1", expected=0)
     async with aclosing(store.follow(start)) as batches:
+        assert await anext(batches) == Batch([], start)
         assert await changes_until(batches, first) == [Change("pods/a", first, b"1")]
         await store.put("nodes/n", b"2", expected=0)
         last = await store.delete("pods/a", expected=first)

@@ -15,23 +15,13 @@ import sys
 import urllib.request
 from contextlib import ExitStack, contextmanager
 
-import pytest
-
 from apiserver.config import EtcdConfig
-from tests.support.programs import TOOLS, program
+from tests.support.programs import program
 from tests.support.waiting import until
 
 # Alone, a member has no election to lose, so its timeouts only delay its start.
 QUICK_ALONE = ("--heartbeat-interval=5", "--election-timeout=50")
 QUICK_TOGETHER = ("--heartbeat-interval=20", "--election-timeout=200")
-
-
-def etcd_program(name):
-    """A missing "etcd-3.4" skips the test even in CI, since not every platform has a build of it."""
-    path = os.pathsep.join([os.environ.get("KUBE_BIN", ""), str(TOOLS), os.environ.get("PATH", "")])
-    if name != "etcd" and not shutil.which(name, path=path):
-        pytest.skip(f"needs {name}")
-    return program(name)
 
 
 @contextmanager
@@ -51,7 +41,7 @@ class Etcd:
 
     def __init__(self, stack, folder, *flags, name="etcd", member="only", tls=None):
         folder.mkdir(parents=True, exist_ok=True)
-        self.program, self.member, self.flags, self.tls = etcd_program(name), member, flags, tls
+        self.program, self.member, self.flags, self.tls = program(name), member, flags, tls
         self.data, self.log = folder / f"{member}.etcd", folder / f"{member}.log"
         self.port, self.peer_port = (stack.enter_context(reserved_port()) for _ in range(2))
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"

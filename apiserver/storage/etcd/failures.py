@@ -1,5 +1,6 @@
 """What a failed call to etcd means. etcd gives one gRPC code to many errors, so its own client goes by the text too."""
 
+import re
 from enum import Enum, auto
 
 
@@ -48,5 +49,8 @@ def classify(code: str, details: str) -> CallError:
     if code == "DEADLINE_EXCEEDED":
         return CallError(failure, "no answer in time")
     # gRPC wraps the cause of a failed connection in words that tell a user nothing.
-    cause = details.rpartition("last error: ")[2].removeprefix("UNKNOWN: ").removeprefix("UNAVAILABLE: ")
+    cause = re.sub(r"^([A-Z_]+: )?(ipv[46]:\S+: )?", "", details.rpartition("last error: ")[2])
+    # In TLS 1.3 a server refuses a client's certificate only after the handshake.
+    if "TSI_DATA_CORRUPTED" in cause:
+        cause += ": it may want a client certificate, or another one (--etcd-certfile)"
     return CallError(failure, " ".join(cause.split())[:300] or code)
