@@ -201,7 +201,7 @@ async def test_a_store_of_format_1_opens(folder):
     shutil.copytree(SAMPLE, folder)
     async with served(data_dir=folder) as api:
         kept = await api.get(f"{CONFIGMAPS}/kept")
-        assert (kept["data"], kept["metadata"]["resourceVersion"]) == ({"greeting": "héllo"}, "KEPT_REVISION")
+        assert (kept["data"], kept["metadata"]["resourceVersion"]) == ({"greeting": "héllo"}, "1798202613754047")
         assert names(await api.get(CONFIGMAPS)) == ["kept", "only-in-the-log"]
         assert (await api.registry.store.get("samples/lasting"))[0].value == b"\0\xff"
 
