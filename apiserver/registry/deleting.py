@@ -41,6 +41,7 @@ async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> D
             raise errors.not_found(call.resource, call.name)
         if not marked_uid:
             _check_preconditions(call, options, old["metadata"])
+            rules.check_delete(call, old)
             if admit:
                 review = Attempt(call, "DELETE", old=old, delete_options=options)
                 await registry.admission.mutate(review)

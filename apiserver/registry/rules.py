@@ -129,6 +129,9 @@ class Rules:
     async def committed(self, call: Call, new: Object | None, old: Object | None) -> None:
         """Runs after any write that changed storage: `old` is None for a create, and `new` for a removal."""
 
+    def check_delete(self, call: Call, obj: Object) -> None:
+        """Raises for an object that may not be deleted."""
+
     def grace_seconds(self, obj: Object, requested: int | None) -> int | None:
         """How long an object lingers once deleted. None for a kind that has no graceful deletion."""
         return None
