@@ -113,3 +113,16 @@ kind: ServiceCIDR
 dryRunOnly: true
 metadata: {name: "range-{run}"}
 spec: {cidrs: [198.51.100.0/24, "2001:db8:1::/112"]}
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: six}
+addressType: IPv6
+endpoints: [{addresses: ["2001:db8::7", "2001:db8::8"], deprecatedTopology: {zone: a}}]
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata: {name: names}
+addressType: FQDN
+ports: [{name: web}, {}]
+endpoints: [{addresses: [db.example.com]}]

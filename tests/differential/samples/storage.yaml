@@ -113,3 +113,75 @@ kind: VolumeAttachment
 metadata: {name: "attachment-{run}"}
 spec: {attacher: csi.example.com, nodeName: node-1, source: {persistentVolumeName: disk-1}}
 status: {attached: true, attachmentMetadata: {device: /dev/sdb}, detachError: {message: busy, time: "2024-01-01T00:00:00Z"}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "host-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  hostPath: {path: /data, type: Directory}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "nfs-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  nfs: {server: files, path: /share}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "iscsi-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  iscsi: {targetPortal: "192.0.2.1:3260", iqn: "iqn.2001-04.com.example:disk", lun: 0, initiatorName: "iqn.2001-04.com.example:me", secretRef: {name: chap}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "gluster-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  glusterfs: {endpoints: gluster, path: volume, endpointsNamespace: default}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "cinder-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  cinder: {volumeID: disk, secretRef: {name: keys, namespace: default}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "azure-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  azureFile: {secretName: keys, shareName: share, secretNamespace: default}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "storageos-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  storageos: {volumeName: disk, secretRef: {name: keys, namespace: default}}
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: "rbd-{run}"}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  rbd: {monitors: [ceph], image: disk}
+---
+apiVersion: storage.k8s.io/v1
+kind: VolumeAttachment
+metadata: {name: "inline-{run}"}
+spec:
+  attacher: csi.example.com
+  nodeName: node-1
+  source: {inlineVolumeSpec: {accessModes: [ReadWriteOnce], csi: {driver: csi.example.com, volumeHandle: disk-1}}}
