@@ -26,7 +26,19 @@ VERSION = {
     "buildDate": "",
     "goVersion": "",
 }
-_OTHER_PATHS = ("/api", "/apis", "/apis/", "/healthz", "/livez", "/readyz", "/openapi/v2", "/openapi/v3", "/version")
+_OTHER_PATHS = [
+    "/api",
+    "/apis",
+    "/apis/",
+    "/debug/cachers",
+    "/healthz",
+    "/livez",
+    "/metrics",
+    "/openapi/v2",
+    "/openapi/v3",
+    "/readyz",
+    "/version",
+]
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 

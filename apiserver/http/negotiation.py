@@ -1,7 +1,7 @@
 """Media types: which one a body is in, and in which one and what shape to answer."""
 
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Format(NamedTuple):
 PLAIN_JSON = Format()
 
 
-class Offer(Enum):
+class Offer(IntEnum):
     """What a path can answer with."""
 
     BUILT_IN = auto()

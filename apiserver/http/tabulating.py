@@ -27,9 +27,9 @@ class Tabulator:
             raise errors.bad_request(f"includeObject must be one of {choices}, not {quote(self._include)}")
 
     def columns(self) -> list[Object] | None:
-        """A watch sends them with its first event only."""
+        """A watch sends them with its first event only. A column with no name has cells but no definition."""
         sent, self._columns_sent = self._columns_sent, True
-        return None if sent else [column.definition() for column in self._collection.rules.columns]
+        return None if sent else [column.definition() for column in self._collection.rules.columns if column.name]
 
     def row(self, obj: Object) -> Object:
         return tables.row(self._collection.rules, obj, self._include, self._api_version)
