@@ -1,0 +1,1 @@
+"""The apiextensions.k8s.io group: CustomResourceDefinitions, and the work of serving what they define."""

@@ -1,0 +1,79 @@
+"""What a definition's status should say: which names it has won, and whether its resource is served."""
+
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from apiserver.meta import Object
+from apiserver.meta.problems import quote
+
+CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
+APPROVAL = "api-approved.kubernetes.io"
+ESTABLISHED, TERMINATING = "Established", "Terminating"
+# In the order in which they are judged: the reason of a refusal is the last conflict found.
+_RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
+
+
+def condition(type_: str, holds: bool, reason: str, message: str) -> Object:
+    return {"type": type_, "status": str(holds), "reason": reason, "message": message}
+
+
+def with_condition(status: Object, wanted: Object, now: str) -> Object:
+    conditions = list(status.get("conditions") or ())
+    index = next((index for index, each in enumerate(conditions) if each["type"] == wanted["type"]), len(conditions))
+    old = conditions[index] if index < len(conditions) else {}
+    since = old.get("lastTransitionTime", now) if old.get("status") == wanted["status"] else now
+    conditions[index : index + 1] = [{**wanted, "lastTransitionTime": since}]
+    return {**status, "conditions": conditions}
+
+
+def approval(group: str, annotations: dict[str, str]) -> Object | None:
+    """Kubernetes' own groups need the link to a review, or the admission that there was none."""
+    if not f".{group}".endswith((".k8s.io", ".kubernetes.io")):
+        return None
+    text = annotations.get(APPROVAL, "")
+    if text.startswith("unapproved"):
+        reason, message = "Unapproved", f"not approved: {quote(text)}"
+    elif _is_link(text):
+        reason, message = "Approved", f"approved in {text}"
+    else:
+        reason = "Invalid" if text else "Missing"
+        message = f"protected groups must have approval annotation {quote(APPROVAL)}: a URL, or 'unapproved' and why"
+    return condition("KubernetesAPIApprovalPolicyConformant", reason == "Approved", f"{reason}Annotation", message)
+
+
+def _is_link(text: str) -> bool:
+    try:
+        link = urlsplit(text)
+    except ValueError:
+        return False
+    return bool(link.scheme and link.netloc) and " " not in link.netloc
+
+
+def _listed(names: Object, *keys: str) -> list[str]:
+    values = [names[key] for key in keys if names.get(key)]
+    return [name for value in values for name in (value if type(value) is list else [value])]
+
+
+def judged(status: Object, requested: Object, rivals: Iterable[Object], now: str) -> Object:
+    """The status once each requested name is granted, unless one of the `rivals`' accepted names is the same."""
+    accepted, rivals = dict(status["acceptedNames"]), list(rivals)
+    verdict = condition("NamesAccepted", True, "NoConflicts", "no conflicts found")
+    for keys in (_RESOURCE_NAMES, _KIND_NAMES, ("categories",)):
+        taken = set() if keys == ("categories",) else {name for rival in rivals for name in _listed(rival, *keys)}
+        for key in keys:
+            if clashes := [name for name in _listed(requested, key) if name in taken - {*_listed(accepted, key)}]:
+                message = ", ".join(f"{quote(name)} is already in use" for name in clashes)
+                reason = f"{key[0].upper()}{key[1:]}Conflict"
+                verdict = condition("NamesAccepted", False, reason, f"[{message}]" if clashes[1:] else message)
+            elif key in requested:
+                accepted[key] = requested[key]
+            else:
+                accepted.pop(key, None)
+    status = with_condition({**status, "acceptedNames": accepted}, verdict, now)
+    if any((each["type"], each["status"]) == (ESTABLISHED, "True") for each in status["conditions"]):
+        return status
+    if verdict["status"] == "True":
+        serving = condition(ESTABLISHED, True, "InitialNamesAccepted", "the initial names have been accepted")
+    else:
+        serving = condition(ESTABLISHED, False, "NotAccepted", "not all names are accepted")
+    return with_condition(status, serving, now)

@@ -1,0 +1,62 @@
+"""What Kubernetes adds to OpenAPI: sets and keyed lists have no repeats, and embedded resources are whole."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from apiserver.catalog.custom import EMBEDDED, LIST_KEYS, LIST_TYPE, part
+from apiserver.catalog.custom_lists import identity
+from apiserver.meta import Object, names
+from apiserver.meta.checks import Check, all_of, each, entries, fields, holds
+from apiserver.meta.metadata import check_metadata
+from apiserver.meta.problems import Problems, duplicate, invalid, missing
+
+_EMBEDDED = fields(
+    lambda resource: [missing(name, "must not be empty") for name in ("apiVersion", "kind") if name not in resource],
+    apiVersion=holds(lambda text: text and text.count("/") < 2, "must be a version, or a group and a version"),
+    kind=lambda kind: names.dns_1035_label(kind.lower()),
+    metadata=lambda metadata: check_metadata({"name": "unnamed", **metadata}, names.path_segment),
+)
+
+
+def _only(kind: type, check: Check) -> Check:
+    return lambda value: check(value) if type(value) is kind else ()
+
+
+def _everywhere(schema: Object, check_for: Callable[[Object], Check | None]) -> Check | None:
+    """Checks each value whose schema has a check, and goes nowhere else."""
+    checks = [own] if (own := check_for(schema)) else []
+    properties = schema.get("properties", {}).items()
+    if by_name := {name: check for name, inner in properties if (check := _everywhere(inner, check_for))}:
+        checks.append(_only(dict, fields(**by_name)))
+    if (inner := part(schema, "items")) and (check := _everywhere(inner, check_for)):
+        checks.append(_only(list, each(check)))
+    if (inner := part(schema, "additionalProperties")) and (check := _everywhere(inner, check_for)):
+        checks.append(_only(dict, entries(value=check)))
+    return all_of(*checks) if checks else None
+
+
+def _distinct(schema: Object) -> Check | None:
+    keys = tuple(schema.get(LIST_KEYS, ()))
+
+    def check_items(items: list[Any]) -> Problems:
+        seen = Counter[Any]()
+        for index, item in enumerate(items):
+            if keys and item is not None and type(item) is not dict:
+                yield invalid(f"[{index}]", item, "must be an object for an array of list-type map")
+                return
+            seen[mark := identity(item, keys)] += 1
+            if seen[mark] == 2:
+                yield duplicate(
+                    f"[{index}]", {key: item[key] for key in keys if key in item} if keys and item else item
+                )
+
+    return _only(list, check_items) if schema.get(LIST_TYPE) in ("set", "map") else None
+
+
+def list_check(schema: Object) -> Check:
+    return _everywhere(schema, _distinct) or (lambda _: ())
+
+
+def embedded_check(schema: Object) -> Check:
+    return _everywhere(schema, lambda inner: _only(dict, _EMBEDDED) if inner.get(EMBEDDED) else None) or (lambda _: ())
