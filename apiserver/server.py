@@ -18,10 +18,12 @@ from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
 from apiserver.clock import Clock
 from apiserver.config import Config, StartupError
+from apiserver.controllers.running import controlling
 from apiserver.http.application import Application
 from apiserver.http.injecting import Injector
 from apiserver.http.listener import Listener, bind
 from apiserver.http.observing import Observer
+from apiserver.kinds.apiextensions.serving import serving_definitions
 from apiserver.meta.errors import ApiError
 from apiserver.registry.client import Client
 from apiserver.registry.registry import Registry
@@ -90,6 +92,7 @@ class Server:
                 from apiserver.manifests import loading, reading
 
                 await loading.load(registry, reading.read_paths(config.load))
+            await parts.enter_async_context(controlling(registry.context))
         except ApiError as error:
             raise StartupError(error.message) from None
         listener = Listener(Application(registry, self._address, self.observer, self.injector))
@@ -121,9 +124,10 @@ class Server:
         access = Access(config, clock, self.credentials, client)
         registry.context = Context(config, clock, client, access, outbound, self._pod_logs)
         registry.admission = Chain(registry.context)
-        for resource in filter(kinds.has_rules, builtin_resources()):
+        for resource in builtin_resources():
             registry.serve(resource, kinds.rules_for)
         await registry.settled()
+        await parts.enter_async_context(serving_definitions(registry.context))
         if not config.read_only:
             await seed(registry, kinds.initial_objects(replace(config, port=self._bound.getsockname()[1])))
         return registry

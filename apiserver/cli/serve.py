@@ -27,6 +27,12 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit()):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
@@ -115,7 +121,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--allow-faults", action="store_true", help="lets clients inject faults through /debug/faults")
     add("--log-format", choices=["text", "json"], default="text", help="(default: %(default)s)")
     add("--log-requests", action="store_true", help="logs a line for every request")
-    add("--controllers", choices=["none"], default="none", help="which controllers run (default: %(default)s)")
+    add(
+        "--controllers",
+        default="default",
+        metavar="none|default|all|NAME,...",
+        help="which controllers run; -NAME leaves one out (default: housekeeping, and workloads with --nodes)",
+    )
+    add("--nodes", type=_count, default=0, metavar="N", help="adds simulated nodes, on which pods seem to run")
 
 
 def _etcd_config(options: argparse.Namespace) -> EtcdConfig | None:
@@ -156,6 +168,8 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         read_only=options.read_only,
         unready=options.unready,
         load=tuple(options.load),
+        controllers=tuple(name.strip() for name in options.controllers.split(",")),
+        nodes=options.nodes,
         allow_faults=options.allow_faults,
         log_requests=options.log_requests,
         service_cluster_ip_range=options.service_cluster_ip_range,

@@ -29,7 +29,7 @@ async def get(request: Request, call: Call) -> Response:
         response = failure(request, error)
         response.refusal = error.message
     elif call.subresource and isinstance(handler := call.collection.handler(call.subresource), Projection):
-        response = presenter.one(handler.show(record.decode()))
+        response = presenter.one(handler.read(record.decode()))
     else:
         response = presenter.one(record)
     response.headers.append((SERVED_BY, source))

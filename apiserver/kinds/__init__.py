@@ -21,10 +21,6 @@ def _group(resource: Resource) -> str:
     return package_of(resource.api_version).partition(".")[0]
 
 
-def has_rules(resource: Resource) -> bool:
-    return (_HERE / _group(resource) / f"{resource.plural}.py").exists()
-
-
 def rules_for(resource: Resource, context: Context) -> Rules:
     """A module that serves several versions has a dict of classes, by version."""
     found = import_module(f"{__name__}.{_group(resource)}.{resource.plural}").RULES

@@ -28,6 +28,8 @@ async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> D
     """Without `admit`, the delete is the server's own, on behalf of a call that admission has already seen."""
     refuse_options("DeleteOptions", options.problems())
     registry, rules = call.collection.registry, call.collection.rules
+    if not call.is_part_of_collection:
+        call.warnings.extend(rules.delete_warnings(options))
     # Set once this delete has marked the object: that write must not fail its own precondition on a retry.
     marked_uid: str | None = None
     last: Record
@@ -71,6 +73,7 @@ async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> D
 async def delete_collection(call: Call, options: DeleteOptions, selecting: ListOptions) -> reading.Items:
     """Deletes one object after another, and returns them as they were."""
     refuse_options("DeleteOptions", options.problems())
+    call.warnings.extend(call.collection.rules.delete_warnings(options))
     items = await reading.select(call, selecting)
     for record in items.records:
         metadata = record.decode()["metadata"]

@@ -14,6 +14,7 @@ from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at
+from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Problem, Problems
 from apiserver.registry.bodies import Refusal, check_type
 from apiserver.registry.calls import Attempt, Call
@@ -131,6 +132,9 @@ class Rules:
 
     def check_delete(self, call: Call, obj: Object) -> None:
         """Raises for an object that may not be deleted."""
+
+    def delete_warnings(self, options: DeleteOptions) -> Iterable[str]:
+        return ()
 
     def grace_seconds(self, obj: Object, requested: int | None) -> int | None:
         """How long an object lingers once deleted. None for a kind that has no graceful deletion."""

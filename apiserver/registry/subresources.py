@@ -62,6 +62,10 @@ class Projection(ABC):
     @abstractmethod
     def show(self, parent: Object) -> Object: ...
 
+    def read(self, parent: Object) -> Object:
+        """What a GET answers. It may refuse a parent that a write could still mend."""
+        return self.show(parent)
+
     @abstractmethod
     def absorb(self, view: Object, parent: Object) -> None:
         """Writes a valid view into a copy of its parent, which then goes through the kind's own rules."""

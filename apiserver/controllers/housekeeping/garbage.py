@@ -114,7 +114,9 @@ class GarbageCollector(Controller):
             policy = "Foreground"
             # A dependent that itself waits may be waiting for this object: a cycle, which blocking would never end.
             if any(_waits_with(identity(record), FOREGROUND) for _, record in dependents):
-                obj = await self._set_owners(resource, obj, [{**each, "blockOwnerDeletion": False} for each in references])
+                obj = await self._set_owners(
+                    resource, obj, [{**each, "blockOwnerDeletion": False} for each in references]
+                )
         elif FOREGROUND in metadata.get("finalizers", ()):
             policy = "Foreground"
         version = obj["metadata"]["resourceVersion"]
@@ -178,7 +180,9 @@ class GarbageCollector(Controller):
                 yield cacher.name
 
     async def _set_owners(self, resource: str, obj: Object, references: list[Object]) -> Object:
-        return await self.cluster.update(resource, {**obj, "metadata": {**obj["metadata"], "ownerReferences": references}})
+        return await self.cluster.update(
+            resource, {**obj, "metadata": {**obj["metadata"], "ownerReferences": references}}
+        )
 
 
 CONTROLLERS = (GarbageCollector,)
