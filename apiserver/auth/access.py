@@ -108,7 +108,7 @@ class Access:
 
 def _bearer_token(headers: Mapping[str, str]) -> str:
     scheme, _, token = headers.get("authorization", "").partition(" ")
-    return token if scheme.lower() == "bearer" else ""
+    return token.partition(" ")[0] if scheme.lower() == "bearer" else ""
 
 
 def _refusal(user: User, intent: Intent, reason: str) -> ApiError:
