@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Literal
 
 from apiserver.admission.plugin import Plugin
@@ -37,7 +36,6 @@ PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
     ("dynamic.PoliciesAndWebhooks", EVERY_RESOURCE),
     ("resource_quota.ResourceQuota", EVERY_RESOURCE),
 )
-PLUGINS = tuple(entry for entry in PLUGINS if find_spec(f"apiserver.admission.{entry[0].partition('.')[0]}"))
 Step = Callable[[Attempt], Awaitable[None]]
 
 

@@ -1,0 +1,77 @@
+"""Starts the servers that are measured, and reads what they use from /proc."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from tests.support.api import connection_settings
+from tests.support.etcd import running_etcd
+from tests.support.programs import program
+from tests.support.reference import child, kube_apiserver
+from tests.support.waiting import until
+
+PEER = "kube-apiserver"
+TARGETS = (PEER, "embedded", "data-dir", "etcd")
+# Before this release kube-apiserver does not trust etcd's progress reports, and lists past its own cache.
+OLDEST_ETCD = (3, 5, 13)
+
+
+@dataclass
+class Running:
+    name: str
+    http: httpx.Client
+    # The server's process first, then its etcd's.
+    pids: list[int]
+    start_seconds: float
+
+    def cpu_seconds(self, *, only_etcd=False):
+        fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids[only_etcd:]]
+        return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self):
+        """Of the server's own process."""
+        return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.pids[0]}/status").read_text())[1]) / 1024
+
+    def call(self, method, path, **options):
+        return self.http.request(method, path, **options).raise_for_status().json()
+
+
+def require_recent_etcd():
+    output = subprocess.run([program("etcd"), "--version"], capture_output=True, text=True, check=True).stdout
+    version = tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", output).groups()))
+    if version < OLDEST_ETCD:
+        sys.exit(
+            f"etcd {'.'.join(map(str, version))} would put kube-apiserver at a disadvantage: 3.5.13 or later is needed.\n"
+            "Debian 13 has one (package etcd-server), and so do etcd's own releases. Put it in the folder KUBE_BIN names."
+        )
+
+
+@contextmanager
+def started(name, folder, etcd=None):
+    """The time to start is the server's own: its etcd is already up."""
+    folder.mkdir(parents=True)
+    with ExitStack() as stack:
+        if name in (PEER, "etcd") and not etcd:
+            etcd = stack.enter_context(
+                running_etcd(folder / "etcd", "--heartbeat-interval=100", "--election-timeout=1000")
+            )
+        began = time.perf_counter()
+        if name == PEER:
+            kubeconfig = stack.enter_context(kube_apiserver(folder, etcd_url=etcd.url))
+            pid = int((folder / "kube-apiserver.pid").read_text())
+        else:
+            kubeconfig = folder / "kubeconfig"
+            store = {"etcd": etcd and [f"--etcd={etcd.url}"], "data-dir": [f"--data-dir={folder}/data"]}.get(name, [])
+            command = [sys.executable, "-m", "apiserver", "serve", "--port=0", "--controllers=none", *store]
+            pid = stack.enter_context(child([*command, f"--kubeconfig={kubeconfig}"], folder / "log")).pid
+            until(kubeconfig.exists)
+        seconds = time.perf_counter() - began
+        http = stack.enter_context(httpx.Client(**{**connection_settings(kubeconfig), "timeout": 120}))
+        yield Running(name, http, [pid, *([etcd.process.pid] if etcd else [])], seconds)
