@@ -76,7 +76,7 @@ def instant_nanos(text: str) -> int:
     time = _TIME.fullmatch(text, 11) if text[10:11] in ("T", "t") else None
     if is_timed and not time:
         raise ValueError("not a time")
-    hour, minute, second, fraction, sign, zone_hours, zone_minutes = time.groups("0") if time else "0" * 7
+    hour, minute, second, fraction, sign, zone_hours, zone_minutes = time.groups("0") if time else ("0",) * 7
     moment = datetime(day.year, day.month, day.day, int(hour), int(minute), int(second), tzinfo=UTC)
     offset = (int(zone_hours) * 3600 + int(zone_minutes) * 60) * (-1 if sign == "-" else 1)
     seconds = (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(seconds=1) - offset

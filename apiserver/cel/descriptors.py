@@ -19,7 +19,9 @@ _SCALARS = {
 _MESSAGES = {"timestamp": "Timestamp", "duration": "Duration", "dyn": "Value", "list": "ListValue", "map": "Struct"}
 _IMPORTS = (duration_pb2.DESCRIPTOR, struct_pb2.DESCRIPTOR, timestamp_pb2.DESCRIPTOR)
 _OPAQUE_TYPES = descriptor_pb2.FileDescriptorProto(
-    name="opaque.proto", package=OPAQUE_PACKAGE, message_type=[{"name": name} for name in TYPES if name[0].isupper()]
+    name="opaque.proto",
+    package=OPAQUE_PACKAGE,
+    message_type=[descriptor_pb2.DescriptorProto(name=name) for name in TYPES if name[0].isupper()],
 )
 
 

@@ -132,7 +132,7 @@ def _truth(value: Any) -> bool:
 def _logical(left: Run, right: Run, *, decisive: bool) -> Run:
     """One side with the decisive value settles the result, even if the other fails."""
 
-    def decide(scope: Scope) -> bool:
+    def decide(scope: Scope) -> Any:
         try:
             if (first := left(scope)) is decisive:
                 return decisive
@@ -235,7 +235,7 @@ def _step(node: Node, total: str, variables: frozenset[str]) -> Run:
 def _quantifier(turns: Callable[[Scope], Iterable[Scope]], test: Run, *, decisive: bool) -> Run:
     """`all` and `exists`, which treat failures as `&&` and `||` do."""
 
-    def decide(scope: Scope) -> bool:
+    def decide(scope: Scope) -> Any:
         failure: Exception | None = None
         for inner in turns(scope):
             try:

@@ -14,7 +14,9 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.selectors import LabelSelector, parse_fields
 from apiserver.meta.times import timestamp
+from apiserver.registry import bodies, writing
 from apiserver.registry.client import Client
+from apiserver.registry.subresources import Action
 
 # A namespace and a name.
 Key = tuple[str, str]
@@ -101,10 +103,20 @@ class Cluster(Client):
     ) -> list[Object]:
         return [record.decode() for record in await self.records(resource, namespace, labels=labels, fields=fields)]
 
-    def cached(self, resource: str, namespace: str = "") -> list[Record]:
+    def cached(self, resource: str, namespace: str = "", *, fields: str = "") -> list[Record]:
         """What the cacher holds at this moment, for deciding what to look at."""
         collection = self.registry.find(resource)
-        return collection.cacher.contents.select(collection.selection(namespace), "", 0, {})[0]
+        return collection.cacher.contents.select(collection.selection(namespace, (), parse_fields(fields)), "", 0, {})[
+            0
+        ]
+
+    async def act(self, resource: str, body: Object, subresource: str) -> None:
+        """Posts to a subresource that stores nothing of its own, such as /binding."""
+        namespace, name = key_of(body)
+        call = self.call(resource, name, namespace, subresource)
+        action = call.collection.handler(subresource)
+        assert isinstance(action, Action)
+        await writing.act(call, action, bodies.accept(call, body, []))
 
     async def set_status(self, resource: str, obj: Object, status: Object) -> Object:
         status = normalise(self.registry.find(resource).resource.schema.fields["status"].schema, status)

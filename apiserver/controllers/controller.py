@@ -82,6 +82,13 @@ class Controller:
             self._cancel_timer(key)
             self._timers[key] = self.clock.call_later(seconds, lambda: self.queue(key))
 
+    def has_come(self, key: Key, moment: float) -> bool:
+        """If it has not, the key is queued for then."""
+        left = moment - self.clock.now()
+        if left > 0:
+            self.queue_after(key, left)
+        return left <= 0
+
     async def stop(self) -> None:
         if self._worker:
             self._worker.cancel()

@@ -19,9 +19,22 @@ _HOUSEKEEPING = {
     "role-aggregation": "housekeeping.roles",
     "protection": "housekeeping.protection",
 }
-_WORKLOADS: dict[str, str] = {}
+_WORKLOADS = {
+    "deployment": "workloads.deployments",
+    "replicaset": "workloads.replicasets",
+    "statefulset": "workloads.statefulsets",
+    "daemonset": "workloads.daemonsets",
+    "job": "workloads.jobs",
+    "endpoints": "workloads.endpoints",
+    "claims": "workloads.claims",
+    "disruption": "workloads.budgets",
+    "scheduler": "nodes.scheduler",
+    "kubelet": "nodes.kubelet",
+}
 _MODULES = {**_HOUSEKEEPING, **_WORKLOADS}
 NAMES = tuple(_MODULES)
+# Kubernetes' own limit.
+MOST_NODES = 5000
 
 
 def chosen(config: Config) -> list[str]:
@@ -41,6 +54,8 @@ async def controlling(context: Context) -> AsyncIterator[None]:
     config, names = context.config, chosen(context.config)
     if config.read_only and config.nodes:
         raise StartupError("--nodes has to write, so it cannot go with --read-only")
+    if not 0 <= config.nodes <= MOST_NODES:
+        raise StartupError(f"the number of nodes must be from 0 to {MOST_NODES}, not {config.nodes}")
     if config.read_only or not names:
         yield
     elif config.etcd:

@@ -55,3 +55,6 @@ def path_segment(text: str) -> Problems:
 
 
 labels = entries(key=qualified_name, value=label_value, keyed=False)
+
+# For generated names. Upstream's: no vowels, so no words, and nothing that is easily misread.
+SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"

@@ -11,6 +11,7 @@ from apiserver.cacher.records import Record
 from apiserver.catalog.normalise import zero_value
 from apiserver.codec import json
 from apiserver.meta import Object, errors
+from apiserver.meta.names import SUFFIX_LETTERS
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
 from apiserver.registry import bodies, ownership, preparing
@@ -25,8 +26,6 @@ Transform = Callable[[Object | None], Object]
 # Notes in the wanted object who owns its fields, given the current one.
 RecordOwner = Callable[[Call, Object, Object | None], None]
 
-# Upstream's: no vowels, so no words, and nothing that is easily misread.
-_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH, _LONGEST_PREFIX, _NAME_ATTEMPTS = 5, 58, 8
 _SERVER_OWNED = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
 
@@ -41,7 +40,7 @@ async def create(call: Call, obj: Object) -> Record:
     pristine = json.encode(obj) if generates_name else b""
     for attempts_left in reversed(range(_NAME_ATTEMPTS if generates_name else 1)):
         if generates_name:
-            suffix = "".join(random.choices(_SUFFIX_LETTERS, k=_SUFFIX_LENGTH))
+            suffix = "".join(random.choices(SUFFIX_LETTERS, k=_SUFFIX_LENGTH))
             obj["metadata"]["name"] = metadata["generateName"][:_LONGEST_PREFIX] + suffix
         name = obj["metadata"].get("name", "")
         try:

@@ -32,18 +32,33 @@ REFUSALS = [
     (CLASSES, selecting("device.driver"), EXPRESSION, "Invalid"),
     (CLASSES, selecting("device.colour == 'red'"), EXPRESSION, "Invalid"),
     (CLASSES, selecting("device.attributes.all(a, " * 5 + "true" + ")" * 5), EXPRESSION, "Forbidden"),
-    (CLASSES, named(config=[{"opaque": {"driver": "a", "parameters": []}}]), "spec.config[0].opaque.parameters", "Invalid"),
+    (
+        CLASSES,
+        named(config=[{"opaque": {"driver": "a", "parameters": []}}]),
+        "spec.config[0].opaque.parameters",
+        "Invalid",
+    ),
     (CLAIMS, claim({"allocationMode": "All", "count": 1}), "spec.devices.requests[0].exactly.count", "Invalid"),
     (CLAIMS, claim({"adminAccess": True}), "spec.devices.requests[0].adminAccess", "Forbidden"),
     (CLAIMS, claim(requests=[{"name": "gpu"}]), "spec.devices.requests[0]", "Required"),
     (CLAIMS, claim(constraints=[{"matchAttribute": "numa"}]), "spec.devices.constraints[0].matchAttribute", "Invalid"),
-    (CLAIMS, claim(constraints=[{"requests": ["nic"], "matchAttribute": "a/b"}]), "spec.devices.constraints[0].requests[0]", "Invalid"),
+    (
+        CLAIMS,
+        claim(constraints=[{"requests": ["nic"], "matchAttribute": "a/b"}]),
+        "spec.devices.constraints[0].requests[0]",
+        "Invalid",
+    ),
     (CLAIMS, claim(constraints=[{"matchAttribute": "a/b"}] * 33), "spec.devices.constraints", "TooMany"),
     (TEMPLATES, named(metadata={"name": "fixed"}), "spec.metadata.name", "Forbidden"),
     (SLICES, device_slice(allNodes=True), "spec", "Invalid"),
-    (SLICES, device_slice({"attributes": {"v": {"version": "1.02.3"}}}), "spec.devices[0].attributes[v].version", "Invalid"),
+    (
+        SLICES,
+        device_slice({"attributes": {"v": {"version": "1.02.3"}}}),
+        "spec.devices[0].attributes[v].version",
+        "Invalid",
+    ),
     (SLICES, device_slice({"attributes": {"v": {}}}), "spec.devices[0].attributes[v]", "Required"),
-]  # fmt: skip
+]
 
 
 async def test_invalid_objects_are_refused(api):

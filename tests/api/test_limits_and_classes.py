@@ -48,7 +48,12 @@ REFUSALS = [
     (LIMITS, limits("PersistentVolumeClaim"), "spec.limits[0].limits", "Required"),
     (LIMITS, limits("Node"), "spec.limits[0].type", "Invalid"),
     (LIMITS, limits(maxLimitRequestRatio={"cpu": "0.5"}), "spec.limits[0].maxLimitRequestRatio[cpu]", "Invalid"),
-    (LIMITS, limits(max={"a.io/gpu": "2"}, defaultRequest={"a.io/gpu": "1"}), "spec.limits[0].defaultRequest[a.io/gpu]", "Invalid"),
+    (
+        LIMITS,
+        limits(max={"a.io/gpu": "2"}, defaultRequest={"a.io/gpu": "1"}),
+        "spec.limits[0].defaultRequest[a.io/gpu]",
+        "Invalid",
+    ),
     (QUOTAS, named(spec={"hard": {"pods": "1.5"}}), "spec.hard[pods]", "Invalid"),
     (QUOTAS, named(spec={"hard": {"storage": "1"}}), "spec.hard[storage]", "Invalid"),
     (QUOTAS, named(spec={"hard": {"cpu": "1"}, "scopes": ["BestEffort"]}), "spec.scopes", "Invalid"),
@@ -58,16 +63,26 @@ REFUSALS = [
     (PRIORITIES, named(value=1_000_000_001), "value", "Forbidden"),
     (PRIORITIES, named("system-mine", value=1), "metadata.name", "Forbidden"),
     (RUNTIMES, named(handler="a.b"), "handler", "Invalid"),
-    (RUNTIMES, named(handler="a", scheduling={"tolerations": [{"key": "a"}] * 2}), "scheduling.tolerations[1]", "Duplicate"),
+    (
+        RUNTIMES,
+        named(handler="a", scheduling={"tolerations": [{"key": "a"}] * 2}),
+        "scheduling.tolerations[1]",
+        "Duplicate",
+    ),
     (FLOWS, flow(matchingPrecedence=1), "spec.matchingPrecedence", "Invalid"),
     (FLOWS, flow("catch-all"), "spec", "Invalid"),
     (FLOWS, flow_rule(), "spec.rules[0]", "Required"),
-    (FLOWS, flow_rule(nonResourceRules=[{"verbs": ["get"], "nonResourceURLs": ["/a*"]}]), "spec.rules[0].nonResourceRules[0].nonResourceURLs[0]", "Invalid"),
+    (
+        FLOWS,
+        flow_rule(nonResourceRules=[{"verbs": ["get"], "nonResourceURLs": ["/a*"]}]),
+        "spec.rules[0].nonResourceRules[0].nonResourceURLs[0]",
+        "Invalid",
+    ),
     (LEVELS, named(spec={"type": "Exempt"}), "spec.type", "Invalid"),
     (LEVELS, queued(queues=512, handSize=8), "spec.limited.limitResponse.queuing.handSize", "Invalid"),
     (API_SERVICES, api_service("v2.{ns}.test"), "metadata.name", "Invalid"),
     (API_SERVICES, api_service(insecureSkipTLSVerify=True), "spec.insecureSkipTLSVerify", "Invalid"),
-]  # fmt: skip
+]
 
 
 async def test_invalid_objects_are_refused(api):

@@ -27,7 +27,7 @@ def default_spec(spec: Object) -> None:
     if (behavior := spec.get("behavior")) is not None:
         by_pods = {"type": "Pods", "value": 4, "periodSeconds": 15}
         by_share = {"type": "Percent", "value": 100, "periodSeconds": 15}
-        defaults = {
+        defaults: dict[str, Object] = {
             "scaleUp": {"stabilizationWindowSeconds": 0, "selectPolicy": "Max", "policies": [by_pods, by_share]},
             "scaleDown": {"selectPolicy": "Max", "policies": [dict(by_share)]},
         }

@@ -95,7 +95,7 @@ def _checks(schema: Object, kind: type) -> Iterator[Check]:
         allowed.discard(identity(None))
         yield lambda value: () if identity(value) in allowed else [unsupported("", value, schema["enum"])]
     if kind is not type(None):
-        yield from _BY_TYPE.get(kind, lambda _: ())(schema)
+        yield from _BY_TYPE[kind](schema) if kind in _BY_TYPE else ()
         yield from _junctors(schema)
 
 

@@ -119,7 +119,7 @@ def defaulter(schema: Object) -> Defaulter | None:
     deeper = [(name, apply) for name, inner in properties.items() if (apply := defaulter(inner))]
     each = part(schema, "items") or part(schema, "additionalProperties") or {}
     fill_each, apply_each = None if each.get("nullable") else _filler(each), defaulter(each) if each else None
-    container = list if "items" in schema else dict
+    container: Any = list if "items" in schema else dict
 
     def default_members(value: Any) -> None:
         if type(value) is container:

@@ -10,6 +10,8 @@ from apiserver.registry.calls import Call
 from apiserver.registry.rules import Context
 from apiserver.registry.subresources import Conduit
 
+LOGS = "apiserver.test/logs"
+
 
 def _nothing_runs(call: Call) -> ApiError:
     subject = f"{call.resource.kind.lower()} {quote(call.name)}"
@@ -27,6 +29,9 @@ class Log(Conduit):
         container = _container(parent, query.get("container", ""))
         logs = context.pod_logs
         text = logs.get((call.namespace, call.name, container), logs.get((call.namespace, call.name, "")))
+        if text is None:
+            is_simulated = context.config.nodes and "nodeName" in parent["spec"]
+            text = parent["metadata"].get("annotations", {}).get(LOGS, "" if is_simulated else None)
         if text is None:
             raise _nothing_runs(call)
         lines = text.encode().splitlines(keepends=True)
