@@ -25,12 +25,13 @@ _checking = threading.Lock()
 
 
 class Checker:
-    def __init__(self, variables: Mapping[str, Shape]) -> None:
+    def __init__(self, variables: Mapping[str, Shape], *, bindings: bool) -> None:
         if cel is None:
             raise CompileError("CEL needs the package cel-expr-python, which is not available on this platform")
         descriptors = Descriptors()
         declared = [{"name": name, **descriptors.declare(shape)} for name, shape in variables.items()]
-        config = cel.NewEnvConfigFromYaml(json.dumps({"extensions": _EXTENSIONS, "variables": declared}))
+        extensions = [*_EXTENSIONS, {"name": "bindings"}] if bindings else _EXTENSIONS
+        config = cel.NewEnvConfigFromYaml(json.dumps({"extensions": extensions, "variables": declared}))
         try:
             pool = descriptors.pool()
         except TypeError as error:

@@ -52,8 +52,9 @@ class Program:
 class Environment:
     """The variables that expressions may use. Both it and `compile` raise CompileError."""
 
-    def __init__(self, variables: Mapping[str, Shape]) -> None:
-        self._variables, self._checker = variables, Checker(variables)
+    def __init__(self, variables: Mapping[str, Shape], *, bindings: bool = False) -> None:
+        """`bindings` allows cel.bind, which Kubernetes has only in device selectors."""
+        self._variables, self._checker = variables, Checker(variables, bindings=bindings)
 
     def compile(self, source: str) -> Program:
         try:

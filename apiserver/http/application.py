@@ -81,6 +81,8 @@ class Application:
             if intent.resource == "namespaces" and intent.namespace == name and not intent.group
             else intent.namespace
         )
+        if collection.resource.is_custom and namespace and not collection.resource.namespaced:
+            return _no_page()
         call = Call(user, collection, namespace, name, intent.subresource, query=request.query)
         _check_route(call, intent.verb)
         request.is_routed = True
@@ -113,7 +115,7 @@ def _check_route(call: Call, verb: str) -> None:
     resource = call.resource
     misplaced = bool(call.name and not call.namespace) if resource.namespaced else bool(call.namespace)
     if misplaced or (call.subresource and (call.subresource not in resource.subresources or verb == "watch")):
-        raise errors.no_such_path()
+        raise errors.not_found(resource, call.name) if resource.is_custom else errors.no_such_path()
     if call.subresource:
         allowed = verb in resource.subresources[call.subresource].verbs
     elif resource.namespaced and not call.namespace:

@@ -79,10 +79,24 @@ def amount(text: str) -> Fraction:
 
 @lru_cache(maxsize=2048)
 def canonical(text: str) -> str:
-    return str(parse_quantity(text))
+    quantity = parse_quantity(text)
+    return text if _looks_canonical(text) else str(quantity)
+
+
+def _looks_canonical(text: str) -> bool:
+    """Go keeps such a text as it came, though it would not write `12E6`, `+1` or `1.500` itself."""
+    form = _FORM.fullmatch(text)
+    assert form
+    _, whole, fraction, suffix = form.groups("")
+    digits = (whole.lstrip("0") or "0") + fraction
+    if suffix.endswith("i"):
+        return not fraction and len(digits) + 3 * _BINARY.index(suffix) < 15 and int(digits) % 8 != 0
+    scale = (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])) - len(fraction)
+    return len(digits) <= 18 and scale >= -9 and scale % 3 == 0 and digits[0] != "0" and not digits.endswith("000")
 
 
 @lru_cache(maxsize=2048)
 def round_to_milli(text: str) -> str:
     """Lists of resources keep no finer precision than a thousandth, and round up."""
-    return str(parse_quantity(text).rounded_to_milli())
+    rounded = parse_quantity(text).rounded_to_milli()
+    return canonical(text) if rounded.value == amount(text) else str(rounded)

@@ -153,8 +153,9 @@ def _set_entries(obj: Object, entries: list[Object]) -> None:
         obj["metadata"].pop("managedFields", None)
 
 
-def _now(call: Call) -> str:
-    return timestamp(call.collection.registry.clock.now())
+def _now(call: Call) -> str | None:
+    """As upstream, a manager that writes through /scale has no time."""
+    return None if call.subresource == "scale" else timestamp(call.collection.registry.clock.now())
 
 
 def _applied_by_client(call: Call, live: Object) -> FieldSet:

@@ -87,4 +87,6 @@ def _metadata_problems(call: Call, metadata: Object) -> Problems:
 async def _conclude(call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
     await call.collection.rules.conclude(call, obj, old, problems)
     if problems:
-        raise errors.invalid(call.resource.group, call.resource.kind, obj["metadata"].get("name", ""), problems)
+        # An Event is refused in the name of the group that stores it.
+        group = call.collection.stored.resource.group
+        raise errors.invalid(group, call.resource.kind, obj["metadata"].get("name", ""), problems)

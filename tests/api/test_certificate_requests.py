@@ -69,7 +69,7 @@ async def test_a_request_is_approved_and_then_signed_once(api, pending):
         return causes(await api.patch(f"{OWN}/{subresource}", {"status": status}, expect=422))
 
     assert await refused("status", conditions=[APPROVED]) == {"status.conditions": "Forbidden"}
-    assert await refused("approval", conditions=[APPROVED, DENIED]) == {"status.conditions[1].type": "Invalid"}
+    assert await refused("approval", conditions=[APPROVED, DENIED]) == {"status.conditions": "Invalid"}
     approved = await api.patch(OWN + "/approval", {"status": {"conditions": [APPROVED], "certificate": certificate(1)}})
     assert approved["status"].keys() == {"conditions"} and approved["status"]["conditions"][0]["lastUpdateTime"]
     assert await refused("approval", conditions=[DENIED]) == {"status.conditions": "Forbidden"}

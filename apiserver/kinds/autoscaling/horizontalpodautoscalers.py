@@ -58,7 +58,7 @@ class Autoscalers(Rules):
         Column("Targets", _targets),
         Column("MinPods", lambda obj, _: str(obj["spec"]["minReplicas"])),
         Column("MaxPods", value_at("spec.maxReplicas")),
-        Column("Replicas", value_at("status.currentReplicas", 0), "integer"),
+        Column("Replicas", value_at("status.currentReplicas", 0)),
         AGE,
     )
     subresources = {"status": Status(_STATUS)}

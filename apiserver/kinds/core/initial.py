@@ -1,6 +1,7 @@
 """The objects of the core group that every cluster has."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from apiserver.config import Config
 from apiserver.kinds.service.ranges import configured_networks
@@ -38,3 +39,7 @@ def objects(config: Config) -> Iterator[tuple[str, Object]]:
             {"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}},
         )
     yield "services", service
+    # Only the real controller manager reads it, and logs errors without it. Other clusters start the emptier.
+    if config.controllers == ("none",):
+        metadata = {"namespace": "kube-system", "name": "kube-apiserver-legacy-service-account-token-tracking"}
+        yield "configmaps", {"metadata": metadata, "data": {"since": datetime.now(UTC).date().isoformat()}}

@@ -101,7 +101,7 @@ class ResourceQuotas(Rules):
     def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
         hard = {} if old else obj["spec"].get("hard", {})
         for name in ("cpu", "memory", "storage", "ephemeral-storage"):
-            request = hard.get(f"requests.{name}") or (name in ("cpu", "memory") and hard.get(name))
+            request = hard.get(f"requests.{name}")
             if request and (limit := hard.get(f"limits.{name}")) and amount(request) > amount(limit):
                 yield f"spec.hard: the quota for requests of {name} ({request}) is above that for limits ({limit})"
 

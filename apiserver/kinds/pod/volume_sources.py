@@ -6,7 +6,7 @@ from apiserver.kinds.core.claim_spec import claim_spec
 from apiserver.kinds.pod.environment import downward_file_source
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, between, each, entries, fields, holds, matches, one_of, required
-from apiserver.meta.metadata import template_metadata
+from apiserver.meta.metadata import claim_template_metadata
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under, unsupported
 from apiserver.meta.quantity import amount
 
@@ -88,11 +88,6 @@ def _csi_driver(source: Object) -> Problems:
         yield from under("name", names.dns_subdomain(secret["name"]))
 
 
-def _only_labels_and_annotations(metadata: Object) -> Problems:
-    others = (name for name, value in metadata.items() if name not in ("labels", "annotations") and value is not None)
-    return [forbidden("uID" if name == "uid" else name, "cannot be set in a claim's template") for name in others]
-
-
 def _items(check: Check) -> Check:
     """Upstream reports these items' problems at the source itself."""
     return lambda source: check(source.get("items", ()))
@@ -117,7 +112,7 @@ _projection = fields(
     downwardAPI=_items(_downward_files),
     serviceAccountToken=fields(expirationSeconds=between(600, 2**32)),
 )
-_claim_template = fields(metadata=all_of(template_metadata, _only_labels_and_annotations), spec=claim_spec)
+_claim_template = fields(metadata=claim_template_metadata, spec=claim_spec)
 
 # Of several sources in one volume, the first in this order counts, and the others are refused.
 SOURCES: dict[str, Check] = {

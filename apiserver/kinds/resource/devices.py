@@ -83,7 +83,8 @@ def _selector_environment() -> "Environment":
         "attributes": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
         "capacity": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
     }
-    return Environment({"device": Shape("object", fields={name: (name, shape) for name, shape in device.items()})})
+    named = {name: (name, shape) for name, shape in device.items()}
+    return Environment({"device": Shape("object", fields=named)}, bindings=True)
 
 
 def _expression(source: str) -> Problems:

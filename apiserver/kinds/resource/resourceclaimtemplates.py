@@ -3,12 +3,12 @@
 from apiserver.kinds.resource import requests
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable
-from apiserver.meta.metadata import template_metadata
+from apiserver.meta.metadata import claim_template_metadata
 from apiserver.meta.problems import Problem, Problems
 from apiserver.registry.calls import Call
 from apiserver.registry.rules import Rules
 
-_TEMPLATE = fields(spec=fields(metadata=template_metadata, spec=requests.check_spec))
+_TEMPLATE = fields(spec=fields(metadata=claim_template_metadata, spec=requests.check_spec))
 _FIXED = immutable("spec")
 
 

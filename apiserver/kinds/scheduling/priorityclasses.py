@@ -1,9 +1,10 @@
 """PriorityClasses. Names that start with `system-`, and the highest values, are the cluster's own."""
 
 from apiserver.kinds.scheduling.initial import SYSTEM_CLASSES
-from apiserver.meta import Object
+from apiserver.meta import Object, errors
 from apiserver.meta.checks import fields, one_of, required
 from apiserver.meta.problems import Problems, forbidden, invalid
+from apiserver.registry.calls import Call
 from apiserver.registry.rules import Rules
 from apiserver.registry.tables import AGE, NAME, Column, value_at
 
@@ -34,6 +35,10 @@ class PriorityClasses(Rules):
 
     def default(self, obj: Object) -> None:
         obj.setdefault("preemptionPolicy", "PreemptLowerPriority")
+
+    def check_delete(self, call: Call, obj: Object) -> None:
+        if obj["metadata"]["name"] in SYSTEM_CLASSES:
+            raise errors.forbidden(call.resource, call.name, "this is a system priority class and cannot be deleted")
 
     def validate(self, obj: Object) -> Problems:
         return _CLASS(obj)
