@@ -8,7 +8,8 @@ _WIDTH = 760
 
 
 def _svg(height, shapes):
-    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" font-family="sans-serif" font-size="12">'
+    font = 'font-family="sans-serif" font-size="12"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" {font}>'
     return "\n".join([opening, '<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>\n"])
 
 
@@ -17,7 +18,8 @@ def _text(x, y, words, anchor="start", colour="#24292f"):
 
 
 def _line(points, colour="#d0d7de"):
-    return f'<polyline points="{" ".join(f"{x:.0f},{y:.0f}" for x, y in points)}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
+    path = " ".join(f"{x:.0f},{y:.0f}" for x, y in points)
+    return f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
 
 
 def _legend(names, left):

@@ -48,8 +48,8 @@ def require_recent_etcd():
     version = tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", output).groups()))
     if version < OLDEST_ETCD:
         sys.exit(
-            f"etcd {'.'.join(map(str, version))} would put kube-apiserver at a disadvantage: 3.5.13 or later is needed.\n"
-            "Debian 13 has one (package etcd-server), and so do etcd's own releases. Put it in the folder KUBE_BIN names."
+            f"etcd {'.'.join(map(str, version))} would be unfair to kube-apiserver: 3.5.13 or later is needed.\n"
+            "Debian 13 has one (package etcd-server), and so do etcd's own releases. Put it in KUBE_BIN."
         )
 
 

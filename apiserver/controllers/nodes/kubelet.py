@@ -37,14 +37,15 @@ class Kubelet(Controller):
     async def reconcile(self, obj: Object) -> None:
         node = await self.cluster.recent("nodes", obj["spec"].get("nodeName", ""))
         if not node or SIMULATED not in node["metadata"].get("labels", {}):
-            return None
+            return
         if not is_finished(obj):
             try:
                 script = Script("run", 0, 0) if is_deleting(obj) else script_of(obj)
             except ValueError as error:
                 waiting = {**obj["status"], "reason": "InvalidAnnotation", "message": str(error)}
                 await self.cluster.set_status(self.resource, obj, waiting)
-                return await self.cluster.warn(obj, "Failed", str(error))
+                await self.cluster.warn(obj, "Failed", str(error))
+                return
             moment = Moment(obj, script, self.clock.now())
             status = {**moment.status(), "reason": "", "message": "", **await self._addresses(obj, node)}
             obj = await self.cluster.set_status(self.resource, obj, status)

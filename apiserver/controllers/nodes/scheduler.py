@@ -48,12 +48,14 @@ class Scheduler(Controller):
 
     async def _place(self, pod: Object, placement: Placement) -> None:
         if why := await self._claim_trouble(pod):
-            return await self._report(pod, len(placement.hosts), why)
+            await self._report(pod, len(placement.hosts), why)
+            return
         obstacles = placement.obstacles(pod)
         if not (free := [name for name, found in obstacles.items() if not found]):
             counts = Counter(why for found in obstacles.values() for why in found)
             told = ", ".join(sorted(f"{count} {why}" for why, count in counts.items()))
-            return await self._report(pod, len(obstacles), told)
+            await self._report(pod, len(obstacles), told)
+            return
         node = min(free, key=lambda name: len(placement.hosts[name].pods))
         metadata = {name: pod["metadata"][name] for name in ("namespace", "name", "uid")}
         await self.cluster.act("pods", {"metadata": metadata, "target": {"kind": "Node", "name": node}}, "binding")

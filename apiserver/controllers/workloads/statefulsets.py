@@ -56,17 +56,18 @@ class StatefulSets(Revising):
             elif is_finished(pods[number]):
                 await self.cluster.remove(PODS, pods[number])
             if in_order and not is_settled(number):
-                return None
+                return
         for number in sorted(pods.keys() - wanted, reverse=True):
             await self.cluster.remove(PODS, pods[number])
             if in_order:
-                return None
+                return
         if obj["spec"]["updateStrategy"]["type"] == "RollingUpdate":
             for number in reversed(range(_first_to_update(obj), wanted.stop)):
                 if number in pods and label(pods[number], HASH) != _name(update):
-                    return await self.cluster.remove(PODS, pods[number])
+                    await self.cluster.remove(PODS, pods[number])
+                    return
                 if not is_settled(number):
-                    return None
+                    return
 
     async def _create(self, obj: Object, number: int, revision: Object) -> None:
         namespace, name = key_of(obj)[0], f"{_name(obj)}-{number}"

@@ -64,7 +64,7 @@ def _check_conditions(obj: Object, old: Object) -> Problems:
             yield duplicate(f"{path}.type", kind)
         seen.add(kind)
         if kind in _DECISIONS and seen.issuperset(_DECISIONS):
-            yield invalid(f"{path}.type", kind, "a request cannot be both Approved and Denied")
+            yield invalid("status.conditions", kind, "a request cannot be both Approved and Denied")
     for kind in _FINAL:
         if _conditions(old, kind) and kind not in seen:
             yield forbidden("status.conditions", f"an update may not remove the condition {kind}")
