@@ -68,7 +68,7 @@ def _node_watchers(server, seconds):
 def _custom_resource(server, seconds):
     server.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", json=workload.TOY_DEFINITION)
     broken = {**workload.TOY, "metadata": {"name": "broken"}, "spec": {**workload.TOY["spec"], "min": 10}}
-    until(lambda: "self.min <= self.max" in server.http.post(workload.TOYS, json=broken).text)
+    until(lambda: "failed rule" in server.http.post(workload.TOYS, json=broken).text)
     # For five seconds after a CRD is established, kube-apiserver delays each create by two.
     valid = {**broken, "spec": {"min": 1, "max": 2, "colour": "c", "parts": []}}
     until(lambda: server.http.post(workload.TOYS, json=valid, params={"dryRun": "All"}).elapsed.total_seconds() < 1)

@@ -48,12 +48,12 @@ _COMMON = fields(
 _FIXED = immutable("uid", "deletionTimestamp", "deletionGracePeriodSeconds")
 
 
-# What a template for other objects may carry.
 def _only_labels_and_annotations(metadata: Object) -> Problems:
     others = (name for name, value in metadata.items() if name not in ("labels", "annotations") and value is not None)
     return [forbidden("uID" if name == "uid" else name, "cannot be set in a claim's template") for name in others]
 
 
+# What a template for other objects may carry.
 template_metadata = fields(labels=labels, annotations=annotations)
 claim_template_metadata = fields(_only_labels_and_annotations, labels=labels, annotations=annotations)
 
