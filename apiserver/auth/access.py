@@ -43,8 +43,8 @@ class Access:
         self.tokens, self.rbac = Tokens(clock, credentials, reader), Rbac(reader)
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
-    async def admit(self, caller: Caller, intent: Intent) -> User:
-        """The user on whose behalf a request runs. Raises 401 or 403."""
+    async def identify(self, caller: Caller, intent: Intent) -> User:
+        """The user on whose behalf a request runs. Raises 401, or 403 for impersonation without the right."""
         headers = caller.headers
         if not self.credentials:
             user = ADMIN
@@ -66,8 +66,6 @@ class Access:
             for need in needs:
                 await self.demand(user, need)
             user = other
-        if user is not ADMIN:
-            await self.demand(user, intent)
         return user
 
     async def allows(self, user: User, intent: Intent) -> bool:

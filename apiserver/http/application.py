@@ -4,6 +4,7 @@ import logging
 import time
 from urllib.parse import urlsplit
 
+from apiserver.auth.identities import ANONYMOUS
 from apiserver.http import debug, health, verbs
 from apiserver.http.discovery import Discovery
 from apiserver.http.injecting import Injector
@@ -16,7 +17,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.names import path_segment
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import Intent
-from apiserver.meta.users import MASTERS, User
+from apiserver.meta.users import ADMIN, MASTERS, User
 from apiserver.registry.calls import Call
 from apiserver.registry.registry import Registry
 
@@ -50,7 +51,10 @@ class Application:
         try:
             if self._local_names:
                 _refuse_other_sites(request, self._local_names)
-            user = await self._access.admit(request, intent)
+            user = await self._access.identify(request, intent)
+            # Only the public pages let an anonymous caller come this far.
+            if user is not ADMIN and user is not ANONYMOUS:
+                await self._access.demand(user, intent)
             if intent.resource:
                 response = await self._resource(request, intent, name, user)
             else:

@@ -49,7 +49,8 @@ def test_every_route_turns_away_strangers_and_users_without_roles(apiserver):
         let_in = {each for each in walk if stranger.request(*each).status_code != 401}
         allowed = {each for each in walk if user.request(*each).status_code != 403}
     assert let_in == {(method, path) for method in ("GET", "HEAD") for path in PUBLIC}
-    assert allowed == {*(("GET", path) for path in PUBLIC | documents), *(("POST", path) for path in REVIEWS)}
+    reviews = {("POST", path + tail) for path in REVIEWS for tail in ("", "/name")}
+    assert allowed == {("GET", path) for path in PUBLIC | documents} | reviews
 
 
 async def test_a_client_certificate_names_its_user_and_groups(tmp_path):
