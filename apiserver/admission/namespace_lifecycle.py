@@ -6,6 +6,8 @@ from apiserver.meta.checks import at
 from apiserver.registry.calls import Attempt
 
 IMMORTAL = ("default", "kube-system", "kube-public")
+# A namespace's one selectable field of its own.
+_PHASE = -1
 
 
 class NamespaceLifecycle(Plugin):
@@ -18,10 +20,10 @@ class NamespaceLifecycle(Plugin):
         # An access review must not give away which namespaces exist.
         if not call.namespace or call.resource.plural == "localsubjectaccessreviews":
             return
-        namespace = await client.recent("namespaces", call.namespace)
+        namespace = await client.recent_record("namespaces", call.namespace)
         if namespace is None:
             raise errors.not_found(client.registry.find("namespaces").resource, call.namespace)
-        if attempt.operation == "CREATE" and at(namespace, "status", "phase") == "Terminating":
+        if attempt.operation == "CREATE" and namespace.fields[_PHASE] == "Terminating":
             why = f"unable to create new content in namespace {call.namespace} because it is being terminated"
             message = f"namespace {call.namespace} is being terminated"
             cause = {"reason": "NamespaceTerminating", "message": message, "field": "metadata.namespace"}

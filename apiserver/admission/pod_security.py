@@ -46,7 +46,10 @@ class _Policy(NamedTuple):
 
 
 def _labels(namespace: Object | None) -> dict[str, str]:
-    labels = at(namespace, "metadata", "labels") or {}
+    return _own(at(namespace, "metadata", "labels") or {})
+
+
+def _own(labels: dict[str, str]) -> dict[str, str]:
     return {key.removeprefix(_PREFIX): text for key, text in labels.items() if key.startswith(_PREFIX)}
 
 
@@ -85,7 +88,8 @@ class PodSecurity(Plugin):
         # A pod that is already there may have its labels or finalizers changed, whatever the level now is.
         if resource == "pods" and attempt.old and _images(obj) == _images(attempt.old):
             return
-        if not (labels := _labels(await self.context.client.recent("namespaces", call.namespace))):
+        namespace = await self.context.client.recent_record("namespaces", call.namespace)
+        if not namespace or not (labels := _own(namespace.labels)):
             return
         if resource == "pods" and (verdict := _policy(labels, "enforce").verdict(obj)):
             raise refusal(attempt, f"violates {verdict}")

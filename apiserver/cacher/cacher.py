@@ -21,6 +21,8 @@ from apiserver.meta.errors import ApiError
 from apiserver.storage.protocol import Change, Entry
 
 log = logging.getLogger(__name__)
+# To look up a member of an enum takes as long as the rest of the tests that every request makes.
+_READY = State.READY
 
 
 class Watcher(Protocol):
@@ -77,8 +79,13 @@ class Cacher:
     @property
     def revision(self) -> int:
         """The revision that `contents` shows. It moves with the feed only while the feed is being applied."""
-        following = self.state is State.READY and self._backlog is None
+        following = self.state is _READY and self._backlog is None
         return max(self._own_revision, self.feed.revision) if following else self._own_revision
+
+    @property
+    def is_current(self) -> bool:
+        """Ready, following the feed, and with all of this server's own writes."""
+        return self._backlog is None and self.feed.revision >= self.last_written and self.state is _READY
 
     def status(self) -> Object:
         counts = {

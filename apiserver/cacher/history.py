@@ -1,5 +1,7 @@
 """One resource's recent changes, shared by all its watchers, and who is waiting for the next."""
 
+import asyncio
+import time
 from bisect import bisect_right
 from operator import attrgetter
 from typing import Protocol
@@ -15,6 +17,10 @@ KEPT_EVENTS = 100
 # The bound that holds under heavy writes, and thereby the most that slow watchers can keep alive.
 KEPT_BYTES = 32 * 1024 * 1024
 _EVENT_OVERHEAD_BYTES = 500
+# To wake a watcher costs as much as to send it ten events. So a crowd that has just been woken rests for about
+# five times as long as waking it took, and gets what has happened meanwhile in one piece.
+CROWD = 16
+_REST_SECONDS_EACH, _LONGEST_REST_SECONDS = 0.0005, 0.1
 _revision = attrgetter("revision")
 
 
@@ -69,8 +75,15 @@ class History:
 
 
 class Sleeper(Protocol):
-    def wake(self, quiet_until: int) -> None:
+    def skip_to(self, revision: int) -> None:
         """Nothing that concerns the sleeper happened up to and including this revision."""
+
+    def wake(self) -> None: ...
+
+
+def _wake(sleepers: set[Sleeper]) -> None:
+    for sleeper in sleepers:
+        sleeper.wake()
 
 
 # A position in `Record.fields`, and the value there.
@@ -93,6 +106,7 @@ class Sleepers:
     def __init__(self) -> None:
         self._by_topic: dict[Topic, set[Sleeper]] = {}
         self._positions: set[int] = set()
+        self._rested_at = 0.0
 
     def add(self, topic: Topic, sleeper: Sleeper) -> None:
         self._by_topic.setdefault(topic, set()).add(sleeper)
@@ -114,11 +128,25 @@ class Sleepers:
             records = [record for record in (event.old, event.new) if record]
             topics = [(position, record.fields[position]) for position in self._positions for record in records]
             for topic in (EVERYTHING, *topics):
-                for sleeper in self._by_topic.pop(topic, ()):
-                    sleeper.wake(event.revision - 1)
+                if sleepers := self._by_topic.pop(topic, None):
+                    for sleeper in sleepers:
+                        sleeper.skip_to(event.revision - 1)
+                    self._wake_when_rested(sleepers)
+
+    def _wake_when_rested(self, sleepers: set[Sleeper]) -> None:
+        wait = 0.0
+        if len(sleepers) >= CROWD:
+            now = time.monotonic()
+            wait = min(max(0.0, self._rested_at - now), _LONGEST_REST_SECONDS)
+            self._rested_at = now + wait + min(len(sleepers) * _REST_SECONDS_EACH, _LONGEST_REST_SECONDS)
+        if wait:
+            asyncio.get_running_loop().call_later(wait, _wake, sleepers)
+        else:
+            _wake(sleepers)
 
     def wake_all(self, quiet_until: int) -> None:
         while self._by_topic:
             for sleeper in self._by_topic.popitem()[1]:
-                sleeper.wake(quiet_until)
+                sleeper.skip_to(quiet_until)
+                sleeper.wake()
         self._positions.clear()

@@ -36,6 +36,13 @@ class Bookmark(NamedTuple):
 Notice = tuple[str, Record]
 
 
+def _notice(event: Event) -> Notice:
+    if event.new:
+        return "MODIFIED" if event.old else "ADDED", event.new
+    assert event.old
+    return "DELETED", event.old.at(event.revision)
+
+
 class Watch:
     def __init__(
         self,
@@ -116,13 +123,16 @@ class Watch:
             for timer in self._timers.values():
                 timer.cancel()
 
-    def wake(self, quiet_until: int) -> None:
-        self._position = max(self._position, quiet_until)
+    def skip_to(self, revision: int) -> None:
+        self._position = max(self._position, revision)
+
+    def wake(self) -> None:
         self._woken.set()
 
     def reconsider(self) -> None:
-        asleep = self._cacher.sleepers.discard(self._topic, self)
-        self.wake(self._cacher.revision if asleep else 0)
+        if self._cacher.sleepers.discard(self._topic, self):
+            self.skip_to(self._cacher.revision)
+        self.wake()
 
     def end(self, error: ApiError | None = None) -> None:
         self._ended, self._error = True, self._error or error
@@ -184,7 +194,10 @@ class Watch:
         return Event(change.revision, change.key, decode(change.previous) if change.previous else None, new)
 
     def _notices(self, events: list[Event]) -> list[Notice]:
-        matches = self._selection.matches
+        selection = self._selection
+        if not selection.is_selective:
+            return [_notice(e) for e in events if e.key.startswith(selection.prefix) and (e.new or e.old)]
+        matches = selection.matches
         notices = []
         for event in events:
             old = event.old if event.old and matches(event.old) else None

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from apiserver.catalog.schema import Form
@@ -10,6 +11,7 @@ from apiserver.meta.times import format_time, parse_time
 
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
 _Reader = Callable[[Any, list[str]], Any]
+_USUAL_TIME_LENGTH = len("2000-01-01T00:00:00.000000+00:00")
 
 
 class MismatchError(Exception):
@@ -67,6 +69,12 @@ def _base64(value: str | list[Any]) -> str:
 
 
 def _time(text: str, *, micro: bool = False) -> str | None:
+    return _spelled_time(text, micro) if len(text) <= _USUAL_TIME_LENGTH else _spelled_time.__wrapped__(text, micro)
+
+
+# An object's times come back with every write of it.
+@lru_cache(maxsize=1024)
+def _spelled_time(text: str, micro: bool) -> str | None:
     if micro and not (text[19:20] == "." and text[20:26].isdigit() and not text[26:27].isdigit()):
         raise ValueError(f"the time {text[:80]!r} must have six digits after the seconds")
     spelled = format_time(parse_time(text), micro=micro)

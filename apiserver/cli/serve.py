@@ -203,6 +203,8 @@ async def _serve(config: Config, scratch: Path) -> None:
         async with running(config) as server:
             print(_greeting(config, server, scratch), flush=True)
             gc.freeze()
+            # A request's dicts are freed by their counts. Python's default would search them for cycles first.
+            gc.set_threshold(50_000)
             gc.enable()
             await asyncio.Event().wait()
 

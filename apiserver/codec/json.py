@@ -1,6 +1,8 @@
 """JSON as Go reads it, and the one encoding in which objects are stored."""
 
 import json
+import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -12,6 +14,7 @@ encode = msgspec.json.Encoder().encode
 # Equal values give equal bytes, which tells `true` from `1` where Python's `==` does not.
 encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _decode = msgspec.json.Decoder().decode
+_escaped_colon = re.compile(rb"\\u003[aA]").search
 _TOO_DEEP = f"the document nests more than {DEEPEST_NESTING} levels deep"
 
 
@@ -25,14 +28,14 @@ def decode(raw: bytes, repeated: list[str] | None = None) -> Any:
         try:
             value = _decode(raw)
             # A key that was given twice is gone from the value, and so is its colon.
-            plain = encode(value).count(b":") == raw.count(b":") and b"\\u003a" not in raw.lower()
+            plain = encode(value).count(b":") == raw.count(b":") and not _escaped_colon(raw)
         except (msgspec.DecodeError, UnicodeError):
             plain = False
         if not plain:
             value = _decode_leniently(raw, [] if repeated is None else repeated)
     except RecursionError:
         raise DecodeError(_TOO_DEEP) from None
-    if raw.count(b"{") + raw.count(b"[") > DEEPEST_NESTING:
+    if len(raw) > DEEPEST_NESTING and raw.count(b"{") + raw.count(b"[") > DEEPEST_NESTING:
         check_nesting(value)
     return value
 
@@ -47,6 +50,7 @@ def check_nesting(value: Any) -> None:
     raise DecodeError(_TOO_DEEP)
 
 
+@lru_cache(maxsize=256)
 def stored_head(api_version: str, kind: str) -> bytes:
     """How every stored object of a kind begins. Its length is where the resourceVersion is spliced in."""
     return b'{"apiVersion":%b,"kind":%b,"metadata":{' % (encode(api_version), encode(kind))

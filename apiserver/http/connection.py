@@ -33,6 +33,8 @@ STALLED_SECONDS = 60
 # reset the connection, and the client would never see why.
 LINGER_SECONDS = 5
 _MOST_PIPELINED = 16
+# Below this size, to copy a body costs less than to give its framing TLS records of its own.
+_COPIED_BYTES = 64 * 1024
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
 
 
@@ -42,7 +44,9 @@ class Connection(asyncio.Protocol):
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         # Requests that have arrived whole, each with whether the connection may be kept after it.
         self._queue: deque[tuple[Request | ApiError, bool]] = deque()
-        self._arrived, self._writable = asyncio.Event(), asyncio.Event()
+        # A bare future, since an Event would add a twentieth to the cost of a GET.
+        self._arrival: asyncio.Future[None] | None = None
+        self._writable = asyncio.Event()
         self._writable.set()
         self._busy = self._streaming = self._closing = self._reading_paused = self._receiving = False
         self._deadline: float | None = time.monotonic() + IDLE_SECONDS
@@ -61,7 +65,7 @@ class Connection(asyncio.Protocol):
         self._closing, self._parser = True, None
         self._queue.clear()
         self._writable.set()
-        self._arrived.set()
+        self._wake()
         # Only a stream is cancelled. A write runs to its end even though nobody will hear of it.
         if self._streaming:
             self.task.cancel()
@@ -145,7 +149,7 @@ class Connection(asyncio.Protocol):
     def finish(self) -> None:
         """Ends the connection after the answer that is under way."""
         self._closing = True
-        self._arrived.set()
+        self._wake()
 
     def abort(self) -> None:
         self._transport.abort()
@@ -156,10 +160,18 @@ class Connection(asyncio.Protocol):
 
     def _enqueue(self, request: Request | ApiError, keep_alive: bool) -> None:
         self._queue.append((request, keep_alive))
-        self._arrived.set()
+        self._wake()
         if len(self._queue) > _MOST_PIPELINED and not self._reading_paused:
             self._reading_paused = True
             self._transport.pause_reading()
+
+    def _next_arrival(self) -> asyncio.Future[None]:
+        self._arrival = asyncio.get_running_loop().create_future()
+        return self._arrival
+
+    def _wake(self) -> None:
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
     async def _serve(self) -> None:
         try:
@@ -169,8 +181,7 @@ class Connection(asyncio.Protocol):
                         self._reading_paused = False
                         self._transport.resume_reading()
                     self._busy, self._deadline = False, time.monotonic() + IDLE_SECONDS
-                    self._arrived.clear()
-                    await self._arrived.wait()
+                    await self._next_arrival()
                     continue
                 request, keep_alive = self._queue.popleft()
                 self._busy, self._deadline = True, None
@@ -189,9 +200,8 @@ class Connection(asyncio.Protocol):
     async def _send_refusal(self, error: ApiError) -> None:
         await self._send(json_response(error.status(), error.code), keep_alive=False, head_only=False)
         self._deadline = time.monotonic() + LINGER_SECONDS
-        self._arrived.clear()
         if not self._closing:
-            await self._arrived.wait()
+            await self._next_arrival()
 
     async def _send(self, response: Response, keep_alive: bool, *, head_only: bool) -> None:
         if self._transport.is_closing():
@@ -203,13 +213,19 @@ class Connection(asyncio.Protocol):
             head += "Connection: close\r\n"
         if response.chunks is None or head_only:
             framed = f"{head}Content-Length: {len(response.body)}\r\n\r\n".encode()
-            self._transport.write(framed if head_only else framed + response.body)
+            self._write(framed, b"" if head_only else response.body)
         else:
             framing = "Transfer-Encoding: chunked\r\n" if self._chunked_answers else ""
             self._transport.write(f"{head}{framing}\r\n".encode())
             await self._stream(response.chunks)
         if not self._writable.is_set():
             await self._writable.wait()
+
+    def _write(self, before: bytes, body: bytes, after: bytes = b"") -> None:
+        if len(body) < _COPIED_BYTES:
+            self._transport.write(b"".join((before, body, after)))
+        else:
+            self._transport.writelines((before, body, after) if after else (before, body))
 
     async def _stream(self, chunks: AsyncGenerator[bytes]) -> None:
         transport, chunked = self._transport, self._chunked_answers
@@ -218,8 +234,10 @@ class Connection(asyncio.Protocol):
             async for chunk in chunks:
                 if transport.is_closing():
                     return
-                if chunk:
-                    transport.write(b"%x\r\n%b\r\n" % (len(chunk), chunk) if chunked else chunk)
+                if chunk and chunked:
+                    self._write(b"%x\r\n" % len(chunk), chunk, b"\r\n")
+                elif chunk:
+                    transport.write(chunk)
                 if not self._writable.is_set():
                     await self._writable.wait()
         self._streaming = False

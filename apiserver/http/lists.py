@@ -52,13 +52,14 @@ async def _in_turns(chunks: Iterator[bytes]) -> AsyncGenerator[bytes]:
 
 def as_json(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
     before = b'%b,"%b":[' % (json.encode(envelope)[:-1], key.encode())
-    closing = before + b"]}\n"
-    for batch in batches:
-        pieces = items(batch)
+    batch: list[Record] | None = next(batches, [])
+    while batch is not None:
+        pieces, batch = items(batch) or [b""], next(batches, None)
         pieces[0] = before + pieces[0]
+        if batch is None:
+            pieces[-1] += b"]}\n"
         yield b",".join(pieces)
-        before, closing = b",", b"]}\n"
-    yield closing
+        before = b","
 
 
 def as_pretty_json(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:

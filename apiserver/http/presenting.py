@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from apiserver.cacher.records import Record
+from apiserver.cacher.records import Record, json_items
 from apiserver.cacher.watch import Bookmark, Notice
 from apiserver.codec import json
 from apiserver.http import compressing, lists
@@ -42,6 +42,17 @@ class _Head(msgspec.Struct):
 
 
 _read_head = msgspec.json.Decoder(_Head).decode
+_latest_events: tuple[list[Notice], bytes] = ([], b"")
+
+
+def _json_events(notices: list[Notice]) -> bytes:
+    """Watchers that are woken together mostly send the same events, one after the other."""
+    global _latest_events
+    latest, lines = _latest_events
+    if notices != latest:
+        lines = b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), each.json()) for type_, each in notices])
+        _latest_events = (notices, lines)
+    return lines
 
 
 def serialise(form: Format, value: Object) -> bytes:
@@ -128,7 +139,7 @@ class Presenter:
     def events(self, notices: list[Notice]) -> bytes:
         media, shape, _, _ = self._format
         if media == JSON and not shape:
-            return b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), r.json()) for type_, r in notices])
+            return _json_events(notices)
         if media == PROTOBUF and shape != METADATA_LIST:
             frame = self._protobuf.frame
             return b"".join([frame(type_, record) for type_, record in notices])
@@ -166,7 +177,9 @@ class Presenter:
         if self._format.shape:
             opening = json.encode({"kind": METADATA, "apiVersion": self._format.shape_version})[:-1]
             return [b'%b,"metadata":%b}' % (opening, _read_head(record.json()).metadata) for record in records]
-        return list(map(Record.json if self._collection.resource.is_custom else Record.json_item, records))
+        if self._collection.resource.is_custom:
+            return list(map(Record.json, records))
+        return json_items(records, self._collection.head)
 
     def _shaped(self, obj: Object) -> Object:
         shape, version = self._format.shape, self._format.shape_version

@@ -41,7 +41,14 @@ def at(value: Any, *path: str) -> Any:
 def all_of(*checks: Check) -> Check:
     if len(checks) == 1:
         return checks[0]
-    return lambda value: [problem for check in checks for problem in check(value)]
+
+    def check_all(value: Any) -> Problems:
+        found: list[Problem] = []
+        for check in checks:
+            found += check(value)
+        return found
+
+    return check_all
 
 
 class _WhenAbsent:
@@ -57,7 +64,7 @@ class _WhenAbsent:
 def required(*checks: Check, detail: str = "") -> Check:
     """The field must be set, and not to an empty string or list."""
     check, absent = all_of(*checks), [missing("", detail)]
-    return _WhenAbsent(lambda value: absent if value == "" or value == [] else check(value), lambda: absent)
+    return _WhenAbsent(lambda value: check(value) if value or value not in ("", []) else absent, lambda: absent)
 
 
 def even_if_absent(zero: Any, *checks: Check) -> Check:
@@ -95,11 +102,15 @@ def fields(*whole: Check, **by_name: Check) -> Check:
 def each(*checks: Check, indexed: bool = True) -> Check:
     """Checks a list's items. Upstream reports some lists' problems without the index."""
     check = all_of(*checks)
-    return lambda items: [
-        problem.under(f"[{index}]") if indexed else problem
-        for index, item in enumerate(items)
-        for problem in check(item)
-    ]
+
+    def check_items(items: list[Any]) -> Problems:
+        found = []
+        for index, item in enumerate(items):
+            for problem in check(item):
+                found.append(problem.under(f"[{index}]") if indexed else problem)
+        return found
+
+    return check_items
 
 
 def entries(*, key: Check | None = None, value: Check | None = None, keyed: bool = True) -> Check:
@@ -147,11 +158,13 @@ def one_of(*values: Any) -> Check:
 
 
 def between(low: int, high: int) -> Check:
-    return holds(lambda number: low <= number <= high, f"must be between {low} and {high}, inclusive")
+    detail = f"must be between {low} and {high}, inclusive"
+    return lambda number: () if low <= number <= high else [invalid("", number, detail)]
 
 
 def at_least(low: int) -> Check:
-    return holds(lambda number: number >= low, f"must be greater than or equal to {low}")
+    detail = f"must be greater than or equal to {low}"
+    return lambda number: () if number >= low else [invalid("", number, detail)]
 
 
 def max_bytes(limit: int) -> Check:

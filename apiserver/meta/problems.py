@@ -48,7 +48,8 @@ def quote(value: Any) -> str:
 
 
 def under(path: str, problems: Problems) -> list[Problem]:
-    return [problem.under(path) for problem in problems]
+    found = list(problems)
+    return found and [problem.under(path) for problem in found]
 
 
 def invalid(field: str, value: Any, detail: str) -> Problem:

@@ -24,7 +24,7 @@ def compare(layout: Layout, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
             continue
         step, child = (name, layout.item) if is_list else layout.child(name)
         if previous is _ABSENT:
-            changed[step] = everything(child, value)
+            changed[step] = everything(child, value) if child.container else {}
         elif _both_divide(child, previous, value):
             changed_below, removed_below = compare(child, previous, value)
             if changed_below:
@@ -47,8 +47,9 @@ def everything(layout: Layout, value: Any) -> FieldSet:
         return {}
     node: FieldSet = {SELF: {}}
     if layout.container is dict:
+        known = layout.children
         for name, item in value.items():
-            step, child = layout.child(name)
+            step, child = known[name] if name in known else layout.child(name)
             node[step] = everything(child, item) if child.container else {}
     else:
         child = layout.item
@@ -59,8 +60,8 @@ def everything(layout: Layout, value: Any) -> FieldSet:
 
 
 def _both_divide(layout: Layout, old: Any, new: Any) -> bool:
-    kinds = {type(value) for value in (old, new) if value is not None}
-    return kinds == {layout.container} and bool(old or new)
+    container = layout.container
+    return (old is None or type(old) is container) and (new is None or type(new) is container) and bool(old or new)
 
 
 def _by_step(layout: Layout, items: list[Any] | None) -> dict[str, Any]:

@@ -10,11 +10,12 @@ from apiserver.codec.json import encode_sorted
 class Layout:
     """`container` is dict or list where a value's parts are owned one by one, and None where it is owned whole."""
 
-    __slots__ = ("_children", "_key_defaults", "container", "schema")
+    __slots__ = ("_key_defaults", "children", "container", "schema")
 
     def __init__(self, schema: Schema, field: Field | None = None) -> None:
         self.schema = schema
-        self._children: dict[str, tuple[str, Layout]] = {}
+        # The fields that `child` has met so far.
+        self.children: dict[str, tuple[str, Layout]] = {}
         self._key_defaults: dict[str, Any] = {}
         self.container: Any = None
         if schema.form is Form.LIST:
@@ -29,11 +30,11 @@ class Layout:
 
     def child(self, name: str) -> tuple[str, "Layout"]:
         """The step to a member of an object, and that member's layout."""
-        if found := self._children.get(name):
+        if found := self.children.get(name):
             return found
         if not (field := self.schema.fields.get(name)):
             return "f:" + name, layout_of(self.schema.items or ANY)
-        found = self._children[name] = ("f:" + name, Layout(field.schema, field))
+        found = self.children[name] = ("f:" + name, Layout(field.schema, field))
         return found
 
     @property
@@ -44,9 +45,10 @@ class Layout:
         """The step to an item of a list: by its keys, or in a set by its value."""
         if not self._key_defaults or type(item) is not dict:
             return "v:" + encode_sorted(item).decode()
-        keys = {name: item.get(name, default) for name, default in self._key_defaults.items()}
-        if None in keys.values():
-            keys = {name: value for name, value in keys.items() if value is not None}
+        keys = {}
+        for name, default in self._key_defaults.items():
+            if (value := item.get(name, default)) is not None:
+                keys[name] = value
         return "k:" + encode_sorted(keys).decode()
 
 

@@ -31,8 +31,10 @@ async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Objec
         if live is None and (uid := config["metadata"].get("uid")):
             why = f"uid mismatch: the provided object specified uid {uid}, and no existing object was found"
             raise errors.conflict(call.resource, call.name, why)
-        merged = merge_patch(live, config) if isinstance(handler, Projection) else applied(config, live)
-        obj = bodies.accept(call, json.deep_copy(merged), repeated, _refuse)
+        merged = dict(merge_patch(live, config) if isinstance(handler, Projection) else applied(config, live))
+        touched = {*config, *(name for name, value in merged.items() if not live or value is not live.get(name))}
+        settled = bodies.set_aside(merged, touched)
+        obj = bodies.accept(call, json.deep_copy(merged), repeated, _refuse, settled)
         bodies.place(call, obj)
         return obj
 

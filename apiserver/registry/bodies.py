@@ -1,6 +1,6 @@
 """From what a client sent to an object in normal form, with its defaults."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any
 
@@ -15,19 +15,31 @@ from apiserver.registry.calls import Call
 from apiserver.registry.subresources import Action
 
 Refusal = Callable[[str], ApiError]
+_IDENTIFYING = ("apiVersion", "kind", "metadata")
 
 
-def accept(call: Call, value: Any, repeated: list[str], refuse: Refusal | None = None) -> Object:
-    """Returns a new object. `refuse` makes the error for a value that does not fit, by default a 400."""
+def accept(
+    call: Call, value: Any, repeated: list[str], refuse: Refusal | None = None, settled: Object | None = None
+) -> Object:
+    """Returns a new object. `refuse` makes the error for a value that does not fit, by default a 400.
+
+    `settled` has further top-level fields, which come unchanged from storage and so are in normal form.
+    """
     kind, rules = call.kind, call.collection.rules
     refuse = refuse or (lambda why: errors.bad_request(f"the body cannot be handled as a {kind.kind}: {why}"))
     obj = normalised(call, {} if value is None else value, repeated, refuse)
+    obj.update(settled or ())
     handler = call.collection.handler(call.subresource) if call.subresource else rules.action
     if isinstance(handler, Action):
         handler.default(obj)
     elif kind.kind == call.resource.kind:
         rules.default(obj)
     return obj
+
+
+def set_aside(obj: Object, touched: Container[str]) -> Object:
+    """Takes out of a stored object the fields that a patch leaves alone, for `accept` to take as settled."""
+    return {name: obj.pop(name) for name in list(obj) if name not in touched and name not in _IDENTIFYING}
 
 
 def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> Object:

@@ -44,11 +44,17 @@ class Client:
 
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
+        record = await self.recent_record(resource, name, namespace)
+        return record.decode() if record else None
+
+    async def recent_record(self, resource: str, name: str, namespace: str = "") -> Record | None:
+        """As `recent`, for a caller that can do with the labels and the selectable fields."""
         collection = self.registry.find(resource)
         cacher, key = collection.cacher, collection.key(namespace, name)
-        if await cacher.reach(cacher.last_written, patient=False) and (record := cacher.contents.records.get(key)):
-            return (await collection.show_one(record)).decode()
-        return await self.get(resource, name, namespace)
+        is_current = cacher.is_current or await cacher.reach(cacher.last_written, patient=False)
+        if is_current and (record := cacher.contents.records.get(key)):
+            return await collection.show_one(record) if collection.converts else record
+        return (await reading.get(self.call(resource, name, namespace)))[0]
 
     async def select(
         self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "", recent: bool = False
@@ -122,7 +128,7 @@ class Derived(Generic[Value]):
         """It has at least this server's own writes."""
         collection = self._client.registry.find(self._resource)
         cacher = collection.cacher
-        if not await cacher.reach(cacher.last_written, patient=False):
+        if not cacher.is_current and not await cacher.reach(cacher.last_written, patient=False):
             listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
             return self._derive([record.decode() for record in listing.records])
         if not self._made or self._made[0] != cacher.version:

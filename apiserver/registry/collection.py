@@ -1,8 +1,8 @@
 """One version of a resource as a server serves it: its rules, its keys and its cacher."""
 
-import sys
 from collections.abc import Callable
 from functools import cached_property
+from sys import intern
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from apiserver.registry.registry import Registry
 
 _PLAIN_STATUS = Status()
+# Writes that fail, or that no cacher is ready to hear of, leave theirs behind.
+_MOST_EXPECTED = 128
 
 
 class Collection:
@@ -32,6 +34,7 @@ class Collection:
         self.registry, self.resource, self._make_rules = registry, resource, make_rules
         # The version in which the objects are stored.
         self.stored = self
+        self._expected: dict[str, Record] = {}
 
     @cached_property
     def rules(self) -> Rules:
@@ -80,12 +83,10 @@ class Collection:
 
     def record_of(self, entry: Entry) -> Record:
         """Decodes what storage holds, whoever wrote it."""
+        if (expected := self._expected.pop(entry.key, None)) and expected.value == entry.value:
+            return expected.at(entry.revision)
         try:
-            value, offset, obj = self._own_value(entry) or self._foreign_value(entry)
-            metadata = obj["metadata"]
-            labels = {sys.intern(key): sys.intern(text) for key, text in metadata.get("labels", {}).items()}
-            selectable = [sys.intern(read(obj)) for read in self.rules.selectable_fields.values()]
-            fields = (metadata["name"], sys.intern(metadata.get("namespace", "")), *selectable)
+            return self._record(entry.key, entry.revision, *self._own_value(entry) or self._foreign_value(entry))
         except (
             DecodeError,
             MismatchError,
@@ -96,7 +97,19 @@ class Collection:
             RecursionError,
         ) as error:
             raise UndecodableError(entry.key, error) from None
-        return Record(entry.key, entry.revision, value, offset, labels, fields)
+
+    def expect(self, key: str, value: bytes, offset: int, obj: Object) -> None:
+        """Tells of a value that is about to be stored, so that it need not be decoded when the feed brings it."""
+        if len(self._expected) >= _MOST_EXPECTED:
+            self._expected.clear()
+        self._expected[key] = self._record(key, 0, value, offset, obj)
+
+    def _record(self, key: str, revision: int, value: bytes, offset: int, obj: Object) -> Record:
+        metadata = obj["metadata"]
+        labels = {intern(name): intern(text) for name, text in metadata.get("labels", {}).items()}
+        selectable = [intern(read(obj)) for read in self.rules.selectable_fields.values()]
+        fields = (metadata["name"], intern(metadata.get("namespace", "")), *selectable)
+        return Record(key, revision, value, offset, labels, fields)
 
     def _own_value(self, entry: Entry) -> tuple[bytes, int, Object] | None:
         if self.rules.restores_own_values or not entry.value.startswith(self.head) or b"\n" in entry.value:

@@ -75,6 +75,8 @@ class Slot:
         revision = expected
         if not self._call.dry_run and value != self._stored_value:
             self._refuse_if_read_only()
+            if not collection.converts:
+                collection.expect(self._key, value, offset, obj)
             revision = await self._store.put(self._key, value, expected=expected, ttl=collection.rules.ttl_seconds)
             self._wrote(revision, value)
         self.record = Record(self._key, revision, value, offset)

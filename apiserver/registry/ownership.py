@@ -105,7 +105,9 @@ def _changes(call: Call, old: Object, new: Object) -> tuple[FieldSet, FieldSet]:
 
 
 def _owned_part(obj: Object) -> Object:
-    metadata = {name: value for name, value in (obj.get("metadata") or {}).items() if name not in _UNOWNED_METADATA}
+    metadata = dict(obj.get("metadata") or {})
+    for name in _UNOWNED_METADATA & metadata.keys():
+        del metadata[name]
     return {**obj, "apiVersion": None, "kind": None, "metadata": metadata}
 
 

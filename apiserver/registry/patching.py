@@ -33,7 +33,10 @@ async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False
 
     def transform(current: Object | None) -> Object:
         assert current is not None
-        obj = bodies.accept(call, _patched(call, patch_type, current, changes), repeated, _refuse_result)
+        # A JSON patch can read any field, and a directive can remove any.
+        is_local = patch_type != JSON_PATCH and "$" not in "".join(changes)
+        settled = bodies.set_aside(current, changes) if is_local else None
+        obj = bodies.accept(call, _patched(call, patch_type, current, changes), repeated, _refuse_result, settled)
         bodies.place(call, obj)
         return obj
 

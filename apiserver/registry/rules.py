@@ -13,7 +13,6 @@ from apiserver.catalog.resources import Resource
 from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import Object, names
-from apiserver.meta.checks import at
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Problem, Problems
 from apiserver.registry.bodies import Refusal, check_type
@@ -48,7 +47,9 @@ def text_at(path: str, absent: str = "") -> Callable[[Object], str]:
     steps = path.split(".")
 
     def read(obj: Object) -> str:
-        value: Any = at(obj, *steps)
+        value: Any = obj
+        for step in steps:
+            value = value.get(step) if value else None
         return absent if value is None else value if type(value) is str else str(value).lower()
 
     return read

@@ -1,11 +1,11 @@
 """Stores the objects that every cluster has from the start."""
 
-import uuid
 from collections.abc import Iterable
 from contextlib import suppress
 
 from apiserver.codec import json
 from apiserver.meta import Object
+from apiserver.meta.names import new_uid
 from apiserver.meta.times import timestamp
 from apiserver.registry.registry import Registry
 from apiserver.storage.protocol import ConflictError
@@ -19,7 +19,7 @@ async def seed(registry: Registry, objects: Iterable[tuple[str, Object]]) -> Non
     created = timestamp(registry.clock.now())
     for resource, obj in objects:
         collection = registry.find(resource)
-        metadata = {**obj["metadata"], "uid": str(uuid.uuid4()), "creationTimestamp": created}
+        metadata = {**obj["metadata"], "uid": new_uid(), "creationTimestamp": created}
         key = collection.key(metadata.get("namespace", ""), metadata["name"])
         if key not in collection.cacher.contents.records:
             kind = {"apiVersion": collection.resource.api_version, "kind": collection.resource.kind}

@@ -4,14 +4,13 @@ Read, transform, mutating admission, the kind's rules, validating admission, no-
 """
 
 import random
-import uuid
 from collections.abc import Awaitable, Callable
 
 from apiserver.cacher.records import Record
 from apiserver.catalog.normalise import zero_value
 from apiserver.codec import json
 from apiserver.meta import Object, errors
-from apiserver.meta.names import SUFFIX_LETTERS
+from apiserver.meta.names import SUFFIX_LETTERS, new_uid
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
 from apiserver.registry import bodies, ownership, preparing
@@ -98,7 +97,7 @@ async def update(
             return await _insert(call, slot, await _admit_new(call, obj)), True
         if isinstance(handler, Projection):
             return await _update_projection(call, slot, handler, transform, record_owner, old), False
-        obj = transform(json.deep_copy(old))
+        obj = transform(await slot.current())
         change = Attempt(call, "UPDATE", obj, old)
         if not facet:
             record_owner(call, obj, old)
@@ -153,7 +152,7 @@ async def _mutate(attempt: Attempt) -> Object:
 
 async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
     registry, rules, metadata = call.collection.registry, call.collection.rules, obj["metadata"]
-    metadata["uid"], metadata["creationTimestamp"] = str(uuid.uuid4()), timestamp(registry.clock.now())
+    metadata["uid"], metadata["creationTimestamp"] = new_uid(), timestamp(registry.clock.now())
     if "status" in call.resource.subresources and not rules.keeps_status_on_create:
         obj.pop("status", None)
         if not call.resource.is_custom:

@@ -38,7 +38,7 @@ def _profile(text: str, types: dict[str, str]) -> Object | None:
 
 
 def check_annotations(annotations: dict[str, str], spec: Object) -> Problems:
-    known = {container["name"] for container in containers(spec)}
+    known = {container["name"] for container in containers(spec)} if has_profiles(annotations) else ()
     for key, text in annotations.items():
         if key == MIRROR_ANNOTATION and "nodeName" not in spec:
             yield invalid(f"[{key}]", text, "a mirror pod must have spec.nodeName")
@@ -74,6 +74,11 @@ def check_annotation_update(annotations: dict[str, str], old: dict[str, str]) ->
             yield forbidden(f"[{key}]", "may not be added, changed or removed")
 
 
+def has_profiles(annotations: dict[str, str]) -> bool:
+    """Whether any key may be one of the old ways to give security settings. Nearly no pod has one."""
+    return "security." in "".join(annotations)
+
+
 def profiles_match_fields(annotations: dict[str, str], spec: Object) -> Problems:
     """Paths are relative to the spec."""
 
@@ -85,6 +90,8 @@ def profiles_match_fields(annotations: dict[str, str], spec: Object) -> Problems
             elif field["type"] == "Localhost" and stated != field:
                 yield forbidden(f"{path}.localhostProfile", f"must match the annotation {key}")
 
+    if not has_profiles(annotations):
+        return
     of_pod = spec["securityContext"]
     yield from compare(
         POD_SECCOMP_ANNOTATION, _SECCOMP_TYPES, "securityContext.seccompProfile", of_pod.get("seccompProfile")
@@ -99,7 +106,7 @@ def profiles_match_fields(annotations: dict[str, str], spec: Object) -> Problems
 
 def adopt_app_armor(annotations: dict[str, str], spec: Object) -> Iterator[str]:
     """Copies a new pod's AppArmor annotations into fields, and yields the key of each that was needed."""
-    for container in containers(spec):
+    for container in containers(spec) if has_profiles(annotations) else ():
         key = APP_ARMOR_PREFIX + container["name"]
         if key in annotations and not is_windows(spec) and not at(container, "securityContext", "appArmorProfile"):
             profile = _profile(annotations[key], _APP_ARMOR_TYPES)

@@ -28,11 +28,9 @@ _DISABLED: tuple[tuple[Callable[[Object], Iterable[Object]], tuple[str, ...]], .
 def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
     signalled = [c for c in containers(spec) if "stopSignal" in c.get("lifecycle", ())]
     for find, names in _DISABLED:
-        holders = find(spec)
-        for name in names:
-            users = [holder for holder in holders if name in holder]
-            if users and not (old_spec and any(name in holder for holder in find(old_spec))):
-                for holder in users:
+        for holder in find(spec):
+            for name in names:
+                if name in holder and not (old_spec and any(name in other for other in find(old_spec))):
                     del holder[name]
     for container in signalled:
         if not container["lifecycle"]:

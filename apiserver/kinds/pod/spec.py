@@ -18,7 +18,11 @@ POD_SECCOMP_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
 
 
 def containers(spec: Object, lists: tuple[str, ...] = CONTAINER_LISTS) -> list[Object]:
-    return [container for name in lists for container in spec.get(name) or ()]
+    found: list[Object] = []
+    for name in lists:
+        if name in spec:
+            found += spec[name] or ()
+    return found
 
 
 def lasting_containers(spec: Object) -> list[Object]:
@@ -28,7 +32,7 @@ def lasting_containers(spec: Object) -> list[Object]:
 
 def located_containers(spec: Object, lists: tuple[str, ...] = CONTAINER_LISTS) -> list[tuple[str, Object]]:
     """Each container, with its path in the spec."""
-    return [(f"{name}[{index}]", c) for name in lists for index, c in enumerate(spec.get(name) or ())]
+    return [(f"{name}[{index}]", c) for name in lists if name in spec for index, c in enumerate(spec[name] or ())]
 
 
 def handlers(container: Object) -> list[Object]:

@@ -36,9 +36,9 @@ _IGNORED_ANNOTATIONS = {
     "security.alpha.kubernetes.io/sysctls": "sysctls",
     "security.alpha.kubernetes.io/unsafe-sysctls": "sysctls",
 }
-_DEPRECATED_VOLUMES = (
+_DEPRECATED_VOLUMES = {
     *("photonPersistentDisk", "gitRepo", "scaleIO", "flocker", "storageos", "quobyte", "glusterfs", "cephfs", "rbd"),
-)
+}
 
 
 def spec_warnings(holder: Object, prefix: str = "") -> list[str]:
@@ -46,7 +46,7 @@ def spec_warnings(holder: Object, prefix: str = "") -> list[str]:
     spec = holder["spec"]
     found = chain(_placement(spec), _volumes(spec), _pod_settings(spec), _containers(spec))
     warnings = [f"{prefix}spec.{warning}" for warning in islice(found, _MOST_WARNINGS)]
-    if annotations := holder["metadata"].get("annotations"):
+    if "kubernetes.io/" in "".join(annotations := holder["metadata"].get("annotations", {})):
         replaced = _replaced_annotations(spec, in_template=bool(prefix))
         warnings += [annotation_warning(key, field, prefix) for key, field in replaced.items() if key in annotations]
     return warnings
@@ -113,7 +113,8 @@ def _fractional_bytes(path: str, stated: Object, resources: tuple[str, ...]) -> 
 def _volumes(spec: Object) -> Iterator[str]:
     for index, volume in enumerate(spec.get("volumes", ())):
         path = f"volumes[{index}]"
-        yield from (f"{path}.{name}: this volume type is deprecated" for name in _DEPRECATED_VOLUMES if name in volume)
+        for name in sorted(volume.keys() & _DEPRECATED_VOLUMES):
+            yield f"{path}.{name}: this volume type is deprecated"
         for side, stated in (at(volume, "ephemeral", "volumeClaimTemplate", "spec", "resources") or {}).items():
             claim_path = f"{path}.ephemeral.volumeClaimTemplate.spec.resources.{side}"
             yield from _fractional_bytes(claim_path, stated, ("storage",))
@@ -137,8 +138,8 @@ def _files(source: Object) -> Iterator[tuple[str, str]]:
 def _pod_settings(spec: Object) -> Iterator[str]:
     for group, key in (("hostAliases", "ip"), ("imagePullSecrets", "name")):
         seen = set()
-        for index, value in enumerate(item.get(key, "") for item in spec.get(group, ())):
-            path = f"{group}[{index}].{key}"
+        for index, item in enumerate(spec.get(group, ())):
+            path, value = f"{group}[{index}].{key}", item.get(key, "")
             if value in seen:
                 yield f"{path}: duplicate {key} {quote(value)}"
             seen.add(value)
