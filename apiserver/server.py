@@ -92,6 +92,7 @@ class Server:
                 from apiserver.manifests import loading, reading
 
                 await loading.load(registry, reading.read_paths(config.load))
+                await self._upkeep.grant_all_names()
             await parts.enter_async_context(controlling(registry.context))
         except ApiError as error:
             raise StartupError(error.message) from None
@@ -127,7 +128,7 @@ class Server:
         for resource in builtin_resources():
             registry.serve(resource, kinds.rules_for)
         await registry.settled()
-        await parts.enter_async_context(serving_definitions(registry.context))
+        self._upkeep = await parts.enter_async_context(serving_definitions(registry.context))
         if not config.read_only:
             await seed(registry, kinds.initial_objects(replace(config, port=self._bound.getsockname()[1])))
         return registry

@@ -50,23 +50,24 @@ class Contents:
     ) -> tuple[list[Record], int]:
         """A page of matches, and how many keys follow it. `past` overrides keys, to show an earlier revision."""
         start, end = selection.bounds(after)
+        keys, all_match = self._candidates(selection, start, end)
         found: Iterable[Record]
         if past:
             past = {key: record for key, record in past.items() if start <= key < end}
-            unchanged = (self.records[key] for key in self._candidates(selection, start, end) if key not in past)
+            unchanged = (self.records[key] for key in keys if key not in past)
             by_key = attrgetter("key")
             found = merge(unchanged, sorted(filter(None, past.values()), key=by_key), key=by_key)
         else:
-            found = map(self.records.__getitem__, self._candidates(selection, start, end))
-        page = list(islice(filter(selection.matches, found) if selection.is_selective else found, limit or None))
+            found = map(self.records.__getitem__, keys)
+        page = list(islice(found if all_match and not past else filter(selection.matches, found), limit or None))
         if not limit or len(page) < limit:
             return page, 0
         last = page[-1].key
         correction = sum(bool(record) - (key in self.records) for key, record in past.items() if key > last)
         return page, self._keys.bisect_left(end) - self._keys.bisect_right(last) + correction
 
-    def _candidates(self, selection: Selection, start: str, end: str) -> Iterable[str]:
-        """The keys that may match, in order: from the narrowest index, or else the whole range."""
+    def _candidates(self, selection: Selection, start: str, end: str) -> tuple[Iterable[str], bool]:
+        """The keys that may match, in order, from the narrowest index or else the whole range. And whether all do."""
         first, last = self._keys.bisect_left(start), self._keys.bisect_left(end)
         if last - first >= INDEXED_FROM:
             wanted: list[tuple[Subject, Collection[str]]]
@@ -75,8 +76,9 @@ class Contents:
             choices = [self._look_up(subject, values) for subject, values in wanted[:2]]
             narrowest = min(choices, key=lambda sets: sum(map(len, sets)), default=None)
             if narrowest is not None and sum(map(len, narrowest)) * 2 < last - first:
-                return sorted([key for keys in narrowest for key in keys if start <= key < end])
-        return self._keys.islice(first, last)
+                is_only_term = len(selection.labels) + len(selection.fields) == 1
+                return sorted([key for keys in narrowest for key in keys if start <= key < end]), is_only_term
+        return self._keys.islice(first, last), not selection.is_selective
 
     def _look_up(self, subject: Subject, values: Collection[str]) -> list[set[str]]:
         index = self._indexes.pop(subject, None)

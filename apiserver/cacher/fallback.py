@@ -5,8 +5,8 @@ import asyncio
 from apiserver.cacher.records import Decoder, Listing, Selection
 from apiserver.storage.protocol import Store
 
-# Decoding this many objects takes some tens of milliseconds, which is as long as other requests should wait.
-PAGE_SIZE = 1000
+# Decoding this many objects takes some ten milliseconds, and another request may have to wait for a few such turns.
+PAGE_SIZE = 250
 
 
 async def list_from_storage(

@@ -102,11 +102,7 @@ class Catalog:
         word, _, qualifier = name.lower().partition(".")
         for resource in self:
             known = word in (resource.plural, resource.singular, resource.kind.lower(), *resource.short_names)
-            if known and qualifier in (
-                "",
-                resource.group,
-                f"{resource.version}.{resource.group}".rstrip("."),
-            ):
+            if known and qualifier in ("", resource.group, f"{resource.version}.{resource.group}".rstrip(".")):
                 return resource
         return None
 

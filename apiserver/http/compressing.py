@@ -13,7 +13,7 @@ _GZIP_FRAMING = 16 + zlib.MAX_WBITS
 
 
 def accepts_gzip(request: Request) -> bool:
-    return "gzip" in (coding.strip() for coding in request.headers.get("accept-encoding", "").split(","))
+    return "gzip" in map(str.strip, request.headers.get("accept-encoding", "").split(","))
 
 
 def compress(request: Request, response: Response) -> Response:

@@ -1,9 +1,7 @@
 """A list's bytes in each media type, made a batch of records at a time."""
 
 import asyncio
-from bisect import bisect_right
 from collections.abc import AsyncGenerator, Callable, Iterator
-from itertools import accumulate
 
 import msgspec
 
@@ -26,22 +24,30 @@ Items = Callable[[list[Record]], list[bytes]]
 def respond(
     request: Request, media: str, records: list[Record], batch_bytes: int, write: Callable[[Batches], Iterator[bytes]]
 ) -> Response:
-    ends = list(accumulate([len(record.value) for record in records]))
-    size = ends[-1] if ends else 0
+    size = _size(records, enough=max(batch_bytes, compressing.THRESHOLD_BYTES))
     if size <= batch_bytes:
         response = Response(200, b"".join(write(iter([records] if records else []))), media)
         size = len(response.body)
     else:
-        response = Response(200, b"", media, chunks=_in_turns(write(_batches(records, ends, batch_bytes))))
+        response = Response(200, b"", media, chunks=_in_turns(write(_batches(records, batch_bytes))))
     return compressing.compress(request, response) if size > compressing.THRESHOLD_BYTES else response
 
 
-def _batches(records: list[Record], ends: list[int], batch_bytes: int) -> Batches:
-    start = 0
-    while start < len(records):
-        end = bisect_right(ends, ends[start] + batch_bytes, start)
-        yield records[start:end]
-        start = end
+def _size(records: list[Record], enough: int) -> int:
+    """Counted only until it is more than enough, since to visit every record of a long list would hold others up."""
+    size = 0
+    for record in records:
+        if (size := size + len(record.value)) > enough:
+            break
+    return size
+
+
+def _batches(records: list[Record], batch_bytes: int) -> Batches:
+    start = size = 0
+    for end, record in enumerate(records, 1):
+        if (size := size + len(record.value)) >= batch_bytes or end == len(records):
+            yield records[start:end]
+            start, size = end, 0
 
 
 async def _in_turns(chunks: Iterator[bytes]) -> AsyncGenerator[bytes]:

@@ -63,7 +63,7 @@ class ProtobufRecords:
         self._listed, self._recent = _memories[registry]
 
     def one(self, record: Record) -> bytes:
-        return protobuf.envelope(*self._names, self._listed_message(record, keep=False))
+        return protobuf.envelope(*self._names, self._listed_message(record))
 
     def items(self, records: list[Record]) -> list[bytes]:
         """Pieces of a list's message. They are not joined, so that a long list shares its bytes with the memory."""

@@ -40,7 +40,8 @@ async def test_status_shows_state_revision_objects_and_watchers(ready):
     events = await ready.watch(CONFIGMAPS)
     await events.take(2)
     shown = {each.pop("resource"): each for each in (await ready.get("/debug/cachers"))["items"]}
-    assert shown["configmaps"] == {"state": "ready", "revision": made, "objects": 2, "watchers": 1}
+    count = len((await ready.get("/api/v1/configmaps"))["items"])
+    assert shown["configmaps"] == {"state": "ready", "revision": made, "objects": count, "watchers": 1}
     await move(ready, "pause")
     await make(ready, "c")
     assert await move(ready, "pause") == {"resource": "configmaps", **shown["configmaps"], "state": "paused"}

@@ -1,4 +1,4 @@
-"""python -m tests.robustness --seeds 1-100 | --kills 200"""
+"""python -m tests.robustness --seeds 1-100 | --kills 200 | --outage 20"""
 
 import argparse
 import asyncio
@@ -12,6 +12,7 @@ import pytest
 
 from tests.robustness.deployment import deployed
 from tests.robustness.kills import run_kills
+from tests.robustness.outage import run_outage
 from tests.robustness.run import run_seed
 
 
@@ -25,6 +26,8 @@ def seed_range(text):
 async def outcomes(options, folder):
     if options.kills:
         yield f"{options.kills} kills", await run_kills(folder, options.kills)
+    for how in ("killed", "frozen") if options.outage else ():
+        yield f"etcd {how}", await run_outage(folder, options.outage, how)
     if options.seeds:
         async with deployed(folder, servers=options.servers, etcd=options.etcd) as deployment:
             for seed in options.seeds:
@@ -48,9 +51,10 @@ def main():
     parser.add_argument("--servers", type=int, choices=(2, 3), default=2)
     parser.add_argument("--etcd", default="etcd", metavar="PROGRAM", help="another etcd, such as etcd-3.4")
     parser.add_argument("--kills", type=int, metavar="N", help="kills a --data-dir server this many times")
+    parser.add_argument("--outage", type=float, metavar="SECONDS", help="takes etcd away for this long")
     options = parser.parse_args()
-    if not (options.seeds or options.kills):
-        parser.error("give --seeds or --kills")
+    if not (options.seeds or options.kills or options.outage):
+        parser.error("give --seeds, --kills or --outage")
     folder = Path(tempfile.mkdtemp(prefix="robustness-"))
     print(f"Logs and data are in {folder}, which is kept if the run fails.", flush=True)
     try:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,11 +18,14 @@ from apiserver.registry.registry import Registry
 from apiserver.registry.rules import Context, Rules
 
 log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from apiserver.kinds.apiextensions.upkeep import Upkeep
+
 DEFINITIONS = "customresourcedefinitions.apiextensions.k8s.io"
 
 
 @asynccontextmanager
-async def serving_definitions(context: Context) -> AsyncIterator[None]:
+async def serving_definitions(context: Context) -> AsyncIterator["Upkeep"]:
     """Serves the definitions that are stored, and follows their changes, whichever server makes them."""
     from apiserver.kinds.apiextensions.customresourcedefinitions import CustomResourceDefinitions
     from apiserver.kinds.apiextensions.upkeep import Upkeep
@@ -36,7 +40,7 @@ async def serving_definitions(context: Context) -> AsyncIterator[None]:
         if served.collection.cacher.state is State.READY:
             served.observe(served.collection.cacher, None)
         await registry.settled()
-        yield
+        yield upkeep
     finally:
         registry.observers.remove(served.observe)
         await upkeep.stop()

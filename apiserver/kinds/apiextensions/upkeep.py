@@ -55,6 +55,11 @@ class Upkeep:
             if family := self._served.families.get(name):
                 await self._context.client.registry.cachers[family.stored.folder].settled()
 
+    async def grant_all_names(self) -> None:
+        """Does now what would soon be done in the background."""
+        for group in {definition.spec.group for definition in self._served.definitions.values()}:
+            await self._grant_names(group)
+
     async def stop(self) -> None:
         self._writes = False
         tasks = [task for task, _ in self._jobs.values()]
