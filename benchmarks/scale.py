@@ -60,7 +60,7 @@ def disturb(server, size):
     print(f"memory: {before:.0f} MB for {encoded:.0f} MB of encoded pods ({before / encoded:.2f}×)")
 
     def lists():
-        finish(Load("GET", PODS, LISTS).start(server, 15, pods=size))
+        finish(Load("GET", PODS, LISTS).start(server, 40, pods=size))
 
     latency, peak = small_gets_during(server, lists)
     print(f"{LISTS} full lists at once: {peak - before:+.0f} MB; a small GET: {latency}")

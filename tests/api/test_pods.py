@@ -47,6 +47,14 @@ async def test_a_quantity_that_looks_canonical_keeps_its_spelling(api):
         assert created["spec"]["containers"][0]["resources"]["requests"] == {"memory": stored}
 
 
+async def test_only_a_sidecar_keeps_a_restart_policy_of_its_own(api):
+    initial = [*containers(name="once", restartPolicy="Never"), *containers(name="side", restartPolicy="Always")]
+    spec = (await api.post(PODS, pod("a", containers=containers(restartPolicy="Always"), initContainers=initial)))[
+        "spec"
+    ]
+    assert [each.get("restartPolicy") for each in spec["containers"] + spec["initContainers"]] == [None, None, "Always"]
+
+
 async def test_invalid_pods_are_refused(api):
     for spec, field, reason in (
         ({"containers": []}, "spec.containers", "Required"),

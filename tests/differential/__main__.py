@@ -50,7 +50,7 @@ def main():
             kube_apiserver(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         )
         reference = stack.enter_context(connect(kubeconfig))
-        ours = stack.enter_context(connect(stack.enter_context(ApiServer()).kubeconfig))
+        ours = stack.enter_context(connect(stack.enter_context(ApiServer(controllers="none")).kubeconfig))
         options = {"run": run, "seed": arguments.seed, "managed_fields": arguments.managed_fields}
         trial, cases = Trial(reference, ours, Values(samples), **options), []
         print(report.HEADING)

@@ -10,6 +10,8 @@ from tests.support.api import PATCH_TYPES, connection_settings
 
 NAMESPACES = "/api/v1/namespaces"
 
+HUNG_UP = 599
+
 
 class Answer(NamedTuple):
     code: int
@@ -39,7 +41,7 @@ class Server:
             response = self._connection.getresponse()
         except ConnectionError as error:  # kube-apiserver hangs up when a handler panics.
             self._connection.close()
-            return Answer(599, {"message": repr(error)}, [])
+            return Answer(HUNG_UP, {"message": repr(error)}, [])
         text = response.read().decode()
         decoded = json.loads(text) if text.startswith("{") else {"message": text}
         return Answer(response.status, decoded, response.headers.get_all("Warning", []))

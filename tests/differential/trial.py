@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tests.differential.comparing import Difference, compare
 from tests.differential.mutations import Mutation, Mutator, mutated
+from tests.differential.servers import HUNG_UP
 from tests.support.api import TABLE
 
 # The subresources that take the whole object, each with the field that it is there to change.
@@ -49,7 +50,7 @@ class Trial:
         for sample in samples:
             with reference.namespace(self._namespace), ours.namespace(self._namespace):
                 cases += self._try(sample, f"{prefix}{scope}/{resource.plural}", count / len(samples))
-        return cases
+        return [case for case in cases if case]
 
     def _try(self, sample, collection, count):
         manifests = [sample.manifest] * 2
@@ -111,5 +112,7 @@ class Trial:
     def _case(self, sample, request, answers, *, must_pass=False):
         if must_pass and not answers[0].ok:
             raise SampleError(f"{title(sample.resource)} {sample.name}: {answers[0].body.get('message')}")
+        if answers[0][0] == HUNG_UP and not answers[1].ok:
+            return None  # The reference crashed, so there is no verdict to compare with.
         difference = compare(*answers, managed_fields=self._managed_fields)
         return Case(title(sample.resource), f"{sample.name} {request}", answers[0].ok, difference)

@@ -21,7 +21,7 @@ _FIXED = immutable("data")
 
 
 class ControllerRevisions(Rules):
-    columns = (NAME, Column("Controller", _controller), Column("Revision", value_at("revision", 0), "integer"), AGE)
+    columns = (NAME, Column("Controller", _controller), Column("Revision", value_at("revision", 0)), AGE)
 
     def validate(self, obj: Object) -> Problems:
         return [*_NUMBERED(obj), *_HOLDS_DATA(obj)]

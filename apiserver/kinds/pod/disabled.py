@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from apiserver.kinds.pod.spec import containers, projections
+from apiserver.kinds.pod.spec import containers, is_sidecar, projections
 from apiserver.meta import Object
 
 
@@ -14,12 +14,18 @@ def _projections(spec: Object) -> list[Object]:
     return [source for volume in spec.get("volumes", ()) for source in projections(volume)]
 
 
+def _all_but_sidecars(spec: Object) -> list[Object]:
+    one_shots = [container for container in spec.get("initContainers", ()) if not is_sidecar(container)]
+    return one_shots + containers(spec, ("containers", "ephemeralContainers"))
+
+
 # Where to look, and for which fields.
 _DISABLED: tuple[tuple[Callable[[Object], Iterable[Object]], tuple[str, ...]], ...] = (
     (lambda spec: [spec], ("hostnameOverride",)),
     (lambda spec: spec.get("volumes", ()), ("image",)),
     (_projections, ("clusterTrustBundle", "podCertificate")),
     (containers, ("restartPolicyRules",)),
+    (_all_but_sidecars, ("restartPolicy",)),
     (_variable_sources, ("fileKeyRef",)),
     (lambda spec: [c["lifecycle"] for c in containers(spec) if "lifecycle" in c], ("stopSignal",)),
 )

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 
+from apiserver.kinds.pod.annotations import check_annotations
 from apiserver.kinds.pod.security import unix_id
 from apiserver.kinds.pod.spec import STATUS_LISTS, condition, containers, is_sidecar, is_windows
 from apiserver.kinds.pod.updates import check_annotations_kept
@@ -53,7 +54,9 @@ def _claims_are_declared(pod: Object) -> Problems:
     declared, seen = {claim["name"] for claim in pod["spec"].get("resourceClaims", ())}, set()
     for index, name in enumerate(claim["name"] for claim in pod["status"].get("resourceClaimStatuses", ())):
         if name not in declared:
-            yield invalid(f"resourceClaimStatuses[{index}]", name, "must be the name of one of spec.resourceClaims")
+            yield invalid(
+                f"resourceClaimStatuses[{index}].name", name, "must be the name of one of spec.resourceClaims"
+            )
         if name in seen:
             yield duplicate(f"resourceClaimStatuses[{index}].name", name)
         seen.add(name)
@@ -109,7 +112,8 @@ class PodStatus(Status):
         for group in STATUS_LISTS:
             if group in obj["status"]:
                 problems += _container_states(obj, old, group)
-        return [*under("status", problems), *_keeps_class(obj, old), *check_annotations_kept(obj, old)]
+        notes = under("metadata.annotations", check_annotations(obj["metadata"].get("annotations", {}), obj["spec"]))
+        return [*under("status", problems), *notes, *_keeps_class(obj, old), *check_annotations_kept(obj, old)]
 
     def warnings(self, obj: Object, old: Object) -> Iterable[str]:
         for group in ("podIPs", "hostIPs"):
