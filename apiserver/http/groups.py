@@ -2,23 +2,14 @@
 
 import base64
 import hashlib
-import re
 
 from apiserver.catalog.resources import Catalog, Kind, Resource, builtin_resources
+from apiserver.catalog.versions import version_priority
 from apiserver.meta import Object
 from apiserver.registry.registry import Registry
 
 Versions = dict[str, list[Resource]]
 Groups = dict[str, Versions]
-_VERSION = re.compile(r"v(\d+)(?:(alpha|beta)(\d+))?", re.ASCII)
-_MATURITY = {None: 0, "beta": 1, "alpha": 2}
-
-
-def version_priority(version: str) -> tuple[int, int, int, str]:
-    """Sorts as v2, v1, v2beta1, v1beta2, v1beta1, v3alpha1, and then other names by the alphabet."""
-    if not (parts := _VERSION.fullmatch(version)):
-        return len(_MATURITY), 0, 0, version
-    return _MATURITY[parts[2]], -int(parts[1]), -int(parts[3] or 0), version
 
 
 def arrange(catalog: Catalog) -> Groups:

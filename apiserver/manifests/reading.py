@@ -22,6 +22,12 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SPACE = re.compile(r"\s*")
+_MISHAPS = (
+    ("^```", "is a Markdown fence"),
+    (":\u00a0|^ *\u00a0", "has a no-break space"),
+    ("^ *\t", "is indented with a tab"),
+    ("^ *//", "is a comment, which JSON does not have"),
+)
 
 
 class Document(NamedTuple):
@@ -69,7 +75,7 @@ def read_text(text: str, source: str) -> list[Document]:
     try:
         values = _json_stream(text, repeated) or yaml.decode_all(text, repeated)
     except DecodeError as error:
-        raise ManifestError(f"{source}: {error}") from None
+        raise ManifestError(f"{source}: {error}{_likely_cause(text)}") from None
     if repeated:
         raise ManifestError(f"{source}: the key {quote(repeated[0])} is given twice; is a `---` missing?")
     return [
@@ -77,6 +83,15 @@ def read_text(text: str, source: str) -> list[Document]:
         for number, value in enumerate(values, 1)
         for document in _documents_in(value, f"{source}, document {number}")
     ]
+
+
+def _likely_cause(text: str) -> str:
+    """The parser's own words do not name these, and an editor does not show them."""
+    for pattern, cause in _MISHAPS:
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f" (line {line} {cause})"
+    return ""
 
 
 def read_value(value: Any) -> list[Document]:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from apiserver.catalog.custom_versions import version_priority
 from apiserver.catalog.resources import Resource, Subresource
 from apiserver.catalog.schema import Schema
+from apiserver.catalog.versions import version_priority
 from apiserver.kinds.custom.definitions import Definition, Version
 from apiserver.meta import Object
 
