@@ -11,13 +11,14 @@ from apiserver.cel.tree import Node
 
 _LIST_COST, _MAP_COST = 10, 30
 _ONE = Shape("dyn", 1)
-_SCALAR_TYPES = ("bool", "int", "uint", "double", "timestamp", "duration")
+_SCALAR_TYPES = ("bool", "int", "uint", "double", "timestamp", "duration", "type", "null")
 _TEXT_TYPES = ("string", "bytes")
 # Upstream gives a map's keys no size, so rules about them pass with no bound on their length.
 _KEY = Shape("string", 0)
 _FORMAT_PATTERN_COST = 32
 _PARSERS = {"ip", "isIP", "cidr", "isCIDR", "quantity", "isQuantity", "semver", "isSemver"}
 _SAME_SIZE = {"lowerAscii", "upperAscii", "substring", "trim", "url"}
+_URL_PARTS = {"getScheme", "getHost", "getHostname", "getPort", "getEscapedPath"}
 _SCANS = {"isSorted", "sum", "min", "max", "indexOf", "lastIndexOf"}
 _SET_PASSES = {"sets.contains": 1, "sets.intersects": 1, "sets.equivalent": 2}
 
@@ -124,6 +125,8 @@ def _function(node: Node, shapes: list[Shape]) -> tuple[int, Shape] | None:
     item = shapes[0].items or UNKNOWN
     if name in _SAME_SIZE:
         return _scan(size), Shape("string", size)
+    if name in _URL_PARTS:
+        return 1, Shape("string", size)
     if name in _PARSERS and receiver != "opaque":
         return _scan(size), UNKNOWN
     if name in _SCANS:
@@ -148,7 +151,8 @@ def _function(node: Node, shapes: list[Shape]) -> tuple[int, Shape] | None:
             return _scan(size), Shape("string", size * 2 + 2)
         case "split":
             limit = node.children[-1].value
-            return _scan(size, 2), Shape("list", limit if type(limit) is int and limit >= 0 else size)
+            parts = limit if type(limit) is int and limit >= 0 else size
+            return _scan(size, 2), Shape("list", parts, items=Shape("string", size))
         case "join":
             joined = size * item.most + (max(size - 1, 0) * last if len(shapes) > 1 else 0)
             return _scan(joined), Shape("string", joined)

@@ -85,8 +85,12 @@ class Application:
             if intent.resource == "namespaces" and intent.namespace == name and not intent.group
             else intent.namespace
         )
-        if collection.resource.is_custom and namespace and not collection.resource.namespaced:
-            return _no_page()
+        resource = collection.resource
+        is_misplaced = bool(name and not namespace) if resource.namespaced else bool(namespace)
+        if is_misplaced:
+            if resource.is_custom:
+                return _no_page()
+            raise errors.no_such_path()
         call = Call(user, collection, namespace, name, intent.subresource, query=request.query)
         _check_route(call, intent.verb)
         request.is_routed = True
@@ -117,8 +121,7 @@ def _no_page() -> Response:
 
 def _check_route(call: Call, verb: str) -> None:
     resource = call.resource
-    misplaced = bool(call.name and not call.namespace) if resource.namespaced else bool(call.namespace)
-    if misplaced or (call.subresource and (call.subresource not in resource.subresources or verb == "watch")):
+    if call.subresource and (call.subresource not in resource.subresources or verb == "watch"):
         raise errors.not_found(resource, call.name) if resource.is_custom else errors.no_such_path()
     if call.subresource:
         allowed = verb in resource.subresources[call.subresource].verbs

@@ -15,6 +15,8 @@ TRUE_RULES = [
     "semver('1.10.0').isGreaterThan(semver('1.9.0')) && !isSemver('1.0')",
     "sets.contains([1, 2, 3], [2]) && sets.intersects(['a'], ['a', 'b'])",
     "self.?absent.orValue('none') == 'none' && '%s-%d'.format(['a', 1]) == 'a-1'",
+    "type(self.text) == string && type(1) != string",
+    "self.text.split(' ')[1].matches('^[0-9]+$') && matches(url('/a').getEscapedPath(), '^/a')",
     "{'a': 1}.all(key, value, key == 'a' && value == 1) && duration('1h') > duration('59m')",
 ]
 

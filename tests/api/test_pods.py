@@ -55,6 +55,12 @@ async def test_only_a_sidecar_keeps_a_restart_policy_of_its_own(api):
     assert [each.get("restartPolicy") for each in spec["containers"] + spec["initContainers"]] == [None, None, "Always"]
 
 
+async def test_an_image_volume_is_dropped_with_its_mounts(api):
+    mounting = containers(volumeMounts=[{"name": "a", "mountPath": "/a"}])
+    spec = (await api.post(PODS, pod("a", containers=mounting, volumes=[{"name": "a", "image": {}}])))["spec"]
+    assert "volumes" not in spec and "volumeMounts" not in spec["containers"][0]
+
+
 async def test_invalid_pods_are_refused(api):
     for spec, field, reason in (
         ({"containers": []}, "spec.containers", "Required"),

@@ -1,5 +1,6 @@
 """Binds each waiting pod to the emptiest node that it fits on."""
 
+import asyncio
 from collections import Counter
 from contextlib import suppress
 
@@ -43,6 +44,7 @@ class Scheduler(Controller):
                 await self._place(pod, placement)
             except ApiError as error:
                 refusals.append(error)
+            await asyncio.sleep(0)
         if refusals:
             raise refusals[0]
 

@@ -6,8 +6,8 @@ from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, from_object
 
-# In one go. The pods that were made or deleted queue their owner for the next.
-_BURST = 200
+# In one go, during which requests wait. The pods that were made or deleted queue their owner for the next.
+_BURST = 50
 
 
 class ReplicaSets(Owning):

@@ -22,7 +22,6 @@ def _all_but_sidecars(spec: Object) -> list[Object]:
 # Where to look, and for which fields.
 _DISABLED: tuple[tuple[Callable[[Object], Iterable[Object]], tuple[str, ...]], ...] = (
     (lambda spec: [spec], ("hostnameOverride",)),
-    (lambda spec: spec.get("volumes", ()), ("image",)),
     (_projections, ("clusterTrustBundle", "podCertificate")),
     (containers, ("restartPolicyRules",)),
     (_all_but_sidecars, ("restartPolicy",)),
@@ -31,7 +30,20 @@ _DISABLED: tuple[tuple[Callable[[Object], Iterable[Object]], tuple[str, ...]], .
 )
 
 
+def _image_volumes(spec: Object) -> set[str]:
+    return {volume["name"] for volume in spec.get("volumes", ()) if "image" in volume}
+
+
+def _drop_named(holder: Object, field: str, names: set[str]) -> None:
+    if kept := [item for item in holder.pop(field, ()) if item["name"] not in names]:
+        holder[field] = kept
+
+
 def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
+    if (images := _image_volumes(spec)) and not (old_spec and _image_volumes(old_spec)):
+        _drop_named(spec, "volumes", images)
+        for container in containers(spec):
+            _drop_named(container, "volumeMounts", images)
     signalled = [c for c in containers(spec) if "stopSignal" in c.get("lifecycle", ())]
     for find, names in _DISABLED:
         for holder in find(spec):

@@ -93,6 +93,9 @@ class ResourceSlices(Rules):
         _drop_disabled_fields(obj["spec"])
 
     def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+        # Upstream counts the change before it drops anything.
+        if obj["spec"] != old["spec"]:
+            obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
         if obj["spec"] != old["spec"]:
             _drop_disabled_fields(obj["spec"])
 
