@@ -103,7 +103,7 @@ def _operator(node: Node, shapes: list[Shape]) -> tuple[int, Shape] | None:
             items = _widest([shape.items for shape in shapes if shape.items])
             return 1, replace(shapes[0], type="list", most=sum(sizes), items=items)
         case "_+_" if may_be_text:
-            return _scan(sum(sizes)), Shape("string", sum(sizes))
+            return _scan(sum(sizes)), Shape(node.type, sum(sizes))
         case "_[_]" | "_[?_]":
             item = _field(shapes[0], "")
             return 1, item if node.name == "_[_]" else _optional(item)

@@ -22,7 +22,7 @@ class Program:
         # The most that one evaluation can cost, as far as the variables' shapes tell.
         self.cost = estimate(tree, variables)
         # "bool", "string", "null", "list" and so on, or "dyn" where only evaluating can tell.
-        self.result_type = tree.shape.type if tree.type == "dyn" else tree.type
+        self.result_type = tree.shape.type if tree.type == "dyn" and tree.form in ("name", "select") else tree.type
         nodes = list(_walk(tree))
         # The variables that it mentions, and as "variable.field" what it selects straight from them.
         self.uses = {node.name for node in nodes if node.form == "name"} & variables.keys()

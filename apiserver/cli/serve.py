@@ -204,7 +204,7 @@ async def _serve(config: Config, scratch: Path) -> None:
             print(_greeting(config, server, scratch), flush=True)
             gc.freeze()
             # A request's dicts are freed by their counts. Python's default would search them for cycles first.
-            gc.set_threshold(50_000)
+            gc.set_threshold(10_000)
             gc.enable()
             await asyncio.Event().wait()
 

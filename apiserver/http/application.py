@@ -25,9 +25,8 @@ log = logging.getLogger(__name__)
 # Upstream's 400 reads and 200 writes together. A watch counts only until its stream begins.
 MOST_IN_FLIGHT = 600
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
-# Upstream's bound on a response's warnings. Some clients refuse a longer head.
-_WARNING_BYTES = 4096
-_LONGEST_WARNING = 1024
+# Upstream's bound on a response's warnings, and on each if they exceed it. Some clients refuse a longer head.
+_WARNING_BYTES, _SHORTENED_WARNING = 4096, 256
 
 
 class Application:
@@ -151,8 +150,10 @@ def _refuse_other_sites(request: Request, local_names: set[str]) -> None:
 
 def _warning_headers(warnings: list[str]) -> list[tuple[str, str]]:
     headers, size = [], 0
-    for warning in dict.fromkeys(filter(None, warnings)):
-        text = "".join(c if c.isprintable() else " " for c in warning[:_LONGEST_WARNING])
+    distinct = list(dict.fromkeys(filter(None, warnings)))
+    longest = _SHORTENED_WARNING if sum(map(len, distinct)) > _WARNING_BYTES else _WARNING_BYTES
+    for warning in distinct:
+        text = "".join(c if c.isprintable() else " " for c in warning[:longest])
         size += len(text)
         if size > _WARNING_BYTES:
             break

@@ -106,7 +106,8 @@ class Collection:
 
     def _record(self, key: str, revision: int, value: bytes, offset: int, obj: Object) -> Record:
         metadata = obj["metadata"]
-        labels = {intern(name): intern(text) for name, text in metadata.get("labels", {}).items()}
+        # Not the values: they need never repeat, and Python 3.12 keeps what is interned for ever.
+        labels = {intern(name): text for name, text in metadata.get("labels", {}).items()}
         selectable = [intern(read(obj)) for read in self.rules.selectable_fields.values()]
         fields = (metadata["name"], intern(metadata.get("namespace", "")), *selectable)
         return Record(key, revision, value, offset, labels, fields)

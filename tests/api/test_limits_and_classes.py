@@ -113,10 +113,9 @@ async def test_a_containers_defaults_come_from_its_bounds(api):
     assert limit["min"]["cpu"] == "1m"
 
 
-async def test_a_quota_shows_its_use_and_warns_of_requests_above_limits(api):
+async def test_a_quota_shows_its_use(api):
     hard = {"requests.cpu": "2", "limits.cpu": "1", "pods": "3"}
     await api.post(QUOTAS, named(spec={"hard": hard}))
-    assert len(api.last.headers.get_list("Warning")) == 1
     await api.patch(QUOTAS + "/{ns}/status", {"status": {"hard": hard, "used": {"pods": "1"}}})
     [row] = (await api.get(QUOTAS, headers=TABLE))["rows"]
     assert row["cells"][1:3] == ["pods: 1/3, requests.cpu: 0/2", "limits.cpu: 0/1"]

@@ -86,8 +86,11 @@ async def test_a_policy_judges_by_its_parameters(api):
     policy = {
         "paramKind": {"apiVersion": "v1", "kind": "ConfigMap"},
         "matchConstraints": {"resourceRules": [RULE], "namespaceSelector": OWN},
-        "variables": [{"name": "size", "expression": "int(object.data.size)"}],
-        "validations": [validation],
+        "variables": [
+            {"name": "size", "expression": "int(object.data.size)"},
+            {"name": "both", "expression": "has(object.a) ? object.a + object.b : dyn([])"},
+        ],
+        "validations": [validation, {"expression": "variables.both.all(each, each > 0)"}],
     }
     parameters = {"name": "limits", "parameterNotFoundAction": "Deny"}
     bound = {"policyName": api.ns, "validationActions": ["Deny"], "paramRef": parameters}

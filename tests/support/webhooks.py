@@ -40,4 +40,8 @@ async def serving_webhooks(folder):
     try:
         yield hooks
     finally:
+        # A polite close would wait for the caller's half of TLS, beyond the end of the test's loop.
+        for connection in runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()
         await runner.cleanup()

@@ -7,7 +7,6 @@ from apiserver.kinds.pod.resources import resource_amount, resource_name
 from apiserver.meta import Object
 from apiserver.meta.checks import at, each, fields
 from apiserver.meta.problems import Problems, invalid, missing, under
-from apiserver.meta.quantity import amount
 from apiserver.registry.rules import Rules
 from apiserver.registry.subresources import Status
 from apiserver.registry.tables import AGE, NAME, Cell, Column
@@ -97,13 +96,6 @@ class ResourceQuotas(Rules):
         yield from _QUOTA(obj)
         if set(scopes := obj["spec"].get("scopes", [])) != set(old["spec"].get("scopes", [])):
             yield invalid("spec.scopes", scopes, "field is immutable")
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        hard = {} if old else obj["spec"].get("hard", {})
-        for name in ("cpu", "memory", "storage", "ephemeral-storage"):
-            request = hard.get(f"requests.{name}")
-            if request and (limit := hard.get(f"limits.{name}")) and amount(request) > amount(limit):
-                yield f"spec.hard: the quota for requests of {name} ({request}) is above that for limits ({limit})"
 
 
 RULES = ResourceQuotas
