@@ -64,7 +64,7 @@ def costs(name, row, target):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=3, help="for each row in each round")
+    parser.add_argument("--seconds", type=int, default=4, help="for each row in each round")
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
     parser.add_argument("--rows", nargs="+", default=[""], help="only the rows with one of these lowercase words")
     parser.add_argument("--chart", type=Path, help="where to write the ratios as SVG")

@@ -6,7 +6,7 @@ from tests.support.widgets import DEFINITIONS, GROUP, WIDGETS, define, definitio
 OWN = f"{DEFINITIONS}/widgets.{GROUP}"
 TEXT, NUMBER = {"type": "string", "maxLength": 63}, {"type": "integer"}
 TRUE_RULES = [
-    "[1, 2, 3].isSorted() && [1, 2].sum() == 3 && ['a', 'b'].indexOf('b') == 1",
+    "[1, 2, 3].isSorted() && [1, 2].sum() == 3 && [5, 6].indexOf(6) == 1",
     "self.text.find('[0-9]+') == '42' && 'a1b2'.findAll('[0-9]') == ['1', '2']",
     "url('https://example.test:8443/a?b=c').getPort() == '8443' && !isURL('nowhere')",
     "quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('500m').add(quantity('0.5')).asInteger() == 1",
