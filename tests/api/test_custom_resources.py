@@ -9,7 +9,7 @@ TRUE_RULES = [
     "[1, 2, 3].isSorted() && [1, 2].sum() == 3 && [5, 6].indexOf(6) == 1",
     "self.text.find('[0-9]+') == '42' && 'a1b2'.findAll('[0-9]') == ['1', '2']",
     "url('https://example.test:8443/a?b=c').getPort() == '8443' && !isURL('nowhere')",
-    "quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('500m').add(quantity('0.5')).asInteger() == 1",
+    "quantity('1Gi').isGreaterThan(quantity('1G')) && quantity('500m').add(1) == quantity('1.5')",
     "cidr('10.0.0.0/8').containsIP('10.1.2.3') && ip('::1').isLoopback() && !isIP('1.2.3')",
     "format.dns1123Label().validate('Not_One').hasValue()",
     "semver('1.10.0').isGreaterThan(semver('1.9.0')) && !isSemver('1.0')",
@@ -58,7 +58,7 @@ async def test_a_definition_is_refused_for_its_schema_or_its_rules(api):
 async def test_rules_have_kubernetes_libraries(api):
     await define(api, served_version(struct(*({"rule": rule} for rule in TRUE_RULES), text=TEXT, absent=TEXT)))
     await api.post(WIDGETS, widget(text="answer 42"))
-    assert len((await api.post(WIDGETS, widget("two", text="7"), expect=422))["details"]["causes"]) == 1
+    assert len((await api.post(WIDGETS, widget("two", text="answer 7"), expect=422))["details"]["causes"]) == 1
 
 
 async def test_a_rule_compares_with_the_old_value_and_words_its_own_refusal(api):

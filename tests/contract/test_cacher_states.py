@@ -45,7 +45,7 @@ async def test_status_shows_state_revision_objects_and_watchers(ready):
     await move(ready, "pause")
     await make(ready, "c")
     assert await move(ready, "pause") == {"resource": "configmaps", **shown["configmaps"], "state": "paused"}
-    assert (await move(ready, "resume")).items() >= {"state": "ready", "objects": 3}.items()
+    assert (await move(ready, "resume")).items() >= {"state": "ready", "objects": count + 1}.items()
     await ready.post("/debug/cachers/absent/pause", None, expect=404)
 
 

@@ -1,5 +1,6 @@
 """Seeded damage to valid requests. None may give a 500. FUZZ_ROUNDS makes the run longer."""
 
+import base64
 import json
 import os
 import random
@@ -115,9 +116,8 @@ async def test_queries(fuzz, name, valid):
     await fuzz("GET", PODS, lambda chance: {"params": {name: scrambled(chance, valid)}})
 
 
-async def test_continue_tokens(api, fuzz):
-    await api.post(PODS, pod("other"))
-    token = (await api.get(PODS, limit=1))["metadata"]["continue"]
+async def test_continue_tokens(fuzz):
+    token = base64.b64encode(b'{"v":"meta.k8s.io/v1","rv":-1,"start":"web"}').decode()
     await fuzz("GET", PODS, lambda chance: {"params": {"continue": scrambled(chance, token)}})
 
 
