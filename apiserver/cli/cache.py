@@ -2,7 +2,6 @@
 
 import argparse
 import base64
-import http.client
 import json
 import os
 import shutil
@@ -11,11 +10,15 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 from urllib.parse import quote, urlsplit
 
 from apiserver.cli.logs import printable
 from apiserver.meta import Object
+
+# `serve` imports this module for its arguments, and http.client would add a twentieth to its start.
+if TYPE_CHECKING:
+    import http.client
 
 _COLUMNS = ("resource", "state", "revision", "objects", "watchers")
 _TIMEOUT_SECONDS = 60
@@ -107,7 +110,9 @@ def _current_context(given: str | None) -> tuple[Object, Object]:
     return cluster, entry("user", context.get("user"))
 
 
-def _connect(cluster: Object) -> http.client.HTTPConnection:
+def _connect(cluster: Object) -> "http.client.HTTPConnection":
+    import http.client
+
     url = urlsplit(cluster["server"])
     if url.scheme != "https":
         return http.client.HTTPConnection(url.netloc, timeout=_TIMEOUT_SECONDS)
@@ -117,6 +122,8 @@ def _connect(cluster: Object) -> http.client.HTTPConnection:
 
 
 def _request(cluster: Object, user: Object, method: str, path: str) -> Any:
+    import http.client
+
     try:
         with closing(_connect(cluster)) as connection:
             connection.request(

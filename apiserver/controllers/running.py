@@ -4,12 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.history import Event
 from apiserver.config import Config, StartupError
-from apiserver.controllers.controller import Controller
 from apiserver.registry.rules import Context
+
+if TYPE_CHECKING:
+    from apiserver.controllers.controller import Controller
 
 # Each name stands for the CONTROLLERS of a module, which is imported only if it is chosen.
 _HOUSEKEEPING = {
