@@ -39,6 +39,7 @@ $(BIN)/python:
 
 $(READY): pyproject.toml requirements.lock | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable .
+	@$(BIN)/python -m compileall -q apiserver
 	@touch $@
 
 .venv/installed-dev: $(READY)

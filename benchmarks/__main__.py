@@ -1,6 +1,7 @@
 """python -m benchmarks: ours and kube-apiserver in turn, each freshly started for every round."""
 
 import argparse
+import compileall
 import resource
 import sys
 import tempfile
@@ -72,6 +73,8 @@ def main():
     if PEER in options.targets:
         require_recent_etcd()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    # As pip does when it installs. Where Python may not write bytecode, each start would otherwise compile the source.
+    compileall.compile_dir(Path(__file__).parents[1] / "apiserver", quiet=1)
     results = measure(options)
     print("A second, with the ratio to kube-apiserver:\n\n" + table(results, options.targets, throughput))
     timed = {name: row for name, row in results.items() if name not in (START, MEMORY)}
