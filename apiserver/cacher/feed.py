@@ -70,7 +70,8 @@ class Feed:
         newest = await self.store.revision()
         # A store that was restored from a snapshot has gone back in time.
         if lost or newest < self.revision:
-            log.warning("storage no longer has the history after revision %d: listing again", self.revision)
+            cause = "restored or replaced" if newest < self.revision else "compacted or replaced"
+            log.warning("storage was %s, and lacks the history after %d: listing again", cause, self.revision)
             self.revision = newest
             for follower in self.followers.values():
                 follower.history_lost()
