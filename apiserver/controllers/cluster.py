@@ -73,6 +73,10 @@ def annotation(obj: Object, key: str, absent: str = "") -> str:
     return str(obj["metadata"].get("annotations", {}).get(key, absent))
 
 
+def annotated(obj: Object, more: dict[str, str]) -> Object:
+    return {**obj, "metadata": {**obj["metadata"], "annotations": {**obj["metadata"].get("annotations", {}), **more}}}
+
+
 def reference_to(obj: Object) -> Object:
     named = {name: obj["metadata"][name] for name in ("namespace", "name", "uid") if name in obj["metadata"]}
     return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **named}
@@ -106,9 +110,8 @@ class Cluster(Client):
     def cached(self, resource: str, namespace: str = "", *, fields: str = "") -> list[Record]:
         """What the cacher holds at this moment, for deciding what to look at."""
         collection = self.registry.find(resource)
-        return collection.cacher.contents.select(collection.selection(namespace, (), parse_fields(fields)), "", 0, {})[
-            0
-        ]
+        selection = collection.selection(namespace, (), parse_fields(fields))
+        return collection.cacher.contents.select(selection, "", 0, {})[0]
 
     async def act(self, resource: str, body: Object, subresource: str) -> None:
         """Posts to a subresource that stores nothing of its own, such as /binding."""
@@ -135,6 +138,9 @@ class Cluster(Client):
         except ApiError as error:
             if error.reason not in ("NotFound", "Conflict"):
                 raise
+
+    async def set_owners(self, resource: str, obj: Object, owners: list[Object]) -> Object:
+        return await self.update(resource, {**obj, "metadata": {**obj["metadata"], "ownerReferences": owners}})
 
     async def drop_finalizer(self, resource: str, obj: Object, finalizer: str) -> None:
         rest = [name for name in obj["metadata"].get("finalizers", ()) if name != finalizer]

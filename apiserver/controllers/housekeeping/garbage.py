@@ -107,14 +107,14 @@ class GarbageCollector(Controller):
         if living == references:
             return
         if living:
-            await self._set_owners(resource, obj, living)
+            await self.cluster.set_owners(resource, obj, living)
             return
         policy = "Orphan" if ORPHAN in metadata.get("finalizers", ()) else "Background"
         if "waiting" in fates and (dependents := await self._dependents_of(obj)):
             policy = "Foreground"
             # A dependent that itself waits may be waiting for this object: a cycle, which blocking would never end.
             if any(_waits_with(identity(record), FOREGROUND) for _, record in dependents):
-                obj = await self._set_owners(
+                obj = await self.cluster.set_owners(
                     resource, obj, [{**each, "blockOwnerDeletion": False} for each in references]
                 )
         elif FOREGROUND in metadata.get("finalizers", ()):
@@ -146,7 +146,7 @@ class GarbageCollector(Controller):
                 dependent = await self.cluster.get(name, record_key(record)[1], record_key(record)[0])
                 if dependent:
                     others = [each for each in dependent["metadata"].get("ownerReferences", ()) if each["uid"] != uid]
-                    await self._set_owners(name, dependent, others)
+                    await self.cluster.set_owners(name, dependent, others)
             await self.cluster.drop_finalizer(resource, owner, ORPHAN)
         elif FOREGROUND in finalizers:
             is_blocked = False
@@ -178,11 +178,6 @@ class GarbageCollector(Controller):
         for cacher in self.cluster.registry.cachers.values():
             if cacher.name in indexed or cacher.state is not State.READY or cacher.revision < newest:
                 yield cacher.name
-
-    async def _set_owners(self, resource: str, obj: Object, references: list[Object]) -> Object:
-        return await self.cluster.update(
-            resource, {**obj, "metadata": {**obj["metadata"], "ownerReferences": references}}
-        )
 
 
 CONTROLLERS = (GarbageCollector,)

@@ -7,7 +7,7 @@ from apiserver.controllers.cluster import is_deleting, key_of, record_key
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.nodes.fleet import SIMULATED, Fleet
 from apiserver.controllers.nodes.pod_states import Moment, Script, script_of
-from apiserver.kinds.pod.spec import is_finished
+from apiserver.kinds.pod.spec import UNFINISHED, is_finished
 from apiserver.meta import Object
 from apiserver.registry.rules import Context
 
@@ -71,9 +71,7 @@ class Kubelet(Controller):
         usable = min(network.num_addresses - 3, 2**16)
         for given in range(start, start + usable):
             address = str(network[2 + given % usable])
-            if not await self.cluster.records(
-                self.resource, fields=f"status.podIP={address},status.phase!=Succeeded,status.phase!=Failed"
-            ):
+            if not await self.cluster.records(self.resource, fields=f"status.podIP={address},{UNFINISHED}"):
                 self._given[cidr] = given + 1
                 return address
         return ""

@@ -9,11 +9,10 @@ from apiserver.controllers.cluster import Key, is_deleting, key_of, record_key, 
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.housekeeping.protection import CLAIMS, claim_names
 from apiserver.controllers.nodes.fitting import Placement
+from apiserver.kinds.pod.spec import UNFINISHED
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.registry.rules import Context
-
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Scheduler(Controller):
@@ -29,12 +28,12 @@ class Scheduler(Controller):
 
     async def handle(self, key: Key) -> None:
         unbound = await self.cluster.objects(
-            "pods", fields=f"spec.nodeName=,spec.schedulerName=default-scheduler,{_UNFINISHED}"
+            "pods", fields=f"spec.nodeName=,spec.schedulerName=default-scheduler,{UNFINISHED}"
         )
         waiting = [pod for pod in unbound if not is_deleting(pod) and "schedulingGates" not in pod["spec"]]
         if not waiting:
             return
-        placed = await self.cluster.objects("pods", fields=f"spec.nodeName!=,{_UNFINISHED}")
+        placed = await self.cluster.objects("pods", fields=f"spec.nodeName!=,{UNFINISHED}")
         namespaces = {record_key(record)[1]: record.labels for record in await self.cluster.records("namespaces")}
         placement = Placement(await self.cluster.objects("nodes"), placed, namespaces)
         waiting.sort(key=lambda pod: (-pod["spec"].get("priority", 0), pod["metadata"]["creationTimestamp"]))

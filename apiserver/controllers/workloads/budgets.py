@@ -67,10 +67,8 @@ class Budgets(Controller):
 
     async def _manager_of(self, obj: Object) -> Object | None:
         reference = controller_of(obj)
-        for resource in self.cluster.registry.catalog:
-            if (resource.api_version, resource.kind) == (reference.get("apiVersion"), reference.get("kind")):
-                return await self.cluster.recent(resource.name, reference["name"], key_of(obj)[0])
-        return None
+        resource = self.cluster.registry.catalog.for_kind(reference.get("apiVersion", ""), reference.get("kind", ""))
+        return await self.cluster.recent(resource.name, reference["name"], key_of(obj)[0]) if resource else None
 
 
 CONTROLLERS = (Budgets,)

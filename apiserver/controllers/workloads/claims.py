@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 from apiserver.cacher.records import Record
-from apiserver.controllers.cluster import is_deleting, key_of, reference_to
+from apiserver.controllers.cluster import annotated, is_deleting, key_of, reference_to
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.housekeeping.protection import CLAIMS, VOLUMES
 from apiserver.controllers.workloads.owning import PODS, controlled_by
@@ -65,8 +65,7 @@ class Claims(Controller):
         volume = await self.cluster.save(
             VOLUMES, volume, {**volume, "spec": {**volume["spec"], "claimRef": reference_to(obj)}}
         )
-        notes = {**obj["metadata"].get("annotations", {}), "pv.kubernetes.io/bind-completed": "yes"}
-        bound = {**obj, "metadata": {**obj["metadata"], "annotations": notes}}
+        bound = annotated(obj, {"pv.kubernetes.io/bind-completed": "yes"})
         obj = await self.cluster.save(CLAIMS, obj, {**bound, "spec": {**obj["spec"], "volumeName": key_of(volume)[1]}})
         granted = {name: volume["spec"][name] for name in ("accessModes", "capacity")}
         await self.cluster.set_status(CLAIMS, obj, {**obj["status"], "phase": "Bound", **granted})

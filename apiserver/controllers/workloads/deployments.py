@@ -2,18 +2,18 @@
 
 from apiserver.cacher.records import Record
 from apiserver.codec import json
-from apiserver.controllers.cluster import annotation, is_deleting, key_of, may_be_deleting, record_key
+from apiserver.controllers.cluster import annotated, annotation, is_deleting, key_of, may_be_deleting, record_key
 from apiserver.controllers.workloads import rollout
 from apiserver.controllers.workloads.owning import PODS, Owning, controlled_by, controller_of, digest
 from apiserver.kinds.pod.spec import is_finished
 from apiserver.meta import Object
+from apiserver.registry.ownership import LAST_APPLIED
 from apiserver.registry.rules import Context
 
 _SETS = "replicasets.apps"
 _HASH = "pod-template-hash"
 _PREFIX = "deployment.kubernetes.io/"
 _REVISION, _HISTORY = f"{_PREFIX}revision", f"{_PREFIX}revision-history"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def _revision(obj: Object) -> int:
@@ -26,21 +26,17 @@ def _without_hash(template: Object) -> bytes:
     return json.encode_sorted({**template, "metadata": {**template["metadata"], "labels": labels}})
 
 
-def _annotated(obj: Object, more: dict[str, str]) -> Object:
-    return {**obj, "metadata": {**obj["metadata"], "annotations": {**obj["metadata"].get("annotations", {}), **more}}}
-
-
 def _sized(replica_set: Object, deployment: Object, size: int) -> Object:
     wanted = deployment["spec"]["replicas"]
     bounds = {"desired-replicas": wanted, "max-replicas": wanted + rollout.margins(deployment)[0]}
-    noted = _annotated(replica_set, {_PREFIX + name: str(count) for name, count in bounds.items()})
+    noted = annotated(replica_set, {_PREFIX + name: str(count) for name, count in bounds.items()})
     return {**noted, "spec": {**replica_set["spec"], "replicas": size}}
 
 
 def _as_newest(replica_set: Object, deployment: Object, old: list[Object]) -> Object:
     """A set that a rollback has brought back gets the next revision, and remembers the ones that it had."""
     given = deployment["metadata"].get("annotations", {}).items()
-    notes = {key: value for key, value in given if key != _LAST_APPLIED and not key.startswith(_PREFIX)}
+    notes = {key: value for key, value in given if key != LAST_APPLIED and not key.startswith(_PREFIX)}
     following = max(map(_revision, old), default=0) + 1
     if (own := _revision(replica_set)) < following:
         notes[_REVISION] = str(following)
@@ -48,7 +44,7 @@ def _as_newest(replica_set: Object, deployment: Object, old: list[Object]) -> Ob
             notes[_HISTORY] = f"{annotation(replica_set, _HISTORY)},{own}".lstrip(",")
     spec = {name: value for name, value in replica_set["spec"].items() if name != "minReadySeconds"}
     spec |= {name: value for name, value in deployment["spec"].items() if name == "minReadySeconds"}
-    return {**_annotated(replica_set, notes), "spec": spec}
+    return {**annotated(replica_set, notes), "spec": spec}
 
 
 def _new_set(deployment: Object, taken: set[str]) -> Object:
@@ -88,7 +84,7 @@ class Deployments(Owning):
             new, old = await self._step(obj, new, old)
             await self._trim_history(obj, old)
             if new:
-                obj = await self.cluster.save(self.resource, obj, _annotated(obj, {_REVISION: str(_revision(new))}))
+                obj = await self.cluster.save(self.resource, obj, annotated(obj, {_REVISION: str(_revision(new))}))
         obj = await self.cluster.set_status(self.resource, obj, rollout.status_of(obj, new, old, self.clock.now()))
         if deadline := rollout.deadline(obj):
             self.has_come(key_of(obj), deadline)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from apiserver.cacher.records import Record
+from apiserver.codec import json
 from apiserver.controllers.cluster import Key, is_deleting, key_of, record_key, reference_to
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.workloads.owning import PODS, controlled_by, digest, is_ready, label
@@ -41,12 +42,13 @@ def _ports(service: Object, pod: Object) -> list[Object]:
 
 
 def _groups(service: Object, pods: list[Object]) -> list[_Group]:
-    groups: dict[str, _Group] = {}
+    groups: dict[bytes, _Group] = {}
     for pod in pods:
         for address in () if is_finished(pod) else pod["status"].get("podIPs", ()):
             if (kind := family(parse_ip(address["ip"]))) in service["spec"]["ipFamilies"]:
                 ports = _ports(service, pod)
-                groups.setdefault(digest([kind, ports]), _Group(kind, ports, [])).members.append((address["ip"], pod))
+                group = groups.setdefault(json.encode_sorted([kind, ports]), _Group(kind, ports, []))
+                group.members.append((address["ip"], pod))
     return list(groups.values())
 
 

@@ -103,9 +103,9 @@ class Owning(Controller):
             if manager.get("uid") == uid and is_selected:
                 mine.append(child)
             elif manager.get("uid") == uid and not is_deleting(owner):
-                await self._set_owners(resource, child, [each for each in owners if each is not manager])
+                await self.cluster.set_owners(resource, child, [each for each in owners if each is not manager])
             elif is_selected and not manager and not is_deleting(child) and await self._may_adopt(owner):
-                mine.append(await self._set_owners(resource, child, [*owners, controlled_by(owner)]))
+                mine.append(await self.cluster.set_owners(resource, child, [*owners, controlled_by(owner)]))
         return mine
 
     async def _may_adopt(self, owner: Object) -> bool:
@@ -113,10 +113,6 @@ class Owning(Controller):
         namespace, name = key_of(owner)
         current = await self.cluster.get(self.resource, name, namespace)
         return bool(current and current["metadata"]["uid"] == owner["metadata"]["uid"] and not is_deleting(current))
-
-    async def _set_owners(self, resource: str, child: Object, owners: list[Object]) -> Object:
-        metadata = {**child["metadata"], "ownerReferences": owners}
-        return await self.cluster.update(resource, {**child, "metadata": metadata})
 
     async def create_for(self, owner: Object, resource: str, obj: Object) -> Object:
         """A refusal is also told in an Event, where users look for it."""

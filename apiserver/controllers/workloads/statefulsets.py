@@ -103,8 +103,7 @@ class StatefulSets(Revising):
                 elif any(each["kind"] == "Pod" for each in before):
                     continue
                 if owners != before:
-                    metadata = {**claim["metadata"], "ownerReferences": owners}
-                    await self.cluster.update(CLAIMS, {**claim, "metadata": metadata})
+                    await self.cluster.set_owners(CLAIMS, claim, owners)
 
     async def _report(self, obj: Object, pods: list[Object], current: str, update: str) -> None:
         staying = [label(pod, HASH) for pod in pods if not is_deleting(pod)]

@@ -2,7 +2,7 @@
 
 from apiserver.kinds.pod import environment, resources
 from apiserver.kinds.pod.security import container_context
-from apiserver.kinds.pod.spec import HOOKS, PROBES, is_sidecar, lasting_containers
+from apiserver.kinds.pod.spec import HOOKS, PROBES, is_sidecar, lasting_containers, located_containers
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import port_name, port_number, port_number_or_name, protocol
 from apiserver.meta.checks import (
@@ -133,8 +133,8 @@ def within_pod(spec: Object) -> Problems:
     shared_ports: set[tuple[str, str, int]] = set()
     targets = {container["name"] for container in lasting_containers(spec)} if "ephemeralContainers" in spec else ()
     for group in ("containers", "initContainers", "ephemeralContainers"):
-        for index, container in enumerate(spec.get(group) or ()):
-            path, name = f"{group}[{index}]", container["name"]
+        for path, container in located_containers(spec, (group,)):
+            name = container["name"]
             if name in seen:
                 yield duplicate(f"{path}.name", name)
             if name or group != "initContainers":

@@ -10,6 +10,8 @@ PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 HOOKS = ("postStart", "preStop")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+# The field selector for pods that are not `is_finished`.
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 APP_ARMOR_PREFIX = "container.apparmor.security.beta.kubernetes.io/"

@@ -96,7 +96,6 @@ class ResourceSlices(Rules):
         # Upstream counts the change before it drops anything.
         if obj["spec"] != old["spec"]:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
-        if obj["spec"] != old["spec"]:
             _drop_disabled_fields(obj["spec"])
 
     def validate(self, obj: Object) -> Problems:
