@@ -53,7 +53,7 @@ class Client:
         cacher, key = collection.cacher, collection.key(namespace, name)
         is_current = cacher.is_current or await cacher.reach(cacher.last_written, patient=False)
         if is_current and (record := cacher.contents.records.get(key)):
-            return await collection.show_one(record) if collection.converts else record
+            return await collection.show_one(record)
         return (await reading.get(self.call(resource, name, namespace)))[0]
 
     async def select(

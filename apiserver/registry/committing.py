@@ -57,9 +57,13 @@ class Slot:
             except ConflictError as conflict:
                 self._learn(conflict.current)
 
+    async def shown(self) -> Record | None:
+        """The record in the version of the call, which may take a call to a conversion webhook."""
+        return await self._collection.show_one(self.record) if self.record else None
+
     async def current(self) -> Object | None:
         """A copy of the object, in the version of the call."""
-        return (await self._collection.show_one(self.record)).decode() if self.record else None
+        return shown.decode() if (shown := await self.shown()) else None
 
     async def encode(self, obj: Object) -> tuple[bytes, int]:
         return json.encode_stored(await self._collection.rules.to_stored(obj))

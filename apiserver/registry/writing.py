@@ -84,8 +84,8 @@ async def update(
     handler = facet or (collection.handler(call.subresource) if call.subresource else None)
 
     async def attempt(slot: Slot) -> tuple[Record | Object, bool]:
-        old = await slot.current()
-        if old is None:
+        shown = await slot.shown()
+        if shown is None:
             if not may_create or call.subresource:
                 raise errors.not_found(call.resource, call.name)
             obj = transform(None)
@@ -95,9 +95,10 @@ async def update(
                 call.user, call.resource, call.namespace, call.name
             )
             return await _insert(call, slot, await _admit_new(call, obj)), True
+        old = shown.decode()
         if isinstance(handler, Projection):
             return await _update_projection(call, slot, handler, transform, record_owner, old), False
-        obj = transform(await slot.current())
+        obj = transform(shown.decode())
         change = Attempt(call, "UPDATE", obj, old)
         if not facet:
             record_owner(call, obj, old)
