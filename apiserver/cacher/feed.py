@@ -35,8 +35,8 @@ class Feed:
         lost = False
         while True:
             try:
-                if lost or self.trouble:
-                    await self._reconnect(lost)
+                if lost:
+                    await self._start_over()
                     lost = False
                 async with aclosing(self.store.follow(self.revision)) as batches:
                     async for batch in batches:
@@ -66,15 +66,12 @@ class Feed:
         self._progress.set()
         self._progress.clear()
 
-    async def _reconnect(self, lost: bool) -> None:
+    async def _start_over(self) -> None:
         newest = await self.store.revision()
-        # A store that was restored from a snapshot has gone back in time.
-        if lost or newest < self.revision:
-            cause = "restored or replaced" if newest < self.revision else "compacted or replaced"
-            log.warning("storage was %s, and lacks the history after %d: listing again", cause, self.revision)
-            self.revision = newest
-            for follower in self.followers.values():
-                follower.history_lost()
+        log.warning("storage lacks the history after revision %d: listing again", self.revision)
+        self.revision = newest
+        for follower in self.followers.values():
+            follower.history_lost()
 
     def _apply(self, batch: Batch) -> None:
         for change in batch.changes:

@@ -186,9 +186,11 @@ async def test_a_restore_from_an_older_snapshot(tmp_path, caplog, writes_since):
             assert (await events.next())["object"]["code"] == 410
             assert "restored" in caplog.text
             await api.post(CONFIGMAPS, configmap("undone-1"))
-            await eventually(lambda: api.registry.find_cacher("configmaps").state is State.READY)
+            cacher = api.registry.find_cacher("configmaps")
+            await eventually(lambda: cacher.state is State.READY and not cacher.feed.trouble)
             assert names(await api.get(CONFIGMAPS)) == ["kept", "undone-1"]
             assert api.last.headers["X-Served-By"] == "cache"
+            assert caplog.text.count("listing again") == 1
             assert api.registry.last_written <= await api.registry.store.revision()
 
 
