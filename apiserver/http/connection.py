@@ -188,7 +188,11 @@ class Connection(asyncio.Protocol):
                 if isinstance(request, ApiError):
                     await self._send_refusal(request)
                     return
-                await self._send(await self._application(request), keep_alive, head_only=request.method == "HEAD")
+                response = await self._application(request)
+                # The other requests that are ready go first, and their answers leave together. To wake a client
+                # for each one costs as much as a third of a GET.
+                await asyncio.sleep(0)
+                await self._send(response, keep_alive, head_only=request.method == "HEAD")
                 if not keep_alive:
                     return
         except Exception:
