@@ -1,8 +1,10 @@
 """The present objects of one resource, in key order, with indexes for selective lists."""
 
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from heapq import merge
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 
 from sortedcontainers import SortedList
@@ -15,7 +17,30 @@ INDEXED_FROM = 100
 MOST_INDEXES = 16
 # What an index is by: a label's key, or a position in `Record.fields`.
 Subject = str | int
-Index = dict[str | None, set[str]]
+
+
+class _Bucket:
+    """The records that have one value of an index's subject. It is sorted when it is read, so writes stay cheap."""
+
+    __slots__ = ("is_sorted", "records")
+
+    def __init__(self) -> None:
+        self.records: dict[str, Record] = {}
+        self.is_sorted = True
+
+    def put(self, record: Record) -> None:
+        self.is_sorted = self.is_sorted and record.key in self.records
+        self.records[record.key] = record
+
+    def between(self, start: str, end: str) -> list[Record]:
+        if not self.is_sorted:
+            self.records, self.is_sorted = dict(sorted(self.records.items())), True
+        keys = list(self.records)
+        return list(self.records.values())[bisect_left(keys, start) : bisect_left(keys, end)]
+
+
+Index = defaultdict[str, _Bucket]
+_by_key = attrgetter("key")
 
 
 class Contents:
@@ -36,13 +61,12 @@ class Contents:
             self._keys.remove(key)
         for subject, index in self._indexes.items():
             before, after = _value(old, subject), _value(new, subject)
-            if before != after:
-                if before is not None:
-                    index[before].remove(key)
-                    if not index[before]:
-                        del index[before]
-                if after is not None:
-                    index.setdefault(after, set()).add(key)
+            if before is not None and before != after:
+                del index[before].records[key]
+                if not index[before].records:
+                    del index[before]
+            if new and after is not None:
+                index[after].put(new)
         return old
 
     def select(
@@ -50,15 +74,11 @@ class Contents:
     ) -> tuple[list[Record], int]:
         """A page of matches, and how many keys follow it. `past` overrides keys, to show an earlier revision."""
         start, end = selection.bounds(after)
-        keys, all_match = self._candidates(selection, start, end)
-        found: Iterable[Record]
+        found, all_match = self._candidates(selection, start, end)
         if past:
             past = {key: record for key, record in past.items() if start <= key < end}
-            unchanged = (self.records[key] for key in keys if key not in past)
-            by_key = attrgetter("key")
-            found = merge(unchanged, sorted(filter(None, past.values()), key=by_key), key=by_key)
-        else:
-            found = map(self.records.__getitem__, keys)
+            unchanged = (record for record in found if record.key not in past)
+            found = merge(unchanged, sorted(filter(None, past.values()), key=_by_key), key=_by_key)
         page = list(islice(found if all_match and not past else filter(selection.matches, found), limit or None))
         if not limit or len(page) < limit:
             return page, 0
@@ -66,31 +86,36 @@ class Contents:
         correction = sum(bool(record) - (key in self.records) for key, record in past.items() if key > last)
         return page, self._keys.bisect_left(end) - self._keys.bisect_right(last) + correction
 
-    def _candidates(self, selection: Selection, start: str, end: str) -> tuple[Iterable[str], bool]:
-        """The keys that may match, in order, from the narrowest index or else the whole range. And whether all do."""
+    def _candidates(self, selection: Selection, start: str, end: str) -> tuple[Iterable[Record], bool]:
+        """What may match, in order, from the narrowest index or else the whole range. And whether all of it does."""
         first, last = self._keys.bisect_left(start), self._keys.bisect_left(end)
         if last - first >= INDEXED_FROM:
             wanted: list[tuple[Subject, Collection[str]]]
             wanted = [(term.key, term.values) for term in selection.labels if term.operator == "In"]
             wanted += [(position, [value]) for position, value, equal in selection.fields if equal]
             choices = [self._look_up(subject, values) for subject, values in wanted[:2]]
-            narrowest = min(choices, key=lambda sets: sum(map(len, sets)), default=None)
-            if narrowest is not None and sum(map(len, narrowest)) * 2 < last - first:
+            narrowest = min(choices, key=_size, default=None)
+            if narrowest is not None and _size(narrowest) * 2 < last - first:
+                parts = [bucket.between(start, end) for bucket in narrowest]
                 is_only_term = len(selection.labels) + len(selection.fields) == 1
-                return sorted([key for keys in narrowest for key in keys if start <= key < end]), is_only_term
-        return self._keys.islice(first, last), not selection.is_selective
+                return parts[0] if len(parts) == 1 else sorted(chain(*parts), key=_by_key), is_only_term
+        return map(self.records.__getitem__, self._keys.islice(first, last)), not selection.is_selective
 
-    def _look_up(self, subject: Subject, values: Collection[str]) -> list[set[str]]:
+    def _look_up(self, subject: Subject, values: Collection[str]) -> list[_Bucket]:
         index = self._indexes.pop(subject, None)
         if index is None:
-            index = {}
-            for key, record in self.records.items():
+            index = defaultdict(_Bucket)
+            for record in self.records.values():
                 if (value := _value(record, subject)) is not None:
-                    index.setdefault(value, set()).add(key)
+                    index[value].put(record)
             if len(self._indexes) == MOST_INDEXES:
                 del self._indexes[next(iter(self._indexes))]
         self._indexes[subject] = index
         return [index[value] for value in values if value in index]
+
+
+def _size(buckets: list[_Bucket]) -> int:
+    return sum(len(bucket.records) for bucket in buckets)
 
 
 def _value(record: Record | None, subject: Subject) -> str | None:

@@ -34,9 +34,7 @@ class Record(msgspec.Struct, gc=False):
         value, offset = self.value, self.offset
         if not self.revision:
             return value
-        # Replacing the head copies the rest once, where slicing and joining would copy it twice.
-        head = value[:offset]
-        return value.replace(head, b'%b"resourceVersion":"%d",' % (head, self.revision), 1)
+        return b"".join((value[:offset], b'"resourceVersion":"%d",' % self.revision, value[offset:]))
 
     def decode(self) -> Object:
         """A copy of the object that the caller may change."""
@@ -47,11 +45,6 @@ class Record(msgspec.Struct, gc=False):
 
     def at(self, revision: int) -> "Record":
         return Record(self.key, revision, self.value, self.offset, self.labels, self.fields)
-
-
-def json_items(records: list[Record], head: bytes) -> list[bytes]:
-    """Without kind and apiVersion, as lists of built-in kinds show their items. All begin with `head`."""
-    return [each.value.replace(head, b'{"metadata":{"resourceVersion":"%d",' % each.revision, 1) for each in records]
 
 
 class UndecodableError(ApiError):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterator
+from itertools import chain
 
 import msgspec
 
@@ -19,6 +20,31 @@ YAML_BYTES = 8 * 1024
 Batches = Iterator[list[Record]]
 # Gives a batch's items, each as JSON.
 Items = Callable[[list[Record]], list[bytes]]
+
+
+def from_stored_bytes(request: Request, envelope: Object, item_start: bytes, records: list[Record]) -> Response:
+    """Plain JSON, which needs no decoding. Each item's head gives way to `item_start`, filled with its revision."""
+    chunks = _spliced(envelope, item_start, records)
+    first = next(chunks)
+    if len(first) < JOINED_BYTES:
+        response = Response(200, first)
+    else:
+        response = Response(200, chunks=_in_turns(chain([first], chunks)))
+    return compressing.compress(request, response) if len(first) > compressing.THRESHOLD_BYTES else response
+
+
+def _spliced(envelope: Object, item_start: bytes, records: list[Record]) -> Iterator[bytes]:
+    """Only the last chunk is shorter than JOINED_BYTES."""
+    pieces: list[bytes | memoryview] = [b'%b,"items":[' % json.encode(envelope)[:-1]]
+    start, later_start, size = item_start, b"," + item_start, 0
+    for record in records:
+        rest = memoryview(record.value)[record.offset :]
+        pieces += (start % record.revision, rest)
+        start = later_start
+        if (size := size + len(rest)) >= JOINED_BYTES:
+            yield b"".join(pieces)
+            pieces, size = [], 0
+    yield b"".join([*pieces, b"]}\n"])
 
 
 def respond(

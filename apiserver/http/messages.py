@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 
@@ -13,6 +13,19 @@ from apiserver.meta.problems import quote
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
 _MOST_PARAMETERS = 1000
+
+
+def _parameters(query: str) -> list[tuple[str, str]]:
+    """As urllib's parse_qsl reads them, in a third of its time."""
+    parts = query.replace("+", " ").split("&", _MOST_PARAMETERS)
+    if len(parts) > _MOST_PARAMETERS:
+        raise errors.bad_request(f"a query may have at most {_MOST_PARAMETERS} parameters")
+    pairs = (part.partition("=") for part in parts if part)
+    return [(_unquoted(name), _unquoted(value)) for name, _, value in pairs]
+
+
+def _unquoted(text: str) -> str:
+    return unquote_to_bytes(text).decode(errors="replace") if "%" in text else text
 
 
 class Request:
@@ -37,14 +50,14 @@ class Request:
         body: bytes,
         transport: asyncio.BaseTransport,
     ) -> None:
-        """Header names come in lower case. Raises ValueError for a query that has too many parts."""
+        """Header names come in lower case. Raises ApiError for a query that has too many parts."""
         self.method, self.header_list, self.body, self.transport = method, header_list, body, transport
         self.target, self.headers = target, dict(header_list)
         # Set once the path is known to lead to a resource that is served.
         self.is_routed = False
         path, _, query = target.partition("?")
-        self.path = unquote(path) if "%" in path else path
-        self.parameters = parse_qsl(query, keep_blank_values=True, max_num_fields=_MOST_PARAMETERS) if query else []
+        self.path = _unquoted(path)
+        self.parameters = _parameters(query) if query else []
         # As in Go, the first of several values counts.
         self.query = dict(reversed(self.parameters))
 

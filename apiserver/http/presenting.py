@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from apiserver.cacher.records import Record, json_items
+from apiserver.cacher.records import Record
 from apiserver.cacher.watch import Bookmark, Notice
 from apiserver.codec import json
 from apiserver.http import compressing, lists
@@ -119,8 +119,10 @@ class Presenter:
             envelope["columnDefinitions"] = self._table.columns()
         if shape == METADATA_LIST and not records:
             return Response(200, serialise(self._format, {**envelope, "items": None}), media)
+        if self._format == PLAIN_JSON:
+            return lists.from_stored_bytes(self._request, envelope, self._item_start, records)
         key = "rows" if shape == TABLE else "items"
-        batch_bytes = lists.DECODED_BYTES if shape or pretty or media == PROTOBUF else lists.JOINED_BYTES
+        batch_bytes = lists.DECODED_BYTES
         if media == PROTOBUF:
             write = partial(lists.as_protobuf, envelope, self._protobuf.items)
         elif media == YAML:
@@ -164,6 +166,12 @@ class Presenter:
 
         return ProtobufRecords(self._collection, self._format.shape_version)
 
+    @property
+    def _item_start(self) -> bytes:
+        """How a list's item begins, with a place for its revision. Those of built-in kinds do not name their kind."""
+        head = self._collection.head if self._collection.resource.is_custom else b'{"metadata":{'
+        return head + b'"resourceVersion":"%d",'
+
     def _event(self, type_: str, obj: Object) -> bytes:
         if self._format.media == PROTOBUF:
             from apiserver.http.protobuf_records import encode_object, frame
@@ -177,9 +185,7 @@ class Presenter:
         if self._format.shape:
             opening = json.encode({"kind": METADATA, "apiVersion": self._format.shape_version})[:-1]
             return [b'%b,"metadata":%b}' % (opening, _read_head(record.json()).metadata) for record in records]
-        if self._collection.resource.is_custom:
-            return list(map(Record.json, records))
-        return json_items(records, self._collection.head)
+        return [self._item_start % record.revision + record.value[record.offset :] for record in records]
 
     def _shaped(self, obj: Object) -> Object:
         shape, version = self._format.shape, self._format.shape_version

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from apiserver.meta import Object
@@ -11,6 +12,7 @@ from apiserver.meta.names import label_value, labels, qualified_name
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, quote
 
 LONGEST_SELECTOR = 128 * 1024
+_LONGEST_REMEMBERED = 256
 _WORD = r"[^\s=!(),<>]"
 # Every quantifier is possessive, so that no input makes the search go back over it.
 _LABEL_TERM = re.compile(
@@ -67,6 +69,12 @@ def matches_labels(selector: LabelSelector, found: Mapping[str, str] | None) -> 
 
 def parse_labels(text: str) -> LabelSelector:
     _check_length(text)
+    return _parse_labels(text) if len(text) <= _LONGEST_REMEMBERED else _parse_labels.__wrapped__(text)
+
+
+# Controllers ask with the same few selectors again and again.
+@lru_cache(maxsize=512)
+def _parse_labels(text: str) -> LabelSelector:
     requirements = []
     position, more = 0, bool(text.strip())
     while more:
