@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
+from apiserver.kinds.pod.spec import containers
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problem, invalid, quote
@@ -15,7 +16,6 @@ _MODES = ("enforce", "audit", "warn")
 _LEVELS = ("privileged", "baseline", "restricted")
 _is_version = re.compile(r"latest|v1\.(?:0|[1-9][0-9]{0,17})").fullmatch
 _NEWEST = 2**63
-_CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
 _TEMPLATE_PATHS = {"podtemplates": ("template",), "cronjobs.batch": ("spec", "jobTemplate", "spec", "template")}
 # Raising a namespace's level looks at no more of its pods than this.
 _MOST_PODS_REVIEWED = 3000
@@ -73,8 +73,8 @@ def _label_problems(labels: dict[str, str]) -> list[Problem]:
     return [invalid(f"metadata.labels[{_PREFIX}{key}]", labels[key], why) for key, why in problems]
 
 
-def _images(pod: Object) -> list[str | None]:
-    return [container.get("image") for group in _CONTAINERS for container in pod["spec"].get(group) or ()]
+def _changes_images(spec: Object, old: Object) -> bool:
+    return spec != old and [c.get("image") for c in containers(spec)] != [c.get("image") for c in containers(old)]
 
 
 class PodSecurity(Plugin):
@@ -86,7 +86,7 @@ class PodSecurity(Plugin):
             await self._review_namespace(attempt)
             return
         # A pod that is already there may have its labels or finalizers changed, whatever the level now is.
-        if resource == "pods" and attempt.old and _images(obj) == _images(attempt.old):
+        if resource == "pods" and attempt.old and not _changes_images(obj["spec"], attempt.old["spec"]):
             return
         namespace = await self.context.client.recent_record("namespaces", call.namespace)
         if not namespace or not (labels := _own(namespace.labels)):

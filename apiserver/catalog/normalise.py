@@ -107,28 +107,31 @@ def _when_absent(field: Field) -> Any:
 
 def _struct_reader(schema: Schema) -> Reader:
     # A field is compiled when a body first uses it: most never are, and a type may contain itself.
-    plans: dict[str, tuple[type | None, Reader, bool]] = {}
+    plans: dict[str, tuple[Reader, bool]] = {}
+    plain_type = {name: _PLAIN_TYPES.get(field.schema.form) for name, field in schema.fields.items()}.get
     absent = [(name, zero) for name, f in schema.fields.items() if (zero := _when_absent(f)) is not _OMITTED]
 
     def read_struct(value: Any, dropped: list[str]) -> Any:
         if type(value) is not dict:
             raise mismatch(value, "an object")
-        result = {}
+        result = value.copy()
         for name, item in value.items():
+            if type(item) is plain_type(name) and item:
+                continue
             if name not in plans:
                 if not (field := schema.fields.get(name)):
                     dropped.append(name)
+                    del result[name]
                     continue
-                plans[name] = (_PLAIN_TYPES.get(field.schema.form), _reader(field.schema), _drops_zero(field))
-            plain, read, drops_zero = plans[name]
-            if type(item) is not plain:
-                try:
-                    if item is None or (item := read(item, dropped)) is None:
-                        continue
-                except MismatchError as error:
-                    raise error.under(f".{name}") from None
-            if item or not drops_zero:
-                result[name] = item
+                plans[name] = (_reader(field.schema), _drops_zero(field))
+            read, drops_zero = plans[name]
+            try:
+                if item is not None and ((item := read(item, dropped)) or not (drops_zero or item is None)):
+                    result[name] = item
+                else:
+                    del result[name]
+            except MismatchError as error:
+                raise error.under(f".{name}") from None
         for name, zero in absent:
             if name not in result:
                 result[name] = _reader(zero)({}, dropped) if type(zero) is Schema else zero

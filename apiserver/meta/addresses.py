@@ -132,7 +132,12 @@ port_number = between(1, 65535)
 protocol = one_of("SCTP", "TCP", "UDP")
 
 
+_is_plain_port_name = re.compile(r"[a-z][a-z0-9]{0,14}").fullmatch
+
+
 def port_name(name: str) -> Problems:
+    if _is_plain_port_name(name):
+        return ()
     return [invalid("", name, why) for test, why in _PORT_NAME_RULES if not test(name)]
 
 

@@ -117,9 +117,11 @@ def entries(*, key: Check | None = None, value: Check | None = None, keyed: bool
     """Checks a map's keys and values. Upstream reports some maps' problems without the key."""
 
     def check_map(mapping: Object) -> Problems:
+        found = []
         for name, item in mapping.items():
             for problem in (*(key(name) if key else ()), *(value(item) if value else ())):
-                yield problem.under(f"[{name}]") if keyed else problem
+                found.append(problem.under(f"[{name}]") if keyed else problem)
+        return found
 
     return check_map
 

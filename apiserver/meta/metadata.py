@@ -23,10 +23,12 @@ def _owner_references(owners: list[Object]) -> Problems:
         api_version = owner["apiVersion"]
         if api_version.count("/") > 1 or not api_version.rpartition("/")[2]:
             yield invalid("apiVersion", api_version, "version must not be empty")
-        yield from (invalid(key, "", "must not be empty") for key in ("kind", "name", "uid") if not owner[key])
+        for key in ("kind", "name", "uid"):
+            if not owner[key]:
+                yield invalid(key, "", "must not be empty")
         if (api_version, owner["kind"]) == ("v1", "Event"):
             yield invalid("", owner, "an Event is disallowed from being an owner")
-    if sum(bool(owner.get("controller")) for owner in owners) > 1:
+    if len(owners) > 1 and sum(bool(owner.get("controller")) for owner in owners) > 1:
         yield invalid("", owners, "Only one reference can have Controller set to true")
 
 

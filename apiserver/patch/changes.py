@@ -18,11 +18,12 @@ def compare(layout: Layout, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
     removed: FieldSet = {}
     is_list = layout.container is list
     before, after = (_by_step(layout, old), _by_step(layout, new)) if is_list else (old or {}, new or {})
+    known = layout.children
     for name, value in after.items():
         previous = before.get(name, _ABSENT)
         if previous == value and type(previous) is type(value):
             continue
-        step, child = (name, layout.item) if is_list else layout.child(name)
+        step, child = (name, layout.item) if is_list else known[name] if name in known else layout.child(name)
         if previous is _ABSENT:
             changed[step] = everything(child, value) if child.container else {}
         elif _both_divide(child, previous, value):
@@ -46,16 +47,19 @@ def everything(layout: Layout, value: Any) -> FieldSet:
     if type(value) is not layout.container or not value:
         return {}
     node: FieldSet = {SELF: {}}
-    if layout.container is dict:
+    if layout.container is list:
+        child = layout.item
+        for item in value:
+            step = layout.step_to(item)
+            node[step] = {} if step in node else everything(child, item)
+    elif layout.schema.fields or layout.element.container:
         known = layout.children
         for name, item in value.items():
             step, child = known[name] if name in known else layout.child(name)
             node[step] = everything(child, item) if child.container else {}
     else:
-        child = layout.item
-        for item in value:
-            step = layout.step_to(item)
-            node[step] = {} if step in node else everything(child, item)
+        for name in value:
+            node["f:" + name] = {}
     return node
 
 

@@ -1,5 +1,6 @@
 """How a schema divides a value into the fields that managers own."""
 
+from functools import cached_property
 from typing import Any
 
 from apiserver.catalog.scalars import ZEROS
@@ -9,8 +10,6 @@ from apiserver.codec.json import encode_sorted
 
 class Layout:
     """`container` is dict or list where a value's parts are owned one by one, and None where it is owned whole."""
-
-    __slots__ = ("_key_defaults", "children", "container", "schema")
 
     def __init__(self, schema: Schema, field: Field | None = None) -> None:
         self.schema = schema
@@ -30,16 +29,21 @@ class Layout:
 
     def child(self, name: str) -> tuple[str, "Layout"]:
         """The step to a member of an object, and that member's layout."""
-        if found := self.children.get(name):
-            return found
+        if name in self.children:
+            return self.children[name]
         if not (field := self.schema.fields.get(name)):
-            return "f:" + name, layout_of(self.schema.items or ANY)
+            return "f:" + name, self.element
         found = self.children[name] = ("f:" + name, Layout(field.schema, field))
         return found
 
-    @property
+    @cached_property
+    def element(self) -> "Layout":
+        """Of a map's values."""
+        return layout_of(self.schema.items or ANY)
+
+    @cached_property
     def item(self) -> "Layout":
-        return layout_of(self.schema.items or ANY) if self._key_defaults else _WHOLE
+        return self.element if self._key_defaults else _WHOLE
 
     def step_to(self, item: Any) -> str:
         """The step to an item of a list: by its keys, or in a set by its value."""

@@ -33,7 +33,10 @@ def accept(
     if isinstance(handler, Action):
         handler.default(obj)
     elif kind.kind == call.resource.kind:
-        rules.default(obj)
+        if settled:
+            rules.default_patched(obj, settled)
+        else:
+            rules.default(obj)
     return obj
 
 

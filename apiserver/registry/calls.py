@@ -28,10 +28,10 @@ class Call:
     is_part_of_collection: bool = False
     # Shown to the client beside the answer.
     warnings: list[str] = field(default_factory=list)
+    resource: Resource = field(init=False)
 
-    @property
-    def resource(self) -> Resource:
-        return self.collection.resource
+    def __post_init__(self) -> None:
+        self.resource = self.collection.resource
 
     @property
     def kind(self) -> Kind:

@@ -4,6 +4,7 @@ Resources are named as kubectl names them. Failures are ApiErrors, as a client w
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from apiserver.cacher import reads
@@ -16,6 +17,7 @@ from apiserver.meta.selectors import parse_fields, parse_labels
 from apiserver.meta.users import SYSTEM, User
 from apiserver.registry import bodies, deleting, patching, reading, writing
 from apiserver.registry.calls import Call
+from apiserver.registry.collection import Collection
 from apiserver.registry.registry import Registry
 
 Value = TypeVar("Value")
@@ -118,18 +120,21 @@ class Client:
 
 
 class Derived(Generic[Value]):
-    """A value made from all the objects of a resource, such as compiled roles, and made again when they change."""
+    """A value made from all objects of a built-in resource, such as compiled roles, and made again when they change."""
 
     def __init__(self, client: Client, resource: str, derive: Callable[[list[Object]], Value]) -> None:
         self._client, self._resource, self._derive = client, resource, derive
         self._made: tuple[int, Value] | None = None
 
+    @cached_property
+    def _collection(self) -> Collection:
+        return self._client.registry.find(self._resource)
+
     async def current(self) -> Value:
         """It has at least this server's own writes."""
-        collection = self._client.registry.find(self._resource)
-        cacher = collection.cacher
+        cacher = self._collection.cacher
         if not cacher.is_current and not await cacher.reach(cacher.last_written, patient=False):
-            listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
+            listing = await list_from_storage(cacher.store, cacher.decode, self._collection.selection(""))
             return self._derive([record.decode() for record in listing.records])
         if not self._made or self._made[0] != cacher.version:
             records = cacher.contents.records

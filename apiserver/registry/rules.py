@@ -4,9 +4,9 @@ Every object that these hooks see is in normal form (see `catalog.normalise`), a
 so: an empty list, map or string that Go omits is left out, not stored. Hooks never change `old`.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.resources import Resource
@@ -44,13 +44,13 @@ class Context:
 
 def text_at(path: str, absent: str = "") -> Callable[[Object], str]:
     """A selectable field: the value at a dotted path, as a field selector spells it."""
-    steps = path.split(".")
+    first, *rest = path.split(".")
 
     def read(obj: Object) -> str:
-        value: Any = obj
-        for step in steps:
+        value = obj.get(first)
+        for step in rest:
             value = value.get(step) if value else None
-        return absent if value is None else value if type(value) is str else str(value).lower()
+        return value if type(value) is str else absent if value is None else str(value).lower()
 
     return read
 
@@ -101,6 +101,10 @@ class Rules:
 
     def default(self, obj: Object) -> None:
         """Fills in what a body left out. It runs on every decoded body, so it must be idempotent."""
+
+    def default_patched(self, obj: Object, settled: Container[str]) -> None:
+        """The `settled` top-level fields are as they were stored. A kind may skip those that depend on no other."""
+        self.default(obj)
 
     def prepare_create(self, obj: Object, call: Call) -> None:
         """Sets what the server owns, after mutating admission and before validation."""

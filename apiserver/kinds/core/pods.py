@@ -1,6 +1,6 @@
 """Pods. What they share with templates, and their subresources, are in `kinds.pod`."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from apiserver.kinds.core.bindings import Bind
 from apiserver.kinds.pod import table, updates
@@ -59,6 +59,9 @@ class Pods(Rules):
 
     def default(self, obj: Object) -> None:
         default_pod(obj)
+
+    def default_patched(self, obj: Object, settled: Container[str]) -> None:
+        default_pod(obj, settled)
 
     def prepare_create(self, obj: Object, call: Call) -> None:
         metadata, spec = obj["metadata"], obj["spec"]

@@ -1,6 +1,7 @@
 """What a pod spec is given where it says nothing. Constant defaults of single fields are in the schema."""
 
 import re
+from collections.abc import Container
 
 from apiserver.kinds.core.claim_spec import default_claim_spec, round_quantities
 from apiserver.kinds.pod import usage
@@ -59,10 +60,16 @@ def default_spec(spec: Object) -> None:
     round_quantities(spec.get("resources", {}), "limits", "requests")
 
 
-def default_pod(pod: Object) -> None:
-    """A pod gets more than a template does, so that a template stays as its author wrote it."""
-    spec, status = pod["spec"], pod["status"]
+def default_pod(pod: Object, settled: Container[str] = ()) -> None:
     default_metadata(pod["metadata"])
+    if "spec" not in settled:
+        _default_own_spec(pod["spec"])
+    if "status" not in settled and pod["status"]:
+        _default_status(pod["status"])
+
+
+def _default_own_spec(spec: Object) -> None:
+    """A pod gets more than a template does, so that a template stays as its author wrote it."""
     default_spec(spec)
     spec.setdefault("enableServiceLinks", True)
     if spec["terminationGracePeriodSeconds"] < 0:
@@ -77,8 +84,6 @@ def default_pod(pod: Object) -> None:
                     port.setdefault("hostPort", port["containerPort"])
     if usage.has_own_resources(spec):
         _default_pod_resources(spec)
-    if status:
-        _default_status(status)
 
 
 def _default_pod_resources(spec: Object) -> None:

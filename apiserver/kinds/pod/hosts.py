@@ -56,7 +56,7 @@ def host_processes(spec: Object) -> Problems:
     of_pod = at(spec["securityContext"], "windowsOptions", "hostProcess")
     effective = []
     for path, container in located_containers(spec):
-        own = at(container, "securityContext", "windowsOptions", "hostProcess")
+        own = at(container.get("securityContext"), "windowsOptions", "hostProcess")
         if None not in (own, of_pod) and own != of_pod:
             yield invalid(f"{path}.securityContext.windowsOptions.hostProcess", own, "must agree with the pod's")
         effective.append(of_pod if own is None else own)

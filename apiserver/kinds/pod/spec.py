@@ -34,14 +34,20 @@ def lasting_containers(spec: Object) -> list[Object]:
 
 def located_containers(spec: Object, lists: tuple[str, ...] = CONTAINER_LISTS) -> list[tuple[str, Object]]:
     """Each container, with its path in the spec."""
-    return [(f"{name}[{index}]", c) for name in lists if name in spec for index, c in enumerate(spec[name] or ())]
+    found = []
+    for name in lists:
+        if name in spec:
+            for index, container in enumerate(spec[name] or ()):
+                found.append((f"{name}[{index}]", container))
+    return found
 
 
 def handlers(container: Object) -> list[Object]:
     """A container's probes and lifecycle hooks."""
-    lifecycle = container.get("lifecycle", ())
-    probes = [container[name] for name in PROBES if name in container]
-    return probes + [lifecycle[name] for name in HOOKS if name in lifecycle]
+    found = [container[name] for name in PROBES if name in container]
+    if lifecycle := container.get("lifecycle"):
+        found += [lifecycle[name] for name in HOOKS if name in lifecycle]
+    return found
 
 
 def is_sidecar(init_container: Object) -> bool:
@@ -62,7 +68,7 @@ def condition(obj: Object, condition_type: str) -> Object:
 
 
 def projections(volume: Object) -> list[Object]:
-    return volume.get("projected", {}).get("sources") or []
+    return volume["projected"].get("sources") or [] if "projected" in volume else []
 
 
 def pod_affinity_terms(spec: Object) -> Iterator[tuple[str, Object]]:

@@ -103,18 +103,20 @@ def _while_resizing(pod: Object, side: str) -> dict[str, Amounts]:
 
 
 def _counted(resources: Object, side: str) -> Amounts:
-    stated = resources.get(side, ())
-    found = ((name, parse_quantity(stated[name])) for name in CPU_AND_MEMORY if name in stated)
-    return {name: quantity for name, quantity in found if quantity.value.numerator > 0}
+    stated, counted = resources.get(side, ()), {}
+    for name in CPU_AND_MEMORY:
+        if name in stated and (quantity := parse_quantity(stated[name])).value.numerator > 0:
+            counted[name] = quantity
+    return counted
 
 
 def quality_of_service(spec: Object) -> str:
     stated = [spec["resources"]] if "resources" in spec else [c["resources"] for c in lasting_containers(spec)]
     limits = [_counted(resources, "limits") for resources in stated]
-    requests = [_counted(resources, "requests") for resources in stated]
-    if not any(limits) and not any(requests):
-        return "BestEffort"
-    if any(len(limit) < len(CPU_AND_MEMORY) for limit in limits):
+    if any(limits) and min(map(len, limits)) < len(CPU_AND_MEMORY):
         return "Burstable"
+    requests = [_counted(resources, "requests") for resources in stated]
+    if not any(limits):
+        return "Burstable" if any(requests) else "BestEffort"
     asked, allowed = ({name: total.value for name, total in add(*side).items()} for side in (requests, limits))
     return "Guaranteed" if asked == allowed else "Burstable"

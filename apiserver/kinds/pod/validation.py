@@ -48,6 +48,7 @@ def _scheduling_gates(gates: list[Object]) -> Problems:
         seen.add(name)
 
 
+_preemption_policy = one_of("Never", "PreemptLowerPriority")
 _spec = fields(
     containers.within_pod,
     resources.pod_level_resources,
@@ -79,7 +80,7 @@ _spec = fields(
     topologySpreadConstraints=affinity.topology_spread,
     schedulingGates=_scheduling_gates,
     priorityClassName=names.dns_subdomain,
-    preemptionPolicy=lambda policy: required(one_of("Never", "PreemptLowerPriority"))(policy),
+    preemptionPolicy=lambda policy: _preemption_policy(policy) if policy else [missing("")],
 )
 
 

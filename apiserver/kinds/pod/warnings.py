@@ -129,9 +129,9 @@ def _volumes(spec: Object) -> Iterator[str]:
 
 def _files(source: Object) -> Iterator[tuple[str, str]]:
     for name in ("configMap", "secret", "downwardAPI", "serviceAccountToken"):
-        if found := source.get(name):
+        if (found := source.get(name)) and ("items" in found or name == "serviceAccountToken"):
             origin = f"{name} {found.get('name', '')}".strip()
-            items = [found] if name == "serviceAccountToken" else found.get("items", ())
+            items = [found] if name == "serviceAccountToken" else found["items"] or ()
             yield from ((item["path"].rstrip("/"), origin) for item in items)
 
 
