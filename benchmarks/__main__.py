@@ -1,4 +1,4 @@
-"""python -m benchmarks: ours and kube-apiserver in turn, each freshly started for every round."""
+"""python -m benchmarks: ours and kube-apiserver take turns at each row, freshly started for every round."""
 
 import argparse
 import compileall
@@ -6,6 +6,8 @@ import resource
 import sys
 import tempfile
 from collections import defaultdict
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -20,18 +22,17 @@ def measure(options):
     results = defaultdict(lambda: defaultdict(list))
     chosen = {name: row for name, row in rows.ROWS.items() if any(word in name.lower() for word in options.rows)}
     for round_ in range(1, options.rounds + 1):
-        for target in options.targets:
-            with tempfile.TemporaryDirectory() as folder, started(target, Path(folder, target)) as server:
-                rows.prepare(server)
-                megabytes = server.megabytes()
-                for name, row in chosen.items():
-                    results[name][target].append(measured := row(server, options.seconds))
-                    print(
-                        f"round {round_}, {target}, {name}: {measured['rate']:.0f}/s, {measured['cpu']:.0f} µs",
-                        file=sys.stderr,
-                    )
-                results[START][target].append({"amount": server.start_seconds})
-                results[MEMORY][target].append({"amount": megabytes})
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            servers = [stack.enter_context(started(target, Path(folder, target))) for target in options.targets]
+            megabytes = {server.name: rows.prepare(server) for server in servers}
+            # A shared machine's speed drifts, so what is compared is measured within the same half minute.
+            for (name, row), server in product(chosen.items(), servers):
+                results[name][server.name].append(measured := row(server, options.seconds))
+                progress = f"{measured['rate']:.1f}/s, {measured['cpu']:.0f} µs"
+                print(f"round {round_}, {server.name}, {name}: {progress}", file=sys.stderr)
+            for server in servers:
+                results[START][server.name].append({"amount": server.start_seconds})
+                results[MEMORY][server.name].append({"amount": megabytes[server.name]})
     return {
         name: {target: {key: median(run[key] for run in runs) for key in runs[0]} for target, runs in by_target.items()}
         for name, by_target in results.items()
@@ -65,7 +66,7 @@ def costs(name, row, target):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=4, help="for each row in each round")
+    parser.add_argument("--seconds", type=int, default=5, help="for each row in each round")
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
     parser.add_argument("--rows", nargs="+", default=[""], help="only the rows with one of these lowercase words")
     parser.add_argument("--chart", type=Path, help="where to write the ratios as SVG")

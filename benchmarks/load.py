@@ -108,6 +108,8 @@ async def _deliver(server, queries, writes, seconds, pods, copies):
     loop, url = asyncio.get_running_loop(), server.http.base_url
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    # Where OpenSSL is set to prefer P-384, 5,000 handshakes would take minutes. They are not part of what is timed.
+    tls.set_ecdh_curve("prime256v1")
     revision = server.call("GET", workload.PODS, params={"limit": 1})["metadata"]["resourceVersion"]
     opening = asyncio.Semaphore(16)
 

@@ -76,8 +76,10 @@ def _custom_resource(server, seconds):
 
 
 def prepare(server):
+    """Returns the megabytes that the server then holds."""
     fill(server, PODS, workload.POD, 0, COUNT)
     assert len(server.call("GET", PODS)["items"]) == COUNT
+    return server.megabytes()
 
 
 _BY_LABEL = f"{PODS}?labelSelector=app%3Dapp-7"
