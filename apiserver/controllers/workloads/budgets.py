@@ -3,7 +3,8 @@
 from apiserver.cacher.records import Record
 from apiserver.controllers.cluster import is_deleting, key_of, record_key, with_condition
 from apiserver.controllers.controller import Controller
-from apiserver.controllers.workloads.owning import PODS, controller_of, is_ready, share
+from apiserver.controllers.workloads.owning import PODS, controller_of, share
+from apiserver.kinds.pod.spec import is_ready
 from apiserver.meta import Object
 from apiserver.meta.selectors import from_object
 from apiserver.meta.times import epoch_seconds

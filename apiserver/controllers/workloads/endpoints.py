@@ -6,8 +6,8 @@ from apiserver.cacher.records import Record
 from apiserver.codec import json
 from apiserver.controllers.cluster import Key, is_deleting, key_of, record_key, reference_to
 from apiserver.controllers.controller import Controller
-from apiserver.controllers.workloads.owning import PODS, controlled_by, digest, is_ready, label
-from apiserver.kinds.pod.spec import is_finished, lasting_containers
+from apiserver.controllers.workloads.owning import PODS, controlled_by, digest, label
+from apiserver.kinds.pod.spec import is_finished, is_ready, lasting_containers
 from apiserver.meta import Object
 from apiserver.meta.addresses import family, parse_ip
 from apiserver.meta.selectors import from_object

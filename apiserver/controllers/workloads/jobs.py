@@ -10,12 +10,11 @@ from apiserver.controllers.workloads.owning import (
     Owning,
     controller_of,
     is_active,
-    is_ready,
     most_expendable_first,
     pod_from,
 )
 from apiserver.kinds.batch import job_status
-from apiserver.kinds.pod.spec import STATUS_LISTS, condition, containers, is_finished, lasting_containers
+from apiserver.kinds.pod.spec import STATUS_LISTS, condition, containers, is_finished, is_ready, lasting_containers
 from apiserver.meta import Object
 from apiserver.meta.times import epoch_seconds, timestamp
 

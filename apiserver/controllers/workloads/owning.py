@@ -8,7 +8,7 @@ from apiserver.codec import json
 from apiserver.controllers.cluster import identity, is_deleting, key_of, record_key
 from apiserver.controllers.controller import Controller
 from apiserver.kinds.apps.workload import percentage
-from apiserver.kinds.pod.spec import condition, is_finished
+from apiserver.kinds.pod.spec import condition, is_finished, is_ready
 from apiserver.meta import Object, names
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, from_object, matches_labels
@@ -48,10 +48,6 @@ def share(value: int | str, total: int, *, round_up: bool) -> int:
 
 def is_active(pod: Object) -> bool:
     return not is_finished(pod) and not is_deleting(pod)
-
-
-def is_ready(pod: Object) -> bool:
-    return condition(pod, "Ready").get("status") == "True"
 
 
 def most_expendable_first(pods: Iterable[Object]) -> list[Object]:

@@ -2,9 +2,9 @@
 
 from apiserver.controllers.cluster import is_deleting, key_of
 from apiserver.controllers.housekeeping.protection import CLAIMS
-from apiserver.controllers.workloads.owning import PODS, controlled_by, is_ready, label, pod_from
+from apiserver.controllers.workloads.owning import PODS, controlled_by, label, pod_from
 from apiserver.controllers.workloads.revisions import HASH, Revising, template_in
-from apiserver.kinds.pod.spec import is_finished
+from apiserver.kinds.pod.spec import is_finished, is_ready
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 

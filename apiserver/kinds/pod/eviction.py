@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from apiserver.kinds.pod.spec import condition, is_finished
+from apiserver.kinds.pod.spec import condition, is_finished, is_ready
 from apiserver.kinds.pod.status import set_condition
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
@@ -69,7 +69,7 @@ async def _budget_at_stake(pod: Object, context: Context) -> Object | None:
     ]
     if len(budgets) > 1:
         raise ApiError(500, "", "This pod has more than one PodDisruptionBudget, which eviction does not support.")
-    if not budgets or condition(pod, "Ready").get("status") == "True":
+    if not budgets or is_ready(pod):
         return budgets[0] if budgets else None
     # A pod that is not ready was not counted as healthy, so the budget loses nothing by it.
     spec, status = budgets[0]["spec"], budgets[0]["status"]

@@ -67,6 +67,10 @@ def condition(obj: Object, condition_type: str) -> Object:
     return next((found for found in obj["status"].get("conditions", ()) if found["type"] == condition_type), {})
 
 
+def is_ready(pod: Object) -> bool:
+    return condition(pod, "Ready").get("status") == "True"
+
+
 def projections(volume: Object) -> list[Object]:
     return volume["projected"].get("sources") or [] if "projected" in volume else []
 
