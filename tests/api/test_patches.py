@@ -63,3 +63,11 @@ async def test_retain_keys_drops_the_others(api):
     await api.post(CONFIGMAPS, configmap("a", one="1", two="2"))
     patched = await api.patch(A, {"data": {"$retainKeys": ["one", "new"], "new": "3"}}, "strategic")
     assert patched["data"] == {"one": "1", "new": "3"}
+
+
+@pytest.mark.parametrize("kind", ["merge", "strategic"])
+async def test_a_patch_that_takes_a_default_away_gets_it_back(api, kind):
+    spec = (await api.post(PODS, pod("a")))["spec"]
+    assert (await api.patch(f"{PODS}/a", {"metadata": {"labels": {"a": "b"}}}, kind))["spec"] == spec
+    assert (await api.patch(f"{PODS}/a", {"spec": {"dnsPolicy": None}}, kind))["spec"] == spec
+    await api.patch(f"{PODS}/a", {"spec": None}, kind, expect=422)

@@ -1,3 +1,4 @@
+from apiserver.cacher.history import CROWD
 from tests.support.configmaps import STREAM, change, make
 from tests.support.objects import CONFIGMAPS, PODS, configmap, pod, version
 
@@ -122,3 +123,11 @@ async def test_writes_that_change_nothing_send_nothing(api):
     await api.delete(f"{CONFIGMAPS}/a", dryRun="All")
     await make(api, "end")
     assert await events.take(1) == [("ADDED", "end")]
+
+
+async def test_each_of_a_crowd_of_watchers_gets_every_change_in_order(api):
+    start = await make(api, "a")
+    watches = [await api.watch(CONFIGMAPS, resourceVersion=start) for _ in range(2 * CROWD)]
+    written = [await change(api, "a", str(n)) for n in range(2, 22)]
+    for events in watches:
+        assert [version((await events.next())["object"]) for _ in written] == written

@@ -43,6 +43,7 @@ async def test_oversized_input_is_refused():
     [
         (b"nonsense\r\n\r\n", 400),
         (b"GET /api/v1/pods?labelSelector=" + b"a," * 70_000 + b"a HTTP/1.1\r\n\r\n", 400),
+        (b"GET /version?" + b"a=b&" * 1001 + b" HTTP/1.1\r\n\r\n", 400),
         (b"GET / HTTP/1.1\r\n" + b"a: b\r\n" * 1001 + b"\r\n", 431),
         (b"GET /" + b"a" * 2**21, 431),
         (b"POST / HTTP/1.1\r\nContent-Length: 4000000\r\n\r\n", 413),
