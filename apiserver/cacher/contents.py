@@ -7,7 +7,7 @@ from heapq import merge
 from itertools import chain, islice
 from operator import attrgetter
 
-from sortedcontainers import SortedList
+from sortedcontainers import SortedKeyList
 
 from apiserver.cacher.records import Record, Selection
 
@@ -46,19 +46,20 @@ _by_key = attrgetter("key")
 class Contents:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.records = {record.key: record for record in records}
-        self._keys = SortedList(self.records)
+        # The records themselves and not their keys: to look each one up would make a long list hold everyone else up.
+        self._in_order = SortedKeyList(self.records.values(), key=_by_key)
         self._indexes: dict[Subject, Index] = {}
 
     def replace(self, key: str, new: Record | None) -> Record | None:
         """Sets or removes a key's record, and returns the one it had."""
         old = self.records.get(key)
+        if old:
+            self._in_order.remove(old)
         if new:
             self.records[key] = new
-            if not old:
-                self._keys.add(key)
+            self._in_order.add(new)
         elif old:
             del self.records[key]
-            self._keys.remove(key)
         for subject, index in self._indexes.items():
             before, after = _value(old, subject), _value(new, subject)
             if before is not None and before != after:
@@ -84,11 +85,11 @@ class Contents:
             return page, 0
         last = page[-1].key
         correction = sum(bool(record) - (key in self.records) for key, record in past.items() if key > last)
-        return page, self._keys.bisect_left(end) - self._keys.bisect_right(last) + correction
+        return page, self._in_order.bisect_key_left(end) - self._in_order.bisect_key_right(last) + correction
 
     def _candidates(self, selection: Selection, start: str, end: str) -> tuple[Iterable[Record], bool]:
         """What may match, in order, from the narrowest index or else the whole range. And whether all of it does."""
-        first, last = self._keys.bisect_left(start), self._keys.bisect_left(end)
+        first, last = self._in_order.bisect_key_left(start), self._in_order.bisect_key_left(end)
         if last - first >= INDEXED_FROM:
             wanted: list[tuple[Subject, Collection[str]]]
             wanted = [(term.key, term.values) for term in selection.labels if term.operator == "In"]
@@ -99,7 +100,7 @@ class Contents:
                 parts = [bucket.between(start, end) for bucket in narrowest]
                 is_only_term = len(selection.labels) + len(selection.fields) == 1
                 return parts[0] if len(parts) == 1 else sorted(chain(*parts), key=_by_key), is_only_term
-        return map(self.records.__getitem__, self._keys.islice(first, last)), not selection.is_selective
+        return self._in_order.islice(first, last), not selection.is_selective
 
     def _look_up(self, subject: Subject, values: Collection[str]) -> list[_Bucket]:
         index = self._indexes.pop(subject, None)
