@@ -46,7 +46,7 @@ async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Objec
                 part = {name: part}
             obj["metadata"]["managedFields"] = applied({**part, "metadata": {}}, old)["metadata"]["managedFields"]
 
-    return await writing.update(call, transform, may_create=True, record_owner=record_owner)
+    return await writing.update(call, transform, may_create=True, record_owner=record_owner, force=force)
 
 
 def _decode(body: bytes, repeated: list[str]) -> Any:

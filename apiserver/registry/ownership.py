@@ -31,7 +31,7 @@ def record_update(call: Call, obj: Object, old: Object | None) -> None:
     if entries or old is None:
         manager = Manager(call.field_manager or "unknown", UPDATE, call.resource.api_version, call.subresource)
         entries = _updated(call, entries, manager, old or _blank(call.resource), obj)
-    _set_entries(obj, entries)
+    set_entries(obj, entries)
 
 
 def apply_configuration(call: Call, config: Object, live: Object | None, *, force: bool) -> Object:
@@ -48,13 +48,13 @@ def apply_configuration(call: Call, config: Object, live: Object | None, *, forc
     merged: Object = apply.merge(layout, live, config)
     if own and (dropped := fields_of(own)) != _ownable(claimed):
         merged = apply.prune(layout, merged, dropped, reduce(union, map(fields_of, others), claimed))
-    changed, removed = _changes(call, live, merged)
+    changed, removed = changes(call, call.resource, live, merged)
     if changed and not force and (refusal := managers.conflicts(others, changed, _applied_by_client(call, live))):
         raise refusal
     time = own.get("time") if merged == live else _now(call)
     entries = [*managers.release(others, union(changed, removed)), manager.entry(_ownable(claimed), time)]
     merged["metadata"] = dict(merged["metadata"])
-    _set_entries(merged, entries)
+    set_entries(merged, entries)
     if call.field_manager == _KUBECTL:
         _refresh_last_applied(merged, config)
     return merged
@@ -74,7 +74,7 @@ def undo_broken_entries(call: Call, obj: Object, before: list[Object] | None) ->
     """Mutating admission may edit the managers, but not leave them unreadable."""
     entries = obj["metadata"].get("managedFields")
     if entries is not before and not managers.are_valid(entries or []):
-        _set_entries(obj, before or [])
+        set_entries(obj, before or [])
         call.warnings.append(".metadata.managedFields was left invalid by admission, and has been put back")
 
 
@@ -90,7 +90,7 @@ def _starting_entries(call: Call, obj: Object, old: Object | None) -> list[Objec
 
 
 def _updated(call: Call, entries: list[Object], manager: Manager, old: Object, new: Object) -> list[Object]:
-    changed, removed = _changes(call, old, new)
+    changed, removed = changes(call, call.resource, old, new)
     if entries and (changed or removed):
         entries = managers.release(entries, union(changed, removed))
     if not changed:
@@ -99,8 +99,9 @@ def _updated(call: Call, entries: list[Object], manager: Manager, old: Object, n
     return [*others, manager.entry(union(fields_of(own), changed), _now(call))]
 
 
-def _changes(call: Call, old: Object, new: Object) -> tuple[FieldSet, FieldSet]:
-    changed, removed = compare(layout_of(call.resource.schema), _owned_part(old), _owned_part(new))
+def changes(call: Call, version: Resource, old: Object, new: Object) -> tuple[FieldSet, FieldSet]:
+    """The fields that a write sets, and those that it removes."""
+    changed, removed = compare(layout_of(version.schema), _owned_part(old), _owned_part(new))
     return _within_reach(call, changed), _within_reach(call, removed)
 
 
@@ -148,7 +149,7 @@ def _blank(resource: Resource) -> Object:
     return blank
 
 
-def _set_entries(obj: Object, entries: list[Object]) -> None:
+def set_entries(obj: Object, entries: list[Object]) -> None:
     if entries := managers.tidy(entries):
         obj["metadata"]["managedFields"] = entries
     else:

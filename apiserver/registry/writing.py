@@ -13,7 +13,7 @@ from apiserver.meta import Object, errors
 from apiserver.meta.names import SUFFIX_LETTERS, new_uid
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
-from apiserver.registry import bodies, ownership, preparing
+from apiserver.registry import bodies, other_versions, ownership, preparing
 from apiserver.registry.calls import Attempt, Call
 from apiserver.registry.committing import Slot
 from apiserver.registry.deleting import is_released
@@ -75,10 +75,12 @@ async def update(
     may_create: bool = False,
     facet: Facet | None = None,
     record_owner: RecordOwner = ownership.record_update,
+    force: bool = True,
 ) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created.
 
     Given a `facet`, the write is the server's own, on behalf of a call that admission has already seen.
+    Without `force`, it may not take fields from other managers.
     """
     collection = call.collection
     handler = facet or (collection.handler(call.subresource) if call.subresource else None)
@@ -102,6 +104,7 @@ async def update(
         change = Attempt(call, "UPDATE", obj, old)
         if not facet:
             record_owner(call, obj, old)
+            await other_versions.take_fields(call, obj, old, force=force)
             await _mutate(change)
         return await _overwrite(change, slot, handler if isinstance(handler, Facet) else None, admit=not facet), False
 

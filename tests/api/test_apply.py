@@ -76,3 +76,23 @@ async def test_kubectl_takes_over_from_its_client_side_apply(api):
     await api.kubectl("apply", "-f", "-", stdin=manifest % "x: one, z: two")
     await api.kubectl("apply", "--server-side", "-f", "-", stdin=manifest % "x: changed")
     assert (await api.get(A))["data"] == {"x": "changed"}
+
+
+async def test_an_autoscalers_target_has_one_owner_in_both_versions(api):
+    async def apply(version, manager, spec, **options):
+        target = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "maxReplicas": 3}
+        head = {"apiVersion": f"autoscaling/{version}", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}}
+        path = f"/apis/autoscaling/{version}/namespaces/{{ns}}/horizontalpodautoscalers/a"
+        return await api.patch(path, {**head, "spec": {**target, **spec}}, "apply", fieldManager=manager, **options)
+
+    def cpu(percent):
+        resource = {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": percent}}
+        return {"metrics": [{"type": "Resource", "resource": resource}]}
+
+    await apply("v1", "ada", {"targetCPUUtilizationPercentage": 50})
+    refusal = await apply("v2", "bob", cpu(60), expect=409)
+    assert [cause["field"] for cause in refusal["details"]["causes"]] == [".spec.targetCPUUtilizationPercentage"]
+    forced = await apply("v2", "bob", cpu(60), force="true")
+    assert "targetCPU" not in str(forced["metadata"]["managedFields"])
+    refusal = await apply("v1", "ada", {"targetCPUUtilizationPercentage": 50}, expect=409)
+    assert [cause["field"] for cause in refusal["details"]["causes"]] == [".spec.metrics"]

@@ -3,6 +3,7 @@ from tests.support.objects import names
 from tests.support.waiting import eventually
 from tests.support.widgets import DEFINITIONS, GROUP, WIDGETS, define, definition, served_version, struct, widget
 
+ONE_IN_V2 = WIDGETS.replace("/v1/", "/v2/") + "/one"
 OWN = f"{DEFINITIONS}/widgets.{GROUP}"
 TEXT, NUMBER = {"type": "string", "maxLength": 63}, {"type": "integer"}
 TRUE_RULES = [
@@ -94,8 +95,13 @@ async def test_status_scale_columns_and_selectable_fields(api):
     assert names(await api.get(WIDGETS, fieldSelector="spec.text=b")) == ["two"]
 
 
-async def test_a_webhook_converts_between_versions(api, webhooks):
+async def define_size_and_count(api, webhooks):
+    """v2 calls `count` what v1 calls `size`. Returns a list: while it has an item, the webhook fails."""
+    broken = []
+
     async def convert(request):
+        if broken:
+            return {"result": {"status": "Failure", "message": broken[0]}}
         wanted = request["desiredAPIVersion"]
         field = "size" if wanted.endswith("v1") else "count"
         objects = [
@@ -106,8 +112,39 @@ async def test_a_webhook_converts_between_versions(api, webhooks):
     webhook = {"clientConfig": webhooks.add("convert", convert), "conversionReviewVersions": ["v1"]}
     versions = served_version(struct(size=NUMBER)), served_version(struct(count=NUMBER), "v2")
     await define(api, *versions, conversion={"strategy": "Webhook", "webhook": webhook})
+    return broken
+
+
+async def test_a_renamed_field_keeps_its_owner_across_versions(api, webhooks):
+    def owners(obj):
+        return [each["manager"] for each in obj["metadata"]["managedFields"] if "f:count" in str(each["fieldsV1"])]
+
+    async def count(number):
+        return await api.patch(ONE_IN_V2, {"spec": {"count": number}}, fieldManager="bob")
+
+    one = WIDGETS + "/one"
+    broken = await define_size_and_count(api, webhooks)
     await api.post(WIDGETS, widget(size=1))
-    assert (await api.patch(WIDGETS.replace("/v1/", "/v2/") + "/one", {"spec": {"count": 2}}))["spec"] == {"count": 2}
+    assert owners(await count(2)) == ["bob"]
+    assert owners(await api.patch(one, widget(size=2), "apply", fieldManager="ada")) == ["bob"]
+    refusal = await api.patch(one, widget(size=3), "apply", fieldManager="ada", expect=409)
+    assert [cause["field"] for cause in refusal["details"]["causes"]] == [".spec.count"]
+    assert owners(await api.patch(one, widget(size=3), "apply", fieldManager="ada", force="true")) == []
+    await count(4)
+    assert owners(await api.patch(one, {"spec": {"size": 5}})) == []
+    await count(6)
+    broken.append("out of order")
+    await api.patch(one, widget(size=7), "apply", fieldManager="ada", expect=500)
+    assert (await api.patch(one, {"spec": {"size": 7}}))["spec"] == {"size": 7}
+    broken.clear()
+    await api.delete(one)
+    await api.delete(OWN)
+
+
+async def test_a_webhook_converts_between_versions(api, webhooks):
+    await define_size_and_count(api, webhooks)
+    await api.post(WIDGETS, widget(size=1))
+    assert (await api.patch(ONE_IN_V2, {"spec": {"count": 2}}))["spec"] == {"count": 2}
     assert (await api.get(WIDGETS))["items"][0]["spec"] == {"size": 2}
     await api.delete(WIDGETS + "/one")
     await api.delete(OWN)
