@@ -8,27 +8,27 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from apiserver import kinds
+from apiserver import apis
 from apiserver.admission.chain import Chain
 from apiserver.auth.access import Access
 from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, write_kubeconfig
-from apiserver.auth.outbound import Outbound
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
+from apiserver.client.outbound import Outbound
 from apiserver.clock import Clock
 from apiserver.config import Config, StartupError
 from apiserver.controllers.running import controlling
-from apiserver.http.application import Application
-from apiserver.http.injecting import Injector
-from apiserver.http.listener import Listener, bind
-from apiserver.http.observing import Observer
-from apiserver.kinds.apiextensions.serving import serving_definitions
+from apiserver.crds.serving import DEFINITIONS, definition_strategy, serving_definitions
+from apiserver.endpoints.application import Application
+from apiserver.endpoints.faults import Injector
+from apiserver.endpoints.listener import Listener, bind
+from apiserver.endpoints.metrics import Observer
 from apiserver.meta.errors import ApiError
 from apiserver.registry.client import Client
 from apiserver.registry.registry import Registry
-from apiserver.registry.rules import Context
 from apiserver.registry.seeding import seed
+from apiserver.registry.strategy import Context
 from apiserver.storage.opening import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
@@ -126,11 +126,11 @@ class Server:
         registry.context = Context(config, clock, client, access, outbound, self._pod_logs)
         registry.admission = Chain(registry.context)
         for resource in builtin_resources():
-            registry.serve(resource, kinds.rules_for)
+            registry.serve(resource, definition_strategy if resource.name == DEFINITIONS else apis.strategy_for)
         await registry.settled()
         self._upkeep = await parts.enter_async_context(serving_definitions(registry.context))
         if not config.read_only:
-            await seed(registry, kinds.initial_objects(replace(config, port=self._bound.getsockname()[1])))
+            await seed(registry, apis.initial_objects(replace(config, port=self._bound.getsockname()[1])))
         return registry
 
 

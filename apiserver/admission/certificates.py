@@ -1,10 +1,10 @@
 """Who may approve and sign certificate requests, and which subject nobody may ask for."""
 
 from apiserver.admission.plugin import Plugin
-from apiserver.kinds.certificates.pem import organisations
+from apiserver.apis.certificates.pem import organisations
 from apiserver.meta import errors
 from apiserver.meta.problems import quote
-from apiserver.meta.requests import Intent
+from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import MASTERS
 from apiserver.registry.calls import Attempt
 
@@ -30,8 +30,8 @@ class Certificates(Plugin):
         """The right may be held for this signer, or for all those of its domain."""
         call = attempt.call
         for name in (signer, f"{signer.partition('/')[0]}/*"):
-            intent = Intent(verb=verb, path="", group=call.resource.group, resource="signers", name=name)
-            if await self.context.access.allows(call.user, intent):
+            info = RequestInfo(verb=verb, path="", group=call.resource.group, resource="signers", name=name)
+            if await self.context.access.allows(call.user, info):
                 return
         why = f"user not permitted to {verb} requests with signerName {quote(signer)}"
         raise errors.forbidden(call.resource, attempt.name, why)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from apiserver.admission.plugin import Plugin
 from apiserver.registry.calls import Attempt
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 EVERY_RESOURCE = None
 _WORKLOADS = (

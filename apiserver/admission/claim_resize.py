@@ -1,7 +1,7 @@
 """A claim may grow only if its StorageClass allows that."""
 
 from apiserver.admission.plugin import Plugin
-from apiserver.kinds.core.persistentvolumeclaims import requested_size, storage_class_of
+from apiserver.apis.core.persistentvolumeclaims import requested_size, storage_class_of
 from apiserver.meta import errors
 from apiserver.registry.calls import Attempt
 

@@ -2,8 +2,8 @@
 
 from apiserver.admission.default_class import newest
 from apiserver.admission.plugin import Plugin
-from apiserver.kinds.networking.ingressclasses import is_default
-from apiserver.kinds.networking.ingresses import CLASS_ANNOTATION
+from apiserver.apis.networking.ingressclasses import is_default
+from apiserver.apis.networking.ingresses import CLASS_ANNOTATION
 from apiserver.registry.calls import Attempt
 
 

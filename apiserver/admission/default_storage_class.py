@@ -2,8 +2,8 @@
 
 from apiserver.admission.default_class import newest
 from apiserver.admission.plugin import Plugin
-from apiserver.kinds.core.persistentvolumeclaims import storage_class_of
-from apiserver.kinds.storage.storageclasses import is_default
+from apiserver.apis.core.persistentvolumeclaims import storage_class_of
+from apiserver.apis.storage.storageclasses import is_default
 from apiserver.registry.calls import Attempt
 
 

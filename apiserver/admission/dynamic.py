@@ -7,7 +7,7 @@ from typing import Any
 from apiserver.admission.plugin import Plugin
 from apiserver.meta import Object
 from apiserver.registry.calls import Attempt
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 _GROUP = "admissionregistration.k8s.io"
 

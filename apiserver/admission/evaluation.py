@@ -5,16 +5,16 @@ from functools import partial
 from typing import Any, TypeVar
 
 from apiserver.admission.review import Review
+from apiserver.apis.admissionregistration.expressions import Scope
 from apiserver.auth.identities import account_groups, account_username
 from apiserver.cel import EvaluationError, OverBudgetError
 from apiserver.cel.budget import PER_WRITE, metered
 from apiserver.cel.library.authorizer import Authorizer, Decision
 from apiserver.cel.programs import Program
 from apiserver.cel.values import Lazy
-from apiserver.kinds.admissionregistration.expressions import Scope
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
-from apiserver.meta.requests import Intent
+from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import User
 
 Result = TypeVar("Result")
@@ -106,8 +106,8 @@ class Evaluation:
         if "serviceAccount" in asked:
             namespace, _, name = asked["serviceAccount"].partition(":")
             user = User(account_username(namespace, name), account_groups(namespace))
-        intent = Intent(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
-        return Decision(*await self._review.context.access.rbac.decide(user, intent))
+        info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
+        return Decision(*await self._review.context.access.rbac.decide(user, info))
 
 
 def _value(program: Program | str, inputs: Object) -> Any:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from apiserver.admission.by_namespace import by_namespace
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
-from apiserver.kinds.pod import usage
-from apiserver.kinds.pod.spec import lasting_containers
-from apiserver.kinds.pod.usage import Amounts, amounts
+from apiserver.apis.shared.pod import usage
+from apiserver.apis.shared.pod.spec import lasting_containers
+from apiserver.apis.shared.pod.usage import Amounts, amounts
 from apiserver.meta import Object
 from apiserver.registry.calls import Attempt
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 _ANNOTATION = "kubernetes.io/limit-ranger"
 

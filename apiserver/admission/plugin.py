@@ -1,7 +1,7 @@
 """What an admission plugin is."""
 
 from apiserver.registry.calls import Attempt
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 
 class Plugin:

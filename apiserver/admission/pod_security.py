@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
-from apiserver.kinds.pod.spec import containers
+from apiserver.apis.shared.pod.spec import containers
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problem, invalid, quote

@@ -6,7 +6,7 @@ A control takes a pod's spec, its annotations and the minor version, and returns
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from apiserver.kinds.pod.spec import (
+from apiserver.apis.shared.pod.spec import (
     APP_ARMOR_PREFIX,
     POD_SECCOMP_ANNOTATION,
     SECCOMP_PREFIX,

@@ -9,17 +9,17 @@ from typing import NamedTuple
 from apiserver.admission.evaluation import Evaluate, Evaluation
 from apiserver.admission.matching import Criteria
 from apiserver.admission.review import Review
+from apiserver.apis.admissionregistration.expressions import Scope
+from apiserver.apis.admissionregistration.parameters import POLICIES, resource_for
+from apiserver.apis.admissionregistration.validatingadmissionpolicies import REASONS, scope_of
 from apiserver.catalog.resources import Resource
 from apiserver.cel import EvaluationError, OverBudgetError
-from apiserver.kinds.admissionregistration.expressions import Scope
-from apiserver.kinds.admissionregistration.parameters import POLICIES, resource_for
-from apiserver.kinds.admissionregistration.validatingadmissionpolicies import REASONS, scope_of
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.meta.selectors import selector_text
 from apiserver.registry.calls import Attempt
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 5 * 1024

@@ -4,7 +4,7 @@ from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
 from apiserver.meta import Object
 from apiserver.registry.calls import Attempt
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 _CLASSLESS: Object = {"value": 0, "preemptionPolicy": "PreemptLowerPriority"}
 # A pod's fields, and the fields of its class that they come from.

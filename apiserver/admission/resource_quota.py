@@ -11,7 +11,7 @@ from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.quantity import Quantity, parse_quantity
 from apiserver.registry.calls import Attempt
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 _QUOTAS = "resourcequotas"
 _UNCOUNTED = ("events", "events.events.k8s.io")
@@ -54,8 +54,8 @@ def _spelled(amounts: dict[str, Quantity], names: list[str]) -> str:
 def _add_usage(attempt: Attempt, now: float, quota: Object) -> bool:
     """Adds to the quota's status what the write needs of it. False if that is nothing."""
     # Most servers never see a quota, and this plugin sees every write.
-    from apiserver.kinds.core import quota_usage
-    from apiserver.kinds.pod.usage import add
+    from apiserver.apis.core import quota_usage
+    from apiserver.apis.shared.pod.usage import add
 
     resource, obj, old = attempt.call.resource.name, attempt.new, attempt.old
     name, status = quota["metadata"]["name"], quota["status"]

@@ -7,7 +7,7 @@ from apiserver.catalog.resources import Kind, Resource
 from apiserver.meta import Object
 from apiserver.registry.calls import Attempt
 from apiserver.registry.collection import Collection
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 
 class Review:
@@ -23,7 +23,7 @@ class Review:
     def equivalents(self) -> list[Collection]:
         """The other versions through which the same objects can be written."""
         registry, own, subresource = self.context.client.registry, self.call.resource, self.call.subresource
-        others = [r for r in registry.catalog if r.folder == own.folder and r.api_version != own.api_version]
+        others = [r for r in registry.catalog if r.key_prefix == own.key_prefix and r.api_version != own.api_version]
         found = [registry.collection(r.api_version, r.plural) for r in others if subresource in ("", *r.subresources)]
         return [collection for collection in found if collection]
 
@@ -65,10 +65,10 @@ class Review:
         # A Scale is the same in every version of its parent.
         if source is target or self.call.kind.kind != self.call.resource.kind:
             return obj
-        stored = await source.rules.to_stored(obj)
+        stored = await source.strategy.to_stored(obj)
         if stored["apiVersion"] == target.resource.api_version:
             return stored
-        return (await target.rules.from_stored([stored]))[0]
+        return (await target.strategy.from_stored([stored]))[0]
 
     def _options(self) -> Object | None:
         operation, call = self.attempt.operation, self.call
@@ -77,7 +77,7 @@ class Review:
         stated: Object = {"dryRun": ["All"] if call.dry_run else None}
         if deleting := self.attempt.delete_options:
             preconditions = _without_nulls({"uid": deleting.uid, "resourceVersion": deleting.resource_version})
-            granted = call.collection.rules.grace_seconds(self.attempt.old or {}, deleting.grace_seconds)
+            granted = call.collection.strategy.grace_seconds(self.attempt.old or {}, deleting.grace_seconds)
             stated |= {
                 "gracePeriodSeconds": deleting.grace_seconds if granted is None else granted,
                 "preconditions": preconditions or None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
-from apiserver.kinds.pod.spec import MIRROR_ANNOTATION, containers, lasting_containers, projections
+from apiserver.apis.shared.pod.spec import MIRROR_ANNOTATION, containers, lasting_containers, projections
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import quote

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from apiserver.auth.outbound import CallError
 from apiserver.catalog.builtin import schema_named
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.scalars import MismatchError
+from apiserver.client.outbound import CallError
 from apiserver.codec import DecodeError, json
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError

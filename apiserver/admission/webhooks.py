@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from apiserver.admission.matching import Criteria
 from apiserver.admission.review import Review
 from apiserver.admission.verdicts import read_verdict
-from apiserver.auth.outbound import CallError
+from apiserver.apis.admissionregistration.validatingwebhookconfigurations import REVIEW_VERSIONS
+from apiserver.client.outbound import CallError
 from apiserver.codec import json
-from apiserver.kinds.admissionregistration.validatingwebhookconfigurations import REVIEW_VERSIONS
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
@@ -19,7 +19,7 @@ from apiserver.patch.json_patch import json_patch
 from apiserver.registry import bodies
 from apiserver.registry.calls import Attempt
 from apiserver.registry.collection import Collection
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 log = logging.getLogger(__name__)
 # No webhook sees these, so that a broken one can always be removed.

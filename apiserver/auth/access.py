@@ -19,7 +19,7 @@ from apiserver.config import Config
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
-from apiserver.meta.requests import Intent
+from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import ADMIN, MASTERS, User
 
 _PUBLIC_PATHS = ("healthz", "livez", "readyz", "version")
@@ -43,7 +43,7 @@ class Access:
         self.tokens, self.rbac = Tokens(clock, credentials, reader), Rbac(reader)
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
-    async def identify(self, caller: Caller, intent: Intent) -> User:
+    async def identify(self, caller: Caller, info: RequestInfo) -> User:
         """The user on whose behalf a request runs. Raises 401, or 403 for impersonation without the right."""
         headers = caller.headers
         if not self.credentials:
@@ -57,7 +57,7 @@ class Access:
                 user, _ = await self.tokens.verify(token)
             except TokenError:
                 raise errors.unauthorized() from None
-        elif intent.verb in ("get", "head") and intent.path[1:].partition("/")[0] in _PUBLIC_PATHS:
+        elif info.verb in ("get", "head") and info.path[1:].partition("/")[0] in _PUBLIC_PATHS:
             return ANONYMOUS
         else:
             raise errors.unauthorized()
@@ -68,21 +68,21 @@ class Access:
             user = other
         return user
 
-    async def allows(self, user: User, intent: Intent) -> bool:
-        return MASTERS in user.groups or (await self.rbac.rights(user, intent.namespace)).grant_for(intent) is not None
+    async def allows(self, user: User, info: RequestInfo) -> bool:
+        return MASTERS in user.groups or (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
 
-    async def demand(self, user: User, intent: Intent) -> None:
+    async def demand(self, user: User, info: RequestInfo) -> None:
         """Raises a 403 that says who lacked what."""
-        if not await self.allows(user, intent):
-            _, reason = await self.rbac.decide(user, intent)
-            raise _refusal(user, intent, reason)
+        if not await self.allows(user, info):
+            _, reason = await self.rbac.decide(user, info)
+            raise _refusal(user, info, reason)
 
     async def authorize_create(self, user: User, resource: Resource, namespace: str, name: str) -> None:
         """For an update or a patch that turns out to create."""
         plural, group = resource.plural, resource.group
         namespace = name if resource.name == "namespaces" else namespace
         await self.demand(
-            user, Intent(verb="create", path="", resource=plural, group=group, namespace=namespace, name=name)
+            user, RequestInfo(verb="create", path="", resource=plural, group=group, namespace=namespace, name=name)
         )
 
     def issue_token(self, username: str, groups: Iterable[str] = ()) -> str:
@@ -109,14 +109,14 @@ def _bearer_token(headers: Mapping[str, str]) -> str:
     return token.partition(" ")[0] if scheme.lower() == "bearer" else ""
 
 
-def _refusal(user: User, intent: Intent, reason: str) -> ApiError:
-    why = f"User {quote(user.name)} cannot {intent.verb} "
-    if is_for_path(intent):
-        message = f"forbidden: {why}path {quote(intent.path)}"
+def _refusal(user: User, info: RequestInfo, reason: str) -> ApiError:
+    why = f"User {quote(user.name)} cannot {info.verb} "
+    if is_for_path(info):
+        message = f"forbidden: {why}path {quote(info.path)}"
     else:
-        subject = f"{intent.resource}.{intent.group}".rstrip(".") + (f" {quote(intent.name)}" if intent.name else "")
-        scope = f"in the namespace {quote(intent.namespace)}" if intent.namespace else "at the cluster scope"
-        what = f"resource {quote(full_resource(intent))} in API group {quote(intent.group)} {scope}"
+        subject = f"{info.resource}.{info.group}".rstrip(".") + (f" {quote(info.name)}" if info.name else "")
+        scope = f"in the namespace {quote(info.namespace)}" if info.namespace else "at the cluster scope"
+        what = f"resource {quote(full_resource(info))} in API group {quote(info.group)} {scope}"
         message = f"{subject} is forbidden: {why}{what}"
-    details = errors.identify(intent.group, intent.resource, intent.name)
+    details = errors.identify(info.group, info.resource, info.name)
     return ApiError(403, "Forbidden", f"{message}: {reason}" if reason else message, details)

@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from apiserver.auth.identities import account_groups, account_of, with_implied_group
 from apiserver.meta import errors
-from apiserver.meta.requests import Intent
+from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import User
 
 PREFIX = "impersonate-"
@@ -13,7 +13,7 @@ _EXTRA = "impersonate-extra-"
 _GROUP = "authentication.k8s.io"
 
 
-def impersonated(headers: Iterable[tuple[str, str]]) -> tuple[User, list[Intent]] | None:
+def impersonated(headers: Iterable[tuple[str, str]]) -> tuple[User, list[RequestInfo]] | None:
     """The user that the headers name, and the rights that it takes to act as that user."""
     single: dict[str, str] = {}
     groups: list[str] = []
@@ -42,5 +42,5 @@ def impersonated(headers: Iterable[tuple[str, str]]) -> tuple[User, list[Intent]
     return User(name, with_implied_group(name, groups), uid, extra), needs
 
 
-def _right(resource: str, name: str, **where: str) -> Intent:
-    return Intent(verb="impersonate", path="", resource=resource, name=name, **where)
+def _right(resource: str, name: str, **where: str) -> RequestInfo:
+    return RequestInfo(verb="impersonate", path="", resource=resource, name=name, **where)

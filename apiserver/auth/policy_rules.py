@@ -5,7 +5,7 @@ from typing import Any
 
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
-from apiserver.meta.requests import Intent
+from apiserver.meta.requests import RequestInfo
 
 
 def _has_verb(rule: Object, verb: str) -> bool:
@@ -36,19 +36,19 @@ def _has_url(rule: Object, path: str) -> bool:
     return path in urls or any(url.endswith("*") and path.startswith(url.rstrip("*")) for url in urls)
 
 
-def full_resource(intent: Intent) -> str:
-    return f"{intent.resource}/{intent.subresource}" if intent.subresource else intent.resource
+def full_resource(info: RequestInfo) -> str:
+    return f"{info.resource}/{info.subresource}" if info.subresource else info.resource
 
 
-def is_for_path(intent: Intent) -> bool:
-    return bool(intent.path and not intent.resource)
+def is_for_path(info: RequestInfo) -> bool:
+    return bool(info.path and not info.resource)
 
 
-def permit(rules: Iterable[Object], intent: Intent) -> bool:
-    verb = intent.verb
-    if is_for_path(intent):
-        return any(_has_verb(rule, verb) and _has_url(rule, intent.path) for rule in rules)
-    group, resource, name = intent.group, full_resource(intent), intent.name
+def permit(rules: Iterable[Object], info: RequestInfo) -> bool:
+    verb = info.verb
+    if is_for_path(info):
+        return any(_has_verb(rule, verb) and _has_url(rule, info.path) for rule in rules)
+    group, resource, name = info.group, full_resource(info), info.name
     for rule in rules:
         if _has_resource(rule, resource) and _has_verb(rule, verb) and _has_group(rule, group):  # noqa: SIM102
             if _has_name(rule, name):

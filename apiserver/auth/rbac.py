@@ -8,7 +8,7 @@ from apiserver.auth.identities import account_username
 from apiserver.auth.reader import Current, Reader
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
-from apiserver.meta.requests import Intent
+from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import MASTERS, User
 
 GROUP = "rbac.authorization.k8s.io"
@@ -50,9 +50,9 @@ class Rights(NamedTuple):
         lines = list(dict.fromkeys(f"{g.role_kind.lower()}.{GROUP} {quote(g.role)} not found" for g in absent))
         return f"[{', '.join(lines)}]" if len(lines) > 1 else "".join(lines)
 
-    def grant_for(self, intent: Intent) -> Grant | None:
+    def grant_for(self, info: RequestInfo) -> Grant | None:
         for grant, rules in self.roles:
-            if rules and policy_rules.permit(rules, intent):
+            if rules and policy_rules.permit(rules, info):
                 return grant
         return None
 
@@ -101,12 +101,12 @@ class Rbac:
                 found.append((grant, cluster_roles.get(("", grant.role))))
         return Rights(found)
 
-    async def decide(self, user: User, intent: Intent) -> tuple[bool, str]:
+    async def decide(self, user: User, info: RequestInfo) -> tuple[bool, str]:
         """Whether the request is allowed, and the reason that an access review gives."""
         if MASTERS in user.groups:
             return True, ""
-        rights = await self.rights(user, intent.namespace)
-        if grant := rights.grant_for(intent):
+        rights = await self.rights(user, info.namespace)
+        if grant := rights.grant_for(info):
             return True, f"RBAC: allowed by {grant}"
         return False, rights.dangling and f"RBAC: {rights.dangling}"
 

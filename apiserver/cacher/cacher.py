@@ -41,7 +41,7 @@ class Cacher:
     def __init__(
         self,
         name: str,
-        folder: str,
+        key_prefix: str,
         decode: Decoder,
         feed: Feed,
         clock: Clock,
@@ -49,7 +49,7 @@ class Cacher:
         fall_back: bool = True,
         observers: Sequence[Observer] = (),
     ) -> None:
-        self.name, self.folder, self.decode = name, folder, decode
+        self.name, self.key_prefix, self.decode = name, key_prefix, decode
         self.feed, self.store, self.clock, self.fall_back = feed, feed.store, clock, fall_back
         self.state = State.INITIALIZING
         self.state_since = clock.monotonic()
@@ -73,7 +73,7 @@ class Cacher:
         self._listing: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._key_changed = asyncio.Event()
-        feed.followers[folder] = self
+        feed.followers[key_prefix] = self
         self._start_listing()
 
     @property
@@ -119,8 +119,8 @@ class Cacher:
         self._move("invalidated")
 
     def stop(self) -> None:
-        if self.feed.followers.get(self.folder) is self:
-            del self.feed.followers[self.folder]
+        if self.feed.followers.get(self.key_prefix) is self:
+            del self.feed.followers[self.key_prefix]
         self._move("stop")
         self.end_watches()
 
@@ -209,7 +209,7 @@ class Cacher:
         while True:
             self._backlog = []
             try:
-                listing = await list_from_storage(self.store, self.decode, Selection(self.folder + "/"))
+                listing = await list_from_storage(self.store, self.decode, Selection(self.key_prefix + "/"))
                 break
             except ApiError as error:
                 if error.message != self.trouble:

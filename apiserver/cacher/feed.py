@@ -27,7 +27,7 @@ class Feed:
         self.revision = revision
         # Why the feed is not following the store, or "" while it is.
         self.trouble = ""
-        # By folder, which is one or two segments of a key.
+        # By key prefix, which is one or two segments of a key.
         self.followers: dict[str, Follower] = {}
         self._progress = asyncio.Event()
 

@@ -48,7 +48,7 @@ class Resource(Kind):
     namespaced: bool
     list_kind: str
     # Where its keys are, below the store's prefix. Versions and views of one stored object share it.
-    folder: str
+    key_prefix: str
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     verbs: tuple[str, ...] = ALL_VERBS
@@ -130,7 +130,7 @@ def _resource(api_version: str, facts: Object) -> Resource:
         singular=facts["kind"].lower(),
         namespaced=facts["namespaced"],
         list_kind=facts["kind"] + "List",
-        folder=facts.get("folder") or facts["plural"],
+        key_prefix=facts.get("keyPrefix") or facts["plural"],
         short_names=tuple(facts.get("shortNames", ())),
         categories=tuple(facts.get("categories", ())),
         verbs=tuple(facts.get("verbs", ALL_VERBS)),

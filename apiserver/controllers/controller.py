@@ -12,7 +12,7 @@ from apiserver.clock import Timer
 from apiserver.controllers.cluster import Cluster, Key, record_key
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 log = logging.getLogger(__name__)
 # The longest is short, so that a test need not wait once it has removed what made a write fail.

@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import micro_timestamp
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 log = logging.getLogger(__name__)
 LEASES, NAMESPACE, NAME = "leases.coordination.k8s.io", "kube-system", "apiserver-controllers"

@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.history import Event
 from apiserver.config import Config, StartupError
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 if TYPE_CHECKING:
     from apiserver.controllers.controller import Controller
 
 # Each name stands for the CONTROLLERS of a module, which is imported only if it is chosen.
 _HOUSEKEEPING = {
-    "garbage-collector": "housekeeping.garbage",
-    "namespace": "housekeeping.namespaces",
-    "service-account": "housekeeping.accounts",
-    "role-aggregation": "housekeeping.roles",
-    "protection": "housekeeping.protection",
+    "garbage-collector": "garbage_collector",
+    "namespace": "namespace",
+    "service-account": "service_account",
+    "role-aggregation": "clusterrole_aggregation",
+    "protection": "protection",
 }
 _WORKLOADS = {
     "deployment": "workloads.deployments",

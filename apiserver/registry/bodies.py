@@ -25,18 +25,18 @@ def accept(
 
     `settled` has further top-level fields, which come unchanged from storage and so are in normal form.
     """
-    kind, rules = call.kind, call.collection.rules
+    kind, strategy = call.kind, call.collection.strategy
     refuse = refuse or (lambda why: errors.bad_request(f"the body cannot be handled as a {kind.kind}: {why}"))
     obj = normalised(call, {} if value is None else value, repeated, refuse)
     obj.update(settled or ())
-    handler = call.collection.handler(call.subresource) if call.subresource else rules.action
+    handler = call.collection.handler(call.subresource) if call.subresource else strategy.action
     if isinstance(handler, Action):
         handler.default(obj)
     elif kind.kind == call.resource.kind:
         if settled:
-            rules.default_patched(obj, settled)
+            strategy.default_patched(obj, settled)
         else:
-            rules.default(obj)
+            strategy.default(obj)
     return obj
 
 
@@ -47,14 +47,14 @@ def set_aside(obj: Object, touched: Container[str]) -> Object:
 
 def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> Object:
     """As `accept`, without the defaults."""
-    kind, rules = call.kind, call.collection.rules
+    kind, strategy = call.kind, call.collection.strategy
     if type(value) is not dict:
         raise refuse("it is not an object")
     is_own_kind = kind.kind == call.resource.kind
-    (rules.check_type if is_own_kind else partial(check_type, kind))(value, refuse)
+    (strategy.check_type if is_own_kind else partial(check_type, kind))(value, refuse)
     unknown: list[str] = []
     try:
-        obj: Object = rules.normalise(value, unknown) if is_own_kind else normalise(kind.schema, value, unknown)
+        obj: Object = strategy.normalise(value, unknown) if is_own_kind else normalise(kind.schema, value, unknown)
     except MismatchError as error:
         raise refuse(str(error)) from None
     if unknown or repeated:

@@ -15,7 +15,7 @@ from apiserver.codec import DecodeError, json
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
 from apiserver.meta.selectors import FieldSelector, LabelSelector
-from apiserver.registry.rules import Rules
+from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Handler, Status
 from apiserver.storage.protocol import Entry
 
@@ -30,15 +30,15 @@ _MOST_EXPECTED = 128
 class Collection:
     cacher: Cacher
 
-    def __init__(self, registry: "Registry", resource: Resource, make_rules: Callable[[], Rules]) -> None:
-        self.registry, self.resource, self._make_rules = registry, resource, make_rules
+    def __init__(self, registry: "Registry", resource: Resource, make_strategy: Callable[[], Strategy]) -> None:
+        self.registry, self.resource, self._make_strategy = registry, resource, make_strategy
         # The version in which the objects are stored.
         self.stored = self
         self._expected: dict[str, Record] = {}
 
     @cached_property
-    def rules(self) -> Rules:
-        return self._make_rules()
+    def strategy(self) -> Strategy:
+        return self._make_strategy()
 
     @cached_property
     def head(self) -> bytes:
@@ -50,12 +50,12 @@ class Collection:
         return self.stored is not self or self.resource.is_custom
 
     def handler(self, subresource: str) -> Handler:
-        handlers = self.rules.subresources
+        handlers = self.strategy.subresources
         return handlers.get("status", _PLAIN_STATUS) if subresource == "status" else handlers[subresource]
 
     def key(self, namespace: str, name: str) -> str:
-        folder = self.resource.folder
-        return f"{folder}/{namespace}/{name}" if namespace else f"{folder}/{name}"
+        key_prefix = self.resource.key_prefix
+        return f"{key_prefix}/{namespace}/{name}" if namespace else f"{key_prefix}/{name}"
 
     def selection(self, namespace: str, labels: LabelSelector = (), fields: FieldSelector = ()) -> Selection:
         terms = tuple((self._position(term.field), term.value, term.equal) for term in fields)
@@ -73,12 +73,12 @@ class Collection:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        stored = ["metadata.name", "metadata.namespace", *self.stored.rules.selectable_fields]
-        own = ["metadata.name", *self.rules.selectable_fields]
+        stored = ["metadata.name", "metadata.namespace", *self.stored.strategy.selectable_fields]
+        own = ["metadata.name", *self.strategy.selectable_fields]
         # Upstream's cluster-wide kinds refuse the namespace once they have selectable fields of their own.
         if self.resource.namespaced or len(own) == 1:
             own.append("metadata.namespace")
-        spellings = {**{field: field for field in own}, **self.rules.field_aliases}
+        spellings = {**{field: field for field in own}, **self.strategy.field_aliases}
         return {field: stored.index(target) for field, target in spellings.items() if target in stored}
 
     def record_of(self, entry: Entry) -> Record:
@@ -108,12 +108,12 @@ class Collection:
         metadata = obj["metadata"]
         # Not the values: they need never repeat, and Python 3.12 keeps what is interned for ever.
         labels = {intern(name): text for name, text in metadata.get("labels", {}).items()}
-        selectable = [intern(read(obj)) for read in self.rules.selectable_fields.values()]
+        selectable = [intern(read(obj)) for read in self.strategy.selectable_fields.values()]
         fields = (metadata["name"], intern(metadata.get("namespace", "")), *selectable)
         return Record(key, revision, value, offset, labels, fields)
 
     def _own_value(self, entry: Entry) -> tuple[bytes, int, Object] | None:
-        if self.rules.restores_own_values or not entry.value.startswith(self.head) or b"\n" in entry.value:
+        if self.strategy.restores_own_values or not entry.value.startswith(self.head) or b"\n" in entry.value:
             return None
         obj = msgspec.json.decode(entry.value)
         is_own = "uid" in obj["metadata"] and "resourceVersion" not in obj["metadata"]
@@ -123,7 +123,7 @@ class Collection:
         stored = self._parse(entry.value)
         if type(stored) is not dict:
             raise DecodeError("it is not an object")
-        obj = self.rules.restore(stored)
+        obj = self.strategy.restore(stored)
         value, offset = json.encode_stored(obj)
         return entry.value if value == entry.value else value, offset, obj
 
@@ -146,7 +146,7 @@ class Collection:
         others = [record for record in records if not record.value.startswith(head)]
         if not others:
             return records
-        converted = iter(await self.rules.from_stored([record.decode() for record in others]))
+        converted = iter(await self.strategy.from_stored([record.decode() for record in others]))
         return [
             record
             if record.value.startswith(head)

@@ -66,7 +66,7 @@ class Slot:
         return shown.decode() if (shown := await self.shown()) else None
 
     async def encode(self, obj: Object) -> tuple[bytes, int]:
-        return json.encode_stored(await self._collection.rules.to_stored(obj))
+        return json.encode_stored(await self._collection.strategy.to_stored(obj))
 
     async def put(self, obj: Object) -> Record:
         """Stores the object unless that would change nothing. Raises ConflictError."""
@@ -81,7 +81,7 @@ class Slot:
             self._refuse_if_read_only()
             if not collection.converts:
                 collection.expect(self._key, value, offset, obj)
-            revision = await self._store.put(self._key, value, expected=expected, ttl=collection.rules.ttl_seconds)
+            revision = await self._store.put(self._key, value, expected=expected, ttl=collection.strategy.ttl_seconds)
             self._wrote(revision, value)
         self.record = Record(self._key, revision, value, offset)
         return await collection.show_one(self.record)

@@ -13,7 +13,7 @@ from apiserver.meta.times import epoch_seconds, timestamp
 from apiserver.registry import reading
 from apiserver.registry.calls import Attempt, Call
 from apiserver.registry.committing import Slot
-from apiserver.registry.rules import Rules
+from apiserver.registry.strategy import Strategy
 
 _FINALIZER_OF = {"Orphan": ORPHAN, "Foreground": FOREGROUND}
 
@@ -27,9 +27,9 @@ class Deletion(NamedTuple):
 async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> Deletion:
     """Without `admit`, the delete is the server's own, on behalf of a call that admission has already seen."""
     refuse_options("DeleteOptions", options.problems())
-    registry, rules = call.collection.registry, call.collection.rules
+    registry, strategy = call.collection.registry, call.collection.strategy
     if not call.is_part_of_collection:
-        call.warnings.extend(rules.delete_warnings(options))
+        call.warnings.extend(strategy.delete_warnings(options))
     # Set once this delete has marked the object: that write must not fail its own precondition on a retry.
     marked_uid: str | None = None
     last: Record
@@ -43,26 +43,26 @@ async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> D
             raise errors.not_found(call.resource, call.name)
         if not marked_uid:
             _check_preconditions(call, options, old["metadata"])
-            rules.check_delete(call, old)
+            strategy.check_delete(call, old)
             if admit:
                 review = Attempt(call, "DELETE", old=old, delete_options=options)
                 await registry.admission.mutate(review)
                 await registry.admission.validate(review)
         obj = json.deep_copy(old)
-        lingers = mark(rules, obj, options, registry.clock.now())
+        lingers = mark(strategy, obj, options, registry.clock.now())
         last = await call.collection.show_one(slot.record)
         # Watchers see a graceful kind marked even when it goes at once.
         if obj != old and (lingers or "deletionGracePeriodSeconds" in obj["metadata"]):
             last = await slot.put(obj)
             marked_uid = obj["metadata"].get("uid")
             if slot.written:
-                await rules.committed(call, obj, old)
+                await strategy.committed(call, obj, old)
         if lingers:
             return Deletion(last, removed=False)
         revision = await slot.remove()
         if slot.written:
-            await rules.committed(call, None, old)
-        if rules.returns_deleted:
+            await strategy.committed(call, None, old)
+        if strategy.returns_deleted:
             return Deletion(last.at(revision), removed=True)
         details = errors.identify(call.resource.group, call.resource.plural, call.name)
         return Deletion(errors.success({**details, "uid": old["metadata"].get("uid", "")}), removed=True)
@@ -73,7 +73,7 @@ async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> D
 async def delete_collection(call: Call, options: DeleteOptions, selecting: ListOptions) -> reading.Items:
     """Deletes one object after another, and returns them as they were."""
     refuse_options("DeleteOptions", options.problems())
-    call.warnings.extend(call.collection.rules.delete_warnings(options))
+    call.warnings.extend(call.collection.strategy.delete_warnings(options))
     items = await reading.select(call, selecting)
     for record in items.records:
         metadata = record.decode()["metadata"]
@@ -88,33 +88,33 @@ async def delete_collection(call: Call, options: DeleteOptions, selecting: ListO
     return items
 
 
-def is_released(rules: Rules, obj: Object, old: Object) -> bool:
+def is_released(strategy: Strategy, obj: Object, old: Object) -> bool:
     """Whether an update takes away the last thing that kept a deleted object."""
     before = old["metadata"]
     waited = "deletionTimestamp" in before and not before.get("deletionGracePeriodSeconds")
-    return waited and not obj["metadata"].get("finalizers") and not rules.is_held(obj)
+    return waited and not obj["metadata"].get("finalizers") and not strategy.is_held(obj)
 
 
-def mark(rules: Rules, obj: Object, options: DeleteOptions, now: float) -> bool:
+def mark(strategy: Strategy, obj: Object, options: DeleteOptions, now: float) -> bool:
     """Changes an object as a delete does. True if it is to stay in storage for now."""
     metadata = obj["metadata"]
     is_first = "deletionTimestamp" not in metadata
-    if is_first and rules.start_terminating(obj):
+    if is_first and strategy.start_terminating(obj):
         metadata["deletionTimestamp"] = timestamp(now)
-        _apply_propagation(rules, metadata, options)
+        _apply_propagation(strategy, metadata, options)
         return True
-    if rules.is_held(obj):
+    if strategy.is_held(obj):
         return True
     requested = options.grace_seconds if options.grace_seconds is None or options.grace_seconds >= 0 else 1
     grace = metadata.get("deletionGracePeriodSeconds", 0)
-    if is_first and (granted := rules.grace_seconds(obj, requested)) is not None:
+    if is_first and (granted := strategy.grace_seconds(obj, requested)) is not None:
         _set_deadline(metadata, now + granted, granted)
     elif grace:
         if requested is None or requested >= grace:
             return True
         deadline = epoch_seconds(metadata["deletionTimestamp"]) - grace + requested
         _set_deadline(metadata, max(deadline, now), min(requested, 1) if deadline < now else requested)
-    _apply_propagation(rules, metadata, options)
+    _apply_propagation(strategy, metadata, options)
     if "finalizers" in metadata and "deletionGracePeriodSeconds" not in metadata:
         _set_deadline(metadata, now if is_first else epoch_seconds(metadata["deletionTimestamp"]), 0)
     return "finalizers" in metadata or bool(metadata.get("deletionGracePeriodSeconds"))
@@ -126,14 +126,14 @@ def _set_deadline(metadata: Object, deadline: float, grace: int) -> None:
     metadata["deletionTimestamp"], metadata["deletionGracePeriodSeconds"] = timestamp(deadline), grace
 
 
-def _apply_propagation(rules: Rules, metadata: Object, options: DeleteOptions) -> None:
+def _apply_propagation(strategy: Strategy, metadata: Object, options: DeleteOptions) -> None:
     """The options outrank a finalizer that is already there, and that outranks the kind's default."""
-    if rules.default_propagation is None:
+    if strategy.default_propagation is None:
         return
     finalizers = metadata.pop("finalizers", [])
     present = next((policy for policy, name in _FINALIZER_OF.items() if name in finalizers), None)
     older_spelling = {True: "Orphan", False: "Background", None: None}[options.orphan_dependents]
-    wanted = _FINALIZER_OF.get(older_spelling or options.propagation or present or rules.default_propagation)
+    wanted = _FINALIZER_OF.get(older_spelling or options.propagation or present or strategy.default_propagation)
     finalizers = [name for name in finalizers if name == wanted or name not in _FINALIZER_OF.values()]
     if wanted and wanted not in finalizers:
         finalizers.append(wanted)

@@ -35,5 +35,5 @@ async def take_fields(call: Call, obj: Object, old: Object, *, force: bool) -> N
 async def _converted(call: Call, objects: list[Object], other: Collection) -> list[Object]:
     # A custom resource converts between any two versions, and a built-in kind only by way of the stored one.
     if not call.resource.is_custom:
-        objects = [await call.collection.rules.to_stored(obj) for obj in objects]
-    return await other.rules.from_stored(objects)
+        objects = [await call.collection.strategy.to_stored(obj) for obj in objects]
+    return await other.strategy.from_stored(objects)

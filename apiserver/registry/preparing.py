@@ -14,17 +14,17 @@ _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 
 
 async def for_create(call: Call, obj: Object) -> None:
-    rules = call.collection.rules
-    if rules.generation_fields:
+    strategy = call.collection.strategy
+    if strategy.generation_fields:
         obj["metadata"]["generation"] = 1
     _drop_repeated_owners(call, obj["metadata"])
-    rules.prepare_create(obj, call)
-    await _conclude(call, obj, None, [*_metadata_problems(call, obj["metadata"]), *rules.validate(obj)])
-    call.warnings += rules.warnings(obj, None)
+    strategy.prepare_create(obj, call)
+    await _conclude(call, obj, None, [*_metadata_problems(call, obj["metadata"]), *strategy.validate(obj)])
+    call.warnings += strategy.warnings(obj, None)
 
 
 async def for_update(call: Call, obj: Object, old: Object, facet: Facet | None) -> None:
-    rules, metadata, old_metadata = call.collection.rules, obj["metadata"], old["metadata"]
+    strategy, metadata, old_metadata = call.collection.strategy, obj["metadata"], old["metadata"]
     carry_over(metadata, old_metadata, "generation")
     _drop_repeated_owners(call, metadata)
     if facet:
@@ -32,25 +32,25 @@ async def for_update(call: Call, obj: Object, old: Object, facet: Facet | None) 
     else:
         if "status" in call.resource.subresources:
             carry_over(obj, old, "status")
-        rules.prepare_update(obj, old, call)
+        strategy.prepare_update(obj, old, call)
     metadata = obj["metadata"]
-    if _differs(obj, old, rules.generation_fields):
+    if _differs(obj, old, strategy.generation_fields):
         metadata["generation"] = old_metadata.get("generation", 0) + 1
     _keep_identity(metadata, old_metadata)
     problems = [
         *_metadata_problems(call, metadata),
         *under("metadata", check_metadata_update(metadata, old_metadata)),
     ]
-    problems += facet.validate(obj, old) if facet else rules.validate_update(obj, old)
+    problems += facet.validate(obj, old) if facet else strategy.validate_update(obj, old)
     await _conclude(call, obj, old, problems)
-    call.warnings += (facet or rules).warnings(obj, old)
+    call.warnings += (facet or strategy).warnings(obj, old)
 
 
 async def for_restore(call: Call, obj: Object) -> None:
     """Judges it as an update that changes nothing, which allows all that an existing object may have."""
     if not managers.are_valid(obj["metadata"].get("managedFields", [])):
         del obj["metadata"]["managedFields"]
-    problems = call.collection.rules.validate_update(obj, deep_copy(obj))
+    problems = call.collection.strategy.validate_update(obj, deep_copy(obj))
     await _conclude(call, obj, obj, [*_metadata_problems(call, obj["metadata"]), *problems])
 
 
@@ -75,8 +75,8 @@ def _drop_repeated_owners(call: Call, metadata: Object) -> None:
 
 
 def _metadata_problems(call: Call, metadata: Object) -> Problems:
-    problems = under("metadata", check_metadata(metadata, call.collection.rules.check_name))
-    if call.collection.rules.demands_qualified_finalizers:
+    problems = under("metadata", check_metadata(metadata, call.collection.strategy.check_name))
+    if call.collection.strategy.demands_qualified_finalizers:
         for index, name in enumerate(metadata.get("finalizers", ())):
             if "/" not in name and name not in _STANDARD_FINALIZERS:
                 why = "name is neither a standard finalizer name nor is it fully qualified"
@@ -85,7 +85,7 @@ def _metadata_problems(call: Call, metadata: Object) -> Problems:
 
 
 async def _conclude(call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
-    await call.collection.rules.conclude(call, obj, old, problems)
+    await call.collection.strategy.conclude(call, obj, old, problems)
     if problems:
         # An Event is refused in the name of the group that stores it.
         group = call.collection.stored.resource.group

@@ -89,7 +89,7 @@ async def watch(call: Call, options: ListOptions) -> Watch:
 
 
 async def _computed(collection: Collection) -> list[Record]:
-    objects = await collection.rules.computed()
+    objects = await collection.strategy.computed()
     return [collection.record_of(Entry(obj["metadata"]["name"], json.encode(obj), 0)) for obj in objects]
 
 

@@ -12,7 +12,7 @@ from apiserver.meta import errors
 from apiserver.meta.problems import quote
 from apiserver.registry.calls import Admission
 from apiserver.registry.collection import Collection
-from apiserver.registry.rules import Context, Rules
+from apiserver.registry.strategy import Context, Strategy
 
 
 class Registry:
@@ -23,7 +23,7 @@ class Registry:
     def __init__(self, feed: Feed, clock: Clock, config: Config) -> None:
         self.feed, self.store, self.clock, self.config = feed, feed.store, clock, config
         self.catalog = Catalog()
-        # By folder.
+        # By key prefix.
         self.cachers: dict[str, Cacher] = {}
         self.observers: list[Observer] = []
         self._collections: dict[tuple[str, str], Collection] = {}
@@ -31,38 +31,38 @@ class Registry:
         self._named: dict[str, Collection] = {}
 
     def serve(
-        self, resource: Resource, make_rules: Callable[[Resource, Context], Rules], *, listed: bool = True
+        self, resource: Resource, make_strategy: Callable[[Resource, Context], Strategy], *, listed: bool = True
     ) -> Collection:
-        """The first version given for a folder is the one that is stored. One not `listed` has no paths."""
-        collection = Collection(self, resource, lambda: make_rules(resource, self.context))
+        """The first version given for a key prefix is the one that is stored. One not `listed` has no paths."""
+        collection = Collection(self, resource, lambda: make_strategy(resource, self.context))
         if resource.is_stored:
-            collection.stored = self._stored.setdefault(resource.folder, collection)
+            collection.stored = self._stored.setdefault(resource.key_prefix, collection)
             if collection.stored is collection:
                 fall_back = self.config.unready == "fallback"
-                self.cachers[resource.folder] = Cacher(
+                self.cachers[resource.key_prefix] = Cacher(
                     resource.name,
-                    resource.folder,
+                    resource.key_prefix,
                     collection.record_of,
                     self.feed,
                     self.clock,
                     fall_back=fall_back,
                     observers=self.observers,
                 )
-            collection.cacher = self.cachers[resource.folder]
+            collection.cacher = self.cachers[resource.key_prefix]
         if listed:
             self.catalog.add(resource)
             self._collections[resource.api_version, resource.plural] = collection
         return collection
 
-    def withdraw(self, folder: str) -> None:
+    def withdraw(self, key_prefix: str) -> None:
         """Stops serving every version of a resource, and ends its watches. Its objects stay in storage."""
         for key, collection in list(self._collections.items()):
-            if collection.resource.folder == folder:
+            if collection.resource.key_prefix == key_prefix:
                 del self._collections[key]
                 self.catalog.remove(collection.resource)
         self._named.clear()
-        if self._stored.pop(folder, None):
-            self.cachers.pop(folder).stop()
+        if self._stored.pop(key_prefix, None):
+            self.cachers.pop(key_prefix).stop()
 
     @property
     def last_written(self) -> int:

@@ -10,7 +10,7 @@ from apiserver.meta.problems import Problems
 from apiserver.registry.calls import Call
 
 if TYPE_CHECKING:
-    from apiserver.registry.rules import Context
+    from apiserver.registry.strategy import Context
 
 
 def carry_over(obj: Object, old: Object, *names: str) -> None:
@@ -78,18 +78,18 @@ class Action(ABC):
     """Takes a body and does something other than store it: /binding, /eviction, the reviews."""
 
     def default(self, body: Object) -> None:  # noqa: B027
-        """As `Rules.default`."""
+        """As `Strategy.default`."""
 
     @abstractmethod
     async def run(self, body: Object, call: Call, context: "Context") -> Object:
         """Returns the answer. The body has passed admission."""
 
 
-class Conduit(ABC):
+class Connecter(ABC):
     """Leads to a node or a container, and answers with text: /log, /exec, /proxy."""
 
     @abstractmethod
     async def open(self, parent: Object, query: Mapping[str, str], call: Call, context: "Context") -> bytes: ...
 
 
-Handler = Facet | Projection | Action | Conduit
+Handler = Facet | Projection | Action | Connecter

@@ -9,7 +9,7 @@ from apiserver.meta.checks import at
 from apiserver.meta.times import age
 
 if TYPE_CHECKING:
-    from apiserver.registry.rules import Rules
+    from apiserver.registry.strategy import Strategy
 
 NONE = "<none>"
 # Takes the object, and the time for ages.
@@ -50,10 +50,10 @@ def metadata_only(obj: Object, api_version: str = "meta.k8s.io/v1") -> Object:
     return {"kind": "PartialObjectMetadata", "apiVersion": api_version, "metadata": obj["metadata"]}
 
 
-def row(rules: "Rules", obj: Object, include: str, api_version: str) -> Object:
-    now = rules.context.clock.now()
-    result: Object = {"cells": [column.cell(obj, now) for column in rules.columns]}
-    if conditions := rules.row_conditions(obj):
+def row(strategy: "Strategy", obj: Object, include: str, api_version: str) -> Object:
+    now = strategy.context.clock.now()
+    result: Object = {"cells": [column.cell(obj, now) for column in strategy.columns]}
+    if conditions := strategy.row_conditions(obj):
         result["conditions"] = conditions
     result["object"] = {"None": None, "Object": obj}.get(include, metadata_only(obj, api_version))
     return result

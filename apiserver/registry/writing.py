@@ -65,7 +65,7 @@ async def replace(call: Call, obj: Object) -> tuple[Record | Object, bool]:
         copy: Object = json.deep_copy(obj)
         return copy
 
-    return await update(call, transform, may_create=call.collection.rules.creates_on_update)
+    return await update(call, transform, may_create=call.collection.strategy.creates_on_update)
 
 
 async def update(
@@ -155,9 +155,9 @@ async def _mutate(attempt: Attempt) -> Object:
 
 
 async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
-    registry, rules, metadata = call.collection.registry, call.collection.rules, obj["metadata"]
+    registry, strategy, metadata = call.collection.registry, call.collection.strategy, obj["metadata"]
     metadata["uid"], metadata["creationTimestamp"] = new_uid(), timestamp(registry.clock.now())
-    if "status" in call.resource.subresources and not rules.keeps_status_on_create:
+    if "status" in call.resource.subresources and not strategy.keeps_status_on_create:
         obj.pop("status", None)
         if not call.resource.is_custom:
             obj["status"] = zero_value(call.resource.schema.fields["status"].schema)
@@ -184,7 +184,7 @@ async def _overwrite(attempt: Attempt, slot: Slot, facet: Facet | None, *, admit
         ownership.keep_times_if_unchanged(obj, old)
         if admit:
             await call.collection.registry.admission.validate(attempt)
-        if not is_released(call.collection.rules, obj, old):
+        if not is_released(call.collection.strategy, obj, old):
             return await slot.put(obj)
         await slot.remove()
         attempt.new = None
@@ -214,7 +214,7 @@ async def _update_projection(
 
 def _check_version(call: Call, metadata: Object, old: Object) -> None:
     version = metadata.get("resourceVersion", "0")
-    if version == "0" and call.collection.rules.updates_unconditionally:
+    if version == "0" and call.collection.strategy.updates_unconditionally:
         metadata["resourceVersion"] = old["resourceVersion"]
     elif version == "0" or not (version.isascii() and version.isdigit()):
         why = "must be specified for an update" if version == "0" else "must be an unsigned number"
@@ -228,8 +228,8 @@ async def _within_reservation(
     attempt: Attempt, slot: Slot, write: Callable[[], Awaitable[Record]], *, reserve: bool = True
 ) -> Record:
     """Runs a write between the kind's `begin` and its finish, and tells the kind of a change."""
-    rules = attempt.call.collection.rules
-    finish = await rules.begin(attempt) if reserve else None
+    strategy = attempt.call.collection.strategy
+    finish = await strategy.begin(attempt) if reserve else None
     try:
         record = await write()
     except Exception as error:
@@ -239,5 +239,5 @@ async def _within_reservation(
     if finish:
         await finish(slot.written)
     if slot.written:
-        await rules.committed(attempt.call, attempt.new, attempt.old)
+        await strategy.committed(attempt.call, attempt.new, attempt.old)
     return record

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from apiserver.http.observing import Exchange
+    from apiserver.endpoints.metrics import Exchange
     from apiserver.meta.errors import ApiError
     from apiserver.testing.api_server import ApiServer, CacherHandle
     from apiserver.testing.faults import FaultHandle, Faults
@@ -13,7 +13,7 @@ _HOMES = {
     "ApiError": "meta.errors",
     "ApiServer": "testing.api_server",
     "CacherHandle": "testing.api_server",
-    "Exchange": "http.observing",
+    "Exchange": "endpoints.metrics",
     "FaultHandle": "testing.faults",
     "Faults": "testing.faults",
 }

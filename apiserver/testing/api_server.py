@@ -13,14 +13,14 @@ from typing import Self, overload
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
 from apiserver.cacher.cacher import Cacher
 from apiserver.config import Config
-from apiserver.http.observing import Exchange
+from apiserver.endpoints.metrics import Exchange
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.registry.client import Client
+from apiserver.testing.environment import redirected
 from apiserver.testing.faults import Faults
-from apiserver.testing.preloading import running_preloaded
-from apiserver.testing.redirecting import redirected
+from apiserver.testing.preloaded import running_preloaded
 from apiserver.testing.thread import ServerThread
 from apiserver.testing.waiting import Condition, Wait, next_state
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from apiserver.http import application, connection
+from apiserver.endpoints import application, connection
 from tests.support.objects import CONFIGMAPS, PODS, configmap
 from tests.support.serving import served
 from tests.support.waiting import eventually

@@ -1,5 +1,5 @@
 from apiserver.codec import protobuf
-from apiserver.http.protobuf_records import Memory
+from apiserver.endpoints.protobuf_records import Memory
 from tests.support.objects import CONFIGMAPS, configmap, version
 
 PROTOBUF = {"Accept": "application/vnd.kubernetes.protobuf"}

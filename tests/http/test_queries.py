@@ -3,7 +3,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from apiserver.http.messages import Request
+from apiserver.endpoints.messages import Request
 from apiserver.meta.errors import ApiError
 
 PIECES = ["a", "b", "=", "&", "+", "%", "%2", "%20", "%2B", "%26", "%3D", "%C3%A9", "%C3", "%ff", "%zz", ";", "?"]

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from apiserver.kinds.pod import usage
-from apiserver.kinds.pod.spec import REQUIRED, lasting_containers
+from apiserver.apis.shared.pod import usage
+from apiserver.apis.shared.pod.spec import REQUIRED, lasting_containers
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.selectors import Requirement, from_object, matches_labels

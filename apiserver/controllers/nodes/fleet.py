@@ -2,11 +2,11 @@
 
 import ipaddress
 
+from apiserver.apis.shared.pod.spec import condition
 from apiserver.cacher.records import Record
 from apiserver.controllers.cluster import Key, key_of
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.election import LEASES
-from apiserver.kinds.pod.spec import condition
 from apiserver.meta import Object
 from apiserver.meta.times import micro_timestamp, timestamp
 from apiserver.registry.seeding import seed

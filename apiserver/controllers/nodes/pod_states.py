@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from apiserver.apis.shared.pod.spec import condition, is_sidecar
 from apiserver.controllers.cluster import annotation, is_deleting, with_condition
 from apiserver.controllers.workloads.owning import controller_of
-from apiserver.kinds.pod.spec import condition, is_sidecar
 from apiserver.meta import Object
 from apiserver.meta.times import epoch_seconds, timestamp
 

@@ -4,15 +4,15 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 
+from apiserver.apis.shared.pod.spec import UNFINISHED
 from apiserver.cacher.records import Record
 from apiserver.controllers.cluster import Key, is_deleting, key_of, record_key, with_condition
 from apiserver.controllers.controller import Controller
-from apiserver.controllers.housekeeping.protection import CLAIMS, claim_names
 from apiserver.controllers.nodes.fitting import Placement
-from apiserver.kinds.pod.spec import UNFINISHED
+from apiserver.controllers.protection import CLAIMS, claim_names
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 
 class Scheduler(Controller):

@@ -1,14 +1,14 @@
 """Works out how many evictions each PodDisruptionBudget allows."""
 
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.cacher.records import Record
 from apiserver.controllers.cluster import is_deleting, key_of, record_key, with_condition
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.workloads.owning import PODS, controller_of, share
-from apiserver.kinds.pod.spec import is_ready
 from apiserver.meta import Object
 from apiserver.meta.selectors import from_object
 from apiserver.meta.times import epoch_seconds
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 # Upstream's patience with a pod whose eviction was granted, and that is not yet being deleted.
 _EVICTION_SECONDS = 120

@@ -5,12 +5,12 @@ from fractions import Fraction
 from apiserver.cacher.records import Record
 from apiserver.controllers.cluster import annotated, is_deleting, key_of, reference_to
 from apiserver.controllers.controller import Controller
-from apiserver.controllers.housekeeping.protection import CLAIMS, VOLUMES
+from apiserver.controllers.protection import CLAIMS, VOLUMES
 from apiserver.controllers.workloads.owning import PODS, controlled_by
 from apiserver.meta import Object
 from apiserver.meta.quantity import amount
 from apiserver.meta.selectors import from_object, matches_labels
-from apiserver.registry.rules import Context
+from apiserver.registry.strategy import Context
 
 _CLASSES = "storageclasses.storage.k8s.io"
 _BY_HAND = "kubernetes.io/no-provisioner"

@@ -1,9 +1,9 @@
 """Counts a Job's finished pods, and judges whether the Job has succeeded or failed."""
 
+from apiserver.apis.batch.indexes import format_indexes, parse_indexes
+from apiserver.apis.batch.job_status import FAILING, SUCCEEDING
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers
 from apiserver.controllers.workloads.owning import label
-from apiserver.kinds.batch.indexes import format_indexes, parse_indexes
-from apiserver.kinds.batch.job_status import FAILING, SUCCEEDING
-from apiserver.kinds.pod.spec import STATUS_LISTS, condition, containers
 from apiserver.meta import Object
 from apiserver.meta.times import epoch_seconds
 

@@ -2,6 +2,15 @@
 
 from itertools import islice
 
+from apiserver.apis.batch import job_status
+from apiserver.apis.shared.pod.spec import (
+    STATUS_LISTS,
+    condition,
+    containers,
+    is_finished,
+    is_ready,
+    lasting_containers,
+)
 from apiserver.controllers.cluster import Key, is_deleting, key_of, with_condition
 from apiserver.controllers.workloads import job_outcomes as outcomes
 from apiserver.controllers.workloads.job_outcomes import INDEX, TRACKING
@@ -13,8 +22,6 @@ from apiserver.controllers.workloads.owning import (
     most_expendable_first,
     pod_from,
 )
-from apiserver.kinds.batch import job_status
-from apiserver.kinds.pod.spec import STATUS_LISTS, condition, containers, is_finished, is_ready, lasting_containers
 from apiserver.meta import Object
 from apiserver.meta.times import epoch_seconds, timestamp
 

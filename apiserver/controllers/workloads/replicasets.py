@@ -1,8 +1,8 @@
 """Keeps a ReplicaSet's or a ReplicationController's number of pods."""
 
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.controllers.cluster import is_deleting, with_condition
 from apiserver.controllers.workloads.owning import PODS, Owning, is_active, most_expendable_first, pod_from
-from apiserver.kinds.pod.spec import is_ready
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, from_object

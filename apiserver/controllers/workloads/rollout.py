@@ -1,8 +1,8 @@
 """The arithmetic of a Deployment: how large each of its ReplicaSets should be next, and what its status says."""
 
+from apiserver.apis.shared.pod.spec import condition
 from apiserver.controllers.cluster import with_condition
 from apiserver.controllers.workloads.owning import share
-from apiserver.kinds.pod.spec import condition
 from apiserver.meta import Object
 from apiserver.meta.times import epoch_seconds, timestamp
 

@@ -1,10 +1,10 @@
 """Gives a StatefulSet its numbered pods and their claims, and replaces them from the highest number down."""
 
+from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.controllers.cluster import is_deleting, key_of
-from apiserver.controllers.housekeeping.protection import CLAIMS
+from apiserver.controllers.protection import CLAIMS
 from apiserver.controllers.workloads.owning import PODS, controlled_by, label, pod_from
 from apiserver.controllers.workloads.revisions import HASH, Revising, template_in
-from apiserver.kinds.pod.spec import is_finished, is_ready
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 

@@ -1,0 +1,56 @@
+"""ValidatingWebhookConfigurations."""
+
+from apiserver.apis.admissionregistration import criteria
+from apiserver.apis.admissionregistration.expressions import Scope
+from apiserver.apis.shared.client_config import client_config
+from apiserver.meta import Object, names
+from apiserver.meta.checks import all_of, between, each, fields, holds, one_of, required, unique
+from apiserver.meta.problems import Problems, invalid, missing
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.tables import AGE, NAME, Column
+
+REVIEW_VERSIONS = ("v1", "v1beta1")
+
+
+def _review_versions(versions: list[str]) -> Problems:
+    yield from (invalid(repeat.field, repeat.value, "duplicate version") for repeat in unique()(versions))
+    if not any(version in REVIEW_VERSIONS for version in versions):
+        yield invalid("", versions, f"must include {' or '.join(REVIEW_VERSIONS)}")
+
+
+_WEBHOOK = fields(
+    lambda webhook: [missing("sideEffects")] if webhook["sideEffects"] is None else (),
+    name=required(
+        names.dns_subdomain, holds(lambda name: name.count(".") > 1, "must be a domain of three parts or more")
+    ),
+    clientConfig=client_config,
+    rules=each(criteria.rule),
+    failurePolicy=criteria.failure_policy,
+    sideEffects=one_of("None", "NoneOnDryRun"),
+    timeoutSeconds=between(1, 30),
+    admissionReviewVersions=required(each(names.dns_1035_label), _review_versions),
+    reinvocationPolicy=one_of("IfNeeded", "Never"),
+    matchConditions=criteria.match_conditions(Scope().yields("bool")),
+    **criteria.SELECTION,
+)
+_CONFIGURATION = fields(webhooks=all_of(each(_WEBHOOK), unique("name")))
+
+
+class ValidatingWebhookConfigurations(Strategy):
+    updates_unconditionally = False
+    generation_fields = ("webhooks",)
+    columns = (NAME, Column("Webhooks", lambda obj, _: len(obj.get("webhooks", ())), type="integer"), AGE)
+
+    def default(self, obj: Object) -> None:
+        for webhook in obj.get("webhooks", ()):
+            criteria.default_selection(webhook, ["rules"])
+            webhook.setdefault("failurePolicy", "Fail")
+            webhook.setdefault("timeoutSeconds", 10)
+            if "service" in webhook["clientConfig"]:
+                webhook["clientConfig"]["service"].setdefault("port", 443)
+
+    def validate(self, obj: Object) -> Problems:
+        return _CONFIGURATION(obj)
+
+
+STRATEGY = ValidatingWebhookConfigurations

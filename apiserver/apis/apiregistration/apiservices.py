@@ -1,0 +1,82 @@
+"""APIServices. They are stored and have no effect: no request is passed on to another server."""
+
+from apiserver.apis.shared.pod.spec import condition
+from apiserver.meta import Object, names
+from apiserver.meta.addresses import port_number
+from apiserver.meta.checks import between, each, even_if_absent, fields, one_of, required
+from apiserver.meta.problems import Problems, invalid, missing
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.subresources import Status
+from apiserver.registry.tables import AGE, NAME, Column
+
+
+def _named_after_version(obj: Object) -> Problems:
+    wanted = f"{obj['spec'].get('version', '')}.{obj['spec'].get('group', '')}"
+    if (name := obj["metadata"].get("name", wanted)) != wanted:
+        yield invalid("metadata.name", name, f"must be the version, a dot and the group: {wanted}")
+
+
+def _has_group(spec: Object) -> Problems:
+    if "group" not in spec and spec.get("version") != "v1":
+        yield missing("group", "only v1 may have an empty group")
+
+
+def _trust_suits_service(spec: Object) -> Problems:
+    stated = [name for name in ("caBundle", "insecureSkipTLSVerify") if name in spec]
+    if "service" not in spec:
+        yield from (invalid(name, spec[name], "may be set only together with a service") for name in stated)
+    elif len(stated) > 1:
+        yield invalid("insecureSkipTLSVerify", True, "may not be true if caBundle is present")
+
+
+_spec = fields(
+    _has_group,
+    _trust_suits_service,
+    group=names.dns_subdomain,
+    version=even_if_absent("", names.dns_1035_label),
+    groupPriorityMinimum=between(1, 20_000),
+    versionPriority=between(1, 1000),
+    service=fields(namespace=required(), name=required(), port=port_number),
+)
+_API_SERVICE = fields(_named_after_version, spec=_spec)
+_status = fields(conditions=each(fields(status=one_of("True", "False", "Unknown"))))
+
+
+def _service(obj: Object, _: float) -> str:
+    service = obj["spec"].get("service")
+    return f"{service['namespace']}/{service['name']}" if service else "Local"
+
+
+def _availability(obj: Object, _: float) -> str:
+    found = condition(obj, "Available")
+    status: str = found.get("status", "Unknown")
+    return f"{status} ({found['reason']})" if status != "True" and "reason" in found else status
+
+
+class ApiServices(Strategy):
+    updates_unconditionally = False
+    demands_qualified_finalizers = False
+    columns = (NAME, Column("Service", _service), Column("Available", _availability), AGE)
+    subresources = {
+        "status": Status(_status, keeps_metadata=("labels", "annotations", "finalizers", "ownerReferences"))
+    }
+
+    def check_name(self, name: str) -> Problems:
+        return names.path_segment(name)
+
+    def default(self, obj: Object) -> None:
+        if "service" in obj["spec"]:
+            obj["spec"]["service"].setdefault("port", 443)
+
+    def prepare_create(self, obj: Object, call: Call) -> None:
+        if "service" not in obj["spec"]:
+            available = {"type": "Available", "status": "True", "reason": "Local"}
+            available["lastTransitionTime"] = obj["metadata"]["creationTimestamp"]
+            obj["status"] = {"conditions": [{**available, "message": "Local APIServices are always available"}]}
+
+    def validate(self, obj: Object) -> Problems:
+        return _API_SERVICE(obj)
+
+
+STRATEGY = ApiServices

@@ -1,0 +1,49 @@
+"""ReplicaSets."""
+
+from apiserver.apis.apps.workload import (
+    READINESS_BOUNDS,
+    SELECTOR,
+    Counts,
+    Workload,
+    container_columns,
+    lasting_template,
+    selector_with,
+)
+from apiserver.apis.scale import Scale
+from apiserver.meta import Object
+from apiserver.meta.checks import fields, immutable, non_negative
+from apiserver.meta.problems import Problems
+from apiserver.registry.tables import AGE, NAME, Column, value_at
+
+REPLICA_COLUMNS = (
+    NAME,
+    Column("Desired", value_at("spec.replicas", 0), "integer"),
+    Column("Current", value_at("status.replicas", 0), "integer"),
+    Column("Ready", value_at("status.readyReplicas", 0), "integer"),
+    AGE,
+    *container_columns(),
+)
+REPLICA_STATUS = Counts(
+    ("replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas"),
+    (("fullyLabeledReplicas", "replicas"), *READINESS_BOUNDS),
+)
+_REPLICA_SET = fields(spec=fields(selector_with(lasting_template), replicas=non_negative, minReadySeconds=non_negative))
+_FIXED = immutable("spec.selector")
+
+
+class ReplicaSets(Workload):
+    columns = (*REPLICA_COLUMNS, SELECTOR)
+    subresources = {"scale": Scale(), "status": REPLICA_STATUS}
+
+    def default(self, obj: Object) -> None:
+        super().default(obj)
+        obj["spec"].setdefault("replicas", 1)
+
+    def validate(self, obj: Object) -> Problems:
+        return _REPLICA_SET(obj)
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        return [*self.validate(obj), *_FIXED(obj, old)]
+
+
+STRATEGY = ReplicaSets

@@ -1,0 +1,121 @@
+"""StatefulSets."""
+
+from collections.abc import Iterable
+
+from apiserver.apis.apps.workload import (
+    READINESS_BOUNDS,
+    READY,
+    Counts,
+    Workload,
+    container_columns,
+    runs_forever,
+    selector_with,
+)
+from apiserver.apis.scale import Scale
+from apiserver.apis.shared.claim_spec import CLAIM_KIND, claim_spec, default_claim_spec, round_quantities
+from apiserver.apis.shared.pod.template import pod_template
+from apiserver.meta import Object, names
+from apiserver.meta.checks import at, each, fields, holds, non_negative, one_of, unless_empty
+from apiserver.meta.metadata import template_metadata
+from apiserver.meta.problems import Problems, forbidden, invalid, under
+from apiserver.meta.quantity import amount
+from apiserver.registry.tables import AGE, NAME
+
+_FIXED = ("selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy")
+
+
+def _strategy(strategy: Object) -> Problems:
+    rolling = strategy.get("rollingUpdate")
+    if strategy["type"] == "RollingUpdate":
+        yield from under("rollingUpdate.partition", non_negative(at(rolling, "partition") or 0))
+    elif strategy["type"] != "OnDelete":
+        yield invalid("", strategy, "must be 'RollingUpdate' or 'OnDelete'")
+    elif rolling is not None:
+        yield invalid("rollingUpdate", rolling, "only allowed for updateStrategy 'RollingUpdate'")
+
+
+_SELECTOR_AND_TEMPLATE = selector_with(
+    lambda template: [*pod_template(template), *template_metadata(template["metadata"])]
+)
+
+
+def _template_as_pods_get_it(spec: Object) -> Problems:
+    """The controller gives each pod its host name, and a volume for each claim."""
+    claims = dict.fromkeys(claim["metadata"].get("name", "") for claim in spec.get("volumeClaimTemplates", ()))
+    pod = {name: value for name, value in spec["template"]["spec"].items() if name not in ("hostname", "subdomain")}
+    if claims:
+        own = [volume for volume in pod.get("volumes", ()) if volume["name"] not in claims]
+        pod["volumes"] = [*({"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims), *own]
+    return _SELECTOR_AND_TEMPLATE({**spec, "template": {**spec["template"], "spec": pod}})
+
+
+_retention = one_of("Retain", "Delete")
+_ANY_TIME = fields(
+    _template_as_pods_get_it,
+    template=runs_forever,
+    replicas=non_negative,
+    minReadySeconds=non_negative,
+    ordinals=fields(start=non_negative),
+    podManagementPolicy=holds(
+        lambda name: name in ("OrderedReady", "Parallel"), "must be 'OrderedReady' or 'Parallel'"
+    ),
+    updateStrategy=_strategy,
+    persistentVolumeClaimRetentionPolicy=fields(whenDeleted=_retention, whenScaled=_retention),
+)
+_ON_CREATE = fields(serviceName=unless_empty(names.dns_label), volumeClaimTemplates=each(fields(spec=claim_spec)))
+
+
+class StatefulSets(Workload):
+    columns = (NAME, READY, AGE, *container_columns())
+    subresources = {
+        "scale": Scale(),
+        "status": Counts(
+            ("replicas", "readyReplicas", "currentReplicas", "updatedReplicas", "availableReplicas"),
+            (("currentReplicas", "replicas"), ("updatedReplicas", "replicas"), *READINESS_BOUNDS),
+        ),
+    }
+
+    def check_name(self, name: str) -> Problems:
+        return names.dns_label(name)
+
+    def default(self, obj: Object) -> None:
+        super().default(obj)
+        spec = obj["spec"]
+        spec.setdefault("replicas", 1)
+        spec.setdefault("revisionHistoryLimit", 10)
+        spec.setdefault("podManagementPolicy", "OrderedReady")
+        retention = spec.setdefault("persistentVolumeClaimRetentionPolicy", {})
+        retention.setdefault("whenDeleted", "Retain")
+        retention.setdefault("whenScaled", "Retain")
+        strategy = spec["updateStrategy"]
+        if "type" not in strategy:
+            strategy["type"] = "RollingUpdate"
+            strategy.setdefault("rollingUpdate", {})
+        if "rollingUpdate" in strategy:
+            # Its maxUnavailable belongs to a feature that is off by default.
+            strategy["rollingUpdate"] = {"partition": strategy["rollingUpdate"].get("partition", 0)}
+        for claim in spec.get("volumeClaimTemplates", ()):
+            claim["apiVersion"], claim["kind"] = "v1", CLAIM_KIND
+            claim["status"].setdefault("phase", "Pending")
+            default_claim_spec(claim["spec"])
+            round_quantities(claim["status"], "capacity", "allocatedResources")
+
+    def validate(self, obj: Object) -> Problems:
+        return under("spec", [*_ANY_TIME(obj["spec"]), *_ON_CREATE(obj["spec"])])
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        yield from under("spec", _ANY_TIME(obj["spec"]))
+        if changed := [name for name in _FIXED if obj["spec"].get(name) != old["spec"].get(name)]:
+            yield forbidden("spec", f"updates to statefulset spec for these fields are forbidden: {', '.join(changed)}")
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
+        yield from super().warnings(obj, old)
+        if obj["spec"]["revisionHistoryLimit"] < 0:
+            yield "spec.revisionHistoryLimit: a negative value keeps every revision"
+        for index, claim in enumerate(obj["spec"].get("volumeClaimTemplates", ())):
+            for part, sizes in claim["spec"]["resources"].items():
+                if amount(sizes.get("storage", "0")).denominator != 1:
+                    yield f"spec.volumeClaimTemplates[{index}].resources.{part}[storage]: is no whole number of bytes"
+
+
+STRATEGY = StatefulSets

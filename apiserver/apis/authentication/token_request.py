@@ -1,0 +1,76 @@
+"""A service account's /token."""
+
+from apiserver.auth.tokens import API_AUDIENCES
+from apiserver.meta import Object, errors
+from apiserver.meta.checks import between, fields
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import invalid, quote
+from apiserver.meta.times import timestamp
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Context
+from apiserver.registry.subresources import Action
+
+_DEFAULT_SECONDS = 3600
+_REQUEST = fields(spec=fields(expirationSeconds=between(600, 2**32)))
+_BINDABLE = {"Pod": "pods", "Secret": "secrets", "Node": "nodes"}
+
+
+class TokenRequest(Action):
+    def default(self, body: Object) -> None:
+        if body["spec"]["expirationSeconds"] is None:
+            body["spec"]["expirationSeconds"] = _DEFAULT_SECONDS
+
+    async def run(self, body: Object, call: Call, context: Context) -> Object:
+        metadata, spec = body["metadata"], body["spec"]
+        if metadata.get("name", call.name) != call.name:
+            problem = invalid("metadata.name", metadata["name"], "must be the service account's name, or empty")
+            raise errors.invalid(call.kind.group, call.kind.kind, call.name, [problem])
+        account = await _existing(context, "serviceaccounts", call.name, call.namespace)
+        _check_uid(metadata, account, call.kind.group, call.kind.kind)
+        if problems := list(_REQUEST(body)):
+            raise errors.invalid(call.kind.group, call.kind.kind, "", problems)
+        bound = await _bind(context, call, spec["boundObjectRef"]) if spec["boundObjectRef"] is not None else None
+        now = int(context.clock.now())
+        expires = now + spec["expirationSeconds"]
+        spec["audiences"] = spec["audiences"] or list(API_AUDIENCES)
+        metadata.update(_identity(account), creationTimestamp=timestamp(now))
+        token = context.access.tokens.for_account(account, spec["audiences"], expires, bound)
+        return {**body, "status": {"token": token, "expirationTimestamp": timestamp(expires)}}
+
+
+async def _bind(context: Context, call: Call, reference: Object) -> Object:
+    """The claims that tie a token to the object."""
+    kind = reference.get("kind", "")
+    if kind not in _BINDABLE or reference.get("apiVersion", "").rpartition("/")[0]:
+        raise errors.bad_request(f"a token can be bound to a Pod, a Secret or a Node, not to {quote(reference)}")
+    if "name" not in reference:
+        raise errors.bad_request("the bound object reference needs a name")
+    target = await _existing(context, _BINDABLE[kind], reference["name"], call.namespace)
+    claims = {kind.lower(): _identity(target)}
+    if kind == "Pod":
+        if target["spec"].get("serviceAccountName") != call.name:
+            raise errors.bad_request(f"the pod does not run as the service account {quote(call.name)}")
+        if node_name := target["spec"].get("nodeName"):
+            node = await context.client.get("nodes", node_name)
+            claims["node"] = _identity(node) if node else {"name": node_name}
+    _check_uid(reference, target, "", kind)
+    return claims
+
+
+async def _existing(context: Context, resource: str, name: str, namespace: str) -> Object:
+    if found := await context.client.get(resource, name, namespace):
+        return found
+    raise errors.not_found(context.client.registry.find(resource).resource, name)
+
+
+def _identity(obj: Object) -> Object:
+    return {"name": obj["metadata"]["name"], "uid": obj["metadata"]["uid"]}
+
+
+def _check_uid(reference: Object, obj: Object, group: str, kind: str) -> None:
+    name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
+    if reference.get("uid", uid) != uid:
+        message = (
+            f"{obj['kind']} {quote(name)} has the UID {uid}, not {quote(reference['uid'])}: it may have been replaced"
+        )
+        raise ApiError(409, "Conflict", message, errors.identify(group, kind, name))

@@ -1,0 +1,97 @@
+"""SubjectAccessReviews: whether a user may make a request."""
+
+from apiserver.meta import Object, errors
+from apiserver.meta.checks import Check, at, each, fields, holds, required
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import Problems, invalid, missing
+from apiserver.meta.requests import RequestInfo
+from apiserver.meta.selectors import label_requirement, parse_fields, parse_labels
+from apiserver.meta.users import User
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Context, Strategy
+from apiserver.registry.subresources import Action
+
+_INTENT_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
+
+
+def _selector(term: Check) -> Check:
+    def has_one_form(selector: Object) -> Problems:
+        if not selector:
+            yield missing("requirements", "a selector needs requirements or rawSelector")
+        elif len(selector) > 1:
+            yield invalid("rawSelector", selector["rawSelector"], "may not be given together with requirements")
+
+    return fields(has_one_form, requirements=each(term))
+
+
+def _requirement_but(*unchecked: str) -> Check:
+    return lambda term: [p for p in label_requirement(term) if not p.field.startswith(unchecked)]
+
+
+def _asks_one_thing(spec: Object) -> Problems:
+    if "resourceAttributes" in spec and "nonResourceAttributes" in spec:
+        yield invalid("nonResourceAttributes", spec["nonResourceAttributes"], "may not go with resourceAttributes")
+    elif "resourceAttributes" not in spec and "nonResourceAttributes" not in spec:
+        yield invalid("resourceAttributes", None, "either this or nonResourceAttributes is needed")
+
+
+# An operator that is unknown here may be known to a newer client, so it is let through.
+_REVIEW = fields(
+    metadata=holds(lambda metadata: metadata.keys() <= {"namespace", "managedFields"}, "must be empty"),
+    spec=fields(
+        _asks_one_thing,
+        resourceAttributes=fields(
+            labelSelector=_selector(_requirement_but("operator")),
+            fieldSelector=_selector(fields(_requirement_but("operator", "key", "values["), key=required())),
+        ),
+    ),
+)
+
+
+def _ignored_selectors(attributes: Object) -> str:
+    """RBAC pays no heed to selectors, but a review still says which of them make no sense."""
+    notes = []
+    for name, parse, operators in (
+        ("fieldSelector", parse_fields, ("In", "NotIn")),
+        ("labelSelector", parse_labels, ("In", "NotIn", "Exists", "DoesNotExist")),
+    ):
+        terms = at(attributes, name, "requirements") or ()
+        usable = [t["operator"] in operators and (name == "labelSelector" or len(t["values"]) == 1) for t in terms]
+        try:
+            parse(at(attributes, name, "rawSelector") or "")
+        except ApiError:
+            usable = [False]
+        if not all(usable):
+            notes.append(f"spec.resourceAttributes.{name} {'partially ' * any(usable)}ignored due to parse error")
+    return "; ".join(notes)
+
+
+class AccessReview(Action):
+    def subject(self, spec: Object, call: Call) -> User:
+        return User(spec.get("user", ""), tuple(spec.get("groups", ())))
+
+    def validate(self, body: Object, call: Call) -> Problems:
+        yield from _REVIEW(body)
+        user = self.subject(body["spec"], call)
+        if not user.name and not user.groups:
+            yield invalid("spec.user", "", "a user or a group is needed")
+
+    async def run(self, body: Object, call: Call, context: Context) -> Object:
+        if problems := list(self.validate(body, call)):
+            refusal = errors.invalid(call.kind.group, call.kind.kind, "", problems)
+            # Upstream's details name no kind here.
+            (refusal.details or {}).pop("kind")
+            raise refusal
+        spec = body["spec"]
+        asked = spec.get("resourceAttributes") or spec.get("nonResourceAttributes") or {}
+        info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
+        allowed, reason = await context.access.rbac.decide(self.subject(spec, call), info)
+        notes = {"reason": reason, "evaluationError": _ignored_selectors(asked)}
+        return {**body, "status": {"allowed": allowed, **{field: text for field, text in notes.items() if text}}}
+
+
+class SubjectAccessReviews(Strategy):
+    action = AccessReview()
+
+
+STRATEGY = SubjectAccessReviews

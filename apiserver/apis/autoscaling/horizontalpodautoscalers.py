@@ -1,0 +1,100 @@
+"""HorizontalPodAutoscalers. v2 is stored, and v1 is a view of it that follows the same rules."""
+
+from apiserver.apis.autoscaling.spec import SOURCES, autoscaler_spec, default_spec, target_has_a_group
+from apiserver.apis.autoscaling.v1 import SPEC_ANNOTATIONS, STATUS_ANNOTATIONS, to_v1, to_v2, with_annotations
+from apiserver.meta import Object
+from apiserver.meta.checks import at, fields, non_negative
+from apiserver.meta.problems import Problems, under
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.subresources import Status
+from apiserver.registry.tables import AGE, NAME, Column, value_at
+
+_SHOWN_TARGETS = 2
+_UNKNOWN = "<unknown>"
+_STATUS = fields(currentReplicas=non_negative, desiredReplicas=non_negative)
+
+
+def _as_v2(obj: Object) -> Object:
+    return obj if obj["apiVersion"] == "autoscaling/v2" else to_v2(obj)
+
+
+def _target(metric: Object, status: Object | None) -> str:
+    name = SOURCES.get(metric["type"], "")
+    if name not in metric:
+        return "<unknown type>"
+    target, current = metric[name]["target"], at(status, name, "current") or {}
+    if name in ("resource", "containerResource"):
+        if "averageValue" in target:
+            return f"{metric[name]['name']}: {current.get('averageValue', _UNKNOWN)}/{target['averageValue']}"
+        now, wanted = (values.get("averageUtilization") for values in (current, target))
+        return (
+            f"{metric[name]['name']}: {_UNKNOWN if now is None else f'{now}%'}/{f'{wanted}%' if wanted else '<auto>'}"
+        )
+    if "averageValue" in target:
+        return f"{current.get('averageValue', _UNKNOWN)}/{target['averageValue']}{'' if name == 'pods' else ' (avg)'}"
+    return f"{current.get('value', _UNKNOWN)}/{target.get('value', _UNKNOWN)}"
+
+
+def _targets(obj: Object, _: float) -> str:
+    obj = _as_v2(obj)
+    metrics, statuses = obj["spec"]["metrics"], dict(enumerate(obj["status"].get("currentMetrics") or ()))
+    shown = ", ".join(_target(metric, statuses.get(index)) for index, metric in enumerate(metrics[:_SHOWN_TARGETS]))
+    return shown + (f" + {len(metrics) - _SHOWN_TARGETS} more..." if len(metrics) > _SHOWN_TARGETS else "")
+
+
+def _carry_annotations(obj: Object, old: Object, keys: tuple[str, ...]) -> None:
+    new, before = (each["metadata"].get("annotations", {}) for each in (obj, old))
+    sources = {key: before if key in keys else new for key in (*SPEC_ANNOTATIONS, *STATUS_ANNOTATIONS)}
+    carried = with_annotations(obj["metadata"], {key: source[key] for key, source in sources.items() if key in source})
+    obj["metadata"].pop("annotations", None)
+    obj["metadata"].update(carried)
+
+
+class Autoscalers(Strategy):
+    columns = (
+        NAME,
+        Column("Reference", lambda obj, _: "{kind}/{name}".format(**obj["spec"]["scaleTargetRef"])),
+        Column("Targets", _targets),
+        Column("MinPods", lambda obj, _: str(obj["spec"]["minReplicas"])),
+        Column("MaxPods", value_at("spec.maxReplicas")),
+        Column("Replicas", value_at("status.currentReplicas", 0)),
+        AGE,
+    )
+    subresources = {"status": Status(_STATUS)}
+
+    def default(self, obj: Object) -> None:
+        default_spec(obj["spec"])
+        obj["metadata"] = with_annotations(obj["metadata"], {})
+
+    def validate(self, obj: Object) -> Problems:
+        spec = _as_v2(obj)["spec"]
+        return [*under("spec", autoscaler_spec(spec)), *target_has_a_group(spec["scaleTargetRef"])]
+
+
+class StatusOfV1(Status):
+    def prepare(self, obj: Object, old: Object, call: Call) -> None:
+        super().prepare(obj, old, call)
+        _carry_annotations(obj, old, SPEC_ANNOTATIONS)
+
+
+class AutoscalersV1(Autoscalers):
+    subresources = {"status": StatusOfV1(_STATUS)}
+
+    def default(self, obj: Object) -> None:
+        obj["spec"].setdefault("minReplicas", 1)
+
+    def prepare_create(self, obj: Object, call: Call) -> None:
+        _carry_annotations(obj, {"metadata": {}}, STATUS_ANNOTATIONS)
+
+    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+        _carry_annotations(obj, old, STATUS_ANNOTATIONS)
+
+    async def from_stored(self, objects: list[Object]) -> list[Object]:
+        return [to_v1(obj) for obj in objects]
+
+    async def to_stored(self, obj: Object) -> Object:
+        return to_v2(obj)
+
+
+STRATEGY = {"v2": Autoscalers, "v1": AutoscalersV1}

@@ -1,0 +1,156 @@
+"""Jobs."""
+
+from collections.abc import Iterable
+
+from apiserver.apis.apps.workload import SELECTOR, Workload, container_columns, selects_template
+from apiserver.apis.batch.job_spec import default_job_spec, job_spec, job_spec_warnings
+from apiserver.apis.batch.job_status import COMPLETE, FAILED, FAILING, SUCCEEDING, JobStatus, true_conditions
+from apiserver.meta import Object, names
+from apiserver.meta.checks import immutable
+from apiserver.meta.options import DeleteOptions
+from apiserver.meta.problems import Problems, invalid, missing, under
+from apiserver.meta.selectors import from_object, label_selector, matches_labels
+from apiserver.meta.times import age, epoch_seconds
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import text_at
+from apiserver.registry.tables import AGE, NAME, Column
+
+PREFIX = "batch.kubernetes.io/"
+_FIXED = immutable(
+    "spec.selector",
+    "spec.completionMode",
+    "spec.podFailurePolicy",
+    "spec.backoffLimitPerIndex",
+    "spec.managedBy",
+    "spec.successPolicy",
+)
+_UNLIMITED = 2**31 - 1
+
+
+def _own_labels(job: Object) -> dict[str, str]:
+    plain = {"controller-uid": job["metadata"].get("uid", ""), "job-name": job["metadata"].get("name", "")}
+    return {**plain, **{PREFIX + key: value for key, value in plain.items()}}
+
+
+def _spec(spec: Object) -> Problems:
+    yield from job_spec(spec)
+    if "selector" not in spec:
+        yield missing("selector")
+    yield from under("selector", label_selector(spec.get("selector", {}))) or selects_template(spec)
+
+
+def _selector_is_generated(job: Object) -> Problems:
+    spec, wanted = job["spec"], _own_labels(job)
+    if spec["manualSelector"] or "selector" not in spec:
+        return
+    labels = spec["template"]["metadata"].get("labels", {})
+    for key, value in wanted.items():
+        if labels.get(key) != value:
+            path, why = f"spec.template.metadata.labels[{key}]", f"must be '{value}'"
+            yield invalid(path, labels, why) if key in labels else missing(path, why)
+    if not list(label_selector(spec["selector"])) and not matches_labels(from_object(spec["selector"]), wanted):
+        yield invalid("spec.selector", spec["selector"], "`selector` not auto-generated")
+
+
+def _without_placement(template: Object) -> Object:
+    """A template less what may change while a Job is suspended and has never started."""
+    metadata = {name: value for name, value in template["metadata"].items() if name not in ("labels", "annotations")}
+    placing = ("nodeSelector", "tolerations", "schedulingGates")
+    spec = {name: value for name, value in template["spec"].items() if name not in placing}
+    spec["affinity"] = {**spec.get("affinity", {}), "nodeAffinity": None}
+    return {"metadata": metadata, "spec": spec}
+
+
+def _state(job: Object, _: float) -> str:
+    holding = true_conditions(job) | ({"Terminating"} if "deletionTimestamp" in job["metadata"] else set())
+    ranked = (COMPLETE, FAILED, "Terminating", "Suspended", FAILING, SUCCEEDING)
+    return next((state for state in ranked if state in holding), "Running")
+
+
+def _completions(job: Object, _: float) -> str:
+    spec = job["spec"]
+    wanted = spec.get("completions", f"1 of {spec['parallelism']}" if spec["parallelism"] > 1 else 1)
+    return f"{job['status'].get('succeeded', 0)}/{wanted}"
+
+
+def _duration(job: Object, now: float) -> str:
+    started, completed = job["status"].get("startTime"), job["status"].get("completionTime")
+    return age(started, epoch_seconds(completed) if completed else now) if started else ""
+
+
+class Jobs(Workload):
+    default_propagation = "Orphan"
+    selectable_fields = {"status.successful": text_at("status.succeeded", "0")}
+    columns = (
+        NAME,
+        Column("Status", _state),
+        Column("Completions", _completions),
+        Column("Duration", _duration),
+        AGE,
+        *container_columns(),
+        SELECTOR,
+    )
+    subresources = {"status": JobStatus()}
+
+    def default(self, obj: Object) -> None:
+        super().default(obj)
+        spec = obj["spec"]
+        default_job_spec(spec)
+        if "parallelism" not in spec:
+            spec["parallelism"] = 1
+            spec.setdefault("completions", 1)
+        spec.setdefault("backoffLimit", _UNLIMITED if "backoffLimitPerIndex" in spec else 6)
+        spec.setdefault("completionMode", "NonIndexed")
+        spec.setdefault("suspend", False)
+        spec.setdefault("manualSelector", False)
+        spec.setdefault("podReplacementPolicy", "Failed" if "podFailurePolicy" in spec else "TerminatingOrFailed")
+        # One map, not a copy: a Job that takes its template's labels takes the generated ones too.
+        if labels := spec["template"]["metadata"].get("labels"):
+            obj["metadata"].setdefault("labels", labels)
+
+    def prepare_create(self, obj: Object, call: Call) -> None:
+        super().prepare_create(obj, call)
+        spec = obj["spec"]
+        if not spec["manualSelector"]:
+            labels = spec["template"]["metadata"].setdefault("labels", {})
+            labels.update({**_own_labels(obj), **labels})
+            selected = spec.setdefault("selector", {}).setdefault("matchLabels", {})
+            selected.setdefault(PREFIX + "controller-uid", obj["metadata"]["uid"])
+
+    async def to_stored(self, obj: Object) -> Object:
+        """Labels that were generated for the template become the Job's own only after it has been checked."""
+        labels = obj["spec"]["template"]["metadata"].get("labels")
+        return {**obj, "metadata": {"labels": labels, **obj["metadata"]}} if labels else obj
+
+    def validate(self, obj: Object) -> Problems:
+        spec, name = obj["spec"], obj["metadata"].get("name", "")
+        yield from _selector_is_generated(obj)
+        yield from under("spec", _spec(spec))
+        is_indexed = spec["completionMode"] == "Indexed" and spec.get("completions", 0) > 0
+        if is_indexed and names.dns_label(last_host := f"{name}-{spec['completions'] - 1}"):
+            yield invalid("metadata.name", name, f"the host name of its last pod would be no DNS label: {last_host}")
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        spec, before = obj["spec"], old["spec"]
+        # Upstream reports the problems of an updated spec twice.
+        yield from (*self.validate(obj), *under("spec", _spec(spec)), *_FIXED(obj, old))
+        if (completions := spec.get("completions")) != before.get("completions"):
+            if spec["completionMode"] != "Indexed":
+                yield invalid("spec.completions", completions, "field is immutable")
+            elif completions not in (None, spec["parallelism"]):
+                yield invalid("spec.completions", completions, "can only be modified in tandem with spec.parallelism")
+        template, old_template = spec["template"], before["template"]
+        if before["suspend"] and "startTime" not in old["status"]:
+            template, old_template = _without_placement(template), _without_placement(old_template)
+        if template != old_template:
+            yield invalid("spec.template", spec["template"], "field is immutable")
+
+    def delete_warnings(self, options: DeleteOptions) -> Iterable[str]:
+        if options.propagation is None and options.orphan_dependents is None:
+            yield "child pods are preserved by default when jobs are deleted; set propagationPolicy to choose"
+
+    def spec_warnings(self, obj: Object) -> Iterable[str]:
+        return [*job_spec_warnings(obj["spec"], "spec"), *super().spec_warnings(obj)]
+
+
+STRATEGY = Jobs

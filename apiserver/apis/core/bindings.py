@@ -1,0 +1,64 @@
+"""Bindings, by which a scheduler gives a pod its node. They are not stored."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from apiserver.apis.core.pod_status import set_condition
+from apiserver.meta import Object, errors
+from apiserver.meta.checks import fields, one_of, required
+from apiserver.meta.times import timestamp
+from apiserver.registry import writing
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Context, Strategy
+from apiserver.registry.subresources import Action, Facet
+
+_BINDING = fields(target=fields(kind=one_of("Node"), name=required()))
+
+
+class _Subresource(NamedTuple):
+    group: str = ""
+    plural: str = "pods/binding"
+
+
+def _obstacle(pod: Object) -> str:
+    if "deletionTimestamp" in pod["metadata"]:
+        return "is being deleted, cannot be assigned to a host"
+    if node := pod["spec"].get("nodeName"):
+        return f'is already assigned to node "{node}"'
+    return "has non-empty .spec.schedulingGates" if "schedulingGates" in pod["spec"] else ""
+
+
+class Bind(Action):
+    """Serves both a pod's /binding and the bindings resource."""
+
+    async def run(self, body: Object, call: Call, context: Context) -> Object:
+        metadata = body["metadata"]
+        name = metadata.get("name", "")
+        if not name or call.name not in ("", name):
+            raise errors.bad_request("a Binding must have the name of its pod")
+        if problems := list(_BINDING(body)):
+            raise errors.invalid("", "Binding", name, problems)
+        call = replace(call, collection=context.client.registry.find("pods"), name=name, subresource="")
+
+        def assign(pod: Object | None) -> Object:
+            assert pod is not None
+            for field in ("uid", "resourceVersion"):
+                if field in metadata and metadata[field] != pod["metadata"].get(field):
+                    raise errors.conflict(call.resource, name, f"its {field} is not the Binding's")
+            if obstacle := _obstacle(pod):
+                raise errors.conflict(_Subresource(), name, f"pod {name} {obstacle}")
+            pod["spec"]["nodeName"] = body["target"]["name"]
+            if "annotations" in metadata:
+                pod["metadata"].setdefault("annotations", {}).update(metadata["annotations"])
+            set_condition(pod, timestamp(context.clock.now()), type="PodScheduled", status="True")
+            return pod
+
+        await writing.update(call, assign, facet=Facet())
+        return errors.success(code=201)
+
+
+class Bindings(Strategy):
+    action = Bind()
+
+
+STRATEGY = Bindings

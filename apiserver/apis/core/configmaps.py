@@ -1,0 +1,46 @@
+"""ConfigMaps."""
+
+import base64
+
+from apiserver.meta import Object, names
+from apiserver.meta.checks import entries, fields
+from apiserver.meta.problems import Problems, forbidden, invalid, too_long
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.tables import AGE, NAME, Column
+
+LARGEST_DATA = 1024 * 1024
+
+
+def frozen_if_immutable(obj: Object, old: Object, *frozen: str) -> Problems:
+    if old.get("immutable"):
+        changed = (name for name in ("immutable", *frozen) if obj.get(name) != old.get(name))
+        yield from (forbidden(name, "field is immutable when `immutable` is set") for name in changed)
+
+
+def _data_fits(obj: Object) -> Problems:
+    text, binary = obj.get("data", {}), obj.get("binaryData", {})
+    for key in text.keys() & binary.keys():
+        yield invalid(f"data[{key}]", key, "duplicate of key present in binaryData")
+    size = sum(len(value.encode()) for value in text.values())
+    if size + sum(len(base64.b64decode(value or "")) for value in binary.values()) > LARGEST_DATA:
+        yield too_long("[]", LARGEST_DATA)
+
+
+_CONFIG_MAP = fields(_data_fits, data=entries(key=names.config_key), binaryData=entries(key=names.config_key))
+
+
+class ConfigMaps(Strategy):
+    columns = (
+        NAME,
+        Column("Data", lambda obj, _: len(obj.get("data", ())) + len(obj.get("binaryData", ()))),
+        AGE,
+    )
+
+    def validate(self, obj: Object) -> Problems:
+        return _CONFIG_MAP(obj)
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        return [*frozen_if_immutable(obj, old, "data", "binaryData"), *self.validate(obj)]
+
+
+STRATEGY = ConfigMaps

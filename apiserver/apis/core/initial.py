@@ -1,0 +1,45 @@
+"""The objects of the core group that every cluster has."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from apiserver.apis.shared.service.ranges import configured_networks
+from apiserver.config import Config
+from apiserver.meta import Object
+from apiserver.meta.addresses import family
+
+NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
+_USUAL_PORT = 6443
+
+
+def kubernetes_service(config: Config) -> Object:
+    """The Service through which pods find the API. It has the first address of the first range."""
+    address = configured_networks(config.service_cluster_ip_range)[0][1]
+    labels = {"component": "apiserver", "provider": "kubernetes"}
+    spec = {
+        "ports": [{"name": "https", "protocol": "TCP", "port": 443, "targetPort": config.port or _USUAL_PORT}],
+        "clusterIP": str(address),
+        "clusterIPs": [str(address)],
+        "type": "ClusterIP",
+        "sessionAffinity": "None",
+        "ipFamilies": [family(address)],
+        "ipFamilyPolicy": "SingleStack",
+        "internalTrafficPolicy": "Cluster",
+    }
+    metadata = {"name": "kubernetes", "namespace": "default", "labels": labels}
+    return {"metadata": metadata, "spec": spec, "status": {"loadBalancer": {}}}
+
+
+def objects(config: Config) -> Iterator[tuple[str, Object]]:
+    service = kubernetes_service(config)
+    for name in NAMESPACES:
+        metadata = {"name": name, "labels": {"kubernetes.io/metadata.name": name}}
+        yield (
+            "namespaces",
+            {"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}},
+        )
+    yield "services", service
+    # Only the real controller manager reads it, and logs errors without it. Other clusters start the emptier.
+    if config.controllers == ("none",):
+        metadata = {"namespace": "kube-system", "name": "kube-apiserver-legacy-service-account-token-tracking"}
+        yield "configmaps", {"metadata": metadata, "data": {"since": datetime.now(UTC).date().isoformat()}}

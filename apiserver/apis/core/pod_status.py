@@ -1,0 +1,121 @@
+"""A pod's /status, and its conditions."""
+
+from collections import deque
+from collections.abc import Iterable
+
+from apiserver.apis.core.pod_updates import check_annotations_kept
+from apiserver.apis.shared.pod.annotations import check_annotations
+from apiserver.apis.shared.pod.security import unix_id
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_sidecar, is_windows
+from apiserver.meta import Object, names
+from apiserver.meta.addresses import family, ip, ip_warnings, parse_ip
+from apiserver.meta.checks import at, each, fields, immutable, non_negative
+from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, under
+from apiserver.registry.calls import Call
+from apiserver.registry.subresources import Status
+
+
+def set_condition(pod: Object, now: str, **wanted: str) -> None:
+    """Replaces the condition of that type. Its time of transition moves only if its status does."""
+    current = condition(pod, wanted["type"])
+    since = current["lastTransitionTime"] if current.get("status") == wanted["status"] else now
+    if not current:
+        pod["status"].setdefault("conditions", []).append(current)
+    current.clear()
+    current.update(wanted, lastProbeTime=None, lastTransitionTime=since)
+
+
+def _one_of_each_family(addresses: list[Object]) -> Problems:
+    texts = [address["ip"] for address in addresses]
+    yield from each(ip)(texts)
+    if len(texts) > 1 and sorted(family(parse_ip(text)) for text in texts) != ["IPv4", "IPv6"]:
+        yield invalid("", texts, "may have at most one address of each IP family")
+
+
+def _host_ip_is_first(status: Object) -> Problems:
+    if "hostIPs" in status and status["hostIPs"][0]["ip"] != status.get("hostIP", ""):
+        yield invalid("hostIPs[0].ip", status["hostIPs"][0]["ip"], "must be equal to hostIP")
+
+
+_status = fields(
+    _host_ip_is_first,
+    observedGeneration=non_negative,
+    conditions=each(fields(type=names.qualified_name, observedGeneration=non_negative)),
+    nominatedNodeName=names.dns_subdomain,
+    podIPs=_one_of_each_family,
+    hostIPs=_one_of_each_family,
+    resourceClaimStatuses=each(fields(resourceClaimName=names.dns_subdomain)),
+)
+_linux_user = fields(uid=unix_id, gid=unix_id, supplementalGroups=each(unix_id))
+_keeps_class = immutable("status.qosClass")
+
+
+def _claims_are_declared(pod: Object) -> Problems:
+    declared, seen = {claim["name"] for claim in pod["spec"].get("resourceClaims", ())}, set()
+    for index, name in enumerate(claim["name"] for claim in pod["status"].get("resourceClaimStatuses", ())):
+        if name not in declared:
+            yield invalid(
+                f"resourceClaimStatuses[{index}].name", name, "must be the name of one of spec.resourceClaims"
+            )
+        if name in seen:
+            yield duplicate(f"resourceClaimStatuses[{index}].name", name)
+        seen.add(name)
+
+
+def _container_states(pod: Object, old: Object, group: str) -> Problems:
+    spec = pod["spec"]
+    policy = "Never" if group == "ephemeralContainerStatuses" else spec["restartPolicy"]
+    ended = {
+        state["name"]
+        for state in old["status"].get(group, ())
+        if (end := state["state"].get("terminated")) and policy != "Always"
+        if policy == "Never" or not end["exitCode"]
+    }
+    if ended and group == "initContainerStatuses":
+        ended -= {container["name"] for container in spec.get("initContainers", ()) if is_sidecar(container)}
+    for index, state in enumerate(pod["status"].get(group, ())):
+        if state["name"] in ended and "terminated" not in state["state"]:
+            yield forbidden(f"{group}[{index}].state", "a container that will not restart must stay terminated")
+        if user := at(state, "user", "linux"):
+            problems = [forbidden("", "cannot be set for a Windows pod")] if is_windows(spec) else _linux_user(user)
+            yield from under(f"{group}[{index}].user.linux", problems)
+
+
+def _keep_observed_generations(status: Object, old: Object) -> None:
+    """A client that does not know the field must not clear it."""
+    if "observedGeneration" in old:
+        status.setdefault("observedGeneration", old["observedGeneration"])
+    earlier: dict[str, deque[Object]] = {}
+    for before in old.get("conditions", ()):
+        earlier.setdefault(before["type"], deque()).append(before)
+    for current in status.get("conditions", ()):
+        if (alike := earlier.get(current["type"])) and (generation := alike.popleft().get("observedGeneration")):
+            current.setdefault("observedGeneration", generation)
+
+
+class PodStatus(Status):
+    keeps_metadata = ("ownerReferences", "deletionTimestamp")
+
+    def prepare(self, obj: Object, old: Object, call: Call) -> None:
+        super().prepare(obj, old, call)
+        status = obj["status"]
+        if "qosClass" in old["status"]:
+            status.setdefault("qosClass", old["status"]["qosClass"])
+        _keep_observed_generations(status, old["status"])
+        # These belong to features that are switched off.
+        status.pop("extendedResourceClaimStatus", None)
+        for state in containers(status, STATUS_LISTS):
+            state.pop("allocatedResourcesStatus", None)
+
+    def validate(self, obj: Object, old: Object) -> Problems:
+        problems = [*_status(obj["status"]), *_claims_are_declared(obj)]
+        for group in STATUS_LISTS:
+            if group in obj["status"]:
+                problems += _container_states(obj, old, group)
+        notes = under("metadata.annotations", check_annotations(obj["metadata"].get("annotations", {}), obj["spec"]))
+        return [*under("status", problems), *notes, *_keeps_class(obj, old), *check_annotations_kept(obj, old)]
+
+    def warnings(self, obj: Object, old: Object) -> Iterable[str]:
+        for group in ("podIPs", "hostIPs"):
+            for index, address in enumerate(obj["status"].get(group, ())):
+                yield from ip_warnings(f"status.{group}[{index}].ip", address["ip"])

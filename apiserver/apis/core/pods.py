@@ -1,0 +1,103 @@
+"""Pods. What they share with templates, and their subresources, are in `kinds.pod`."""
+
+from collections.abc import Container, Iterable
+
+from apiserver.apis.core import pod_table, pod_updates
+from apiserver.apis.core.bindings import Bind
+from apiserver.apis.core.pod_eviction import Evict
+from apiserver.apis.core.pod_status import PodStatus, set_condition
+from apiserver.apis.core.pod_streams import DeadEnd, Log
+from apiserver.apis.shared.pod.annotations import adopt_app_armor
+from apiserver.apis.shared.pod.defaults import default_pod
+from apiserver.apis.shared.pod.disabled import drop_disabled_fields
+from apiserver.apis.shared.pod.spec import is_finished, pod_affinity_terms
+from apiserver.apis.shared.pod.usage import quality_of_service
+from apiserver.apis.shared.pod.validation import check_new_pod
+from apiserver.apis.shared.pod.warnings import annotation_warning, spec_warnings
+from apiserver.meta import Object, names
+from apiserver.meta.problems import Problems
+from apiserver.meta.times import timestamp
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Strategy, text_at
+
+_SELECTABLE = (
+    *("spec.nodeName", "spec.restartPolicy", "spec.schedulerName", "spec.serviceAccountName"),
+    *("status.phase", "status.podIP", "status.nominatedNodeName"),
+)
+
+
+def _select_by_own_labels(pod: Object) -> None:
+    """Turns matchLabelKeys and mismatchLabelKeys into expressions, with the values that the pod is created with."""
+    spec, labels = pod["spec"], pod["metadata"].get("labels", {})
+    for term in (*(term for _, term in pod_affinity_terms(spec)), *spec.get("topologySpreadConstraints", ())):
+        for keys, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
+            for key in term.get(keys, ()):
+                if key in labels and "labelSelector" in term:
+                    expression = {"key": key, "operator": operator, "values": [labels[key]]}
+                    term["labelSelector"].setdefault("matchExpressions", []).append(expression)
+
+
+class Pods(Strategy):
+    returns_deleted = True
+    selectable_fields = {
+        **{path: text_at(path) for path in _SELECTABLE},
+        "spec.hostNetwork": text_at("spec.hostNetwork", "false"),
+        # Upstream accepts this selector, and gives it no value.
+        "status.podIPs": lambda _: "",
+    }
+    field_aliases = {"spec.host": "spec.nodeName"}
+    columns = pod_table.COLUMNS
+    subresources = {
+        "status": PodStatus(),
+        "ephemeralcontainers": pod_updates.EphemeralContainers(),
+        "resize": pod_updates.Resize(),
+        "binding": Bind(),
+        "eviction": Evict(),
+        "log": Log(),
+        **dict.fromkeys(("attach", "exec", "portforward", "proxy"), DeadEnd()),
+    }
+
+    def default(self, obj: Object) -> None:
+        default_pod(obj)
+
+    def default_patched(self, obj: Object, settled: Container[str]) -> None:
+        default_pod(obj, settled)
+
+    def prepare_create(self, obj: Object, call: Call) -> None:
+        metadata, spec = obj["metadata"], obj["spec"]
+        metadata["generation"] = 1
+        obj["status"] = {"phase": "Pending", "qosClass": quality_of_service(spec)}
+        drop_disabled_fields(spec, None)
+        if "schedulingGates" in spec:
+            cause = {"reason": "SchedulingGated", "message": "Scheduling is blocked due to non-empty scheduling gates"}
+            set_condition(obj, timestamp(self.context.clock.now()), type="PodScheduled", status="False", **cause)
+        if "affinity" in spec or "topologySpreadConstraints" in spec:
+            _select_by_own_labels(obj)
+        if annotations := metadata.get("annotations"):
+            call.warnings += (annotation_warning(key, "appArmorProfile") for key in adopt_app_armor(annotations, spec))
+
+    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+        pod_updates.finish_spec_change(obj, old)
+
+    def validate(self, obj: Object) -> Problems:
+        return check_new_pod(obj)
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        return pod_updates.check_update(obj, old)
+
+    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
+        if old is None:
+            if names.dns_label(obj["metadata"]["name"]):
+                yield "metadata.name: it becomes the pod's hostname, so a DNS label is recommended"
+            yield from spec_warnings(obj)
+
+    def row_conditions(self, obj: Object) -> list[Object]:
+        return pod_table.row_conditions(obj)
+
+    def grace_seconds(self, obj: Object, requested: int | None) -> int:
+        if "nodeName" not in obj["spec"] or is_finished(obj):
+            return 0
+        return obj["spec"].get("terminationGracePeriodSeconds", 30) if requested is None else requested
+
+
+STRATEGY = Pods

@@ -1,0 +1,25 @@
+"""The range that Service addresses come from, and the address of the `kubernetes` Service."""
+
+import time
+from collections.abc import Iterator
+
+from apiserver.apis.core.initial import kubernetes_service
+from apiserver.apis.networking.ipaddresses import address_object
+from apiserver.apis.shared.service.ranges import configured_networks
+from apiserver.config import Config
+from apiserver.meta import Object
+from apiserver.meta.times import timestamp
+
+
+def objects(config: Config) -> Iterator[tuple[str, Object]]:
+    networks = configured_networks(config.service_cluster_ip_range)
+    ready = {
+        "type": "Ready",
+        "status": "True",
+        "lastTransitionTime": timestamp(time.time()),
+        "reason": "",
+        "message": "Kubernetes default Service CIDR is ready",
+    }
+    spec = {"cidrs": [str(network) for network in networks]}
+    yield "servicecidrs", {"metadata": {"name": "kubernetes"}, "spec": spec, "status": {"conditions": [ready]}}
+    yield "ipaddresses", address_object(networks[0][1], kubernetes_service(config))

@@ -1,0 +1,70 @@
+"""RoleBindings."""
+
+from apiserver.apis.rbac import escalation
+from apiserver.auth.rbac import GROUP
+from apiserver.meta import Object, names
+from apiserver.meta.checks import Check, each, even_if_absent, fields, one_of, required, unless_empty
+from apiserver.meta.problems import Problems, invalid
+from apiserver.registry.calls import Attempt
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.tables import AGE, NAME, Cell, Column
+
+_PERSON = fields(apiGroup=even_if_absent("", one_of(GROUP)))
+_BY_KIND = {
+    "User": _PERSON,
+    "Group": _PERSON,
+    "ServiceAccount": fields(name=unless_empty(names.dns_subdomain), apiGroup=one_of("")),
+}
+_SUBJECT = fields(
+    lambda subject: _BY_KIND[subject["kind"]](subject) if subject["kind"] in _BY_KIND else (),
+    kind=one_of(*_BY_KIND),
+    name=required(),
+)
+
+
+def binding_to(*role_kinds: str) -> Check:
+    role = fields(apiGroup=one_of(GROUP), kind=one_of(*role_kinds), name=required(names.path_segment))
+    return fields(roleRef=role, subjects=each(_SUBJECT))
+
+
+def _subjects(kind: str) -> Cell:
+    def show(subject: Object) -> str:
+        return f"{subject.get('namespace', '')}/{subject['name']}" if kind == "ServiceAccount" else subject["name"]
+
+    return lambda obj, _: ", ".join(show(subject) for subject in obj.get("subjects", ()) if subject["kind"] == kind)
+
+
+_ROLE_BINDING = binding_to("Role", "ClusterRole")
+
+
+class RoleBindings(Strategy):
+    creates_on_update = True
+    columns = (
+        NAME,
+        Column("Role", lambda obj, _: f"{obj['roleRef']['kind']}/{obj['roleRef']['name']}"),
+        AGE,
+        *(Column(f"{kind}s", _subjects(kind), priority=1) for kind in _BY_KIND),
+    )
+
+    def check_name(self, name: str) -> Problems:
+        return names.path_segment(name)
+
+    def default(self, obj: Object) -> None:
+        obj["roleRef"]["apiGroup"] = obj["roleRef"]["apiGroup"] or GROUP
+        for subject in obj.get("subjects", ()):
+            if subject["kind"] in ("User", "Group"):
+                subject.setdefault("apiGroup", GROUP)
+
+    async def begin(self, attempt: Attempt) -> None:
+        await escalation.check_binding(self.context, attempt)
+
+    def validate(self, obj: Object) -> Problems:
+        return _ROLE_BINDING(obj)
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        yield from self.validate(obj)
+        if obj["roleRef"] != old["roleRef"]:
+            yield invalid("roleRef", obj["roleRef"], "cannot change roleRef")
+
+
+STRATEGY = RoleBindings

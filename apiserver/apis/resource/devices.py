@@ -1,0 +1,105 @@
+"""Checks of what the kinds about devices share: names, selectors and drivers' configuration."""
+
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from apiserver.apis.shared.volume_spec import csi_driver_name
+from apiserver.codec import json
+from apiserver.meta import Object, names
+from apiserver.meta.checks import Check, all_of, each, even_if_absent, fields, holds, matches, max_bytes, required
+from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_long, too_many
+
+if TYPE_CHECKING:
+    from apiserver.cel.programs import Environment
+
+_LONGEST_TEXT = 10 * 1024
+_HIGHEST_COST = 1_000_000
+_LONGEST_DOMAIN, _LONGEST_IDENTIFIER, _LONGEST_VALUE, _MOST_ATTRIBUTES = 63, 32, 64, 32
+
+
+def listing(most: int, check: Check, identity: Callable[[Any], Hashable] | None = None, key: str = "") -> Check:
+    """A list of limited length. Given an `identity`, no two items share it, and a repeat is reported at `key`."""
+    check_items = each(check)
+
+    def check_list(items: list[Any]) -> Problems:
+        if len(items) > most:
+            yield too_many("", len(items), most)
+            return
+        yield from check_items(items)
+        first: dict[Hashable, int] = {}
+        for index, found in enumerate(map(identity, items) if identity else ()):
+            if first.setdefault(found, index) != index:
+                yield duplicate(key, found).under(f"[{index}]")
+
+    return check_list
+
+
+def named_listing(most: int, check: Check, key: str = "name") -> Check:
+    return listing(most, check, lambda item: item[key], key)
+
+
+def drop_fields(holders: list[Object] | None, *disabled: str) -> None:
+    for holder in holders or ():
+        for name in disabled:
+            holder.pop(name, None)
+
+
+pool_name = required(max_bytes(253), lambda name: each(names.dns_subdomain, indexed=False)(name.split("/")))
+_identifier = all_of(max_bytes(_LONGEST_IDENTIFIER), matches(r"[A-Za-z_]\w*", "must be a C identifier"))
+
+
+def attribute_name(name: str) -> Problems:
+    """An identifier, optionally after a driver's name and a slash."""
+    *domains, identifier = name.split("/")
+    if len(domains) > 1:
+        return  # Upstream has no rule for such a name, and so accepts it.
+    for domain in domains:
+        yield from csi_driver_name(domain) if domain else [missing("", "the domain must not be empty")]
+    yield from _identifier(identifier) if identifier else [missing("", "the name must not be empty")]
+
+
+full_attribute_name = all_of(attribute_name, holds(lambda name: "/" in name or not name, "must include a domain"))
+
+
+def json_object(value: Any) -> Problems:
+    if value is None:
+        return [missing("")]
+    if len(json.encode(value)) > _LONGEST_TEXT:
+        return [too_long("", _LONGEST_TEXT)]
+    return () if type(value) is dict else [invalid("", value, "must be a JSON object")]
+
+
+@cache
+def _selector_environment() -> "Environment":
+    from apiserver.cel.programs import Environment
+    from apiserver.cel.shapes import Shape
+
+    def by_domain_and_name(value: Shape) -> Shape:
+        return Shape("map", _MOST_ATTRIBUTES, items=Shape("map", _MOST_ATTRIBUTES, items=value))
+
+    device = {
+        "driver": Shape("string", _LONGEST_DOMAIN),
+        "attributes": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
+        "capacity": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
+    }
+    named = {name: (name, shape) for name, shape in device.items()}
+    return Environment({"device": Shape("object", fields=named)}, bindings=True)
+
+
+def _expression(source: str) -> Problems:
+    from apiserver.cel import CompileError
+
+    if len(source.encode()) > _LONGEST_TEXT:
+        return [too_long("", _LONGEST_TEXT)]
+    try:
+        program = _selector_environment().compile(source)
+    except CompileError as error:
+        return [invalid("", source, str(error))]
+    if program.result_type not in ("bool", "dyn"):
+        return [invalid("", source, f"must evaluate to bool, not {program.result_type}")]
+    return [forbidden("", "too complex, exceeds cost limit")] if program.cost > _HIGHEST_COST else ()
+
+
+selectors = listing(32, fields(cel=required(fields(expression=_expression))))
+configuration = fields(opaque=required(fields(driver=csi_driver_name, parameters=even_if_absent(None, json_object))))

@@ -1,0 +1,131 @@
+"""ResourceClaims. A scheduler allocates devices to one, and reserves it for pods, through /status."""
+
+from ipaddress import ip_interface
+
+from apiserver.apis.conditions import conditions
+from apiserver.apis.resource import devices, requests
+from apiserver.apis.shared.pod.affinity import node_selector
+from apiserver.apis.shared.volume_spec import csi_driver_name
+from apiserver.meta import Object, names
+from apiserver.meta.checks import Check, all_of, at, fields, immutable, max_bytes, max_items, one_of, required
+from apiserver.meta.problems import Problem, Problems, forbidden, invalid, under
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.subresources import Status
+from apiserver.registry.tables import AGE, NAME, Column
+
+# Their features are switched off.
+_DISABLED_IN_RESULTS = ("tolerations", "bindingConditions", "bindingFailureConditions", "shareID", "consumedCapacity")
+_CLAIM, _FIXED = fields(spec=requests.check_spec), immutable("spec")
+
+
+def _results(obj: Object) -> list[Object]:
+    return at(obj, "status", "allocation", "devices", "results") or []
+
+
+def _identity(device: Object) -> str:
+    return f"{device['driver']}/{device['pool']}/{device['device']}"
+
+
+def _interface_address(text: str) -> Problems:
+    try:
+        is_canonical = "%" not in text and str(ip_interface(text)) == text
+    except ValueError:
+        is_canonical = False
+    return () if is_canonical else [invalid("", text, "must be an address and a prefix length in canonical form")]
+
+
+_device = fields(driver=csi_driver_name, pool=devices.pool_name, device=names.dns_label)
+_network = fields(
+    interfaceName=max_bytes(256), hardwareAddress=max_bytes(128), ips=devices.listing(16, _interface_address, str)
+)
+_device_status = fields(
+    _device, conditions=all_of(max_items(8), conditions), data=devices.json_object, networkData=_network
+)
+_consumers = devices.named_listing(256, fields(resource=required(), name=required(), uid=required()), "uid")
+
+
+def _allocation(spec: Object) -> Check:
+    result = fields(_device, request=requests.reference_to_request(spec))
+    source = required(one_of("FromClaim", "FromClass"))
+    config = fields(requests.references_to_requests(spec), devices.configuration, source=source)
+    allocated = fields(results=devices.listing(requests.MOST_REQUESTS, result), config=devices.listing(64, config))
+    return fields(devices=allocated, nodeSelector=node_selector)
+
+
+def _check_status(obj: Object, old: Object) -> Problems:
+    status, before, allocated = obj["status"], old["status"], set(map(_identity, _results(obj)))
+
+    def is_allocated(device: Object) -> Problems:
+        return () if _identity(device) in allocated else [invalid("", _identity(device), "must be an allocated device")]
+
+    reported = devices.listing(
+        len(status.get("devices", ())), all_of(_device_status, is_allocated), _identity, "deviceID"
+    )
+    yield from fields(reservedFor=_consumers, devices=reported)(status)
+    if consumers := status.get("reservedFor"):
+        if "allocation" not in status:
+            yield forbidden("reservedFor", "may not be specified when `allocation` is not set")
+        elif "deletionTimestamp" in obj["metadata"] and any(c not in before.get("reservedFor", ()) for c in consumers):
+            yield forbidden("reservedFor", "may not gain entries once the claim is being deleted")
+    if "allocation" in status:
+        if "allocation" in before:
+            yield from immutable("allocation")(status, before)
+        else:
+            yield from under("allocation", _allocation(obj["spec"])(status["allocation"]))
+
+
+class ClaimStatus(Status):
+    keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences")
+
+    def prepare(self, obj: Object, old: Object, call: Call) -> None:
+        super().prepare(obj, old, call)
+        status = obj["status"]
+        if "allocation" in status and status["allocation"] != old["status"].get("allocation"):
+            status["allocation"].pop("allocationTimestamp", None)
+            devices.drop_fields(_results(obj), *_DISABLED_IN_RESULTS)
+        devices.drop_fields(status.get("devices"), "shareID")
+        # What a driver reported about a device goes when the device does.
+        released = set(map(_identity, _results(old))) - set(map(_identity, _results(obj)))
+        if kept := [device for device in status.pop("devices", ()) if _identity(device) not in released]:
+            status["devices"] = kept
+
+    def validate(self, obj: Object, old: Object) -> Problems:
+        return under("status", _check_status(obj, old))
+
+
+def _state(obj: Object, _: float) -> str:
+    status, is_deleted = obj["status"], "deletionTimestamp" in obj["metadata"]
+    states = {"deleted": is_deleted, "allocated": "allocation" in status, "reserved": "reservedFor" in status}
+    return ",".join(name for name, holds in states.items() if holds) or "pending"
+
+
+class ResourceClaims(Strategy):
+    returns_deleted = True
+    columns = (NAME, Column("State", _state), AGE)
+    subresources = {"status": ClaimStatus()}
+
+    def default(self, obj: Object) -> None:
+        requests.default_spec(obj["spec"])
+
+    def prepare_create(self, obj: Object, call: Call) -> None:
+        requests.drop_disabled_fields(obj["spec"])
+
+    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+        requests.drop_disabled_fields(obj["spec"], old["spec"])
+
+    def validate(self, obj: Object) -> Problems:
+        return _CLAIM(obj)
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        return [*_FIXED(obj, old), *_CLAIM(obj)]
+
+    async def conclude(self, call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
+        if old is None:
+            listed = obj["spec"]["devices"]["requests"]
+            problems += await requests.check_admin_access(call, "spec.devices.requests", listed)
+        elif _results(obj) != _results(old):
+            problems += await requests.check_admin_access(call, "status.allocation.devices.results", _results(obj))
+
+
+STRATEGY = ResourceClaims

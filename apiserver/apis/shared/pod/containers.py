@@ -1,0 +1,177 @@
+"""Checks of the three sorts of container, and of what relates them to their pod."""
+
+from apiserver.apis.shared.pod import environment, resources
+from apiserver.apis.shared.pod.security import container_context
+from apiserver.apis.shared.pod.spec import HOOKS, PROBES, is_sidecar, lasting_containers, located_containers
+from apiserver.meta import Object, names
+from apiserver.meta.addresses import port_name, port_number, port_number_or_name, protocol
+from apiserver.meta.checks import (
+    Check,
+    all_of,
+    at,
+    each,
+    fields,
+    holds,
+    matches,
+    never,
+    non_negative,
+    one_of,
+    positive,
+    required,
+)
+from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, not_found, under
+
+_header_name = matches(r"[-A-Za-z0-9]+", "a header's name must consist of letters, digits or '-'")
+# Of several actions in one handler, the first in this order counts, and the others are refused.
+_ACTIONS = {
+    "exec": fields(command=required()),
+    "httpGet": fields(
+        port=port_number_or_name,
+        scheme=one_of("HTTP", "HTTPS"),
+        httpHeaders=each(lambda header: _header_name(header["name"]), indexed=False),
+    ),
+    "tcpSocket": fields(port=port_number_or_name),
+    "grpc": fields(port=port_number),
+    "sleep": fields(),
+}
+
+
+def _handler(handler: Object) -> Problems:
+    if not (actions := [name for name in _ACTIONS if name in handler]):
+        return [missing("", "must specify a handler type")]
+    surplus = [forbidden(name, "may not specify more than 1 handler type") for name in actions[1:]]
+    return under(actions[0], _ACTIONS[actions[0]](handler[actions[0]])) + surplus
+
+
+def _probe(*, successes: Check, grace: Check) -> Check:
+    counts = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "failureThreshold")
+    return fields(
+        _handler,
+        successThreshold=successes,
+        terminationGracePeriodSeconds=grace,
+        **dict.fromkeys(counts, non_negative),
+    )
+
+
+_killing_probe = _probe(successes=all_of(non_negative, holds(lambda count: count == 1, "must be 1")), grace=positive)
+_no_grace = all_of(positive, holds(lambda _: False, "must not be set for a readiness probe"))
+_SUPERVISION = {
+    "lifecycle": fields(postStart=_handler, preStop=_handler),
+    "livenessProbe": _killing_probe,
+    "startupProbe": _killing_probe,
+    "readinessProbe": _probe(successes=non_negative, grace=_no_grace),
+}
+_port_numbers = each(
+    fields(
+        containerPort=lambda number: port_number(number) if number else [missing("")],
+        hostPort=port_number,
+        protocol=protocol,
+    )
+)
+
+
+def _port_names(ports: list[Object]) -> Problems:
+    seen = set()
+    for index, port in enumerate(ports):
+        if name := port.get("name"):
+            if problems := list(port_name(name)) or ([duplicate("", name)] if name in seen else ()):
+                yield from under(f"[{index}].name", problems)
+            seen.add(name)
+
+
+_resizable, _resize_action = required(one_of("cpu", "memory")), required(one_of("NotRequired", "RestartContainer"))
+
+
+def _resize_policies(policies: list[Object]) -> Problems:
+    seen = set()
+    for index, policy in enumerate(policies):
+        if policy["resourceName"] in seen:
+            yield duplicate(f"[{index}]", policy["resourceName"])
+        seen.add(policy["resourceName"])
+        yield from (*_resizable(policy["resourceName"]), *_resize_action(policy["restartPolicy"]))
+
+
+_COMMON = {
+    "name": required(names.dns_label),
+    "image": required(),
+    "terminationMessagePolicy": one_of("FallbackToLogsOnError", "File"),
+    "imagePullPolicy": one_of("Always", "IfNotPresent", "Never"),
+    "ports": all_of(_port_numbers, _port_names),
+    "env": environment.variables,
+    "envFrom": environment.imported_variables,
+    "resources": resources.container_resources,
+    "resizePolicy": _resize_policies,
+    "securityContext": container_context,
+}
+_sidecar = fields(**_COMMON, **_SUPERVISION)
+_one_shot = fields(
+    restartPolicy=one_of("Always"),
+    **_COMMON,
+    **dict.fromkeys(_SUPERVISION, never("may be set for an init container only if its restartPolicy is Always")),
+)
+_not_ephemeral = never("cannot be set for an ephemeral container")
+unpadded_image = holds(lambda image: image == image.strip(), "must not have leading or trailing whitespace")
+
+regular = fields(restartPolicy=never("may be set only for init containers"), **_COMMON, **_SUPERVISION)
+ephemeral = all_of(
+    fields(**_COMMON),
+    fields(
+        image=unpadded_image,
+        resources=lambda stated: _not_ephemeral(stated) if stated else (),
+        volumeMounts=each(fields(subPath=_not_ephemeral, subPathExpr=_not_ephemeral)),
+        **dict.fromkeys(("ports", "resizePolicy", "restartPolicy", "lifecycle", *PROBES), _not_ephemeral),
+    ),
+)
+
+
+def init(container: Object) -> Problems:
+    return (_sidecar if is_sidecar(container) else _one_shot)(container)
+
+
+def within_pod(spec: Object) -> Problems:
+    seen: set[str] = set()
+    shared_ports: set[tuple[str, str, int]] = set()
+    targets = {container["name"] for container in lasting_containers(spec)} if "ephemeralContainers" in spec else ()
+    for group in ("containers", "initContainers", "ephemeralContainers"):
+        for path, container in located_containers(spec, (group,)) if group in spec else ():
+            name = container["name"]
+            if name in seen:
+                yield duplicate(f"{path}.name", name)
+            if name or group != "initContainers":
+                seen.add(name)
+            if (target := container.get("targetContainerName")) and target not in targets:
+                yield not_found(f"{path}.targetContainerName", target)
+            if "ports" in container and group == "containers":
+                yield from under(path, _host_port_conflicts(container, shared_ports))
+            elif "ports" in container and group == "initContainers":
+                # These run one at a time, so each is checked alone, and upstream reports it as the first.
+                yield from under(f"{group}[0]", _host_port_conflicts(container, set()))
+            if "lifecycle" in container and (group == "containers" or is_sidecar(container)):
+                yield from under(path, _sleeps_fit(container["lifecycle"], spec["terminationGracePeriodSeconds"]))
+            yield from under(path, _agrees_with_pod(container, spec))
+
+
+def _host_port_conflicts(container: Object, taken: set[tuple[str, str, int]]) -> Problems:
+    for index, port in enumerate(container["ports"]):
+        if "hostPort" in port:
+            address = (port["protocol"], port.get("hostIP", ""), port["hostPort"])
+            if address in taken:
+                yield duplicate(f"ports[{index}].hostPort", "/".join(map(str, address)))
+            taken.add(address)
+
+
+def _sleeps_fit(lifecycle: Object, grace: int) -> Problems:
+    for hook in HOOKS:
+        if lifecycle.get(hook, {}).keys() == {"sleep"} and not 0 <= lifecycle[hook]["sleep"]["seconds"] <= grace:
+            why = f"must be between 0 and terminationGracePeriodSeconds ({grace})"
+            yield invalid(f"lifecycle.{hook}.sleep", lifecycle[hook]["sleep"]["seconds"], why)
+
+
+def _agrees_with_pod(container: Object, spec: Object) -> Problems:
+    if "claims" in container["resources"]:
+        yield from under("resources.claims", resources.used_claims(container["resources"]["claims"], spec))
+    if at(container, "securityContext", "procMount") == "Unmasked" and spec.get("hostUsers", True):
+        yield invalid("securityContext.procMount", "Unmasked", "needs hostUsers to be false")
+    for policy in container.get("resizePolicy", ()):
+        if spec["restartPolicy"] == "Never" and policy["restartPolicy"] != "NotRequired":
+            yield invalid("resizePolicy", policy["restartPolicy"], "must be NotRequired in a pod that never restarts")

@@ -1,0 +1,67 @@
+"""Checks of what a pod takes from its node: its namespaces, its ports and its operating system."""
+
+from apiserver.apis.shared.pod.spec import located_containers
+from apiserver.meta import Object
+from apiserver.meta.checks import at
+from apiserver.meta.problems import Problems, forbidden, invalid, missing, unsupported
+
+_PROFILES = ("appArmorProfile", "seLinuxOptions", "seccompProfile", "runAsUser", "runAsGroup")
+# For each system, what has no meaning there: in the spec, in its security context, and in those of containers.
+_FOREIGN = {
+    "linux": ((), ("windowsOptions",), ("windowsOptions",)),
+    "windows": (
+        ("hostUsers", "hostPID", "hostIPC", "shareProcessNamespace"),
+        (
+            *_PROFILES,
+            *("fsGroup", "fsGroupChangePolicy", "sysctls", "seLinuxChangePolicy"),
+            *("supplementalGroups", "supplementalGroupsPolicy"),
+        ),
+        (*_PROFILES, "capabilities", "readOnlyRootFilesystem", "privileged", "allowPrivilegeEscalation", "procMount"),
+    ),
+}
+
+
+def operating_system(spec: Object) -> Problems:
+    if "os" not in spec:
+        return ()
+    system = spec["os"]["name"]
+    if system not in _FOREIGN:
+        return [unsupported("os", system, _FOREIGN) if system else missing("os.name")]
+    in_spec, in_pod_context, in_container_context = _FOREIGN[system]
+    paths = [name for name in in_spec if name in spec]
+    paths += [f"securityContext.{name}" for name in in_pod_context if name in spec["securityContext"]]
+    for path, container in located_containers(spec):
+        context = container.get("securityContext", ())
+        paths += [f"{path}.securityContext.{name}" for name in in_container_context if name in context]
+    return [forbidden(path, f"cannot be set for a {system} pod") for path in paths]
+
+
+def host_namespaces(spec: Object) -> Problems:
+    if spec.get("shareProcessNamespace") and "hostPID" in spec:
+        yield invalid("securityContext.shareProcessNamespace", True, "cannot be combined with hostPID")
+    if spec.get("hostUsers") is False:
+        paths: list[str] = [name for name in ("hostNetwork", "hostPID", "hostIPC") if name in spec]
+        paths += [f"{path}.volumeDevices" for path, c in located_containers(spec) if "volumeDevices" in c]
+        yield from (forbidden(path, "cannot be set when hostUsers is false") for path in paths)
+    if "hostNetwork" in spec:
+        for path, container in located_containers(spec, ("containers",)):
+            for index, port in enumerate(container.get("ports", ())):
+                if port.get("hostPort", port["containerPort"]) != port["containerPort"]:
+                    why = "must match containerPort when hostNetwork is true"
+                    yield invalid(f"{path}.ports[{index}].hostPort", port["hostPort"], why)
+
+
+def host_processes(spec: Object) -> Problems:
+    """On Windows, either every container of a pod is a process of the host, or none is."""
+    of_pod = at(spec["securityContext"], "windowsOptions", "hostProcess")
+    effective = []
+    for path, container in located_containers(spec):
+        own = at(container.get("securityContext"), "windowsOptions", "hostProcess")
+        if None not in (own, of_pod) and own != of_pod:
+            yield invalid(f"{path}.securityContext.windowsOptions.hostProcess", own, "must agree with the pod's")
+        effective.append(of_pod if own is None else own)
+    if any(effective):
+        if not all(effective):
+            yield invalid("", "", "if one container is a hostProcess container, all must be")
+        if "hostNetwork" not in spec:
+            yield invalid("hostNetwork", False, "must be true for a pod with hostProcess containers")

@@ -1,0 +1,122 @@
+"""Arithmetic on a pod's resources: what it asks for in all, and its quality of service."""
+
+from collections.abc import Mapping
+
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_sidecar, lasting_containers
+from apiserver.meta import Object, names
+from apiserver.meta.quantity import Quantity, parse_quantity
+
+Amounts = dict[str, Quantity]
+CPU_AND_MEMORY = ("cpu", "memory")
+
+
+def is_huge_pages(resource: str) -> bool:
+    return resource.startswith("hugepages-")
+
+
+def is_native(resource: str) -> bool:
+    return "/" not in resource or "kubernetes.io/" in resource
+
+
+def is_extended(resource: str) -> bool:
+    """Such as example.test/gpu. A quota must be able to name it with `requests.` in front."""
+    return not (is_native(resource) or resource.startswith("requests.") or names.qualified_name(f"requests.{resource}"))
+
+
+def is_pod_level(resource: str) -> bool:
+    return resource in CPU_AND_MEMORY or is_huge_pages(resource)
+
+
+def has_own_resources(spec: Object) -> bool:
+    """Whether the pod states resources for itself as a whole."""
+    return "resources" in spec and ("limits" in spec["resources"] or "requests" in spec["resources"])
+
+
+def amounts(texts: Mapping[str, str] | None) -> Amounts:
+    return {name: parse_quantity(text) for name, text in (texts or {}).items()}
+
+
+def add(*parts: Amounts) -> Amounts:
+    """A sum is spelled as its first term that is not zero."""
+    total: Amounts = {}
+    for part in parts:
+        for name, term in part.items():
+            before = total.get(name)
+            total[name] = Quantity(before.value + term.value, before.notation) if before and before.value else term
+    return total
+
+
+def highest(*parts: Amounts) -> Amounts:
+    peak: Amounts = {}
+    for part in parts:
+        peak |= {name: found for name, found in part.items() if name not in peak or found.value > peak[name].value}
+    return peak
+
+
+def of_containers(spec: Object, side: str, actual: Mapping[str, Amounts] | None = None) -> Amounts:
+    """The most that the containers need at one time. `side` is "requests" or "limits".
+
+    Init containers run one at a time, each beside the sidecars that started before it.
+    """
+
+    def own(container: Object) -> Amounts:
+        return (actual or {}).get(container["name"]) or amounts(container["resources"].get(side))
+
+    sidecars: Amounts = {}
+    starting: Amounts = {}
+    for container in spec.get("initContainers", ()):
+        together = add(own(container), sidecars)
+        starting = highest(starting, together)
+        if is_sidecar(container):
+            sidecars = together
+    return highest(add(*map(own, spec["containers"] or ()), sidecars), starting)
+
+
+def of_spec(spec: Object, side: str, actual: Mapping[str, Amounts] | None = None) -> Amounts:
+    """What the pod states for itself as a whole, and for other resources what its containers need."""
+    own = amounts(spec.get("resources", {}).get(side))
+    return of_containers(spec, side, actual) | {name: stated for name, stated in own.items() if is_pod_level(name)}
+
+
+def of_pod(pod: Object, side: str) -> Amounts:
+    """What the pod takes from its node, with its overhead, and with what a resize has yet to give back."""
+    spec = pod["spec"]
+    total = of_spec(spec, side, _while_resizing(pod, side))
+    overhead = amounts(spec.get("overhead"))
+    # No limit, plus overhead, is still no limit.
+    limited = {name: extra for name, extra in overhead.items() if name in total and total[name].value}
+    return add(total, overhead if side == "requests" else limited)
+
+
+def _while_resizing(pod: Object, side: str) -> dict[str, Amounts]:
+    states = {state["name"]: state for state in containers(pod["status"], STATUS_LISTS[:2]) if "resources" in state}
+    is_infeasible = condition(pod, "PodResizePending").get("reason") == "Infeasible"
+    return {
+        container["name"]: highest(
+            {} if is_infeasible else amounts(container["resources"].get(side)),
+            amounts(state["resources"].get(side)),
+            amounts(state.get("allocatedResources")) if side == "requests" else {},
+        )
+        for container in lasting_containers(pod["spec"])
+        if (state := states.get(container["name"]))
+    }
+
+
+def _counted(resources: Object, side: str) -> Amounts:
+    stated, counted = resources.get(side, ()), {}
+    for name in CPU_AND_MEMORY:
+        if name in stated and (quantity := parse_quantity(stated[name])).value.numerator > 0:
+            counted[name] = quantity
+    return counted
+
+
+def quality_of_service(spec: Object) -> str:
+    stated = [spec["resources"]] if "resources" in spec else [c["resources"] for c in lasting_containers(spec)]
+    limits = [_counted(resources, "limits") for resources in stated]
+    if any(limits) and min(map(len, limits)) < len(CPU_AND_MEMORY):
+        return "Burstable"
+    requests = [_counted(resources, "requests") for resources in stated]
+    if not any(limits):
+        return "Burstable" if any(requests) else "BestEffort"
+    asked, allowed = ({name: total.value for name, total in add(*side).items()} for side in (requests, limits))
+    return "Guaranteed" if asked == allowed else "Burstable"

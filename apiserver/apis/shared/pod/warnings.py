@@ -1,0 +1,196 @@
+"""What a pod spec may say, but probably should not."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from apiserver.apis.shared.pod.spec import (
+    APP_ARMOR_PREFIX,
+    POD_SECCOMP_ANNOTATION,
+    PREFERRED,
+    REQUIRED,
+    SECCOMP_PREFIX,
+    containers,
+    located_containers,
+    pod_affinity_terms,
+    projections,
+)
+from apiserver.meta import Object, names
+from apiserver.meta.addresses import ip_warnings
+from apiserver.meta.checks import at
+from apiserver.meta.problems import quote
+from apiserver.meta.quantity import amount
+
+# Some warnings compare every pair of a list's items. These bound the work that a huge list can cause.
+_MOST_WARNINGS, _MOST_COMPARED = 1000, 256
+# Each with its successor.
+DEPRECATED_NODE_LABELS = {
+    "beta.kubernetes.io/arch": "kubernetes.io/arch",
+    "beta.kubernetes.io/os": "kubernetes.io/os",
+    "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "node-role.kubernetes.io/master": "node-role.kubernetes.io/control-plane",
+}
+_IGNORED_ANNOTATIONS = {
+    "scheduler.alpha.kubernetes.io/critical-pod": "priorityClassName",
+    "security.alpha.kubernetes.io/sysctls": "sysctls",
+    "security.alpha.kubernetes.io/unsafe-sysctls": "sysctls",
+}
+_DEPRECATED_VOLUMES = {
+    *("photonPersistentDisk", "gitRepo", "scaleIO", "flocker", "storageos", "quobyte", "glusterfs", "cephfs", "rbd"),
+}
+
+
+def spec_warnings(holder: Object, prefix: str = "") -> list[str]:
+    """`prefix` leads to a template, and ends in a dot. A pod has none."""
+    spec = holder["spec"]
+    found = chain(_placement(spec), _volumes(spec), _pod_settings(spec), _containers(spec))
+    warnings = [f"{prefix}spec.{warning}" for warning in islice(found, _MOST_WARNINGS)]
+    if "kubernetes.io/" in "".join(annotations := holder["metadata"].get("annotations", {})):
+        replaced = _replaced_annotations(spec, in_template=bool(prefix))
+        warnings += [annotation_warning(key, field, prefix) for key, field in replaced.items() if key in annotations]
+    return warnings
+
+
+def annotation_warning(key: str, field: str, prefix: str = "") -> str:
+    return f"{prefix}metadata.annotations[{key}]: deprecated; use the {quote(field)} field instead"
+
+
+def _replaced_annotations(spec: Object, *, in_template: bool) -> dict[str, str]:
+    replaced, of_pod = dict(_IGNORED_ANNOTATIONS), spec["securityContext"]
+    if "seccompProfile" not in of_pod:
+        replaced[POD_SECCOMP_ANNOTATION] = "seccompProfile"
+    for container in containers(spec):
+        own = container.get("securityContext", ())
+        if "seccompProfile" not in own:
+            replaced[SECCOMP_PREFIX + container["name"]] = "seccompProfile"
+        if in_template and "appArmorProfile" not in own and "appArmorProfile" not in of_pod:
+            replaced[APP_ARMOR_PREFIX + container["name"]] = "appArmorProfile"
+    return replaced
+
+
+def node_label_warnings(path: str, key: str) -> list[str]:
+    successor = DEPRECATED_NODE_LABELS.get(key)
+    return [f"{path}: {key} is deprecated; use {quote(successor)} instead"] if successor else []
+
+
+def node_term_warnings(path: str, term: Object) -> Iterator[str]:
+    for index, expression in enumerate(term.get("matchExpressions", ())):
+        yield from node_label_warnings(f"{path}.matchExpressions[{index}].key", expression["key"])
+        for position, value in enumerate(expression.get("values", ())):
+            for problem in names.label_value(value):
+                yield f"{path}.matchExpressions[{index}].values[{position}]: {problem.message}"
+
+
+def _placement(spec: Object) -> Iterator[str]:
+    for key in spec.get("nodeSelector", ()):
+        yield from node_label_warnings(f"nodeSelector[{key}]", key)
+    selecting = [
+        (f"topologySpreadConstraints[{i}]", c) for i, c in enumerate(spec.get("topologySpreadConstraints", ()))
+    ]
+    for path, constraint in selecting:
+        yield from node_label_warnings(f"{path}.topologyKey", constraint["topologyKey"])
+    if "affinity" in spec:
+        selecting += pod_affinity_terms(spec)
+        nodes, path = spec["affinity"].get("nodeAffinity", {}), "affinity.nodeAffinity"
+        for index, term in enumerate(at(nodes, REQUIRED, "nodeSelectorTerms") or ()):
+            yield from node_term_warnings(f"{path}.{REQUIRED}.nodeSelectorTerms[{index}]", term)
+        for index, term in enumerate(nodes.get(PREFERRED, ())):
+            yield from node_term_warnings(f"{path}.{PREFERRED}[{index}].preference", term["preference"])
+    for path, term in selecting:
+        if "labelSelector" not in term:
+            yield f"{path}.labelSelector: a null labelSelector matches no pod"
+
+
+def _fractional_bytes(path: str, stated: Object, resources: tuple[str, ...]) -> list[str]:
+    return [
+        f"{path}[{name}]: fractional byte value {quote(stated[name])} is invalid, must be an integer"
+        for name in resources
+        if name in stated and amount(stated[name]).denominator != 1
+    ]
+
+
+def _volumes(spec: Object) -> Iterator[str]:
+    for index, volume in enumerate(spec.get("volumes", ())):
+        path = f"volumes[{index}]"
+        for name in sorted(volume.keys() & _DEPRECATED_VOLUMES):
+            yield f"{path}.{name}: this volume type is deprecated"
+        for side, stated in (at(volume, "ephemeral", "volumeClaimTemplate", "spec", "resources") or {}).items():
+            claim_path = f"{path}.ephemeral.volumeClaimTemplate.spec.resources.{side}"
+            yield from _fractional_bytes(claim_path, stated, ("storage",))
+        if {} in projections(volume):
+            yield f"{path}.projected: a source is empty"
+        files = [file for source in (volume, *projections(volume)) for file in _files(source)][:_MOST_COMPARED]
+        for position, (file, origin) in enumerate(files):
+            for other, other_origin in files[:position]:
+                if f"{file}/".startswith(f"{other}/") or other.startswith(f"{file}/"):
+                    yield f"{path}: overlapping paths: {quote(file)} ({origin}) with {quote(other)} ({other_origin})"
+
+
+def _files(source: Object) -> Iterator[tuple[str, str]]:
+    for name in ("configMap", "secret", "downwardAPI", "serviceAccountToken"):
+        if (found := source.get(name)) and ("items" in found or name == "serviceAccountToken"):
+            origin = f"{name} {found.get('name', '')}".strip()
+            items = [found] if name == "serviceAccountToken" else found["items"] or ()
+            yield from ((item["path"].rstrip("/"), origin) for item in items)
+
+
+def _pod_settings(spec: Object) -> Iterator[str]:
+    for group, key in (("hostAliases", "ip"), ("imagePullSecrets", "name")):
+        seen = set()
+        for index, item in enumerate(spec.get(group, ())):
+            path, value = f"{group}[{index}].{key}", item.get(key, "")
+            if value in seen:
+                yield f"{path}: duplicate {key} {quote(value)}"
+            seen.add(value)
+            if key == "ip":
+                yield from ip_warnings(path, value)
+            elif not value:
+                yield f"{path}: invalid empty name"
+    for index, server in enumerate(at(spec, "dnsConfig", "nameservers") or ()):
+        yield from ip_warnings(f"dnsConfig.nameservers[{index}]", server)
+    if "overhead" in spec:
+        yield from _fractional_bytes("overhead", spec["overhead"], ("memory", "ephemeral-storage"))
+    if spec["terminationGracePeriodSeconds"] < 0:
+        yield "terminationGracePeriodSeconds: a negative value is treated as 1"
+
+
+def _containers(spec: Object) -> Iterator[str]:
+    ports: list[tuple[str, Object]] = []
+    for path, container in located_containers(spec):
+        for side in ("limits", "requests"):
+            if stated := container["resources"].get(side):
+                yield from _fractional_bytes(f"{path}.resources.{side}", stated, ("memory", "ephemeral-storage"))
+        seen = set()
+        for index, variable in enumerate(container.get("env", ())):
+            name, value = variable["name"], variable.get("value", "")
+            # PATH=$(PATH):/opt builds on the earlier value, and so does not hide it.
+            if name in seen and (f"$({name})" not in value or value == f"$({name})"):
+                yield f"{path}.env[{index}]: hides previous definition of {quote(name)}"
+            seen.add(name)
+        ports += [(f"{path}.ports[{index}]", port) for index, port in enumerate(container.get("ports", ()))]
+    yield from _ports(ports)
+
+
+def _ports(ports: list[tuple[str, Object]]) -> Iterator[str]:
+    by_number: dict[tuple[int, str], list[tuple[str, Object]]] = {}
+    by_name: dict[str, str] = {}
+    for path, port in ports:
+        if "hostIP" in port and "hostPort" not in port:
+            yield f"{path}: hostIP set without hostPort"
+        if "name" in port and (first := by_name.setdefault(port["name"], path)) != path:
+            yield f"{path}: duplicate port name {quote(port['name'])}; services and probes will use {first}"
+        alike = by_number.setdefault((port["containerPort"], port["protocol"]), [])
+        for other_path, other in alike[:_MOST_COMPARED]:
+            if clash := _port_clash(port, other):
+                yield f"{path}: {clash} port definition with {other_path}"
+        alike.append((path, port))
+
+
+def _port_clash(port: Object, other: Object) -> str:
+    same_port = port.get("hostPort") == other.get("hostPort")
+    if same_port and port.get("hostIP") == other.get("hostIP"):
+        return "duplicate"
+    if "hostPort" not in port or "hostPort" not in other:
+        return "overlapping"
+    return "ambiguous" if same_port and ("hostIP" in port) != ("hostIP" in other) else ""

@@ -1,0 +1,83 @@
+"""CSIDrivers."""
+
+from apiserver.meta import Object
+from apiserver.meta.checks import between, each, fields, immutable, one_of
+from apiserver.meta.problems import Problems, duplicate, invalid, under
+from apiserver.registry.calls import Call
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.tables import AGE, NAME, Column, value_at
+
+_DEFAULTS = {
+    "attachRequired": True,
+    "podInfoOnMount": False,
+    "storageCapacity": False,
+    "fsGroupPolicy": "ReadWriteOnceWithFSType",
+    "requiresRepublish": False,
+    "seLinuxMount": False,
+}
+_token_request = fields(expirationSeconds=between(10 * 60, 2**32))
+
+
+def _token_requests(requests: list[Object]) -> Problems:
+    seen = set()
+    for index, request in enumerate(requests):
+        audience = request["audience"]
+        yield from under(
+            f"[{index}]", [duplicate("audience", audience)] if audience in seen else _token_request(request)
+        )
+        seen.add(audience)
+
+
+_DRIVER = fields(
+    spec=fields(
+        fsGroupPolicy=one_of("File", "None", "ReadWriteOnceWithFSType"),
+        tokenRequests=_token_requests,
+        volumeLifecycleModes=each(one_of("Ephemeral", "Persistent"), indexed=False),
+    )
+)
+_FIXED = immutable("spec.volumeLifecycleModes")
+
+
+def _audiences_cell(driver: Object, _: float) -> str:
+    requests = driver["spec"].get("tokenRequests")
+    return ",".join(request["audience"] for request in requests) if requests else "<unset>"
+
+
+class CSIDrivers(Strategy):
+    returns_deleted = True
+    updates_unconditionally = False
+    columns = (
+        NAME,
+        Column("AttachRequired", value_at("spec.attachRequired"), type="boolean"),
+        Column("PodInfoOnMount", value_at("spec.podInfoOnMount"), type="boolean"),
+        Column("StorageCapacity", value_at("spec.storageCapacity"), type="boolean"),
+        Column("TokenRequests", _audiences_cell),
+        Column("RequiresRepublish", value_at("spec.requiresRepublish"), type="boolean"),
+        Column("Modes", lambda obj, _: ",".join(obj["spec"]["volumeLifecycleModes"])),
+        AGE,
+    )
+
+    def default(self, obj: Object) -> None:
+        obj["spec"] = {**_DEFAULTS, "volumeLifecycleModes": ["Persistent"], **obj["spec"]}
+
+    def prepare_create(self, obj: Object, call: Call) -> None:
+        # Its feature is off by default.
+        obj["spec"].pop("nodeAllocatableUpdatePeriodSeconds", None)
+
+    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+        self.prepare_create(obj, call)
+        # Unlike other kinds, a driver has no generation until its first change.
+        if obj["spec"] != old["spec"]:
+            obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
+
+    def validate(self, obj: Object) -> Problems:
+        return _DRIVER(obj)
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        yield from (*_DRIVER(obj), *_FIXED(obj, old))
+        if (attaches := obj["spec"]["attachRequired"]) != old["spec"]["attachRequired"]:
+            # The path is spelled as upstream spells it.
+            yield invalid("spec.attachedRequired", attaches, "field is immutable")
+
+
+STRATEGY = CSIDrivers

@@ -1,0 +1,56 @@
+"""CSINodes: the drivers that a node has."""
+
+from apiserver.apis.shared.volume_spec import csi_driver_name
+from apiserver.meta import Object, names
+from apiserver.meta.checks import all_of, each, fields, holds, non_negative, required, unique
+from apiserver.meta.problems import Problems, duplicate, invalid, missing
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.tables import AGE, NAME, Column
+
+_LONGEST_NODE_ID = 256
+
+
+def _topology_keys(driver: Object) -> Problems:
+    seen = set()
+    for key in driver["topologyKeys"] or ():
+        if not key:
+            yield missing("", "a topology key can not be empty")
+        if key in seen:
+            yield duplicate("", key)
+        seen.add(key)
+        yield from names.qualified_name(key)
+
+
+_driver = fields(
+    _topology_keys,
+    name=csi_driver_name,
+    nodeID=required(
+        holds(lambda text: len(text.encode()) <= _LONGEST_NODE_ID, f"must be at most {_LONGEST_NODE_ID} bytes")
+    ),
+    allocatable=fields(count=non_negative),
+)
+_NODE = fields(spec=fields(drivers=all_of(each(_driver), unique("name"))))
+
+
+def _drivers(node: Object) -> list[Object]:
+    return node["spec"]["drivers"] or []
+
+
+class CSINodes(Strategy):
+    returns_deleted = True
+    updates_unconditionally = False
+    columns = (NAME, Column("Drivers", lambda obj, _: len(_drivers(obj)), type="integer"), AGE)
+
+    def validate(self, obj: Object) -> Problems:
+        return _NODE(obj)
+
+    def validate_update(self, obj: Object, old: Object) -> Problems:
+        """Drivers come and go, but one that stays cannot change."""
+        yield from _NODE(obj)
+        before = {driver["name"]: driver for driver in _drivers(old)}
+        for driver in _drivers(obj):
+            if before.get(driver["name"], driver) != driver:
+                yield invalid("spec.drivers", driver, "field is immutable")
+
+
+STRATEGY = CSINodes

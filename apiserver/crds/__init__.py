@@ -1,0 +1,1 @@
+"""Custom resources: their definitions, serving them, and looking after them."""

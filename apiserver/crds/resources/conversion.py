@@ -1,0 +1,60 @@
+"""Converts custom resources from one version to another: by renaming the version, or through a webhook."""
+
+import uuid
+from typing import Any
+
+from apiserver.catalog.scalars import MismatchError
+from apiserver.client.outbound import CallError, Outbound
+from apiserver.crds.resources.resources import CustomResource
+from apiserver.meta import Object, errors
+from apiserver.meta.metadata import template_metadata
+from apiserver.registry.subresources import carry_over
+
+_TIMEOUT_SECONDS = 30
+REVIEW_VERSIONS = ("v1", "v1beta1")
+
+
+async def convert(objects: list[Object], target: CustomResource, outbound: Outbound) -> list[Object]:
+    """New objects, pruned by the target's schema."""
+    conversion = target.family.definition.spec.conversion
+    try:
+        if conversion.get("strategy") != "Webhook":
+            return [target.compiled.prune({**obj, "apiVersion": target.api_version}, []) for obj in objects]
+        converted = await _review(conversion["webhook"], objects, target.api_version, outbound)
+        return [_accept(new, old, target) for new, old in zip(converted, objects, strict=True)]
+    except (CallError, MismatchError) as error:
+        source = f"{objects[0]['apiVersion']}, Kind={target.kind}"
+        raise errors.ApiError(500, "", f"conversion webhook for {source} failed: {error}") from None
+
+
+async def _review(webhook: Object, objects: list[Object], api_version: str, outbound: Outbound) -> list[Any]:
+    version = next((name for name in webhook["conversionReviewVersions"] if name in REVIEW_VERSIONS), "v1")
+    envelope = {"kind": "ConversionReview", "apiVersion": f"apiextensions.k8s.io/{version}"}
+    request = {"uid": str(uuid.uuid4()), "desiredAPIVersion": api_version, "objects": objects}
+    answer = await outbound.post(webhook["clientConfig"], {**envelope, "request": request}, _TIMEOUT_SECONDS)
+    response = answer.get("response")
+    if type(response) is not dict or type(result := response.get("result")) is not dict:
+        raise CallError("its answer has no response with a result")
+    is_echoed = response.get("uid") == request["uid"] and all(answer.get(key) == envelope[key] for key in envelope)
+    if version == "v1" and not is_echoed:
+        raise CallError("its answer does not have the kind, apiVersion and uid of the request")
+    if result.get("status") != "Success":
+        raise CallError(str(result.get("message") or "its result is not Success"))
+    if type(converted := response.get("convertedObjects")) is not list or len(converted) != len(objects):
+        raise CallError(f"it must return {len(objects)} objects")
+    return converted
+
+
+def _accept(converted: Any, original: Object, target: CustomResource) -> Object:
+    """Of the metadata, a webhook may change only the labels and the annotations."""
+    obj: Object = target.compiled.prune(converted, []) if type(converted) is dict else {}
+    if (obj.get("apiVersion"), obj.get("kind")) != (target.api_version, target.kind) or "metadata" not in obj:
+        raise CallError(f"it must return a {target.kind} of {target.api_version}, with its metadata")
+    returned, obj["metadata"] = obj["metadata"], dict(original["metadata"])
+    for name in ("name", "namespace", "uid"):
+        if returned.get(name) != obj["metadata"].get(name):
+            raise CallError(f"it must not change the {name}")
+    for problem in template_metadata(returned):
+        raise CallError(f"metadata.{problem.field}: {problem.message}")
+    carry_over(obj["metadata"], returned, "labels", "annotations")
+    return obj

@@ -1,0 +1,171 @@
+"""A schema's x-kubernetes-validations: compiled when a value first reaches them, and run over an object."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from apiserver.catalog.custom import RULES, part
+from apiserver.cel import CompileError, EvaluationError, OverBudgetError
+from apiserver.cel.shapes import Shape, shape_of
+from apiserver.cel.values import NONE, Optional
+from apiserver.crds.resources.correlation import UNPAIRED, is_unchanged, old_field, old_items
+from apiserver.meta import Object
+from apiserver.meta.problems import NO_VALUE, Problem, invalid
+
+if TYPE_CHECKING:
+    from apiserver.cel.programs import Environment, Program
+
+_LONGEST_MESSAGE = 5 * 1024
+_PATH_STEP = re.compile(r"\.([^.\[\]]+)|\['((?:\\[abfnrtv'\\]|[^'\\])*)'\]")
+_ESCAPED = dict(zip("abfnrtv'\\", "\a\b\f\n\r\t\v'\\", strict=True))
+
+
+def follow(schema: Object, path: str) -> tuple[str, Object]:
+    """Where a path such as `.a['b.c']` leads: as an error spells it, and its schema. Raises ValueError."""
+    spelled, position = "", 0
+    while position < len(path):
+        if not (step := _PATH_STEP.match(path, position)):
+            raise ValueError("expected a field after '.', or a quoted one in brackets")
+        name, position = step[1] or re.sub(r"\\(.)", lambda escape: _ESCAPED[escape[1]], step[2]), step.end()
+        if name in schema.get("properties", ()):
+            spelled, schema = f"{spelled}.{name}", schema["properties"][name]
+        elif "properties" not in schema and "additionalProperties" in schema:
+            spelled, schema = f"{spelled}[{name}]", part(schema, "additionalProperties") or {}
+        else:
+            raise ValueError("does not refer to a valid field")
+    return spelled.removeprefix("."), schema
+
+
+@dataclass
+class Findings:
+    problems: list[Problem] = field(default_factory=list)
+    # Rules that fail on a value which the update left alone. They are only warned of.
+    ratcheted: list[Problem] = field(default_factory=list)
+    is_cut_off: bool = False
+
+
+class Rule:
+    """`program` and `message_program` raise CompileError."""
+
+    def __init__(self, facts: Object, owner: "RuleTree") -> None:
+        self.facts, self._owner = facts, owner
+        self.has_optional_old = facts.get("optionalOldSelf", False)
+
+    @cached_property
+    def program(self) -> "Program":
+        return self._compile(self.facts["rule"], "bool")
+
+    @cached_property
+    def message_program(self) -> "Program | None":
+        source = self.facts.get("messageExpression")
+        return self._compile(source, "string") if source else None
+
+    @cached_property
+    def is_transition(self) -> bool:
+        return "oldSelf" in self.program.uses
+
+    @property
+    def summary(self) -> str:
+        return str(self.facts.get("message") or self.facts["rule"]).strip()
+
+    def failure(self, variables: Object) -> Problem:
+        schema, reason = self._owner.schema, self.facts.get("reason", "FieldValueInvalid")
+        message = self._message(variables) or ("" if "message" in self.facts else "failed rule: ") + self.summary
+        shown = schema.get("type", "") if reason in ("FieldValueInvalid", "FieldValueDuplicate") else NO_VALUE
+        return Problem(reason, follow(schema, self.facts.get("fieldPath", ""))[0], shown, message)
+
+    def _message(self, variables: Object) -> str:
+        try:
+            text = self.message_program.evaluate(variables) if self.message_program else None
+        except EvaluationError:
+            return ""
+        text = text.strip() if type(text) is str else ""
+        return "" if "\n" in text or len(text.encode()) > _LONGEST_MESSAGE else text
+
+    def _compile(self, source: str, result_type: str) -> "Program":
+        program = self._owner.environment(self.has_optional_old).compile(source)
+        if program.result_type != result_type:
+            raise CompileError(f"the expression must evaluate to a {result_type}")
+        return program
+
+
+class RuleTree:
+    """A node of a schema, with those of its children that lead to rules."""
+
+    def __init__(self, schema: Object, *, is_resource: bool = False) -> None:
+        self.schema, self._is_resource = schema, is_resource
+        self.rules = [Rule(facts, self) for facts in schema.get(RULES, ())]
+        self.fields = {name: tree for name, inner in schema.get("properties", {}).items() if (tree := RuleTree(inner))}
+        self.items, self.values = (
+            RuleTree(inner) or None if (inner := part(schema, keyword)) else None
+            for keyword in ("items", "additionalProperties")
+        )
+        self._environments: dict[bool, Environment] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.rules or self.fields or self.items or self.values)
+
+    @cached_property
+    def shape(self) -> Shape | None:
+        return shape_of(self.schema, is_resource=self._is_resource)
+
+    def environment(self, has_optional_old: bool) -> "Environment":
+        from apiserver.cel.programs import Environment
+
+        if not (shape := self.shape):
+            raise CompileError("a rule needs a schema that gives its value a type")
+        if has_optional_old not in self._environments:
+            old = Shape("optional", shape.most, items=shape) if has_optional_old else shape
+            self._environments[has_optional_old] = Environment({"self": shape, "oldSelf": old})
+        return self._environments[has_optional_old]
+
+    def run(self, value: Any, old: Any, *, ratchets: bool) -> Findings:
+        findings = Findings()
+        self._visit(value, old, "", (self.schema, value, old if ratchets else UNPAIRED), findings)
+        return findings
+
+    def _visit(self, value: Any, old: Any, path: str, paired: tuple[Object, Any, Any], findings: Findings) -> None:
+        """`paired` is the nearest value that has an old one. A failure below it is ratcheted if it is unchanged."""
+        if value is None or findings.is_cut_off:
+            return
+        if old is not UNPAIRED and paired[2] is not UNPAIRED:
+            paired = (self.schema, value, old)
+        if self.rules:
+            self._run_own(value, old, path, paired, findings)
+        if type(value) is dict:
+            for name, tree in self.fields.items():
+                if name in value:
+                    tree._visit(value[name], old_field(old, name), f"{path}.{name}", paired, findings)
+            if self.values is not None:
+                for name, item in value.items():
+                    self.values._visit(item, old_field(old, name), f"{path}[{name}]", paired, findings)
+        elif type(value) is list and self.items is not None:
+            for index, (item, before) in enumerate(zip(value, old_items(self.schema, value, old), strict=True)):
+                self.items._visit(item, before, f"{path}[{index}]", paired, findings)
+
+    @cached_property
+    def _read(self) -> Any:
+        return (self.shape and self.shape.reader()) or (lambda value: value)
+
+    def _run_own(self, value: Any, old: Any, path: str, paired: tuple[Object, Any, Any], findings: Findings) -> None:
+        has_old = old is not UNPAIRED and old is not None
+        for rule in self.rules:
+            try:
+                variables = {"self": self._read(value)}
+                if rule.has_optional_old:
+                    variables["oldSelf"] = Optional(self._read(old)) if has_old else NONE
+                elif has_old:
+                    variables["oldSelf"] = self._read(old)
+                elif rule.is_transition:
+                    continue
+                if rule.program.evaluate(variables) is not True:
+                    is_ratcheted = not rule.is_transition and is_unchanged(*paired)
+                    found = findings.ratcheted if is_ratcheted else findings.problems
+                    found.append(rule.failure(variables).under(path.removeprefix(".")))
+            except (CompileError, EvaluationError, OverBudgetError, ValueError, TypeError, AttributeError) as error:
+                findings.is_cut_off = isinstance(error, OverBudgetError)
+                why = f"{error} evaluating rule: {rule.summary}"
+                findings.problems.append(invalid(path.removeprefix("."), self.schema.get("type", ""), why))
+                if findings.is_cut_off:
+                    return

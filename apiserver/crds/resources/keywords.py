@@ -1,0 +1,188 @@
+"""OpenAPI's validation keywords, compiled to checks.
+
+Given an old value, a check ratchets: it lets pass what the update did not change, even if the schema now refuses it.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from apiserver.catalog.custom import INT_OR_STRING, part
+from apiserver.catalog.custom_formats import format_test
+from apiserver.catalog.custom_lists import identity
+from apiserver.cel.budget import spend
+from apiserver.cel.patterns import pattern
+from apiserver.crds.resources.correlation import UNPAIRED, is_unchanged, old_field, old_items
+from apiserver.meta import Object
+from apiserver.meta.checks import Check, holds, max_items
+from apiserver.meta.problems import Problem, Problems, invalid, missing, too_long, under, unsupported, wrong_type
+
+_CLASSES: dict[str, set[type]] = {
+    "object": {dict},
+    "array": {list},
+    "string": {str},
+    "boolean": {bool},
+    "integer": {int},
+    "number": {int, float},
+}
+_NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
+
+
+class Keywords:
+    """One node of a schema. Its checks are chosen when it first meets a value of each type."""
+
+    def __init__(self, schema: Object) -> None:
+        self._schema = schema
+        self._checks: dict[type, list[Check]] = {}
+
+    def problems(self, value: Any, old: Any = UNPAIRED) -> list[Problem]:
+        kind = type(value)
+        checks = self._checks.get(kind)
+        if checks is None:
+            checks = self._checks[kind] = list(_checks(self._schema, kind))
+        found: list[Problem] = []
+        for check in checks:
+            found += check(value)
+        if kind is dict:
+            self._check_fields(value, old, found)
+        elif kind is list and self._items:
+            spend(len(value))
+            for index, (item, before) in enumerate(zip(value, old_items(self._schema, value, old), strict=True)):
+                if inner := self._items.problems(item, before):
+                    found += under(f"[{index}]", inner)
+        return [] if found and is_unchanged(self._schema, value, old) else found
+
+    def reach(self, value: Any) -> int:
+        """How much of a value this node has something to say about."""
+        reached = 2 + ("format" in self._schema)
+        if type(value) is dict:
+            return reached + sum(self._fields[name].reach(item) for name, item in value.items() if name in self._fields)
+        return reached + (sum(map(self._items.reach, value)) if type(value) is list and self._items else 0)
+
+    def _check_fields(self, value: Object, old: Any, found: list[Problem]) -> None:
+        fields, values = self._fields, self._values
+        if values:
+            spend(len(value))
+        for name, item in value.items():
+            node = fields.get(name, values)
+            if node and (inner := node.problems(item, old if old is UNPAIRED else old_field(old, name))):
+                found += under(name, inner)
+        for name in self._schema.get("required", ()):
+            if name not in value:
+                found.append(missing(name))
+
+    @cached_property
+    def _fields(self) -> dict[str, "Keywords"]:
+        return {name: Keywords(inner) for name, inner in self._schema.get("properties", {}).items()}
+
+    @cached_property
+    def _values(self) -> "Keywords | None":
+        return Keywords(inner) if (inner := part(self._schema, "additionalProperties")) else None
+
+    @cached_property
+    def _items(self) -> "Keywords | None":
+        return Keywords(inner) if (inner := part(self._schema, "items")) else None
+
+
+def _checks(schema: Object, kind: type) -> Iterator[Check]:
+    wanted = "integer,string" if schema.get(INT_OR_STRING) else schema.get("type", "")
+    fits = any(kind in _CLASSES.get(name, ()) for name in wanted.split(","))
+    if wanted and not fits and not (kind is type(None) and schema.get("nullable")):
+        problem = wrong_type("", _NAMES.get(kind, "null"), f"must be of type {wanted}")
+        yield lambda _: [problem]
+    if "enum" in schema:
+        allowed = {identity(int(word) if type(word) is float and word % 1 == 0 else word) for word in schema["enum"]}
+        allowed.discard(identity(None))
+        yield lambda value: () if identity(value) in allowed else [unsupported("", value, schema["enum"])]
+    if kind is not type(None):
+        yield from _BY_TYPE[kind](schema) if kind in _BY_TYPE else ()
+        yield from _junctors(schema)
+
+
+def _text(schema: Object) -> Iterator[Check]:
+    shortest, longest, source = schema.get("minLength", 0), schema.get("maxLength"), schema.get("pattern")
+    compiled = pattern(source) if source else None
+
+    def check_text(text: str) -> Problems:
+        if longest is not None and len(text) > longest:
+            return [too_long("", longest)]
+        if len(text) < shortest:
+            return [invalid("", text, f"should be at least {shortest} chars long")]
+        return [invalid("", text, f"should match '{source}'")] if compiled and not compiled.occurs_in(text) else ()
+
+    if shortest or longest is not None or source:
+        yield check_text
+    if test := format_test(schema.get("format", "")):
+        yield lambda text: () if test(text) else [wrong_type("", text, f"must be of type {schema['format']}")]
+
+
+def _number(schema: Object) -> Iterator[Check]:
+    low, high, factor = schema.get("minimum"), schema.get("maximum"), schema.get("multipleOf")
+    if low is not None and schema.get("exclusiveMinimum"):
+        yield holds(lambda number: number > low, f"should be greater than {low}")
+    elif low is not None:
+        yield holds(lambda number: number >= low, f"should be greater than or equal to {low}")
+    if high is not None and schema.get("exclusiveMaximum"):
+        yield holds(lambda number: number < high, f"should be less than {high}")
+    elif high is not None:
+        yield holds(lambda number: number <= high, f"should be less than or equal to {high}")
+    if factor is not None:
+        yield holds(lambda number: factor > 0 and _is_multiple(number, factor), f"should be a multiple of {factor}")
+
+
+def _is_multiple(number: float, factor: float) -> bool:
+    if type(number) is int and type(factor) is int:
+        return number % factor == 0
+    # In binary, 0.3 is not quite three times 0.1.
+    times = abs(number / factor)
+    return times < 2**53 and abs(times - round(times)) <= times * 1e-9
+
+
+def _sizes(schema: Object, least: str, most: str) -> Iterator[Check]:
+    if least in schema:
+        fewest = schema[least]
+        yield lambda value: [invalid("", len(value), f"should have at least {fewest} items")] * (len(value) < fewest)
+    if most in schema:
+        yield max_items(schema[most])
+
+
+def _object(schema: Object) -> Iterator[Check]:
+    yield from _sizes(schema, "minProperties", "maxProperties")
+    if schema.get("additionalProperties") is False:
+        known = schema.get("properties", {})
+        yield lambda value: [invalid("", name, "is a forbidden property") for name in value if name not in known]
+
+
+def _junctors(schema: Object) -> Iterator[Check]:
+    if every := list(map(Keywords, schema.get("allOf", ()))):
+        yield lambda value: [problem for branch in every for problem in branch.problems(value)]
+    if "anyOf" in schema:
+        yield _alternatives(schema["anyOf"], "at least one schema (anyOf)", len(schema["anyOf"]))
+    if "oneOf" in schema:
+        yield _alternatives(schema["oneOf"], "one and only one schema (oneOf)", 1)
+    if "not" in schema:
+        negated = Keywords(schema["not"])
+        yield holds(negated.problems, "must not validate the schema (not)")
+
+
+def _alternatives(schemas: list[Object], demand: str, most: int) -> Check:
+    branches = list(map(Keywords, schemas))
+
+    def check_branches(value: Any) -> Problems:
+        spend(len(branches))
+        results = [branch.problems(value) for branch in branches]
+        if 0 < (valid := results.count([])) <= most:
+            return ()
+        nearest = [] if valid else max(zip(branches, results, strict=True), key=lambda pair: pair[0].reach(value))[1]
+        return [invalid("", value, f"must validate {demand}"), *nearest]
+
+    return check_branches
+
+
+_BY_TYPE: dict[type, Callable[[Object], Iterator[Check] | tuple[()]]] = {
+    str: _text,
+    int: _number,
+    float: _number,
+    list: lambda schema: _sizes(schema, "minItems", "maxItems"),
+    dict: _object,
+}

@@ -1,0 +1,43 @@
+"""All that is compiled from one version's schema. Each part is made on first use, and shared by the process."""
+
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from apiserver.catalog.custom import PRESERVES, compile_schema
+from apiserver.catalog.schema import Schema
+from apiserver.crds.resources.pruning import Defaulter, Pruner, defaulter, pruner
+from apiserver.meta import Object
+
+if TYPE_CHECKING:
+    from apiserver.crds.resources.validation import Validator
+
+
+class VersionSchema:
+    def __init__(self, source: Object, prunes: bool) -> None:
+        self.source = source
+        self._structure = source if prunes else {"type": "object", PRESERVES: True}
+
+    @cached_property
+    def shared(self) -> Schema:
+        return compile_schema(self._structure, is_resource=True)
+
+    @cached_property
+    def prune(self) -> Pruner:
+        return pruner(self._structure, is_resource=True)
+
+    @cached_property
+    def default(self) -> Defaulter:
+        return defaulter(self._structure) or (lambda _: None)
+
+    @cached_property
+    def validator(self) -> "Validator":
+        from apiserver.crds.resources.validation import Validator
+
+        return Validator(self.source)
+
+
+@lru_cache(maxsize=256)
+def version_schema(stored: bytes, prunes: bool = True) -> VersionSchema:
+    return VersionSchema(msgspec.json.decode(stored), prunes)

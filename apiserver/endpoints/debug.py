@@ -1,0 +1,71 @@
+"""/debug: each cacher's state, pausing and resuming one, and faults where the server allows them."""
+
+import asyncio
+
+from apiserver.codec import DecodeError, json
+from apiserver.endpoints.encoders import encode
+from apiserver.endpoints.faults import Injector
+from apiserver.endpoints.messages import JSON, Request, Response
+from apiserver.faults import Restart, parse_fault
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.registry.registry import Registry
+
+
+class Debug:
+    def __init__(self, registry: Registry, injector: Injector | None) -> None:
+        self._registry, self._injector = registry, injector
+
+    async def answer(self, request: Request, rest: list[str]) -> Response | None:
+        match rest:
+            case ["cachers"]:
+                _require(request, "GET")
+                cachers = sorted(self._registry.cachers.values(), key=lambda cacher: cacher.name)
+                return encode(request, JSON, {"items": [cacher.status() for cacher in cachers]})
+            case ["cachers", resource]:
+                _require(request, "GET")
+                return encode(request, JSON, self._registry.find_cacher(resource).status())
+            case ["cachers", resource, "pause" | "resume" as action]:
+                _require(request, "POST")
+                cacher = self._registry.find_cacher(resource)
+                (cacher.pause if action == "pause" else cacher.resume)()
+                await cacher.settled()
+                return encode(request, JSON, cacher.status())
+            case ["faults"] if request.method == "POST":
+                return encode(request, JSON, await self._inject(request), 201)
+            case ["faults"] | ["faults", _]:
+                return encode(request, JSON, self._show_or_clear(request, rest[1:]))
+        return None
+
+    def _allowed_injector(self) -> Injector:
+        if not self._injector:
+            raise ApiError(403, "Forbidden", "faults are off: start the server with --allow-faults")
+        return self._injector
+
+    async def _inject(self, request: Request) -> Object:
+        injector = self._allowed_injector()
+        try:
+            fault = parse_fault(json.decode(request.body))
+        except (DecodeError, ValueError) as error:
+            raise errors.bad_request(f"the body does not describe a fault: {error}") from None
+        if isinstance(fault, Restart):
+            # A restart ends this very connection, so it begins once the answer is on its way.
+            self._restarting = asyncio.create_task(injector.inject(fault))
+            return {"type": "restart"}
+        return (await injector.inject(fault)).status()
+
+    def _show_or_clear(self, request: Request, ids: list[str]) -> Object:
+        injector = self._allowed_injector()
+        _require(request, "GET", "DELETE")
+        chosen = [each for each in injector.active.values() if not ids or [str(each.id)] == ids]
+        if ids and not chosen:
+            raise ApiError(404, "NotFound", "no such fault is active")
+        if request.method == "DELETE":
+            for injected in chosen:
+                injector.clear(injected)
+        return chosen[0].status() if ids else {"items": [injected.status() for injected in chosen]}
+
+
+def _require(request: Request, *methods: str) -> None:
+    if request.method not in methods:
+        raise errors.method_not_allowed()

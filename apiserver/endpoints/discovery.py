@@ -1,0 +1,128 @@
+"""What the server says about itself: its version, its paths, and its groups and their resources."""
+
+import hashlib
+import platform
+import sys
+
+from apiserver.catalog.resources import builtin_resources
+from apiserver.endpoints import groups
+from apiserver.endpoints.encoders import encode, serialise
+from apiserver.endpoints.messages import JSON, Pages, Request, Response
+from apiserver.endpoints.negotiation import AGGREGATED, Format, Offer, negotiate
+from apiserver.meta import Object, errors
+from apiserver.registry.registry import Registry
+
+VERSION = {
+    "major": "1",
+    "minor": "34",
+    "emulationMajor": "1",
+    "emulationMinor": "34",
+    "minCompatibilityMajor": "1",
+    "minCompatibilityMinor": "33",
+    "gitVersion": "v1.34.3",
+    # These describe a build of the Go program. Clients' models require them all the same.
+    "gitCommit": "",
+    "gitTreeState": "",
+    "buildDate": "",
+    "goVersion": "",
+}
+_OTHER_PATHS = [
+    "/api",
+    "/apis",
+    "/apis/",
+    "/debug/cachers",
+    "/healthz",
+    "/livez",
+    "/metrics",
+    "/openapi/v2",
+    "/openapi/v3",
+    "/readyz",
+    "/version",
+]
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+class Discovery:
+    def __init__(self, registry: Registry, address: str) -> None:
+        self._registry, self._address = registry, address
+        self._generation = -1
+        self._groups: groups.Groups = {}
+        # Each document in each format that was asked for, with its ETag, until the catalog changes.
+        self._encoded: dict[tuple[str, Format], tuple[bytes, str]] = {}
+
+    def pages(self) -> dict[str, Pages]:
+        return {"": self.index, "api": self.core, "apis": self.named, "openapi": self.openapi, "version": self.version}
+
+    async def index(self, request: Request, rest: list[str]) -> Response | None:
+        paths = set(_OTHER_PATHS)
+        for name, versions in self._served().items():
+            root = f"/apis/{name}" if name else "/api"
+            paths.update([root], (f"{root}/{version}" for version in versions))
+        return encode(request, JSON, {"paths": sorted(paths)})
+
+    async def version(self, request: Request, rest: list[str]) -> Response | None:
+        if rest:
+            return None
+        form = _format(request, Offer.ONLY_JSON)._replace(pretty=True)
+        machine = _ARCHITECTURES.get(platform.machine(), platform.machine().lower())
+        runtime = {"compiler": sys.implementation.name, "platform": f"{sys.platform}/{machine}"}
+        return Response(200, serialise(form, {**VERSION, **runtime}))
+
+    async def openapi(self, request: Request, rest: list[str]) -> Response | None:
+        from apiserver.endpoints import openapi
+
+        return await openapi.answer(request, rest, self._registry, self._served())
+
+    async def core(self, request: Request, rest: list[str]) -> Response | None:
+        return self._answer(request, "", *rest)
+
+    async def named(self, request: Request, rest: list[str]) -> Response | None:
+        return None if "" in rest else self._answer(request, *rest)
+
+    def _served(self) -> groups.Groups:
+        if self._generation != self._registry.catalog.generation:
+            self._generation, self._groups = self._registry.catalog.generation, groups.arrange(self._registry.catalog)
+            self._encoded.clear()
+        return self._groups
+
+    def _answer(self, request: Request, group: str | None = None, version: str | None = None) -> Response | None:
+        """No group stands for the list of named groups."""
+        served = self._served()
+        if group is not None and (group not in served or (version is not None and version not in served[group])):
+            if any(resource.group == group for resource in builtin_resources()):
+                raise errors.no_such_path()
+            return None
+        form = _format(request, Offer.UNSHAPED if group or version else Offer.DISCOVERY_ROOT)
+        key = (f"{group}/{version}" if group is not None else "", form)
+        if key not in self._encoded:
+            body = serialise(form, self._aggregated(group) if form.shape else self._legacy(group, version))
+            self._encoded[key] = body, f'"{hashlib.sha256(body).hexdigest().upper()}"'
+        body, etag = self._encoded[key]
+        if not form.shape:
+            return Response(200, body, form.media)
+        media = f"{form.media};g=apidiscovery.k8s.io;v=v2;as={AGGREGATED}"
+        headers = [("ETag", etag), ("Vary", "Accept")]
+        is_known = request.headers.get("if-none-match") == etag
+        return Response(304, b"", media, headers) if is_known else Response(200, body, media, headers)
+
+    def _aggregated(self, group: str | None) -> Object:
+        names = [name for name in self._groups if bool(name) == (group is None)]
+        items = [groups.aggregated(name, self._groups[name]) for name in names]
+        return {"kind": AGGREGATED, "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
+
+    def _legacy(self, group: str | None, version: str | None) -> Object:
+        if group is None:
+            listed = [groups.summary(name, versions) for name, versions in self._groups.items() if name]
+            return {"kind": "APIGroupList", "apiVersion": "v1", "groups": listed}
+        if version:
+            return groups.resource_list(self._groups[group][version], self._registry)
+        if group:
+            return {"kind": "APIGroup", "apiVersion": "v1", **groups.summary(group, self._groups[group])}
+        addresses = [{"clientCIDR": "0.0.0.0/0", "serverAddress": self._address}]
+        return {"kind": "APIVersions", "versions": list(self._groups[""]), "serverAddressByClientCIDRs": addresses}
+
+
+def _format(request: Request, offer: Offer) -> Format:
+    if request.method not in ("GET", "HEAD"):
+        raise errors.method_not_allowed()
+    return negotiate(request, offer)

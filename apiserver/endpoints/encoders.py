@@ -1,0 +1,196 @@
+"""Objects, lists and watch events as bytes, in the format that the client asked for.
+
+Plain JSON is joined from the stored bytes. Every other format decodes them first.
+"""
+
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from apiserver.cacher.records import Record
+from apiserver.cacher.watch import Bookmark, Notice
+from apiserver.codec import json
+from apiserver.endpoints import compression, lists
+from apiserver.endpoints.messages import JSON, Request, Response
+from apiserver.endpoints.negotiation import (
+    METADATA,
+    METADATA_LIST,
+    PLAIN_JSON,
+    PROTOBUF,
+    TABLE,
+    YAML,
+    Format,
+    Offer,
+    negotiate,
+)
+from apiserver.endpoints.tables import Tabulator
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.registry import tables
+from apiserver.registry.client import as_object
+from apiserver.registry.collection import Collection
+
+if TYPE_CHECKING:
+    from apiserver.endpoints.protobuf_records import ProtobufRecords
+
+_PROTOBUF_STREAM = PROTOBUF + ";stream=watch"
+
+
+class _Head(msgspec.Struct):
+    metadata: msgspec.Raw
+
+
+_read_head = msgspec.json.Decoder(_Head).decode
+_latest_events: tuple[list[Notice], bytes] = ([], b"")
+
+
+def _json_events(notices: list[Notice]) -> bytes:
+    """Watchers that are woken together mostly send the same events, one after the other."""
+    global _latest_events
+    latest, lines = _latest_events
+    if notices != latest:
+        lines = b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), each.json()) for type_, each in notices])
+        _latest_events = (notices, lines)
+    return lines
+
+
+def serialise(form: Format, value: Object) -> bytes:
+    if form.media == YAML:
+        from apiserver.codec import yaml
+
+        return yaml.encode(json.deep_copy(value))
+    if form.media == PROTOBUF:
+        from apiserver.endpoints.protobuf_records import encode_object
+
+        return encode_object(value)
+    return (msgspec.json.format(json.encode(value)) if form.pretty else json.encode(value)) + b"\n"
+
+
+def encode(request: Request, media: str, value: Object, status: int = 200) -> Response:
+    """For pages that have one media type, whatever was asked for."""
+    return Response(status, serialise(_format_or_json(request)._replace(media=media), value), media)
+
+
+def failure(request: Request, error: ApiError) -> Response:
+    form = _format_or_json(request)
+    response = Response(error.code, serialise(form, error.status()), form.media)
+    if error.retry_after:
+        response.headers.append(("Retry-After", str(error.retry_after)))
+    return response
+
+
+def _format_or_json(request: Request) -> Format:
+    try:
+        return negotiate(request, Offer.UNSHAPED)
+    except ApiError:
+        return PLAIN_JSON
+
+
+class Presenter:
+    """Made before a request does anything, so that a write whose answer cannot be given is refused first."""
+
+    def __init__(self, request: Request, collection: Collection) -> None:
+        self._request, self._collection = request, collection
+        self._format = form = negotiate(request, Offer.CUSTOM if collection.resource.is_custom else Offer.BUILT_IN)
+        if form.shape == TABLE:
+            self._table = Tabulator(request, collection, form.shape_version)
+
+    def one(self, answer: Record | Object, status: int = 200) -> Response:
+        form = self._format
+        if form == PLAIN_JSON and isinstance(answer, Record):
+            body = answer.json() + b"\n"
+        elif form.media == PROTOBUF and form.shape != METADATA_LIST and isinstance(answer, Record):
+            body = self._protobuf.one(answer)
+        else:
+            body = serialise(form, self._shaped(as_object(answer)))
+        response = Response(status, body, form.media)
+        return compression.compress(self._request, response) if len(body) > compression.THRESHOLD_BYTES else response
+
+    def many(self, records: list[Record], metadata: Object) -> Response:
+        (media, shape, version, pretty), resource = self._format, self._collection.resource
+        if shape == METADATA:
+            raise errors.not_acceptable(f"you requested {METADATA}, but the requested object is a list")
+        if resource.is_custom and not shape:
+            metadata = {"continue": "", **metadata}
+        envelope: Object = {"kind": shape or resource.list_kind, "apiVersion": version or resource.api_version}
+        envelope["metadata"] = metadata
+        if shape == TABLE:
+            envelope["columnDefinitions"] = self._table.columns()
+        if shape == METADATA_LIST and not records:
+            return Response(200, serialise(self._format, {**envelope, "items": None}), media)
+        if self._format == PLAIN_JSON:
+            return lists.from_stored_bytes(self._request, envelope, self._item_start, records)
+        key = "rows" if shape == TABLE else "items"
+        batch_bytes = lists.DECODED_BYTES
+        if media == PROTOBUF:
+            write = partial(lists.as_protobuf, envelope, self._protobuf.items)
+        elif media == YAML:
+            write, batch_bytes = partial(lists.as_yaml, envelope, key, self._items), lists.YAML_BYTES
+        else:
+            write = partial(lists.as_pretty_json if pretty else lists.as_json, envelope, key, self._items)
+        return lists.respond(self._request, media, records, batch_bytes, write)
+
+    def watch_content_type(self) -> str:
+        if self._format.media == YAML:
+            raise errors.not_acceptable(
+                f"only the following media types are accepted: {JSON};stream=watch, {_PROTOBUF_STREAM}"
+            )
+        return _PROTOBUF_STREAM if self._format.media == PROTOBUF else JSON
+
+    def events(self, notices: list[Notice]) -> bytes:
+        media, shape, _, _ = self._format
+        if media == JSON and not shape:
+            return _json_events(notices)
+        if media == PROTOBUF and shape != METADATA_LIST:
+            frame = self._protobuf.frame
+            return b"".join([frame(type_, record) for type_, record in notices])
+        return b"".join([self._event(type_, self._shaped(record.decode())) for type_, record in notices])
+
+    def bookmark(self, bookmark: Bookmark) -> bytes:
+        resource = self._collection.resource
+        blank: Object = {"metadata": {"resourceVersion": str(bookmark.revision)}}
+        if bookmark.ends_initial_events:
+            blank["metadata"]["annotations"] = {"k8s.io/initial-events-end": "true"}
+        if not resource.is_custom:
+            blank = self._collection.strategy.normalise(blank)
+        named = {"kind": resource.kind, "apiVersion": resource.api_version, **blank}
+        return self._event("BOOKMARK", self._shaped(named))
+
+    def watch_error(self, error: ApiError) -> bytes:
+        return self._event("ERROR", error.status())
+
+    @cached_property
+    def _protobuf(self) -> "ProtobufRecords":
+        from apiserver.endpoints.protobuf_records import ProtobufRecords
+
+        return ProtobufRecords(self._collection, self._format.shape_version)
+
+    @property
+    def _item_start(self) -> bytes:
+        """How a list's item begins, with a place for its revision. Those of built-in kinds do not name their kind."""
+        head = self._collection.head if self._collection.resource.is_custom else b'{"metadata":{'
+        return head + b'"resourceVersion":"%d",'
+
+    def _event(self, type_: str, obj: Object) -> bytes:
+        if self._format.media == PROTOBUF:
+            from apiserver.endpoints.protobuf_records import encode_object, frame
+
+            return frame(type_, encode_object(obj))
+        return json.encode({"type": type_, "object": obj}) + b"\n"
+
+    def _items(self, records: list[Record]) -> list[bytes]:
+        if self._format.shape == TABLE:
+            return [json.encode(self._table.row(record.decode())) for record in records]
+        if self._format.shape:
+            opening = json.encode({"kind": METADATA, "apiVersion": self._format.shape_version})[:-1]
+            return [b'%b,"metadata":%b}' % (opening, _read_head(record.json()).metadata) for record in records]
+        return [self._item_start % record.revision + record.value[record.offset :] for record in records]
+
+    def _shaped(self, obj: Object) -> Object:
+        shape, version = self._format.shape, self._format.shape_version
+        if not shape or (obj["kind"], obj["apiVersion"]) == ("Status", "v1"):
+            return obj
+        if shape == METADATA_LIST:
+            raise errors.not_acceptable(f"you requested {METADATA_LIST}, but the requested object is not a list")
+        return tables.metadata_only(obj, version) if shape == METADATA else self._table.table(obj)

@@ -1,0 +1,141 @@
+"""A list's bytes in each media type, made a batch of records at a time."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Iterator
+from itertools import chain
+
+import msgspec
+
+from apiserver.cacher.records import Record
+from apiserver.codec import json
+from apiserver.endpoints import compression
+from apiserver.endpoints.messages import Request, Response
+from apiserver.meta import Object
+
+# The stored bytes in a batch, by the work that each needs. A batch takes a few milliseconds at most, and between
+# two of them others have their turn.
+JOINED_BYTES = 256 * 1024
+DECODED_BYTES = 64 * 1024
+YAML_BYTES = 8 * 1024
+Batches = Iterator[list[Record]]
+# Gives a batch's items, each as JSON.
+Items = Callable[[list[Record]], list[bytes]]
+
+
+def from_stored_bytes(request: Request, envelope: Object, item_start: bytes, records: list[Record]) -> Response:
+    """Plain JSON, which needs no decoding. Each item's head gives way to `item_start`, filled with its revision."""
+    chunks = _spliced(envelope, item_start, records)
+    first = next(chunks)
+    if len(first) < JOINED_BYTES:
+        response = Response(200, first)
+    else:
+        response = Response(200, chunks=_in_turns(chain([first], chunks)))
+    return compression.compress(request, response) if len(first) > compression.THRESHOLD_BYTES else response
+
+
+def _spliced(envelope: Object, item_start: bytes, records: list[Record]) -> Iterator[bytes]:
+    """Only the last chunk is shorter than JOINED_BYTES."""
+    pieces: list[bytes | memoryview] = [b'%b,"items":[' % json.encode(envelope)[:-1]]
+    start, later_start, size = item_start, b"," + item_start, 0
+    for record in records:
+        rest = memoryview(record.value)[record.offset :]
+        pieces += (start % record.revision, rest)
+        start = later_start
+        if (size := size + len(rest)) >= JOINED_BYTES:
+            yield b"".join(pieces)
+            pieces, size = [], 0
+    yield b"".join([*pieces, b"]}\n"])
+
+
+def respond(
+    request: Request, media: str, records: list[Record], batch_bytes: int, write: Callable[[Batches], Iterator[bytes]]
+) -> Response:
+    size = _size(records, enough=max(batch_bytes, compression.THRESHOLD_BYTES))
+    if size <= batch_bytes:
+        response = Response(200, b"".join(write(iter([records] if records else []))), media)
+        size = len(response.body)
+    else:
+        response = Response(200, b"", media, chunks=_in_turns(write(_batches(records, batch_bytes))))
+    return compression.compress(request, response) if size > compression.THRESHOLD_BYTES else response
+
+
+def _size(records: list[Record], enough: int) -> int:
+    """Counted only until it is more than enough, since to visit every record of a long list would hold others up."""
+    size = 0
+    for record in records:
+        if (size := size + len(record.value)) > enough:
+            break
+    return size
+
+
+def _batches(records: list[Record], batch_bytes: int) -> Batches:
+    start = size = 0
+    for end, record in enumerate(records, 1):
+        if (size := size + len(record.value)) >= batch_bytes or end == len(records):
+            yield records[start:end]
+            start, size = end, 0
+
+
+async def _in_turns(chunks: Iterator[bytes]) -> AsyncGenerator[bytes]:
+    for chunk in chunks:
+        yield chunk
+        await asyncio.sleep(0)
+
+
+def as_json(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
+    before = b'%b,"%b":[' % (json.encode(envelope)[:-1], key.encode())
+    batch: list[Record] | None = next(batches, [])
+    while batch is not None:
+        pieces, batch = items(batch) or [b""], next(batches, None)
+        pieces[0] = before + pieces[0]
+        if batch is None:
+            pieces[-1] += b"]}\n"
+        yield b",".join(pieces)
+        before = b","
+
+
+def as_pretty_json(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
+    before = msgspec.json.format(json.encode({**envelope, key: []})).removesuffix(b"]\n}")
+    closing = before + b"]\n}\n"
+    for batch in batches:
+        lines = b"\n" + b",\n".join(map(msgspec.json.format, items(batch)))
+        yield before + lines.replace(b"\n", b"\n    ")
+        before, closing = b",", b"\n  ]\n}\n"
+    yield closing
+
+
+def as_yaml(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
+    from apiserver.codec import yaml
+
+    yield yaml.encode({name: value for name, value in envelope.items() if name < key})
+    before = b"%b:\n" % key.encode()
+    for batch in batches:
+        text = yaml.encode([msgspec.json.decode(item) for item in items(batch)])
+        # After text that ends in blank lines, the emitter marks the end of the document.
+        yield before + (text[:-4] if text.endswith(b"\n...\n") else text)
+        before = b""
+    if before:
+        yield b"%b: []\n" % key.encode()
+    if rest := {name: value for name, value in envelope.items() if name > key}:
+        yield yaml.encode(rest)
+
+
+def as_protobuf(envelope: Object, items: Items, batches: Batches) -> Iterator[bytes]:
+    from apiserver.endpoints.protobuf_records import list_ends
+
+    # The envelope gives the whole list's length, so nothing can be sent until every item is encoded.
+    groups: list[list[bytes]] = [[]]
+    size = group_size = 0
+    for batch in batches:
+        if group_size > JOINED_BYTES:
+            groups.append([])
+            group_size = 0
+        pieces = items(batch)
+        groups[-1] += pieces
+        added = sum(map(len, pieces))
+        size, group_size = size + added, group_size + added
+        yield b""
+    opening, closing = list_ends(envelope, size)
+    groups[0].insert(0, opening)
+    groups[-1].append(closing)
+    yield from map(b"".join, groups)

@@ -1,0 +1,106 @@
+"""What the server keeps about the requests that it answers: metrics, a log, and for tests a journal."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from apiserver.cacher.states import Source, State
+from apiserver.endpoints.messages import Request, Response
+from apiserver.meta.requests import RequestInfo
+from apiserver.metrics import Metrics, Sample
+from apiserver.registry.registry import Registry
+
+log = logging.getLogger("apiserver.requests")
+# Enough for any test to count its requests, while one that runs for hours does not grow without bound.
+JOURNAL_LENGTH = 100_000
+_METRIC_VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"}
+_METRIC_VERBS |= {verb: verb.upper() for verb in ("get", "list", "watch", "patch", "delete")}
+
+
+class Exchange(NamedTuple):
+    """One request and how it was answered."""
+
+    method: str
+    # With the query.
+    path: str
+    # get, list, watch, create, update, patch, delete or deletecollection. Off the resource paths, the method.
+    verb: str
+    resource: str
+    subresource: str
+    namespace: str
+    name: str
+    user: str
+    status: int
+    # Why it was refused, or "".
+    message: str
+
+    def __str__(self) -> str:
+        line = f"{self.status} {self.method} {self.path}" + (f" as {self.user}" if self.user else "")
+        line += f": {self.message}" if self.message else ""
+        return "".join(character if character.isprintable() else " " for character in line)
+
+
+class Observer:
+    def __init__(self, *, journal: bool, log_requests: bool) -> None:
+        self.journal: deque[Exchange] | None = deque(maxlen=JOURNAL_LENGTH) if journal else None
+        self._log_requests = log_requests
+        self._metrics = Metrics()
+        self.in_flight = 0
+
+    def note(self, request: Request, info: RequestInfo, user: str, response: Response, seconds: float) -> None:
+        verb = _METRIC_VERBS.get(info.verb, "other")
+        # Only what is served becomes a label, or any caller could make the metrics grow.
+        if request.is_routed:
+            scope = "resource" if info.name else "namespace" if info.namespace else "cluster"
+            labels = (verb, info.group, info.version, info.resource, info.subresource, scope)
+        else:
+            labels = (verb, "", "", "", "", "")
+        self._metrics.count_request(labels, response.status, seconds)
+        is_trouble = response.status >= 500 and self.journal is None and request.is_routed
+        if self.journal is None and not self._log_requests and not is_trouble:
+            return
+        where = {"resource": info.resource, "subresource": info.subresource, "namespace": info.namespace}
+        exchange = Exchange(
+            request.method,
+            request.target,
+            info.verb,
+            **where,
+            name=info.name,
+            user=user,
+            status=response.status,
+            message=response.refusal,
+        )
+        if self.journal is not None:
+            self.journal.append(exchange)
+        if self._log_requests or is_trouble:
+            # A refusal of the client's own making may quote its body, which could be a Secret's.
+            shown = exchange if response.status in (503, 504, 507) else exchange._replace(message="")
+            fields = {**where, "object": info.name, "seconds": round(seconds, 6)}
+            log.log(logging.WARNING if is_trouble else logging.INFO, "%s", shown, extra=fields)
+
+    def exposition(self, registry: Registry) -> bytes:
+        return self._metrics.exposition(self._samples(registry))
+
+    def _samples(self, registry: Registry) -> Iterator[Sample]:
+        feed = registry.feed
+        yield Sample("apiserver_current_inflight_requests", "Requests being answered.", {}, self.in_flight)
+        yield Sample("apiserver_feed_up", "1 while the feed follows storage.", {}, not feed.trouble)
+        for cacher in registry.cachers.values():
+            resource, _, group = cacher.name.partition(".")
+            of = {"group": group, "resource": resource}
+            yield Sample("apiserver_resource_objects", "Objects in the cache.", of, len(cacher.contents.records))
+            yield Sample(
+                "apiserver_longrunning_requests", "Open watches.", {**of, "verb": "WATCH"}, len(cacher.watchers)
+            )
+            yield Sample("apiserver_watch_cache_resource_version", "The cache's revision.", of, cacher.revision)
+            lag = max(0, feed.revision - cacher.revision)
+            yield Sample("apiserver_watch_cache_lag_revisions", "How far the cache is behind the feed.", of, lag)
+            for state in State:
+                labels = {**of, "state": state.value}
+                yield Sample("apiserver_watch_cache_state", "1 for the present state.", labels, cacher.state is state)
+            for source in Source:
+                labels = {**of, "source": source.value}
+                yield Sample(
+                    "apiserver_watch_cache_reads_total", "Reads, by who answered.", labels, cacher.served[source]
+                )

@@ -1,0 +1,108 @@
+"""Puts documents together, and remembers their parts for all the servers in a process.
+
+A section's hash is taken from what it is made of, not from the result, so the index needs no document built.
+"""
+
+import hashlib
+import threading
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+
+import msgspec
+
+from apiserver.catalog.builtin import DATA
+from apiserver.catalog.resources import Resource
+from apiserver.codec import json
+from apiserver.endpoints.openapi import custom, gnostic
+from apiserver.endpoints.openapi.definitions import Definitions
+from apiserver.endpoints.openapi.paths import Paths
+from apiserver.meta import Object
+
+_INFO = {"title": "Kubernetes", "version": "1.34"}
+_BEARER = {"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header"}}
+# Enough for a cluster with hundreds of custom group versions. Beyond that, some are built again.
+_SECTIONS_KEPT = 512
+# Clients that ask together wait for one build, and only one thread at a time competes with the event loop.
+_building = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Section:
+    """One group version. Two with the same hash give the same documents."""
+
+    hash: str
+    path: str
+    # Each with the fields that a custom resource may be selected by.
+    resources: tuple[tuple[Resource, tuple[str, ...]], ...] = field(compare=False)
+
+    @classmethod
+    def of(cls, resources: list[Resource], selectable: list[tuple[str, ...]]) -> "Section":
+        path = f"{'apis' if resources[0].group else 'api'}/{resources[0].api_version}"
+        facts = [
+            (r.plural, r.kind, r.list_kind, r.namespaced, r.verbs, list(r.subresources), r.openapi_schema)
+            for r in resources
+        ]
+        return cls(digest(_own_digest(), path, facts, selectable), path, tuple(zip(resources, selectable, strict=True)))
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.encode_sorted(values)).hexdigest().upper()
+
+
+@cache
+def _own_digest() -> str:
+    """Changes with the built-in types and with this package, since clients keep a document for good by its hash."""
+    files = sorted([*(DATA / "types").iterdir(), DATA / "resources.json", *Path(__file__).parent.glob("*.py")])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def v3(section: Section) -> bytes:
+    with _building:
+        return _v3(section)
+
+
+def v2(sections: tuple[Section, ...], as_protobuf: bool) -> bytes:
+    paths: dict[str, bytes] = {}
+    definitions: dict[str, bytes] = {}
+    with _building:
+        for section in sections:
+            own_paths, own_definitions = _v2_parts(section, as_protobuf)
+            paths.update(own_paths)
+            definitions.update(own_definitions)
+    paths, definitions = dict(sorted(paths.items())), dict(sorted(definitions.items()))
+    if as_protobuf:
+        return gnostic.document(_INFO, paths, definitions)
+    document = {
+        "swagger": "2.0",
+        "info": _INFO,
+        "paths": {path: msgspec.Raw(item) for path, item in paths.items()},
+        "definitions": {name: msgspec.Raw(schema) for name, schema in definitions.items()},
+    }
+    return json.encode({**document, "securityDefinitions": _BEARER, "security": [{"BearerToken": []}]})
+
+
+@lru_cache(maxsize=_SECTIONS_KEPT)
+def _v3(section: Section) -> bytes:
+    paths, schemas = _describe(section, Definitions(v3=True))
+    components = {"schemas": dict(sorted(schemas.items())), "securitySchemes": _BEARER}
+    return json.encode({"openapi": "3.0.0", "info": _INFO, "paths": paths, "components": components})
+
+
+@lru_cache(maxsize=_SECTIONS_KEPT)
+def _v2_parts(section: Section, as_protobuf: bool) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    paths, schemas = _describe(section, Definitions(v3=False))
+    encode_path, encode_schema = (gnostic.path_item, gnostic.schema) if as_protobuf else (json.encode, json.encode)
+    return (
+        {path: encode_path(item) for path, item in paths.items()},
+        {name: encode_schema(schema) for name, schema in schemas.items()},
+    )
+
+
+def _describe(section: Section, definitions: Definitions) -> tuple[Object, Object]:
+    paths = Paths(definitions)
+    for resource, selectable in section.resources:
+        if resource.is_custom:
+            custom.define(definitions, resource, selectable)
+        paths.add(resource)
+    return dict(sorted(paths.items.items())), definitions.schemas

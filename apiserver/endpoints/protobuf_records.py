@@ -1,0 +1,118 @@
+"""Records as protobuf: bare messages, list items and watch frames, each encoded once for all who ask."""
+
+from collections import OrderedDict
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from apiserver.cacher.records import Record
+from apiserver.catalog.builtin import schema_of_kind
+from apiserver.codec import protobuf
+from apiserver.codec.protobuf.wire import delimited, head
+from apiserver.endpoints.negotiation import METADATA
+from apiserver.meta import Object
+from apiserver.registry.collection import Collection
+from apiserver.registry.registry import Registry
+
+# Room for lists of about 30,000 ordinary pods, and for more events than a watcher that keeps up ever lags by.
+LISTED_BYTES = 64 * 1024 * 1024
+RECENT_BYTES = 4 * 1024 * 1024
+_ENTRY_OVERHEAD = 300
+_METADATA, _ITEMS = 1, 2
+
+
+class Memory:
+    """The latest value given for each key, up to a number of bytes. The oldest go first."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.size = limit, 0
+        self.entries: OrderedDict[object, tuple[object, bytes]] = OrderedDict()
+
+    def keep(self, key: object, stamp: object, value: bytes) -> None:
+        self.forget(key)
+        self.entries[key] = (stamp, value)
+        self.size += len(value) + _ENTRY_OVERHEAD
+        while self.size > self.limit:
+            self.forget(next(iter(self.entries)))
+
+    def forget(self, key: object) -> None:
+        if entry := self.entries.pop(key, None):
+            self.size -= len(entry[1]) + _ENTRY_OVERHEAD
+
+
+class _Head(msgspec.Struct):
+    metadata: Object
+
+
+_read_head = msgspec.json.Decoder(_Head).decode
+# For each server: one version of each listed object, and every version that was lately sent in an event.
+_memories: WeakKeyDictionary[Registry, tuple[Memory, Memory]] = WeakKeyDictionary()
+
+
+class ProtobufRecords:
+    """Encodes one collection's records, whole or, given a version of meta.k8s.io, as their metadata alone."""
+
+    def __init__(self, collection: Collection, metadata_version: str = "") -> None:
+        resource, registry = collection.resource, collection.registry
+        self._names = (metadata_version, METADATA) if metadata_version else (resource.api_version, resource.kind)
+        self._metadata_only = bool(metadata_version)
+        self._schema = schema_of_kind("v1", METADATA) if metadata_version else resource.schema
+        self._view = "" if metadata_version else resource.api_version
+        if registry not in _memories:
+            _memories[registry] = (Memory(LISTED_BYTES), Memory(RECENT_BYTES))
+        self._listed, self._recent = _memories[registry]
+
+    def one(self, record: Record) -> bytes:
+        return protobuf.envelope(*self._names, self._listed_message(record))
+
+    def items(self, records: list[Record]) -> list[bytes]:
+        """Pieces of a list's message. They are not joined, so that a long list shares its bytes with the memory."""
+        pieces: list[bytes] = []
+        for record in records:
+            message = self._listed_message(record)
+            pieces += (head(_ITEMS, len(message)), message)
+        return pieces
+
+    def frame(self, type_: str, record: Record) -> bytes:
+        key = (type_, self._view, record.revision, hash(record.value))
+        if entry := self._recent.entries.get(key):
+            return entry[1]
+        # A watch that starts with every object sends far more than the recent events' memory holds.
+        message = self._listed_message(record, keep=type_ == "ADDED")
+        if type_ != "ADDED":
+            self._listed.forget((self._view, record.key))
+        encoded = frame(type_, protobuf.envelope(*self._names, message))
+        self._recent.keep(key, None, encoded)
+        return encoded
+
+    def _listed_message(self, record: Record, keep: bool = True) -> bytes:
+        # The revision alone would not do: a dry run's result has the revision of the object that it started from.
+        key, stamp = (self._view, record.key), (record.revision, hash(record.value))
+        entry = self._listed.entries.get(key)
+        if entry and entry[0] == stamp:
+            return entry[1]
+        obj = {"metadata": _read_head(record.json()).metadata} if self._metadata_only else record.decode()
+        message = protobuf.encode_bare(obj, self._schema)
+        if keep:
+            self._listed.keep(key, stamp, message)
+        return message
+
+
+def encode_object(obj: Object) -> bytes:
+    """Any object of a built-in kind."""
+    api_version = obj.get("apiVersion", "")
+    schema = schema_of_kind("v1" if api_version.startswith("meta.k8s.io/") else api_version or "v1", obj["kind"])
+    return protobuf.envelope(api_version, obj["kind"], protobuf.encode_bare(obj, schema))
+
+
+def list_ends(envelope: Object, items_size: int) -> tuple[bytes, bytes]:
+    """What goes before and after a list's items."""
+    metadata = delimited(_METADATA, protobuf.encode_bare(envelope["metadata"], schema_of_kind("v1", "ListMeta")))
+    opening, closing = protobuf.envelope_ends(envelope["apiVersion"], envelope["kind"], len(metadata) + items_size)
+    return opening + metadata, closing
+
+
+def frame(type_: str, encoded: bytes) -> bytes:
+    """A WatchEvent, which has no envelope of its own, after its length."""
+    event = delimited(1, type_.encode()) + delimited(2, delimited(1, encoded))
+    return len(event).to_bytes(4) + event

@@ -1,0 +1,145 @@
+"""Each verb of a resource: from the request to the registry, and from the registry's answer to a response."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
+
+from apiserver.cacher.watch import Bookmark, Watch
+from apiserver.endpoints import options
+from apiserver.endpoints.encoders import Presenter, failure
+from apiserver.endpoints.messages import Request, Response
+from apiserver.endpoints.negotiation import content_type, decode_body
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import forbidden, missing
+from apiserver.registry import bodies, deleting, patching, reading, writing
+from apiserver.registry.calls import Call
+from apiserver.registry.collection import Collection
+from apiserver.registry.subresources import Action, Connecter, Projection
+
+SERVED_BY = "X-Served-By"
+Handler = Callable[[Request, Call], Awaitable[Response]]
+
+
+async def get(request: Request, call: Call) -> Response:
+    presenter = Presenter(request, call.collection)
+    record, source = await reading.get(call, request.query.get("resourceVersion", ""))
+    if record is None:
+        error = errors.not_found(call.resource, call.name)
+        response = failure(request, error)
+        response.refusal = error.message
+    elif call.subresource and isinstance(handler := call.collection.handler(call.subresource), Projection):
+        response = presenter.one(handler.read(record.decode()))
+    else:
+        response = presenter.one(record)
+    response.headers.append((SERVED_BY, source))
+    return response
+
+
+async def select(request: Request, call: Call) -> Response:
+    presenter = Presenter(request, call.collection)
+    items = await reading.select(call, options.list_options(request))
+    response = presenter.many(items.records, items.metadata)
+    response.headers.append((SERVED_BY, items.source))
+    return response
+
+
+async def watch(request: Request, call: Call) -> Response:
+    presenter = Presenter(request, call.collection)
+    media = presenter.watch_content_type()
+    opened = await reading.watch(call, options.list_options(request, watch=True, name=call.name))
+    frames = _frames(opened, call.collection, presenter)
+    return Response(200, content_type=media, headers=[(SERVED_BY, opened.source)], chunks=frames)
+
+
+async def _frames(opened: Watch, collection: Collection, presenter: Presenter) -> AsyncGenerator[bytes]:
+    try:
+        async with aclosing(opened.stream()) as stream:
+            async for item in stream:
+                if isinstance(item, Bookmark):
+                    yield presenter.bookmark(item)
+                    continue
+                if collection.converts:
+                    shown = await collection.show([record for _, record in item])
+                    item = [(type_, record) for (type_, _), record in zip(item, shown, strict=True)]
+                yield presenter.events(item)
+    except ApiError as error:
+        yield presenter.watch_error(error)
+
+
+def _body(request: Request, call: Call) -> Object:
+    repeated: list[str] = []
+    return bodies.accept(call, decode_body(request, call.kind.schema, repeated), repeated)
+
+
+async def create(request: Request, call: Call) -> Response:
+    presenter = Presenter(request, call.collection)
+    options.take_write_options(request, call, "CreateOptions")
+    body = _body(request, call)
+    action = call.collection.handler(call.subresource) if call.subresource else call.collection.strategy.action
+    if isinstance(action, Action):
+        return presenter.one(await writing.act(call, action, body), 201)
+    return presenter.one(await writing.create(call, body), 201)
+
+
+async def update(request: Request, call: Call) -> Response:
+    presenter = Presenter(request, call.collection)
+    options.take_write_options(request, call, "UpdateOptions")
+    answer, created = await writing.replace(call, _body(request, call))
+    return presenter.one(answer, 201 if created else 200)
+
+
+async def patch(request: Request, call: Call) -> Response:
+    patch_type, accepted = content_type(request), patching.patch_types(call)
+    if patch_type not in accepted:
+        message = f"the patch was in an unknown format - accepted media types include: {', '.join(accepted)}"
+        raise errors.unsupported_media_type(message, None if call.resource.is_custom else {})
+    presenter = Presenter(request, call.collection)
+    problems = []
+    if patch_type != patching.APPLY_PATCH and "force" in request.query:
+        problems.append(forbidden("force", "may not be specified for non-apply patch"))
+    if patch_type == patching.APPLY_PATCH and not request.query.get("fieldManager"):
+        problems.append(missing("fieldManager", "is required for apply patch"))
+    options.take_write_options(request, call, "PatchOptions", *problems)
+    answer, created = await patching.patch(call, patch_type, request.body, force=bool(request.flag("force")))
+    return presenter.one(answer, 201 if created else 200)
+
+
+async def delete(request: Request, call: Call) -> Response:
+    presenter = Presenter(request, call.collection)
+    how = options.delete_options(request, call)
+    answer, removed = await deleting.delete(call, how)
+    return presenter.one(answer, 202 if not removed and how.orphan_dependents is False else 200)
+
+
+async def delete_collection(request: Request, call: Call) -> Response:
+    presenter = Presenter(request, call.collection)
+    selecting = options.list_options(request)
+    items = await deleting.delete_collection(call, options.delete_options(request, call), selecting)
+    return presenter.many(items.records, items.metadata)
+
+
+async def connect(request: Request, call: Call, connecter: Connecter) -> Response:
+    record, _ = await reading.get(call)
+    if record is None:
+        raise errors.not_found(call.resource, call.name)
+    text = await connecter.open(record.decode(), request.query, call, call.collection.registry.context)
+    return Response(200, text, "text/plain")
+
+
+def handler_for(call: Call, verb: str) -> Handler:
+    if call.subresource and isinstance(connecter := call.collection.handler(call.subresource), Connecter):
+        return partial(connect, connecter=connecter)
+    return _HANDLERS[verb]
+
+
+_HANDLERS: dict[str, Handler] = {
+    "get": get,
+    "list": select,
+    "watch": watch,
+    "create": create,
+    "update": update,
+    "patch": patch,
+    "delete": delete,
+    "deletecollection": delete_collection,
+}
