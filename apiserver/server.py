@@ -26,6 +26,7 @@ from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
 from apiserver.meta.errors import ApiError
 from apiserver.registry.client import Client
+from apiserver.registry.informers import SharedInformers
 from apiserver.registry.registry import Registry
 from apiserver.registry.seeding import seed
 from apiserver.registry.strategy import Context
@@ -120,10 +121,20 @@ class Server:
         _in_background(parts, feed.run())
         registry = Registry(feed, clock, config)
         parts.push_async_callback(registry.stop)
+        informers = SharedInformers(registry)
+        parts.callback(informers.stop)
         client, outbound = Client(registry), Outbound(config)
         parts.push_async_callback(outbound.close)
         access = Access(config, clock, self.credentials, client)
-        registry.context = Context(config, clock, client, access, outbound, self._pod_logs)
+        registry.context = Context(
+            config=config,
+            clock=clock,
+            client=client,
+            informers=informers,
+            access=access,
+            outbound=outbound,
+            pod_logs=self._pod_logs,
+        )
         registry.admission = Chain(registry.context)
         for resource in builtin_resources():
             registry.serve(resource, definition_strategy if resource.name == DEFINITIONS else apis.strategy_for)

@@ -73,7 +73,7 @@ class Cacher:
         self._listing: asyncio.Task[None] | None = None
         self._settled = asyncio.Event()
         self._key_changed = asyncio.Event()
-        feed.followers[key_prefix] = self
+        feed.follow(key_prefix, self)
         self._start_listing()
 
     @property
@@ -81,6 +81,16 @@ class Cacher:
         """The revision that `contents` shows. It moves with the feed only while the feed is being applied."""
         following = self.state is _READY and self._backlog is None
         return max(self._own_revision, self.feed.revision) if following else self._own_revision
+
+    @property
+    def is_following(self) -> bool:
+        """Ready, and with every change that the feed has brought."""
+        return self.state is _READY and self._backlog is None
+
+    def note_write(self, revision: int) -> None:
+        """Says that this server has written to the resource."""
+        self.last_written = max(self.last_written, revision)
+        self.feed.last_written = max(self.feed.last_written, revision)
 
     @property
     def is_current(self) -> bool:
@@ -119,8 +129,7 @@ class Cacher:
         self._move("invalidated")
 
     def stop(self) -> None:
-        if self.feed.followers.get(self.key_prefix) is self:
-            del self.feed.followers[self.key_prefix]
+        self.feed.unfollow(self.key_prefix, self)
         self._move("stop")
         self.end_watches()
 

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from typing import Protocol
 
 from apiserver.meta.errors import ApiError
-from apiserver.storage.protocol import Batch, Change, CompactedError, Store
+from apiserver.storage.protocol import Batch, Change, CompactedError, Store, UnavailableError
 
 log = logging.getLogger(__name__)
 # Short, because readers wait on the feed; a store that is down refuses each try at little cost.
@@ -25,10 +25,12 @@ class Feed:
     def __init__(self, store: Store, revision: int) -> None:
         self.store = store
         self.revision = revision
+        # The revision of this server's last write to any resource.
+        self.last_written = 0
         # Why the feed is not following the store, or "" while it is.
         self.trouble = ""
         # By key prefix, which is one or two segments of a key.
-        self.followers: dict[str, Follower] = {}
+        self._followers: dict[str, list[Follower]] = {}
         self._progress = asyncio.Event()
 
     async def run(self) -> None:
@@ -48,6 +50,25 @@ class Feed:
                     log.warning("the feed lost its watch on storage: %s", error.message)
                 self.trouble = error.message
                 await asyncio.sleep(RETRY_SECONDS)
+
+    def follow(self, key_prefix: str, follower: Follower) -> None:
+        """Followers of one prefix are told of a change in the order in which they came."""
+        self._followers[key_prefix] = [*self._followers.get(key_prefix, ()), follower]
+
+    def unfollow(self, key_prefix: str, follower: Follower) -> None:
+        others = [each for each in self._followers.pop(key_prefix, ()) if each is not follower]
+        if others:
+            self._followers[key_prefix] = others
+
+    async def reach(self, revision: int) -> None:
+        """Waits for a revision that this server wrote. Raises 503 if the feed does not get there."""
+
+        def is_reached() -> bool:
+            # Storage that was restored from a snapshot has lost the write, and `last_written` is then set back.
+            return self.revision >= min(revision, self.last_written)
+
+        if not is_reached() and not await self.wait_until(is_reached, revision):
+            raise UnavailableError(self.trouble or "its watch is behind")
 
     async def wait_until(self, condition: Callable[[], bool], revision: int) -> bool:
         """Waits for a condition that the feed meets by reaching a revision. False if it takes too long."""
@@ -70,13 +91,16 @@ class Feed:
         newest = await self.store.revision()
         log.warning("storage lacks the history after revision %d: listing again", self.revision)
         self.revision = newest
-        for follower in self.followers.values():
-            follower.history_lost()
+        self.last_written = 0
+        for followers in self._followers.values():
+            for follower in followers:
+                follower.history_lost()
 
     def _apply(self, batch: Batch) -> None:
         for change in batch.changes:
             first, _, rest = change.key.partition("/")
-            if follower := self.followers.get(first) or self.followers.get(f"{first}/{rest.partition('/')[0]}"):
+            second = rest.partition("/")[0]
+            for follower in self._followers.get(first) or self._followers.get(f"{first}/{second}") or ():
                 follower.apply(change)
         self.revision, self.trouble = batch.revision, ""
         self.notify()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.history import Event
 from apiserver.config import Config, StartupError
+from apiserver.controller import Controller as InformedController
 from apiserver.registry.strategy import Context
 
 if TYPE_CHECKING:
@@ -16,23 +17,23 @@ if TYPE_CHECKING:
 
 # Each name stands for the CONTROLLERS of a module, which is imported only if it is chosen.
 _HOUSEKEEPING = {
-    "garbage-collector": "garbage_collector",
-    "namespace": "namespace",
-    "service-account": "service_account",
-    "role-aggregation": "clusterrole_aggregation",
-    "protection": "protection",
+    "garbage-collector": "controllers.garbage_collector",
+    "namespace": "controllers.namespace",
+    "service-account": "controllers.service_account",
+    "role-aggregation": "controllers.clusterrole_aggregation",
+    "protection": "controllers.protection",
 }
 _WORKLOADS = {
-    "deployment": "workloads.deployments",
-    "replicaset": "workloads.replicasets",
-    "statefulset": "workloads.statefulsets",
-    "daemonset": "workloads.daemonsets",
-    "job": "workloads.jobs",
-    "endpoints": "workloads.endpoints",
-    "claims": "workloads.claims",
-    "disruption": "workloads.budgets",
-    "scheduler": "nodes.scheduler",
-    "kubelet": "nodes.kubelet",
+    "deployment": "controllers.workloads.deployments",
+    "replicaset": "controllers.workloads.replicasets",
+    "statefulset": "controllers.workloads.statefulsets",
+    "daemonset": "controllers.workloads.daemonsets",
+    "job": "controllers.workloads.jobs",
+    "endpoints": "controllers.workloads.endpoints",
+    "claims": "controllers.workloads.claims",
+    "disruption": "controllers.workloads.budgets",
+    "scheduler": "controllers.nodes.scheduler",
+    "kubelet": "controllers.nodes.kubelet",
 }
 _MODULES = {**_HOUSEKEEPING, **_WORKLOADS}
 NAMES = tuple(_MODULES)
@@ -73,8 +74,10 @@ async def controlling(context: Context) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
-    modules = (import_module(f"{__package__}.{_MODULES[name]}") for name in names)
-    controllers: list[Controller] = [make(context) for module in modules for make in module.CONTROLLERS]
+    modules = (import_module(f"apiserver.{_MODULES[name]}") for name in names)
+    made = [make(context) for module in modules for make in module.CONTROLLERS]
+    informed = [each for each in made if isinstance(each, InformedController)]
+    controllers: list[Controller] = [each for each in made if not isinstance(each, InformedController)]
     listeners: dict[str, list[Controller]] = {}
 
     def dispatch(cacher: Cacher, event: Event | None) -> None:
@@ -87,7 +90,7 @@ async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
                 controller.catch_up()
 
     registry = context.client.registry
-    for controller in controllers:
+    for controller in made:
         await controller.prepare()
     # What `prepare` stored would otherwise come as news, and be looked at once more.
     await registry.find("namespaces").cacher.reach(registry.last_written, patient=False)
@@ -95,8 +98,10 @@ async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
     try:
         for controller in controllers:
             controller.catch_up()
+        for each in informed:
+            each.start()
         yield
     finally:
         registry.observers.remove(dispatch)
-        for controller in controllers:
+        for controller in made:
             await controller.stop()

@@ -3,22 +3,25 @@
 Resources are named as kubectl names them. Failures are ApiErrors, as a client would get them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from apiserver.cacher import reads
 from apiserver.cacher.fallback import list_from_storage
 from apiserver.cacher.records import Record
+from apiserver.catalog.normalise import normalise
+from apiserver.catalog.resources import Catalog, Resource
 from apiserver.codec import json
-from apiserver.meta import Object
+from apiserver.meta import Object, errors
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.selectors import parse_fields, parse_labels
 from apiserver.meta.users import SYSTEM, User
-from apiserver.registry import bodies, deleting, patching, reading, writing
+from apiserver.registry import bodies, deleting, patching, reading, seeding, writing
 from apiserver.registry.calls import Call
 from apiserver.registry.collection import Collection
 from apiserver.registry.registry import Registry
+from apiserver.registry.subresources import Action, Projection
 
 Value = TypeVar("Value")
 
@@ -28,8 +31,35 @@ def as_object(answer: Record | Object) -> Object:
 
 
 class Client:
-    def __init__(self, registry: Registry, user: User = SYSTEM, field_manager: str = "kube-apiserver") -> None:
-        self.registry, self._user, self._field_manager = registry, user, field_manager
+    def __init__(
+        self,
+        registry: Registry,
+        user: User = SYSTEM,
+        field_manager: str = "kube-apiserver",
+        guard: Callable[[], None] | None = None,
+    ) -> None:
+        self.registry = registry
+        self._user = user
+        self._field_manager = field_manager
+        self._guard = guard
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.registry.catalog
+
+    def resource(self, name: str) -> Resource:
+        return self.registry.find(name).resource
+
+    def acting_as(self, field_manager: str) -> "Client":
+        return Client(self.registry, self._user, field_manager, self._guard)
+
+    def guarded_by(self, guard: Callable[[], None]) -> "Client":
+        return Client(self.registry, self._user, self._field_manager, guard)
+
+    def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
+        if self._guard:
+            self._guard()
+        return self.call(resource, name, namespace, subresource)
 
     def call(self, resource: str, name: str = "", namespace: str = "", subresource: str = "") -> Call:
         collection = self.registry.find(resource)
@@ -39,10 +69,15 @@ class Client:
     def derived(self, resource: str, derive: Callable[[list[Object]], Value]) -> "Derived[Value]":
         return Derived(self, resource, derive)
 
-    async def get(self, resource: str, name: str, namespace: str = "") -> Object | None:
-        """The newest state."""
-        record, _ = await reading.get(self.call(resource, name, namespace))
-        return record.decode() if record else None
+    async def get(self, resource: str, name: str, namespace: str = "", subresource: str = "") -> Object | None:
+        call = self.call(resource, name, namespace, subresource)
+        if subresource and subresource not in call.resource.subresources:
+            raise errors.no_such_path()
+        record, _ = await reading.get(call)
+        if record is None:
+            return None
+        handler = call.collection.handler(subresource) if subresource else None
+        return handler.read(record.decode()) if isinstance(handler, Projection) else record.decode()
 
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
@@ -74,12 +109,27 @@ class Client:
             listing = await list_from_storage(cacher.store, cacher.decode, selection)
         return [record.decode() for record in await collection.show(listing.records)]
 
-    async def create(self, resource: str, obj: Object) -> Object:
-        call = self.call(resource, namespace=obj["metadata"].get("namespace", ""))
-        return (await writing.create(call, bodies.accept(call, obj, []))).decode()
+    async def create(self, resource: str, obj: Object, subresource: str = "") -> Object:
+        name = obj["metadata"]["name"] if subresource else ""
+        call = self._write_call(resource, name, obj["metadata"].get("namespace", ""), subresource)
+        body = bodies.accept(call, obj, [])
+        if not subresource:
+            return (await writing.create(call, body)).decode()
+        action = call.collection.handler(subresource)
+        assert isinstance(action, Action)
+        return await writing.act(call, action, body)
+
+    async def update_status(self, resource: str, obj: Object, status: Object) -> Object:
+        status = normalise(self.resource(resource).schema.fields["status"].schema, status)
+        if status == obj.get("status"):
+            return obj
+        return await self.update(resource, {**obj, "status": status}, "status")
+
+    async def seed(self, objects: Iterable[tuple[str, Object]]) -> None:
+        await seeding.seed(self.registry, objects)
 
     async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
-        call = self.call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)
+        call = self._write_call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)
         return as_object((await writing.replace(call, bodies.accept(call, obj, [])))[0])
 
     async def change(
@@ -91,7 +141,7 @@ class Client:
         subresource: str = "",
     ) -> Object:
         """Has `edit` change the current object in place, again if another write comes between."""
-        call = self.call(resource, name, namespace, subresource)
+        call = self._write_call(resource, name, namespace, subresource)
 
         def transform(current: Object | None) -> Object:
             assert current is not None
@@ -109,13 +159,13 @@ class Client:
         patch_type: str = patching.MERGE_PATCH,
         subresource: str = "",
     ) -> Object:
-        call = self.call(resource, name, namespace, subresource)
+        call = self._write_call(resource, name, namespace, subresource)
         return as_object((await patching.patch(call, patch_type, json.encode(patch), force=True))[0])
 
     async def delete(
         self, resource: str, name: str, namespace: str = "", options: DeleteOptions | None = None
     ) -> Object:
-        deletion = await deleting.delete(self.call(resource, name, namespace), options or DeleteOptions())
+        deletion = await deleting.delete(self._write_call(resource, name, namespace), options or DeleteOptions())
         return as_object(deletion.answer)
 
 

@@ -102,7 +102,7 @@ class Slot:
             raise errors.forbidden(self._call.resource, self._call.name, "the server was started with --read-only")
 
     def _wrote(self, revision: int, value: bytes | None) -> None:
-        self._collection.cacher.last_written = max(self._collection.cacher.last_written, revision)
+        self._collection.cacher.note_write(revision)
         self._stored_value, self._confirmed, self.written = value, True, True
 
     def _learn(self, entry: Entry | None) -> None:

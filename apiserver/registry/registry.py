@@ -26,6 +26,8 @@ class Registry:
         # By key prefix.
         self.cachers: dict[str, Cacher] = {}
         self.observers: list[Observer] = []
+        # Called with the key prefix of each resource that has come or gone.
+        self.on_change: list[Callable[[str], None]] = []
         self._collections: dict[tuple[str, str], Collection] = {}
         self._stored: dict[str, Collection] = {}
         self._named: dict[str, Collection] = {}
@@ -52,6 +54,7 @@ class Registry:
         if listed:
             self.catalog.add(resource)
             self._collections[resource.api_version, resource.plural] = collection
+            self._changed(resource.key_prefix)
         return collection
 
     def withdraw(self, key_prefix: str) -> None:
@@ -63,10 +66,15 @@ class Registry:
         self._named.clear()
         if self._stored.pop(key_prefix, None):
             self.cachers.pop(key_prefix).stop()
+        self._changed(key_prefix)
+
+    def _changed(self, key_prefix: str) -> None:
+        for callback in self.on_change:
+            callback(key_prefix)
 
     @property
     def last_written(self) -> int:
-        return max(cacher.last_written for cacher in self.cachers.values())
+        return self.feed.last_written
 
     def collection(self, api_version: str, plural: str) -> Collection | None:
         return self._collections.get((api_version, plural))

@@ -25,4 +25,4 @@ async def seed(registry: Registry, objects: Iterable[tuple[str, Object]]) -> Non
             kind = {"apiVersion": collection.resource.api_version, "kind": collection.resource.kind}
             value, _ = json.encode_stored({**kind, **obj, "metadata": metadata})
             with suppress(ConflictError):
-                collection.cacher.last_written = await registry.store.put(key, value, expected=0)
+                collection.cacher.note_write(await registry.store.put(key, value, expected=0))

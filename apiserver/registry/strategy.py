@@ -8,10 +8,9 @@ from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from apiserver import context
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.resources import Resource
-from apiserver.clock import Clock
-from apiserver.config import Config
 from apiserver.meta import Object, names
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Problem, Problems
@@ -21,23 +20,17 @@ from apiserver.registry.subresources import Action, Handler
 from apiserver.registry.tables import AGE, NAME, Column
 
 if TYPE_CHECKING:
-    from apiserver.auth.access import Access
-    from apiserver.client.outbound import Outbound
     from apiserver.registry.client import Client
 
 # Called when an attempt ends: with True if it was stored, False if not, and None if storage could not say.
 Finish = Callable[[bool | None], Awaitable[None]]
 
 
-@dataclass
-class Context:
-    """The parts of its server that a kind, an admission plugin or a controller may use."""
+@dataclass(kw_only=True)
+class Context(context.Context):
+    """For the parts that still need more than the Client protocol."""
 
-    config: Config
-    clock: Clock
     client: "Client"
-    access: "Access"
-    outbound: "Outbound"
     # What /log answers, by namespace, pod and container ("" for any). No container runs, so tests fill it.
     pod_logs: dict[tuple[str, str, str], str] = field(default_factory=dict)
 

@@ -1,0 +1,275 @@
+"""An informer: a resource's objects with declared indexes, for the server's own parts. See `client.protocols`.
+
+It follows the feed beside the cacher, and shares the cacher's records. The feed only submits jobs to the dispatcher,
+so no index function and no handler runs inside a change of the cacher.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Iterable
+
+from apiserver.cacher.cacher import Cacher
+from apiserver.cacher.dispatcher import Dispatcher, Job
+from apiserver.cacher.fallback import list_from_storage
+from apiserver.cacher.feed import RETRY_SECONDS
+from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError
+from apiserver.client.protocols import Handler, IndexFunction, Key, Unsubscribe
+from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
+from apiserver.storage.protocol import Change, Entry
+
+log = logging.getLogger(__name__)
+
+
+class FeedIndex:
+    def __init__(self, function: IndexFunction, read: Callable[[Key], Object]) -> None:
+        self._function = function
+        self._read = read
+        self._keys: dict[str, dict[Key, None]] = {}
+
+    def keys(self, value: str) -> Collection[Key]:
+        return self._keys.get(value, ())
+
+    def objects(self, value: str) -> list[Object]:
+        return list(map(self._read, self.keys(value)))
+
+    def update(self, key: Key, old: Object | None, new: Object | None) -> None:
+        before = self._values(old)
+        after = self._values(new)
+        if before == after:
+            return
+        for value in before - after:
+            del self._keys[value][key]
+            if not self._keys[value]:
+                del self._keys[value]
+        for value in after - before:
+            self._keys.setdefault(value, {})[key] = None
+
+    def _values(self, obj: Object | None) -> set[str]:
+        try:
+            return set(self._function(obj)) if obj else set()
+        except Exception:
+            # Another program may have stored an object that no write here would accept. The others must be served.
+            log.exception("cannot index an object")
+            return set()
+
+
+class FeedInformer:
+    def __init__(
+        self, cacher: Cacher, dispatcher: Dispatcher, decode: Callable[[Record], Object], *, keeps_decoded: bool
+    ) -> None:
+        self.version = 0
+        self._cacher = cacher
+        self._dispatcher = dispatcher
+        self._decode = decode
+        self._keeps_decoded = keeps_decoded
+        self._records: dict[Key, Record] = {}
+        self._decoded: dict[Key, Object] = {}
+        self._by_namespace: dict[str, dict[Key, None]] = {}
+        self._declared: dict[IndexFunction, FeedIndex] = {}
+        # Those that have been told of every object, and so are told of each change.
+        self._indexes: list[FeedIndex] = []
+        self._handlers: list[Handler] = []
+        self._undecodable: dict[str, UndecodableError] = {}
+        self._last_job = 0
+        # The revision of the last listing, which has every change up to it.
+        self._listed_at = 0
+        # The feed's changes, held back while it lists from storage.
+        self._backlog: list[Change] | None = None
+        self._listing: asyncio.Task[None] | None = None
+        self._listing_tried = asyncio.Event()
+        self._listing_error: ApiError | None = None
+        cacher.feed.follow(cacher.key_prefix, self)
+        if cacher.is_following:
+            self._take_listing(list(cacher.contents.records.values()), cacher.revision)
+        else:
+            self.history_lost()
+
+    @property
+    def is_listing(self) -> bool:
+        return self._listing is not None
+
+    async def sync(self) -> None:
+        cacher = self._cacher
+        if cacher.feed.revision < cacher.last_written:
+            await cacher.feed.reach(cacher.last_written)
+        if self._listing:
+            await self.listed()
+        if self._dispatcher.finished < self._last_job:
+            await self._dispatcher.finish(self._last_job)
+        for error in self._undecodable.values():
+            raise error
+
+    async def listed(self) -> None:
+        """Waits for a listing from storage that is under way. Raises ApiError while storage refuses it."""
+        await self._listing_tried.wait()
+        if self._listing_error:
+            raise self._listing_error
+
+    def get(self, name: str, namespace: str = "") -> Object | None:
+        key = (namespace, name)
+        return self._read(key) if key in self._records else None
+
+    def keys(self, namespace: str = "") -> Collection[Key]:
+        return self._by_namespace.get(namespace, ()) if namespace else self._records.keys()
+
+    def objects(self, namespace: str = "") -> list[Object]:
+        return list(map(self._read, sorted(self.keys(namespace))))
+
+    def index(self, function: IndexFunction) -> FeedIndex:
+        if function not in self._declared:
+            self._declared[function] = FeedIndex(function, self._read)
+            self._submit(self._fill(self._declared[function]))
+        return self._declared[function]
+
+    def subscribe(self, handler: Handler) -> Unsubscribe:
+        is_wanted = True
+
+        def introduce() -> Job:
+            for key in self._records:
+                if is_wanted:
+                    self._tell(handler, None, self._read(key))
+                    yield
+            if is_wanted:
+                self._handlers = [*self._handlers, handler]
+
+        def unsubscribe() -> None:
+            nonlocal is_wanted
+            is_wanted = False
+            self._handlers = [each for each in self._handlers if each is not handler]
+
+        self._submit(introduce())
+        return unsubscribe
+
+    def stop(self) -> None:
+        self._cacher.feed.unfollow(self._cacher.key_prefix, self)
+        if self._listing:
+            self._listing.cancel()
+            self._listing = None
+            self._listing_tried.set()
+
+    def apply(self, change: Change) -> None:
+        if self._backlog is not None:
+            self._backlog.append(change)
+        elif change.revision > self._listed_at:
+            # The cacher has just decoded it, unless it is paused or lags.
+            shared = self._cacher.contents.records.get(change.key)
+            is_same = shared is not None and shared.revision == change.revision
+            self._submit(self._take_change(change, shared if is_same else None))
+
+    def history_lost(self) -> None:
+        if self._listing:
+            self._listing.cancel()
+        self._backlog = []
+        self._listing_tried.clear()
+        self._listing = asyncio.create_task(self._list_until_done(), name=f"inform of {self._cacher.name}")
+
+    async def _list_until_done(self) -> None:
+        everything = Selection(self._cacher.key_prefix + "/")
+        while True:
+            self._backlog = []
+            self._undecodable = {}
+            try:
+                listing = await list_from_storage(self._cacher.store, self._record_or_blank, everything)
+                break
+            except ApiError as error:
+                self._listing_error = error
+                self._listing_tried.set()
+                await asyncio.sleep(RETRY_SECONDS)
+        backlog = self._backlog
+        self._backlog = None
+        self._listing = None
+        self._listing_error = None
+        self._take_listing(listing.records, listing.revision)
+        for change in backlog:
+            self.apply(change)
+        self._listing_tried.set()
+
+    def _record_or_blank(self, entry: Entry) -> Record:
+        """A value that cannot be decoded gives a record with no key, which no selection matches."""
+        try:
+            return self._cacher.decode(entry)
+        except UndecodableError as error:
+            self._undecodable[entry.key] = error
+            return Record("", 0, b"", 0)
+
+    def _submit(self, job: Job) -> None:
+        self._last_job = self._dispatcher.submit(job)
+
+    def _take_listing(self, records: list[Record], revision: int) -> None:
+        self._listed_at = revision
+        if records or self._last_job:
+            self._submit(self._replace_all(records))
+
+    def _replace_all(self, records: Iterable[Record]) -> Job:
+        """Handlers are told of what differs, as if they had missed no change."""
+        missing = set(self._records)
+        for record in records:
+            key = (record.fields[NAMESPACE], record.fields[NAME])
+            missing.discard(key)
+            if self._records.get(key) != record:
+                self._replace(key, record)
+            yield
+        for key in missing:
+            self._replace(key, None)
+            yield
+
+    def _take_change(self, change: Change, record: Record | None) -> Job:
+        self._undecodable.pop(change.key, None)
+        if change.value is not None and record is None:
+            record = self._record_or_blank(Entry(change.key, change.value, change.revision))
+        if record and record.key:
+            self._replace((record.fields[NAMESPACE], record.fields[NAME]), record)
+        elif change.value is None:
+            namespace, _, name = change.key[len(self._cacher.key_prefix) + 1 :].rpartition("/")
+            if (namespace, name) in self._records:
+                self._replace((namespace, name), None)
+        yield
+
+    def _fill(self, index: FeedIndex) -> Job:
+        for key in self._records:
+            index.update(key, None, self._read(key))
+            yield
+        self._indexes.append(index)
+
+    def _replace(self, key: Key, record: Record | None) -> None:
+        is_observed = bool(self._indexes or self._handlers)
+        old = self._read(key) if is_observed and key in self._records else None
+        self._store(key, record)
+        new = self._read(key) if is_observed and record else None
+        for index in self._indexes:
+            index.update(key, old, new)
+        for handler in self._handlers:
+            if old and new and old["metadata"].get("uid") != new["metadata"].get("uid"):
+                # A listing has found another object under the same name.
+                self._tell(handler, old, None)
+                self._tell(handler, None, new)
+            else:
+                self._tell(handler, old, new)
+
+    def _store(self, key: Key, record: Record | None) -> None:
+        namespace = key[0]
+        self.version += 1
+        self._decoded.pop(key, None)
+        if record:
+            self._records[key] = record
+            self._by_namespace.setdefault(namespace, {})[key] = None
+            return
+        del self._records[key]
+        del self._by_namespace[namespace][key]
+        if not self._by_namespace[namespace]:
+            del self._by_namespace[namespace]
+
+    def _read(self, key: Key) -> Object:
+        obj = self._decoded.get(key)
+        if obj is None:
+            obj = self._decode(self._records[key])
+            if self._keeps_decoded:
+                self._decoded[key] = obj
+        return obj
+
+    def _tell(self, handler: Handler, old: Object | None, new: Object | None) -> None:
+        try:
+            handler(old, new)
+        except Exception:
+            log.exception("an informer's handler failed", extra={"resource": self._cacher.name})

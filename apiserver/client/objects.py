@@ -1,0 +1,62 @@
+"""Small facts about any object, and changed copies of one. Nothing here changes what it is given."""
+
+from apiserver.client.protocols import Key
+from apiserver.meta import Object
+from apiserver.meta.times import timestamp
+
+
+def key_of(obj: Object) -> Key:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
+def is_deleting(obj: Object) -> bool:
+    return "deletionTimestamp" in obj["metadata"]
+
+
+def labels_of(obj: Object) -> dict[str, str]:
+    labels: dict[str, str] = obj["metadata"].get("labels", {})
+    return labels
+
+
+def annotation(obj: Object, key: str, absent: str = "") -> str:
+    return str(obj["metadata"].get("annotations", {}).get(key, absent))
+
+
+def with_metadata(obj: Object, **fields: object) -> Object:
+    return {**obj, "metadata": {**obj["metadata"], **fields}}
+
+
+def annotated(obj: Object, more: dict[str, str]) -> Object:
+    return with_metadata(obj, annotations={**obj["metadata"].get("annotations", {}), **more})
+
+
+def reference_to(obj: Object) -> Object:
+    named = {name: obj["metadata"][name] for name in ("namespace", "name", "uid") if name in obj["metadata"]}
+    return {"apiVersion": obj["apiVersion"], "kind": obj["kind"], **named}
+
+
+def controller_of(obj: Object) -> Object:
+    """The reference to the owner that manages an object, or {}."""
+    return next((owner for owner in obj["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
+
+
+def controlled_by(owner: Object) -> Object:
+    """The reference that makes `owner` an object's controller."""
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner["metadata"]["name"],
+        "uid": owner["metadata"]["uid"],
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
+def with_condition(conditions: list[Object], wanted: Object, now: float) -> list[Object]:
+    """A copy that has this condition. Its time of transition moves only if its status does."""
+    known = next((found for found in conditions if found["type"] == wanted["type"]), None)
+    since = known.get("lastTransitionTime") if known and known["status"] == wanted["status"] else None
+    stamped = {"lastTransitionTime": since or timestamp(now), **wanted}
+    if known is None:
+        return [*conditions, stamped]
+    return [stamped if found is known else found for found in conditions]

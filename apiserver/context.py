@@ -1,0 +1,21 @@
+"""What a server gives to its controllers, its admission plugins and its kinds' strategies when it makes them."""
+
+from dataclasses import dataclass, field
+
+from apiserver.auth.access import Access
+from apiserver.client.activity import Activity
+from apiserver.client.outbound import Outbound
+from apiserver.client.protocols import Client, Informers
+from apiserver.clock import Clock
+from apiserver.config import Config
+
+
+@dataclass(kw_only=True)
+class Context:
+    config: Config
+    clock: Clock
+    client: Client
+    informers: Informers
+    access: Access
+    outbound: Outbound
+    activity: Activity = field(default_factory=Activity)

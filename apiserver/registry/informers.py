@@ -1,0 +1,104 @@
+"""The informers of one server, made when they are first asked for. See `client.protocols.Informers`."""
+
+from collections.abc import Callable
+from typing import Any, TypedDict, cast
+
+import msgspec
+
+from apiserver.cacher.dispatcher import Dispatcher, Job
+from apiserver.cacher.informer import FeedInformer
+from apiserver.cacher.records import Record
+from apiserver.catalog.resources import Resource
+from apiserver.client.protocols import Unsubscribe
+from apiserver.meta import Object
+from apiserver.registry.registry import Registry
+
+
+class _Lifetime(TypedDict, total=False):
+    name: Any
+    namespace: Any
+    uid: Any
+    ownerReferences: Any
+    finalizers: Any
+    deletionTimestamp: Any
+
+
+class _Envelope(TypedDict):
+    metadata: _Lifetime
+
+
+_decode_envelope = msgspec.json.Decoder(_Envelope).decode
+
+
+def _metadata_only(record: Record) -> Object:
+    obj = cast(Object, _decode_envelope(record.value))
+    obj["metadata"]["resourceVersion"] = str(record.revision)
+    return obj
+
+
+def _without_managed_fields(record: Record) -> Object:
+    """They are half of a decoded object's memory. An update that leaves them out keeps the stored ones."""
+    obj = record.decode()
+    obj["metadata"].pop("managedFields", None)
+    return obj
+
+
+class SharedInformers:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self._feed = registry.feed
+        self._dispatcher = Dispatcher()
+        # By key prefix, and whether it is a full one.
+        self._informers: dict[tuple[str, bool], FeedInformer] = {}
+        self._resource_handlers: list[Callable[[], None]] = []
+        registry.on_change.append(self._resource_changed)
+
+    def informer(self, resource: str) -> FeedInformer:
+        return self._shared(resource, is_full=True)
+
+    def metadata_informer(self, resource: str) -> FeedInformer:
+        return self._shared(resource, is_full=False)
+
+    def stored_resources(self) -> list[Resource]:
+        first_of_each: dict[str, Resource] = {}
+        for resource in self._registry.catalog:
+            if resource.is_stored:
+                first_of_each.setdefault(resource.key_prefix, resource)
+        return list(first_of_each.values())
+
+    def subscribe_to_resources(self, handler: Callable[[], None]) -> Unsubscribe:
+        self._resource_handlers.append(handler)
+        return lambda: self._resource_handlers.remove(handler)
+
+    async def sync(self) -> None:
+        await self._feed.reach(self._feed.last_written)
+        await self._dispatcher.finish(self._dispatcher.submitted)
+        if listing := [informer for informer in self._informers.values() if informer.is_listing]:
+            for informer in listing:
+                await informer.listed()
+            await self._dispatcher.finish(self._dispatcher.submitted)
+
+    def stop(self) -> None:
+        for informer in self._informers.values():
+            informer.stop()
+
+    def _shared(self, resource: str, *, is_full: bool) -> FeedInformer:
+        cacher = self._registry.find_cacher(resource)
+        key = (cacher.key_prefix, is_full)
+        if key not in self._informers:
+            decode = _without_managed_fields if is_full else _metadata_only
+            self._informers[key] = FeedInformer(cacher, self._dispatcher, decode, keeps_decoded=is_full)
+        return self._informers[key]
+
+    def _resource_changed(self, key_prefix: str) -> None:
+        if key_prefix not in self._registry.cachers:
+            for is_full in (True, False):
+                if informer := self._informers.pop((key_prefix, is_full), None):
+                    informer.stop()
+        if self._resource_handlers:
+            self._dispatcher.submit(self._tell_of_resources())
+
+    def _tell_of_resources(self) -> Job:
+        for handler in list(self._resource_handlers):
+            handler()
+        yield
