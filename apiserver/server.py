@@ -20,7 +20,7 @@ from apiserver.clock import Clock
 from apiserver.config import Config, StartupError
 from apiserver.controllers.running import controlling
 from apiserver.crds.serving import DEFINITIONS, definition_strategy, serving_definitions
-from apiserver.endpoints.application import Application
+from apiserver.endpoints.application import build_handler
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
@@ -97,7 +97,7 @@ class Server:
             await parts.enter_async_context(controlling(registry.context))
         except ApiError as error:
             raise StartupError(error.message) from None
-        listener = Listener(Application(registry, self._address, self.observer, self.injector))
+        listener = Listener(build_handler(config, registry, self._access, self._address, self.observer, self.injector))
         await listener.start(self._bound.dup(), self.credentials.tls if self.credentials else None)
         parts.push_async_callback(listener.stop)
         parts.callback(registry.end_watches)
@@ -125,7 +125,7 @@ class Server:
         parts.callback(informers.stop)
         client, outbound = Client(registry), Outbound(config)
         parts.push_async_callback(outbound.close)
-        access = Access(config, clock, self.credentials, client)
+        access = self._access = Access(config, clock, self.credentials, client)
         registry.context = Context(
             config=config,
             clock=clock,

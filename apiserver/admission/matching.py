@@ -22,7 +22,9 @@ class Criteria:
         version = review.call.collection if self._included is None else self._version_among(self._included, review)
         if version is None or self._version_among(self._excluded, review):
             return None
-        states = (obj["metadata"].get("labels") for obj in (review.attempt.new, review.attempt.old) if obj)
+        states = (
+            o["metadata"].get("labels") for o in (review.attempt.new, review.attempt.old) if o and "metadata" in o
+        )
         if self._objects and not any(matches_labels(self._objects, labels) for labels in states):
             return None
         is_selected_by_namespace = self._namespaces and (review.namespace or review.is_namespace)

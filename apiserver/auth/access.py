@@ -1,12 +1,11 @@
 """Decides who a request comes from, and whether it may go ahead."""
 
 import ssl
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from hmac import compare_digest
 from typing import Protocol
 
-from apiserver.auth import impersonation
 from apiserver.auth.credentials import Credentials
 from apiserver.auth.identities import ANONYMOUS, account_username, with_implied_group
 from apiserver.auth.policy_rules import full_resource, is_for_path
@@ -31,8 +30,6 @@ class Caller(Protocol):
 
     @property
     def headers(self) -> Mapping[str, str]: ...
-    @property
-    def header_list(self) -> Sequence[tuple[str, str]]: ...
     def peer_certificate(self) -> Object | None: ...
 
 
@@ -43,8 +40,8 @@ class Access:
         self.tokens, self.rbac = Tokens(clock, credentials, reader), Rbac(reader)
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
-    async def identify(self, caller: Caller, info: RequestInfo) -> User:
-        """The user on whose behalf a request runs. Raises 401, or 403 for impersonation without the right."""
+    async def authenticate(self, caller: Caller, info: RequestInfo) -> User:
+        """Who sent a request. Raises 401."""
         headers = caller.headers
         if not self.credentials:
             user = ADMIN
@@ -61,11 +58,6 @@ class Access:
             return ANONYMOUS
         else:
             raise errors.unauthorized()
-        if impersonation.PREFIX in "".join(headers) and (wanted := impersonation.impersonated(caller.header_list)):
-            other, needs = wanted
-            for need in needs:
-                await self.demand(user, need)
-            user = other
         return user
 
     async def allows(self, user: User, info: RequestInfo) -> bool:

@@ -4,7 +4,7 @@ The position is a revision, which means the same in both, so a watch moves betwe
 """
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ BOOKMARK_SECONDS = 60
 LAST_BOOKMARK_SECONDS = 2
 # Bounds what one watcher writes before the others get their turn.
 BATCH_EVENTS = 128
+# Bounds what is held for a watcher that does not read. A batch ends with the object that passes it.
+BATCH_BYTES = 256 * 1024
 # Each takes a stream of its own from the store.
 MOST_FALLBACK_WATCHES = 1024
 
@@ -43,6 +45,25 @@ def _notice(event: Event) -> Notice:
     return "DELETED", event.old.at(event.revision)
 
 
+def _count_in_batch(records: Iterable[Record | None]) -> int:
+    """How many of these go into the next batch."""
+    count = size = 0
+    for record in records:
+        count += 1
+        size += len(record.value) if record else 0
+        if size >= BATCH_BYTES:
+            break
+    return count
+
+
+def _first_batch(events: list[Event]) -> list[Event]:
+    """A revision is never cut in two."""
+    count = _count_in_batch(event.new or event.old for event in events)
+    while count < len(events) and events[count].revision == events[count - 1].revision:
+        count += 1
+    return events[:count]
+
+
 class Watch:
     def __init__(
         self,
@@ -56,13 +77,14 @@ class Watch:
         seconds: float | None = None,
     ) -> None:
         """Raises what refuses the watch outright. Later failures come out of `stream`."""
-        self._cacher, self._selection, self._topic = cacher, selection, topic_of(selection)
-        self._wanted, self._initial_events, self._mark_initial_end = (
-            revision,
-            initial_events,
-            mark_initial_end,
-        )
-        self._bookmarks, self._seconds = bookmarks, seconds
+        self._cacher = cacher
+        self._selection = selection
+        self._topic = topic_of(selection)
+        self._wanted = revision
+        self._initial_events = initial_events
+        self._mark_initial_end = mark_initial_end
+        self._bookmarks = bookmarks
+        self._seconds = seconds
         self.source = reads.choose_source(cacher, cheap=False)
         if revision and not initial_events and cacher.horizon <= revision < cacher.history.start:
             self.source = Source.STORAGE
@@ -82,7 +104,8 @@ class Watch:
         try:
             if self._initial_events:
                 listing, self.source = await reads.select(cacher, self._selection, reads.Read(revision=wanted))
-                self._initial, self._position = listing.records, listing.revision
+                self._initial = listing.records
+                self._position = listing.revision
             elif wanted:
                 if wanted < cacher.horizon:
                     raise errors.expired(f"too old resource version: {wanted} ({cacher.horizon})")
@@ -101,8 +124,10 @@ class Watch:
         try:
             if self._initial is not None:
                 while self._initial:
-                    yield [("ADDED", record) for record in self._initial[:BATCH_EVENTS]]
-                    del self._initial[:BATCH_EVENTS]
+                    count = _count_in_batch(self._initial[:BATCH_EVENTS])
+                    yield [("ADDED", record) for record in self._initial[:count]]
+                    del self._initial[:count]
+                    await asyncio.sleep(0)
                 if self._mark_initial_end:
                     yield Bookmark(self._position, ends_initial_events=True)
             while not self._ended and self._choose_source():
@@ -135,7 +160,8 @@ class Watch:
         self.wake()
 
     def end(self, error: ApiError | None = None) -> None:
-        self._ended, self._error = True, self._error or error
+        self._ended = True
+        self._error = self._error or error
         self.reconsider()
 
     def _cache_has_what_follows(self) -> bool:
@@ -152,11 +178,15 @@ class Watch:
     async def _from_cache(self) -> AsyncGenerator[list[Notice]]:
         cacher = self._cacher
         while self._cache_has_what_follows():
-            if events := cacher.history.after(self._position, BATCH_EVENTS):
+            waiting = cacher.history.after(self._position, BATCH_EVENTS)
+            events = _first_batch(waiting) if len(waiting) > 1 else waiting
+            is_behind = len(waiting) >= BATCH_EVENTS or len(waiting) > len(events)
+            del waiting  # A watcher that does not read must keep only its own batch alive.
+            if events:
                 self._position = events[-1].revision
             if events or self._bookmark_due:
                 yield self._notices(events)
-                if len(events) >= BATCH_EVENTS:
+                if is_behind:
                     await asyncio.sleep(0)
             elif not self._ended:
                 self._woken.clear()
@@ -181,6 +211,10 @@ class Watch:
                 batch = arrival.result()
                 arrival = asyncio.ensure_future(anext(batches))
                 notices = self._notices([self._event(change) for change in batch.changes])
+                while (count := _count_in_batch(record for _, record in notices[:BATCH_EVENTS])) < len(notices):
+                    yield notices[:count]
+                    del notices[:count]
+                    await asyncio.sleep(0)
                 self._position = max(self._position, batch.revision)
                 yield notices
         finally:

@@ -45,7 +45,7 @@ class Debug:
     async def _inject(self, request: Request) -> Object:
         injector = self._allowed_injector()
         try:
-            fault = parse_fault(json.decode(request.body))
+            fault = parse_fault(json.decode(await request.read_body()))
         except (DecodeError, ValueError) as error:
             raise errors.bad_request(f"the body does not describe a fault: {error}") from None
         if isinstance(fault, Restart):

@@ -74,7 +74,7 @@ def encode(request: Request, media: str, value: Object, status: int = 200) -> Re
 
 def failure(request: Request, error: ApiError) -> Response:
     form = _format_or_json(request)
-    response = Response(error.code, serialise(form, error.status()), form.media)
+    response = Response(error.code, serialise(form, error.status()), form.media, refusal=error.message)
     if error.retry_after:
         response.headers.append(("Retry-After", str(error.retry_after)))
     return response

@@ -1,14 +1,24 @@
 """The listening socket and its connections, from start to stop."""
 
 import asyncio
+import logging
 import os
 import socket
 import ssl
 import time
+from typing import cast
+
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import StreamResponse
+from aiohttp.web_server import Server
 
 from apiserver.config import StartupError
-from apiserver.endpoints.connection import Application, Connection
+from apiserver.endpoints.messages import Handler, Request, Response
+from apiserver.endpoints.protocol import HttpProtocol, Phase, closing_refusal
+from apiserver.endpoints.sending import send
+from apiserver.meta.errors import ApiError
 
+log = logging.getLogger(__name__)
 # How long answers that are under way get to finish at shutdown.
 GRACE_SECONDS = 0.3
 _HANDSHAKE_SECONDS = 10
@@ -27,13 +37,16 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 class Listener:
-    def __init__(self, application: Application) -> None:
-        self._application = application
-        self._connections: set[Connection] = set()
+    """Gives each request to a handler, on aiohttp's low-level server."""
+
+    def __init__(self, handler: Handler) -> None:
+        self._handler = handler
+        # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
+        self._http = Server(self._answer, handler_cancellation=False)
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: Connection(self._application, self._connections),
+            lambda: HttpProtocol(self._http),
             sock=bound,
             backlog=_BACKLOG,
             ssl=tls,
@@ -44,20 +57,57 @@ class Listener:
     async def stop(self) -> None:
         self._server.close()
         self._sweeper.cancel()
-        connections = list(self._connections)
-        if connections:
-            for connection in connections:
-                connection.finish()
-            tasks = [connection.task for connection in connections]
-            await asyncio.wait(tasks, timeout=GRACE_SECONDS)
-            for connection in connections:
-                connection.abort()
-                connection.task.cancel()
-            await asyncio.wait(tasks)
+        self._http.pre_shutdown()
+        connections = self._connections()
+        finishing = [each.task for each in connections if each.task and each.phase is not Phase.UPGRADED]
+        if finishing:
+            await asyncio.wait(finishing, timeout=GRACE_SECONDS)
+        unfinished = [each.task for each in connections if each.task]
+        for task in unfinished:
+            task.cancel()
+        for connection in connections:
+            connection.force_close()
+            connection.abort()
+        if unfinished:
+            await asyncio.wait(unfinished)
+        await self._http.shutdown(GRACE_SECONDS)
+
+    def _connections(self) -> list[HttpProtocol]:
+        return cast(list[HttpProtocol], self._http.connections)
 
     def _sweep(self) -> None:
         """One timer for every connection's deadline, so that a request need not set its own."""
         now = time.monotonic()
-        for connection in list(self._connections):
-            connection.check_deadline(now)
+        for connection in self._connections():
+            connection.check_deadlines(now)
         self._sweeper = asyncio.get_running_loop().call_later(1, self._sweep)
+
+    async def _answer(self, http: BaseRequest) -> StreamResponse:
+        connection = cast(HttpProtocol, http.protocol)
+        try:
+            connection.begin_request(http)
+            if not self._server.is_serving():
+                # Its TLS handshake was still under way when the server stopped.
+                connection.abort()
+                return StreamResponse()
+            return await self._handle(Request(http, connection))
+        except ApiError as error:
+            return closing_refusal(error)
+        finally:
+            connection.end_request()
+
+    async def _handle(self, request: Request) -> StreamResponse:
+        # What the request ends with if the server stops before there is a response.
+        response = Response(503)
+        try:
+            response = await self._handler(request)
+            return await send(request, response)
+        except Exception as error:
+            if not isinstance(error, ConnectionError):
+                log.exception("an answer broke off")
+            # Any other end would look to the client like the end of a whole answer.
+            request.connection.force_close()
+            return StreamResponse()
+        finally:
+            for callback in request.when_answered:
+                callback(response)

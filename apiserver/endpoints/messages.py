@@ -1,65 +1,76 @@
 """A request and its response."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from urllib.parse import unquote_to_bytes
+from urllib.parse import unquote
 
 import msgspec
+from aiohttp.web_request import BaseRequest
+from yarl import URL
 
 from apiserver.codec import json
+from apiserver.endpoints.protocol import HttpProtocol
+from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
+from apiserver.meta.requests import RequestInfo
+from apiserver.meta.users import User
+from apiserver.registry.calls import Call
 
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
-_MOST_PARAMETERS = 1000
+MOST_PARAMETERS = 1000
 
 
-def _parameters(query: str) -> list[tuple[str, str]]:
-    """As urllib's parse_qsl reads them, in a third of its time."""
-    parts = query.replace("+", " ").split("&", _MOST_PARAMETERS)
-    if len(parts) > _MOST_PARAMETERS:
-        raise errors.bad_request(f"a query may have at most {_MOST_PARAMETERS} parameters")
-    pairs = (part.partition("=") for part in parts if part)
-    return [(_unquoted(name), _unquoted(value)) for name, _, value in pairs]
+class Response(msgspec.Struct):
+    """A body, a stream or an upgrade."""
 
-
-def _unquoted(text: str) -> str:
-    return unquote_to_bytes(text).decode(errors="replace") if "%" in text else text
+    status: int
+    body: bytes = b""
+    content_type: str = JSON
+    headers: list[tuple[str, str]] = []
+    # A stream. Each chunk is asked for when the client has taken the one before. Cancelled if the client leaves.
+    chunks: AsyncGenerator[bytes] | None = None
+    # An upgrade, which has the connection until it returns. Until it has accepted, it may still raise ApiError.
+    upgrade: Callable[[Upgrade], Awaitable[None]] | None = None
+    # The message of the Status that it carries, if it is a failure.
+    refusal: str = ""
 
 
 class Request:
-    __slots__ = (
-        "body",
-        "header_list",
-        "headers",
-        "is_routed",
-        "method",
-        "parameters",
-        "path",
-        "query",
-        "target",
-        "transport",
-    )
+    """What the client sent, and what the filters have found out about it."""
 
-    def __init__(
-        self,
-        method: str,
-        target: str,
-        header_list: list[tuple[str, str]],
-        body: bytes,
-        transport: asyncio.BaseTransport,
-    ) -> None:
-        """Header names come in lower case. Raises ApiError for a query that has too many parts."""
-        self.method, self.header_list, self.body, self.transport = method, header_list, body, transport
-        self.target, self.headers = target, dict(header_list)
-        # Set once the path is known to lead to a resource that is served.
-        self.is_routed = False
-        path, _, query = target.partition("?")
-        self.path = _unquoted(path)
-        self.parameters = _parameters(query) if query else []
-        # As in Go, the first of several values counts.
+    # Set by the filter `request_info`. A list's `info.name` may come from its field selector; `path_name` never does.
+    info: RequestInfo
+    path_name = ""
+    # Set by the filters `authentication` and `impersonation`. Until then it has no name.
+    user = User("")
+    # Set by the filter `routing`, if the path leads to a resource that is served here.
+    call: Call | None = None
+    # Set by `read_body`.
+    body = b""
+
+    def __init__(self, http: BaseRequest, connection: HttpProtocol) -> None:
+        """Raises ApiError for a query that has too many parameters."""
+        self.http = http
+        self.connection = connection
+        self.method = http.method
+        # Names are in lower case. As in Go, the first of several values counts, here and in the query.
+        self.header_list = [(name.lower().decode(), value.decode(errors="replace")) for name, value in http.raw_headers]
+        self.headers = dict(reversed(self.header_list))
+
+        url = _as_text(http.rel_url)
+        self.target = url.raw_path_qs
+        self.path = unquote(url.raw_path)
+        self.parameters = _parameters(url)
         self.query = dict(reversed(self.parameters))
+        # Each is called with the response once that has ended, however it ended.
+        self.when_answered: list[Callable[[Response], None]] = []
+
+    async def read_body(self) -> bytes:
+        """Only for a caller who is authorized, or anybody could fill the server's memory. Raises 408 or 413."""
+        if self.http.can_read_body:
+            self.body = await self.connection.read_body(self.http)
+        return self.body
 
     def values(self, name: str) -> list[str]:
         return [value for key, value in self.parameters if key == name]
@@ -77,24 +88,36 @@ class Request:
             raise errors.bad_request(f"the parameter {name} must be an integer, not {quote(text)}")
         return int(text)
 
+    @property
+    def upgrade_to(self) -> str:
+        """The protocol that the client wants to switch to, in lower case, or ""."""
+        if "upgrade" not in self.headers.get("connection", "").lower():
+            return ""
+        return self.headers.get("upgrade", "").lower()
+
     def peer_certificate(self) -> Object | None:
-        certificate: Object | None = self.transport.get_extra_info("peercert")
-        return certificate
+        return self.connection.peer_certificate
 
 
-class Response(msgspec.Struct):
-    status: int
-    body: bytes = b""
-    content_type: str = JSON
-    headers: list[tuple[str, str]] = []
-    # Sent in place of `body`, a chunk at a time, each when the client has taken the one before.
-    chunks: AsyncGenerator[bytes] | None = None
-    # The message of the Status that it carries, if it is a failure.
-    refusal: str = ""
-
-
+# Answers a request, or raises ApiError.
+Handler = Callable[[Request], Awaitable[Response]]
 # Answers the paths under one first segment, given the segments that follow. None means that there is no such page.
 Pages = Callable[[Request, list[str]], Awaitable[Response | None]]
+
+
+def _as_text(url: URL) -> URL:
+    """aiohttp keeps bytes that are not UTF-8 as lone surrogates, which no answer or log could hold."""
+    if url.raw_path_qs.isascii():
+        return url
+    return URL(url.raw_path_qs.encode(errors="surrogateescape").decode(errors="replace"), encoded=True)
+
+
+def _parameters(url: URL) -> list[tuple[str, str]]:
+    if not url.raw_query_string:
+        return []
+    if url.raw_query_string.count("&") >= MOST_PARAMETERS:
+        raise errors.bad_request(f"a query may have at most {MOST_PARAMETERS} parameters")
+    return list(url.query.items())
 
 
 def json_response(value: object, status: int = 200) -> Response:
@@ -103,3 +126,7 @@ def json_response(value: object, status: int = 200) -> Response:
 
 def text_response(text: str, status: int = 200) -> Response:
     return Response(status, text.encode(), TEXT, [("X-Content-Type-Options", "nosniff")])
+
+
+def no_such_page() -> Response:
+    return text_response("404 page not found\n", 404)

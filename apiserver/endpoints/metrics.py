@@ -48,16 +48,16 @@ class Observer:
         self._metrics = Metrics()
         self.in_flight = 0
 
-    def note(self, request: Request, info: RequestInfo, user: str, response: Response, seconds: float) -> None:
+    def note(self, request: Request, response: Response, seconds: float) -> None:
+        info = request.info
         verb = _METRIC_VERBS.get(info.verb, "other")
         # Only what is served becomes a label, or any caller could make the metrics grow.
-        if request.is_routed:
-            scope = "resource" if info.name else "namespace" if info.namespace else "cluster"
-            labels = (verb, info.group, info.version, info.resource, info.subresource, scope)
+        if request.call:
+            labels = (verb, info.group, info.version, info.resource, info.subresource, _scope(info))
         else:
             labels = (verb, "", "", "", "", "")
         self._metrics.count_request(labels, response.status, seconds)
-        is_trouble = response.status >= 500 and self.journal is None and request.is_routed
+        is_trouble = response.status >= 500 and self.journal is None and request.call is not None
         if self.journal is None and not self._log_requests and not is_trouble:
             return
         where = {"resource": info.resource, "subresource": info.subresource, "namespace": info.namespace}
@@ -67,7 +67,7 @@ class Observer:
             info.verb,
             **where,
             name=info.name,
-            user=user,
+            user=request.user.name,
             status=response.status,
             message=response.refusal,
         )
@@ -104,3 +104,9 @@ class Observer:
                 yield Sample(
                     "apiserver_watch_cache_reads_total", "Reads, by who answered.", labels, cacher.served[source]
                 )
+
+
+def _scope(info: RequestInfo) -> str:
+    if info.name:
+        return "resource"
+    return "namespace" if info.namespace else "cluster"

@@ -6,6 +6,7 @@ from functools import partial
 
 from apiserver.cacher.watch import Bookmark, Watch
 from apiserver.endpoints import options
+from apiserver.endpoints.connect import connect
 from apiserver.endpoints.encoders import Presenter, failure
 from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.negotiation import content_type, decode_body
@@ -18,16 +19,14 @@ from apiserver.registry.collection import Collection
 from apiserver.registry.subresources import Action, Connecter, Projection
 
 SERVED_BY = "X-Served-By"
-Handler = Callable[[Request, Call], Awaitable[Response]]
+VerbHandler = Callable[[Request, Call], Awaitable[Response]]
 
 
 async def get(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     record, source = await reading.get(call, request.query.get("resourceVersion", ""))
     if record is None:
-        error = errors.not_found(call.resource, call.name)
-        response = failure(request, error)
-        response.refusal = error.message
+        response = failure(request, errors.not_found(call.resource, call.name))
     elif call.subresource and isinstance(handler := call.collection.handler(call.subresource), Projection):
         response = presenter.one(handler.read(record.decode()))
     else:
@@ -119,21 +118,13 @@ async def delete_collection(request: Request, call: Call) -> Response:
     return presenter.many(items.records, items.metadata)
 
 
-async def connect(request: Request, call: Call, connecter: Connecter) -> Response:
-    record, _ = await reading.get(call)
-    if record is None:
-        raise errors.not_found(call.resource, call.name)
-    text = await connecter.open(record.decode(), request.query, call, call.collection.registry.context)
-    return Response(200, text, "text/plain")
-
-
-def handler_for(call: Call, verb: str) -> Handler:
+def handler_for(call: Call, verb: str) -> VerbHandler:
     if call.subresource and isinstance(connecter := call.collection.handler(call.subresource), Connecter):
         return partial(connect, connecter=connecter)
     return _HANDLERS[verb]
 
 
-_HANDLERS: dict[str, Handler] = {
+_HANDLERS: dict[str, VerbHandler] = {
     "get": get,
     "list": select,
     "watch": watch,

@@ -3,12 +3,14 @@ import asyncio
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from apiserver.endpoints import application, connection
+from apiserver.endpoints import protocol
+from apiserver.endpoints.filters import flow_control
 from tests.support.objects import CONFIGMAPS, PODS, configmap
 from tests.support.serving import served
 from tests.support.waiting import eventually
 
 YAML = {"Content-Type": "application/yaml"}
+CREATE = b"POST /api/v1/namespaces/default/configmaps HTTP/1.1\r\nHost: localhost\r\n"
 
 
 async def exchange(api, sent):
@@ -16,7 +18,7 @@ async def exchange(api, sent):
     reader, writer = await asyncio.open_connection(api.http.base_url.host, api.http.base_url.port)
     writer.write(sent)
     first = await reader.read(4096)
-    writer.close()
+    writer.transport.abort()
     return first
 
 
@@ -42,33 +44,38 @@ async def test_oversized_input_is_refused():
     ("sent", "status"),
     [
         (b"nonsense\r\n\r\n", 400),
-        (b"GET /api/v1/pods?labelSelector=" + b"a," * 70_000 + b"a HTTP/1.1\r\n\r\n", 400),
-        (b"GET /version?" + b"a=b&" * 1001 + b" HTTP/1.1\r\n\r\n", 400),
+        (b"GET /api/v1/pods?labelSelector=" + b"a," * 70_000 + b"a HTTP/1.1\r\nHost: localhost\r\n\r\n", 400),
+        (b"GET /version?" + b"a=b&" * 1001 + b" HTTP/1.1\r\nHost: localhost\r\n\r\n", 400),
         (b"GET / HTTP/1.1\r\n" + b"a: b\r\n" * 1001 + b"\r\n", 431),
         (b"GET /" + b"a" * 2**21, 431),
-        (b"POST / HTTP/1.1\r\nContent-Length: 4000000\r\n\r\n", 413),
-        (b"POST / HTTP/1.1\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400),
+        (b"GET / HTTP/1.1\r\n" + (b"a: " + b"b" * 4000 + b"\r\n") * 900, 431),
+        (b"GET / HTTP/1.1\r\nHost: localhost\r\na: " + b"b" * 2**20 + b"\r\n\r\n", 431),
+        (b"GET /version HTTP/1.1\r\nHost: localhost\r\na: " + b"b" * 10**6 + b"\r\n\r\n", 200),
+        (b"GET /version HTTP/1.1\r\nHost: loc", 408),
+        (CREATE + b"Content-Length: 4000000\r\n\r\n", 413),
+        (CREATE + b"Transfer-Encoding: chunked\r\n\r\n400000\r\n" + b"a" * 2**22, 413),
+        (CREATE + b"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", 400),
         (b"GET /version HTTP/1.1\r\nHost: rebound.example.test\r\n\r\n", 403),
         (b"GET /version HTTP/1.1\r\nHost: localhost\r\nOrigin: http://example.test\r\n\r\n", 403),
-        (b"POST / HTTP/1.1\r\nContent-Length: 10\r\n\r\nhalf", 408),
+        (CREATE + b"Content-Length: 10\r\n\r\nhalf", 408),
     ],
     ids=lambda value: str(value)[:24],
 )
 async def test_a_bad_request_gets_a_status(monkeypatch, sent, status):
     if status == 408:
-        monkeypatch.setattr(connection, "REQUEST_SECONDS", 0)
+        monkeypatch.setattr(protocol, "REQUEST_SECONDS", 0)
     async with served() as api:
         assert int((await exchange(api, sent)).split()[1]) == status
 
 
 async def test_an_idle_connection_is_closed(monkeypatch):
-    monkeypatch.setattr(connection, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(protocol, "IDLE_SECONDS", 0)
     async with served() as api:
         assert await exchange(api, b"") == b""
 
 
 async def test_past_the_limit_in_flight_only_health_and_the_admin_get_through(apiserver, api, monkeypatch):
-    monkeypatch.setattr(application, "MOST_IN_FLIGHT", 2)
+    monkeypatch.setattr(flow_control, "MOST_IN_FLIGHT", 2)
     await api.kubectl("create", "rolebinding", "ada", "--clusterrole=view", "--user=ada")
     with apiserver.faults.delay(3000, resource="configmaps") as fault:
         slow = asyncio.gather(api.get(CONFIGMAPS), api.get(CONFIGMAPS))

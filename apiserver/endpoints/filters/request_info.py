@@ -1,6 +1,6 @@
-"""Reads a request's method and URL as an RequestInfo."""
+"""Reads a request's method and URL as a RequestInfo."""
 
-from apiserver.endpoints.messages import Request
+from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.meta.errors import ApiError
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.selectors import parse_fields
@@ -15,7 +15,15 @@ _VERBS = {
 }
 
 
-def request_info(request: Request) -> tuple[RequestInfo, str]:
+def with_request_info(handler: Handler) -> Handler:
+    async def handle(request: Request) -> Response:
+        request.info, request.path_name = _request_info(request)
+        return await handler(request)
+
+    return handle
+
+
+def _request_info(request: Request) -> tuple[RequestInfo, str]:
     """Also gives the name as the path has it, since a list's RequestInfo may take one from its field selector."""
     parts = request.path.strip("/").split("/")
     if parts[0] == "api" and len(parts) > 2:
@@ -26,7 +34,8 @@ def request_info(request: Request) -> tuple[RequestInfo, str]:
         return RequestInfo(verb=request.method.lower(), path=request.path), ""
     verb = _VERBS.get(request.method, "")
     if rest[0] == "watch" and len(rest) > 1:
-        verb, rest = "watch" if verb == "get" else "", rest[1:]
+        verb = "watch" if verb == "get" else ""
+        rest = rest[1:]
     namespace = ""
     if rest[0] == "namespaces" and len(rest) > 1:
         namespace = rest[1]
@@ -35,11 +44,12 @@ def request_info(request: Request) -> tuple[RequestInfo, str]:
     path_name = name = rest[1] if len(rest) > 1 else ""
     if not name:
         if verb == "get":
-            verb, name = "watch" if request.flag("watch") else "list", _selected_name(request)
+            verb = "watch" if request.flag("watch") else "list"
+            name = _selected_name(request)
         elif verb == "delete":
             verb = "deletecollection"
     # What follows /proxy is the proxied path. After any other subresource, more segments name nothing.
-    subresource = "" if len(rest) < 3 else "proxy" if rest[2] == "proxy" else "/".join(rest[2:])
+    subresource = "proxy" if rest[2:3] == ["proxy"] else "/".join(rest[2:])
     info = RequestInfo(
         verb=verb,
         path=request.path,

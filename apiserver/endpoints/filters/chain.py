@@ -1,0 +1,47 @@
+"""The filters, in the order in which a request passes them."""
+
+from collections.abc import Callable
+from functools import partial
+
+from apiserver.auth.access import Access
+from apiserver.config import Config
+from apiserver.endpoints.faults import Injector
+from apiserver.endpoints.filters.authentication import with_authentication
+from apiserver.endpoints.filters.authorization import with_authorization
+from apiserver.endpoints.filters.body import with_body
+from apiserver.endpoints.filters.cross_site import with_cross_site_check
+from apiserver.endpoints.filters.failures import with_failures
+from apiserver.endpoints.filters.faults import with_faults
+from apiserver.endpoints.filters.flow_control import with_flow_control
+from apiserver.endpoints.filters.impersonation import with_impersonation
+from apiserver.endpoints.filters.metrics import with_metrics
+from apiserver.endpoints.filters.request_info import with_request_info
+from apiserver.endpoints.filters.routing import with_routing
+from apiserver.endpoints.filters.warning_headers import with_warning_headers
+from apiserver.endpoints.messages import Handler
+from apiserver.endpoints.metrics import Observer
+from apiserver.registry.registry import Registry
+
+
+def with_filters(
+    handler: Handler, config: Config, registry: Registry, access: Access, observer: Observer, injector: Injector | None
+) -> Handler:
+    """A filter that the server's settings leave no work for returns the handler that it was given."""
+    filters: list[Callable[[Handler], Handler]] = [
+        with_request_info,
+        partial(with_metrics, observer=observer),
+        with_warning_headers,
+        # The filters below refuse a request by raising ApiError. Those above see only responses.
+        with_failures,
+        partial(with_cross_site_check, config=config),
+        partial(with_authentication, access=access),
+        partial(with_impersonation, access=access),
+        partial(with_flow_control, observer=observer),
+        partial(with_authorization, access=access),
+        partial(with_routing, registry=registry),
+        with_body,
+        partial(with_faults, injector=injector),
+    ]
+    for wrap in reversed(filters):
+        handler = wrap(handler)
+    return handler

@@ -1,0 +1,16 @@
+"""Lets a request meet the faults that a test has injected."""
+
+from apiserver.endpoints.faults import Injector
+from apiserver.endpoints.messages import Handler, Request, Response
+
+
+def with_faults(handler: Handler, injector: Injector | None) -> Handler:
+    if injector is None:
+        return handler
+
+    async def handle(request: Request) -> Response:
+        if request.call is None:
+            return await handler(request)
+        return await injector.around(request.call, request.info.verb, lambda: handler(request))
+
+    return handle

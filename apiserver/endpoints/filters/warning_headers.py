@@ -1,0 +1,33 @@
+"""Sends a call's warnings as Warning headers, beside a failure too."""
+
+from apiserver.endpoints.messages import Handler, Request, Response
+
+# Upstream's bound on a response's warnings, and on each if they exceed it. Some clients refuse a longer head.
+_WARNING_BYTES = 4096
+_SHORTENED_WARNING = 256
+
+
+def with_warning_headers(handler: Handler) -> Handler:
+    async def handle(request: Request) -> Response:
+        response = await handler(request)
+        call = request.call
+        if call and (call.warnings or call.resource.warning):
+            response.headers += _warning_headers([call.resource.warning, *call.warnings])
+        return response
+
+    return handle
+
+
+def _warning_headers(warnings: list[str]) -> list[tuple[str, str]]:
+    headers = []
+    size = 0
+    distinct = list(dict.fromkeys(filter(None, warnings)))
+    longest = _SHORTENED_WARNING if sum(map(len, distinct)) > _WARNING_BYTES else _WARNING_BYTES
+    for warning in distinct:
+        text = "".join(c if c.isprintable() else " " for c in warning[:longest])
+        size += len(text)
+        if size > _WARNING_BYTES:
+            break
+        escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+        headers.append(("Warning", f'299 - "{escaped}"'))
+    return headers

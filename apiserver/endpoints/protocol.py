@@ -1,0 +1,218 @@
+"""aiohttp's HTTP/1.1 protocol, with the limits and timeouts that it lacks.
+
+aiohttp bounds each line of a request's head but not their sum, and waits for ever on a request that is half sent and
+on a client that does not read.
+"""
+
+import asyncio
+import time
+from enum import Enum, auto
+from http import HTTPStatus
+from typing import Any, cast
+
+from aiohttp.http import HttpProcessingError, HttpVersion11
+from aiohttp.http_exceptions import LineTooLong
+from aiohttp.streams import EMPTY_PAYLOAD, StreamReader
+from aiohttp.web_protocol import RequestHandler, RequestPayloadError
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response, StreamResponse
+from aiohttp.web_server import Server
+
+from apiserver.codec import json
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+
+# Upstream's limits on a body, and on the request line with the headers.
+LARGEST_BODY = 3 * 1024 * 1024
+LARGEST_HEAD = 1024 * 1024
+MOST_HEADERS = 1000
+# Upstream's patience with an idle connection, and with a request that is under way.
+IDLE_SECONDS = 90
+REQUEST_SECONDS = 60
+# A client that takes nothing for this long is dropped, which frees the list or the events held for it.
+STALLED_SECONDS = 60
+# After a refusal, the rest of the request is read and dropped for this long. To close at once would
+# reset the connection, and the client would never see why.
+LINGER_SECONDS = 5
+# aiohttp stops reading a body that nobody has asked for at twice this size.
+_READ_AHEAD_BYTES = 32 * 1024
+
+
+class Phase(Enum):
+    IDLE = auto()
+    READING_HEAD = auto()
+    READING_BODY = auto()
+    # Runs to its end even if the client leaves, so that a commit is never cut off.
+    ANSWERING = auto()
+    # Cancelled if the client leaves.
+    STREAMING = auto()
+    # Reads an end of file if the client leaves.
+    UPGRADED = auto()
+    # A head was refused, and whatever else arrives is dropped.
+    LINGERING = auto()
+
+
+class HttpProtocol(RequestHandler):
+    def __init__(self, server: Server) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]
+            max_line_size=2 * LARGEST_HEAD,
+            max_field_size=2 * LARGEST_HEAD,
+            max_headers=MOST_HEADERS,
+            lingering_time=LINGER_SECONDS,
+            read_bufsize=_READ_AHEAD_BYTES,
+            # Upstream takes no compressed bodies, and a small one can expand without bound.
+            auto_decompress=False,
+        )
+        self.phase = Phase.IDLE
+        # Answers the present request, if there is one.
+        self.task: asyncio.Task[Any] | None = None
+        self.peer_certificate: Object | None = None
+        # Set while the client keeps up with what is written, and once it has left.
+        self.writable = asyncio.Event()
+        self.writable.set()
+        self._deadline: float | None = time.monotonic() + IDLE_SECONDS
+        self._stalled_since: float | None = None
+        self._body: StreamReader = EMPTY_PAYLOAD
+        # What has arrived since the latest request ended.
+        self._head_bytes = 0
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        # aiohttp forgets its own reference on closing, when unsent bytes can still hold the socket open.
+        self._socket = cast(asyncio.Transport, transport)
+        self.peer_certificate = transport.get_extra_info("peercert")
+        super().connection_made(transport)
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        self.writable.set()
+        if self.task and self.phase is Phase.STREAMING:
+            self.task.cancel()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self.writable.clear()
+        self._stalled_since = time.monotonic()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self.writable.set()
+        self._stalled_since = None
+
+    def data_received(self, data: bytes) -> None:
+        if self.phase is Phase.LINGERING:
+            return
+        if data and self.phase is not Phase.UPGRADED and self._body.is_eof():
+            if self._head_bytes > LARGEST_HEAD:
+                self._refuse_head(_head_too_large())
+                return
+            self._head_bytes += len(data)
+            if self.phase is Phase.IDLE:
+                self._enter(Phase.READING_HEAD, REQUEST_SECONDS)
+        super().data_received(data)
+
+    def handle_error(
+        self, request: BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
+    ) -> StreamResponse:
+        """Answers what cannot be parsed with a Status, and without a line in the log."""
+        if not isinstance(exc, HttpProcessingError):
+            return super().handle_error(request, status, exc, message)
+        if isinstance(exc, LineTooLong) or "Too many headers" in exc.message:
+            return closing_refusal(_head_too_large())
+        # What follows the first line quotes the request, which may hold a token.
+        reason = exc.message.partition("\n")[0].rstrip(":")
+        return closing_refusal(errors.bad_request(f"malformed request: {reason[:100]!a}"))
+
+    def begin_request(self, request: BaseRequest) -> None:
+        """Raises 431."""
+        may_be_too_large = self._head_bytes > LARGEST_HEAD
+        self.task = asyncio.current_task()
+        self._body = request.content
+        self._head_bytes = 0
+        self._enter(Phase.ANSWERING)
+        if may_be_too_large and _head_size(request) > LARGEST_HEAD:
+            raise _head_too_large()
+
+    def end_request(self) -> None:
+        self.task = None
+        self._enter(Phase.IDLE, IDLE_SECONDS)
+
+    async def read_body(self, request: BaseRequest) -> bytes:
+        if (request.content_length or 0) > LARGEST_BODY:
+            raise _body_too_large()
+        if "Expect" in request.headers and request.version == HttpVersion11 and self.connected:
+            self._socket.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        self._enter(Phase.READING_BODY, REQUEST_SECONDS)
+        parts: list[bytes] = []
+        size = 0
+        try:
+            while not request.content.at_eof():
+                parts.append(await request.content.readany())
+                size += len(parts[-1])
+                if size > LARGEST_BODY:
+                    raise _body_too_large()
+        except (OSError, RequestPayloadError, HttpProcessingError):
+            raise errors.bad_request("the request's body broke off") from None
+        finally:
+            self._enter(Phase.ANSWERING)
+        return b"".join(parts)
+
+    def check_deadlines(self, now: float) -> None:
+        # An upgraded connection may be a terminal whose user has paused its output.
+        if self._stalled_since and now - self._stalled_since >= STALLED_SECONDS and self.phase is not Phase.UPGRADED:
+            self.abort()
+        elif self._deadline is None or now < self._deadline:
+            return
+        elif self.phase is Phase.READING_HEAD:
+            self._refuse_head(_too_slow())
+        elif self.phase is Phase.READING_BODY:
+            self._body.set_exception(_too_slow())
+        else:
+            self.abort()
+
+    def abort(self) -> None:
+        self._socket.abort()
+
+    def _enter(self, phase: Phase, seconds: float | None = None) -> None:
+        self.phase = phase
+        self._deadline = None if seconds is None else time.monotonic() + seconds
+
+    def _refuse_head(self, error: ApiError) -> None:
+        """aiohttp has no request yet that this could be the response to."""
+        if self.task or not self.connected:
+            self.abort()
+            return
+        body = json.encode(error.status()) + b"\n"
+        head = (
+            f"HTTP/1.1 {error.code} {HTTPStatus(error.code).phrase}\r\n"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+        )
+        self._socket.write(head.encode() + body)
+        self._enter(Phase.LINGERING, LINGER_SECONDS)
+
+
+def closing_refusal(error: ApiError) -> StreamResponse:
+    """For a request that is refused before any filter has seen it."""
+    response = Response(status=error.code, body=json.encode(error.status()) + b"\n", content_type="application/json")
+    response.force_close()
+    return response
+
+
+def _head_size(request: BaseRequest) -> int:
+    return len(request.raw_path) + sum(len(name) + len(value) for name, value in request.raw_headers)
+
+
+def _head_too_large() -> ApiError:
+    return ApiError(
+        431, "BadRequest", f"a request may have {MOST_HEADERS} headers and {LARGEST_HEAD} bytes before its body"
+    )
+
+
+def _body_too_large() -> ApiError:
+    return errors.too_large(f"limit is {LARGEST_BODY}")
+
+
+def _too_slow() -> ApiError:
+    return ApiError(408, "Timeout", f"the request did not arrive within {REQUEST_SECONDS} seconds")

@@ -1,0 +1,95 @@
+"""Sends a response through aiohttp: a body, a stream or an upgrade."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+
+from aiohttp import web_response
+from aiohttp.http import HttpVersion11
+from aiohttp.web_response import StreamResponse
+
+from apiserver.endpoints.encoders import failure
+from apiserver.endpoints.messages import Request, Response
+from apiserver.endpoints.protocol import Phase
+from apiserver.endpoints.upgrades import Upgrade
+from apiserver.meta.errors import ApiError
+
+# A longer body is sent in pieces of this size, so that a client that reads slowly holds no encrypted copy of it.
+_PIECE_BYTES = 512 * 1024
+
+
+async def send(request: Request, response: Response) -> StreamResponse:
+    """Returns once the response has ended. Raises ConnectionError if the client has left."""
+    if response.upgrade:
+        return await _upgrade(request, response, response.upgrade)
+    if response.chunks and request.method != "HEAD":
+        return await _stream(request, response, response.chunks)
+    return await _body(request, response)
+
+
+async def _body(request: Request, response: Response) -> StreamResponse:
+    if len(response.body) > _PIECE_BYTES and request.method != "HEAD":
+        response.headers.append(("Content-Length", str(len(response.body))))
+        return await _stream(request, response, _only(response.body))
+    sent = web_response.Response(status=response.status, body=response.body, headers=_headers(response))
+    await _begin(request, response, sent)
+    await sent.write_eof()
+    return sent
+
+
+async def _only(body: bytes) -> AsyncGenerator[bytes]:
+    yield body
+
+
+async def _stream(request: Request, response: Response, chunks: AsyncGenerator[bytes]) -> StreamResponse:
+    sent = StreamResponse(status=response.status, headers=_headers(response))
+    request.connection.phase = Phase.STREAMING
+    async with aclosing(chunks):
+        await _begin(request, response, sent)
+        async for chunk in chunks:
+            if len(chunk) <= _PIECE_BYTES:
+                await sent.write(chunk)
+                continue
+            for start in range(0, len(chunk), _PIECE_BYTES):
+                await sent.write(memoryview(chunk)[start : start + _PIECE_BYTES])
+    await sent.write_eof()
+    return sent
+
+
+async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade], Awaitable[None]]) -> StreamResponse:
+    upgrade = Upgrade(request.http, request.connection, response.headers)
+    request.connection.phase = Phase.UPGRADED
+    try:
+        await run(upgrade)
+    except ApiError as error:
+        if upgrade.accepted is not None:
+            raise
+        request.connection.phase = Phase.ANSWERING
+        return await _body(request, failure(request, error))
+    assert upgrade.accepted is not None, "an upgrade must accept or raise"
+    await upgrade.accepted.write_eof()
+    return upgrade.accepted
+
+
+async def _begin(request: Request, response: Response, sent: StreamResponse) -> None:
+    if not _can_be_reused(request, response):
+        sent.force_close()
+    # The other requests that are ready go first, and their answers leave together. To wake a client for each one
+    # is a good part of what a GET costs.
+    await asyncio.sleep(0)
+    await sent.prepare(request.http)
+
+
+def _can_be_reused(request: Request, response: Response) -> bool:
+    """Whether it is certain where the client's next request begins, and where this response ends."""
+    if "upgrade" in request.headers or request.http.version != HttpVersion11:
+        return False
+    may_never_come = "expect" in request.headers or response.status in (408, 413)
+    return not may_never_come or request.http.content.is_eof()
+
+
+def _headers(response: Response) -> list[tuple[str, str]]:
+    headers = [("Cache-Control", "no-cache, private"), *response.headers]
+    if response.content_type:
+        headers.append(("Content-Type", response.content_type))
+    return headers

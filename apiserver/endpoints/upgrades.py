@@ -1,0 +1,88 @@
+"""A connection that stops speaking HTTP: a WebSocket, or the bare bytes after a 101."""
+
+import asyncio
+from collections.abc import Iterable
+
+from aiohttp.web_exceptions import HTTPBadRequest
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import StreamResponse
+from aiohttp.web_ws import WebSocketResponse
+
+from apiserver.endpoints.protocol import HttpProtocol
+from apiserver.meta import errors
+
+# How long a WebSocket that is closing waits for the client to agree.
+_CLOSE_SECONDS = 2
+
+
+class RawConnection:
+    """Both directions have back-pressure, and any number of tasks may write."""
+
+    def __init__(self, protocol: HttpProtocol, transport: asyncio.Transport) -> None:
+        self._protocol = protocol
+        self._transport = transport
+        self.reader = asyncio.StreamReader()
+        self.reader.set_transport(transport)
+
+    async def write(self, data: bytes) -> None:
+        """Raises ConnectionError once the connection is closed."""
+        if self._transport.is_closing():
+            raise ConnectionResetError("the connection is closed")
+        self._transport.write(data)
+        await self._protocol.writable.wait()
+
+    def close(self) -> None:
+        """Sends what has been written first."""
+        self._transport.close()
+
+
+class _Passthrough:
+    """What aiohttp takes for the parser of an upgraded connection."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        self._reader = reader
+
+    def feed_data(self, data: bytes) -> tuple[bool, bytes]:
+        self._reader.feed_data(data)
+        return False, b""
+
+    def feed_eof(self) -> None:
+        self._reader.feed_eof()
+
+
+class Upgrade:
+    """Given to a response's `upgrade`, which accepts in one of the two ways.
+
+    When the client leaves, the handler reads what is left and then the end. When the server stops, it is cancelled.
+    When it returns, the connection is closed.
+    """
+
+    def __init__(self, http: BaseRequest, protocol: HttpProtocol, headers: list[tuple[str, str]]) -> None:
+        self._http = http
+        self._protocol = protocol
+        self._headers = headers
+        self.accepted: StreamResponse | None = None
+
+    async def websocket(self, protocols: Iterable[str] = ()) -> WebSocketResponse:
+        """Agrees on the first of the client's subprotocols that is among these. Raises 400 for a bad handshake."""
+        websocket = WebSocketResponse(protocols=tuple(protocols), compress=False, timeout=_CLOSE_SECONDS)
+        websocket.headers.extend(self._headers)
+        try:
+            await websocket.prepare(self._http)
+        except HTTPBadRequest:
+            raise errors.bad_request("the request is not a valid WebSocket handshake") from None
+        self.accepted = websocket
+        return websocket
+
+    async def raw(self, headers: Iterable[tuple[str, str]]) -> RawConnection:
+        """Answers 101 with these headers, which name the protocol in `Upgrade`."""
+        transport = self._protocol.transport
+        if transport is None:
+            raise ConnectionResetError("the client has left")
+        connection = RawConnection(self._protocol, transport)
+        self._protocol.set_parser(_Passthrough(connection.reader))  # type: ignore[arg-type]
+        self.accepted = StreamResponse(status=101, headers=[*self._headers, *headers])
+        self.accepted.headers["Connection"] = "Upgrade"
+        self.accepted.force_close()
+        await self.accepted.prepare(self._http)
+        return connection
