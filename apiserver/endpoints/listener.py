@@ -6,6 +6,7 @@ import os
 import socket
 import ssl
 import time
+from collections import deque
 from typing import cast
 
 from aiohttp.web_request import BaseRequest
@@ -23,6 +24,9 @@ log = logging.getLogger(__name__)
 GRACE_SECONDS = 0.3
 _HANDSHAKE_SECONDS = 10
 _BACKLOG = 4096
+# The body of a refused request is read and dropped, so that its sender gets to see the answer. That takes most of a
+# megabyte of TLS buffers, so only the latest few get the courtesy.
+_MOST_DRAINING = 32
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -43,6 +47,7 @@ class Listener:
         self._handler = handler
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)
+        self._draining: deque[BaseRequest] = deque()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
         self._server = await asyncio.get_running_loop().create_server(
@@ -95,6 +100,15 @@ class Listener:
             return closing_refusal(error)
         finally:
             connection.end_request()
+            if not http.content.is_eof():
+                self._note_draining(http)
+
+    def _note_draining(self, http: BaseRequest) -> None:
+        self._draining.append(http)
+        if len(self._draining) > _MOST_DRAINING:
+            oldest = self._draining.popleft()
+            if not oldest.content.is_eof():
+                cast(HttpProtocol, oldest.protocol).abort()
 
     async def _handle(self, request: Request) -> StreamResponse:
         # What the request ends with if the server stops before there is a response.

@@ -58,7 +58,7 @@ class Request:
         self.header_list = [(name.lower().decode(), value.decode(errors="replace")) for name, value in http.raw_headers]
         self.headers = dict(reversed(self.header_list))
 
-        url = _as_text(http.rel_url)
+        url = http.rel_url
         self.target = url.raw_path_qs
         self.path = unquote(url.raw_path)
         self.parameters = _parameters(url)
@@ -103,13 +103,6 @@ class Request:
 Handler = Callable[[Request], Awaitable[Response]]
 # Answers the paths under one first segment, given the segments that follow. None means that there is no such page.
 Pages = Callable[[Request, list[str]], Awaitable[Response | None]]
-
-
-def _as_text(url: URL) -> URL:
-    """aiohttp keeps bytes that are not UTF-8 as lone surrogates, which no answer or log could hold."""
-    if url.raw_path_qs.isascii():
-        return url
-    return URL(url.raw_path_qs.encode(errors="surrogateescape").decode(errors="replace"), encoded=True)
 
 
 def _parameters(url: URL) -> list[tuple[str, str]]:

@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
 from apiserver.cacher import watch
-from apiserver.endpoints import protocol
+from apiserver.endpoints import listener, protocol
 from apiserver.storage.embedded import EmbeddedStore
 from tests.support.api import TABLE, connection_settings
 from tests.support.objects import CONFIGMAPS, configmap
@@ -77,7 +77,7 @@ async def test_a_request_needs_a_host_from_http_1_1_on():
 @pytest.mark.parametrize(
     ("sent", "status"),
     [
-        (message(f"GET {PATH}/?"), 404),
+        (message(f"GET {PATH}/?"), 400),
         (message(f"GET {PATH}/%ff"), 404),
         (message(f"GET {PATH}?labelSelector=%ff%zz").replace(b"%zz", b"\xff"), 400),
         (message(f"GET {PATH}", "Accept: ?"), 406),
@@ -101,6 +101,19 @@ async def test_a_body_is_asked_for_only_once_its_sender_is_authorized(api):
             if status == 100:
                 writer.write(b'{"metadata":{"name":"a"}}')
                 assert (await answer(reader))[0] == 201
+
+
+async def test_only_the_latest_refused_bodies_are_waited_for(monkeypatch):
+    monkeypatch.setattr(protocol, "LINGER_SECONDS", 3600)
+    monkeypatch.setattr(listener, "_MOST_DRAINING", 2)
+    async with served() as api, AsyncExitStack() as stack:
+        sockets = [await stack.enter_async_context(socket_to(api)) for _ in range(3)]
+        for reader, writer in sockets:
+            writer.write(message("POST /api/v1/nothing", "Content-Length: 2"))
+            assert (await answer(reader))[0] == 404
+        assert await sockets[0][0].read() == b""
+        writer.write(b"{}" + message("GET /version"))
+        assert (await answer(reader))[0] == 200
 
 
 async def test_pipelined_requests_are_answered_in_order():
