@@ -7,6 +7,9 @@ from apiserver.client.workqueue import WorkQueue
 from apiserver.context import Context
 from apiserver.meta import Object
 
+# How many writes one key may make before the other keys get their turn.
+BURST = 100
+
 
 class Controller:
     """Each key is handled with informers that hold this server's own writes, so no write need be waited for.

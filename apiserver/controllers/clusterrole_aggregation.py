@@ -1,38 +1,54 @@
 """Gives a ClusterRole that has an aggregation rule the rules of the roles that it selects."""
 
-from apiserver.cacher.records import Record
+from apiserver.client.indexes import by_label, selected
+from apiserver.client.objects import key_of, labels_of
 from apiserver.codec import json
-from apiserver.controllers.cluster import Key
-from apiserver.controllers.controller import Controller
+from apiserver.context import Context
+from apiserver.controller import Controller
 from apiserver.meta import Object
-from apiserver.meta.selectors import from_object
+from apiserver.meta.selectors import LabelSelector, from_object, matches_labels
+
+_AGGREGATES = "aggregates"
 
 
-class RoleAggregation(Controller):
+def _selectors(role: Object) -> list[LabelSelector]:
+    return [from_object(selector) for selector in role["aggregationRule"].get("clusterRoleSelectors", ())]
+
+
+def _by_aggregation(role: Object) -> list[str]:
+    return [_AGGREGATES] if "aggregationRule" in role else []
+
+
+class ClusterRoleAggregation(Controller):
     resource = "clusterroles.rbac.authorization.k8s.io"
+    component = "clusterrole-aggregation-controller"
     field_manager = "clusterrole-aggregation-controller"
 
-    def notice(self, record: Record) -> None:
-        """One key stands for all roles, since any change may concern any aggregate."""
-        self.queue(("", ""))
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._index = self.informer.index(_by_aggregation)
+        self.informer.index(by_label)
 
-    def catch_up(self) -> None:
-        self.queue(("", ""))
-
-    async def handle(self, key: Key) -> None:
-        for record in await self.cluster.records(self.resource):
-            if b'"aggregationRule":{' in record.value:
-                await self.reconcile(record.decode())
+    def on_change(self, old: Object | None, new: Object | None) -> None:
+        if new and "aggregationRule" in new:
+            self.queue.add(key_of(new))
+        for aggregate in self._index.objects(_AGGREGATES):
+            if any(
+                matches_labels(each, labels_of(role)) for each in _selectors(aggregate) for role in (old, new) if role
+            ):
+                self.queue.add(key_of(aggregate))
 
     async def reconcile(self, obj: Object) -> None:
+        if "aggregationRule" not in obj:
+            return
         rules: dict[bytes, Object] = {}
-        for selector in obj.get("aggregationRule", {}).get("clusterRoleSelectors", ()):
-            for role in await self.cluster.objects(self.resource, labels=from_object(selector)):
-                if role["metadata"]["name"] != obj["metadata"]["name"]:
+        for selector in _selectors(obj):
+            for role in sorted(selected(self.informer, "", selector), key=key_of):
+                if role is not obj:
                     rules.update((json.encode_sorted(rule), rule) for rule in role["rules"] or ())
         # The order counts for nothing, and roles that select each other would reorder their rules for ever.
-        if "aggregationRule" in obj and rules.keys() != set(map(json.encode_sorted, obj["rules"] or ())):
-            await self.cluster.update(self.resource, {**obj, "rules": list(rules.values())})
+        if rules.keys() != set(map(json.encode_sorted, obj["rules"] or ())):
+            await self.client.update(self.resource, {**obj, "rules": list(rules.values())})
 
 
-CONTROLLERS = (RoleAggregation,)
+CONTROLLERS = (ClusterRoleAggregation,)

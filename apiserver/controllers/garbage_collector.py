@@ -4,180 +4,250 @@ An owner that is deleted in the foreground waits for the dependents that block i
 dependents waits until none refers to it.
 """
 
-from collections.abc import Iterator
+from enum import Enum, auto
 
-from apiserver.cacher.cacher import Cacher
-from apiserver.cacher.history import Event
-from apiserver.cacher.records import Record
-from apiserver.cacher.states import State
-from apiserver.controllers.cluster import Identity, Key, Owner, identity, key_of, may_be_deleting, record_key
-from apiserver.controllers.controller import Controller
+from apiserver.catalog.resources import Resource
+from apiserver.client.objects import is_deleting, key_of
+from apiserver.client.protocols import Key
+from apiserver.context import Context
+from apiserver.controller import BURST, Controller
+from apiserver.controllers.every_resource import EveryResource
 from apiserver.meta import Object
 from apiserver.meta.metadata import FOREGROUND, ORPHAN
 from apiserver.meta.options import DeleteOptions
-from apiserver.registry.strategy import Context
-
-# How often an owner looks for dependents that a paused or lagging cacher cannot tell of.
-_RECHECK_SECONDS = 1.0
 
 
-def _owners(record: Record | None) -> tuple[Owner, ...]:
-    return identity(record).owner_references if record and b'"ownerReferences":[' in record.value else ()
+class Fate(Enum):
+    """What has become of an owner."""
+
+    LIVING = auto()
+    # It is deleted in the foreground, and waits for its dependents.
+    WAITING = auto()
+    GONE = auto()
+    # Its kind is not served, or the reference cannot name it. The dependent is left alone.
+    UNKNOWN = auto()
 
 
-def _waits_with(found: Identity, finalizer: str) -> bool:
-    return bool(found.deletion_timestamp) and finalizer in found.finalizers
+def _owners(obj: Object | None) -> list[Object]:
+    return obj["metadata"].get("ownerReferences", []) if obj else []
 
 
-def _key(resource: str, key: Key) -> Key:
+def _waits_with(obj: Object, finalizer: str) -> bool:
+    return is_deleting(obj) and finalizer in obj["metadata"].get("finalizers", ())
+
+
+def _key(resource: str, obj: Object) -> Key:
     """This controller's keys name the resource too."""
-    return key[0], f"{resource}/{key[1]}"
+    namespace, name = key_of(obj)
+    return namespace, f"{resource}/{name}"
+
+
+def _split(key: Key) -> tuple[str, str, str]:
+    """The resource, the name and the namespace, in the order that the client takes them."""
+    resource, _, name = key[1].partition("/")
+    return resource, name, key[0]
+
+
+def _by_uid(obj: Object) -> list[str]:
+    return [obj["metadata"].get("uid", "")]
 
 
 class GarbageCollector(Controller):
-    resource = "dependents"
-    hears_all = True
+    component = "garbage-collector-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        # All by the owner's uid.
+        # These three are by the owner's uid.
         self._dependents: dict[str, set[Key]] = {}
         self._waiting: dict[str, Key] = {}
         # Owners that were seen to go. Their kind may have gone with them, so that they cannot be looked up.
         self._gone: set[str] = set()
+        # Dependents whose owner is not of a built-in kind. They are judged again when a definition changes.
+        self._of_custom_owners: set[Key] = set()
+        self._kinds: dict[tuple[str, str], Resource] = {}
+        self._everything = EveryResource(self.informers, self._on_any_change, self._on_withdrawn)
+        self.subscriptions += [self._everything.stop, self.informers.subscribe_to_resources(self._on_resources_change)]
 
-    def observe(self, cacher: Cacher, event: Event) -> None:
-        old, new = event.old, event.new
-        before, after = _owners(old), _owners(new)
-        if (record := new or old) and before != after:
-            self._relink(_key(cacher.name, record_key(record)), before, after)
-        if new:
-            self._notice_waiting(cacher, new)
-        elif old and (self._dependents or self._waiting):
-            uid = identity(old).uid
+    def _on_any_change(self, resource: str, old: Object | None, new: Object | None) -> None:
+        obj = new or old
+        assert obj
+        uid = obj["metadata"].get("uid", "")
+        if _owners(old) != _owners(new):
+            self._relink(_key(resource, obj), _owners(old), _owners(new))
+        if new is None:
             self._waiting.pop(uid, None)
             for dependent in self._dependents.get(uid, ()):
                 self._gone.add(uid)
-                self.queue(dependent)
+                self.queue.add(dependent)
+        elif _waits_with(new, ORPHAN) or _waits_with(new, FOREGROUND):
+            self._waiting[uid] = _key(resource, new)
+            self.queue.add(self._waiting[uid])
 
-    def catch_up(self) -> None:
-        self._dependents, self._waiting = {}, {}
-        for cacher in self.cluster.registry.cachers.values():
-            for record in cacher.contents.records.values():
-                if owners := _owners(record):
-                    self._relink(_key(cacher.name, record_key(record)), (), owners)
-                self._notice_waiting(cacher, record)
-        self._gone &= self._dependents.keys()
+    def _on_withdrawn(self, resource: str) -> None:
+        for uid, dependents in list(self._dependents.items()):
+            for key in [key for key in dependents if _split(key)[0] == resource]:
+                self._unlink(key, uid)
 
-    def _notice_waiting(self, cacher: Cacher, record: Record) -> None:
-        if may_be_deleting(record):
-            found = identity(record)
-            if _waits_with(found, ORPHAN) or _waits_with(found, FOREGROUND):
-                key = self._waiting[found.uid] = _key(cacher.name, record_key(record))
-                self.queue(key)
+    def _on_resources_change(self) -> None:
+        self._kinds.clear()
+        for key in self._of_custom_owners:
+            self.queue.add(key)
 
-    def _relink(self, key: Key, before: tuple[Owner, ...], after: tuple[Owner, ...]) -> None:
-        for uid in {owner.uid for owner in before} - {owner.uid for owner in after}:
-            self._dependents.get(uid, set()).discard(key)
-            if not self._dependents.get(uid):
-                self._dependents.pop(uid, None)
-                self._gone.discard(uid)
+    def _relink(self, key: Key, before: list[Object], after: list[Object]) -> None:
+        self._of_custom_owners.discard(key)
+        for uid in {owner["uid"] for owner in before} - {owner["uid"] for owner in after}:
+            self._unlink(key, uid)
         for owner in after:
-            self._dependents.setdefault(owner.uid, set()).add(key)
-            self.queue(key)
-        for owner in (*before, *after):
-            if owner.uid in self._waiting:
-                self.queue(self._waiting[owner.uid])
+            self._dependents.setdefault(owner["uid"], set()).add(key)
+            resource = self._resource_of(owner)
+            if resource is None or resource.is_custom:
+                self._of_custom_owners.add(key)
+            if self._cached_fate(owner, key[0]) is not Fate.LIVING:
+                self.queue.add(key)
+            if owner["uid"] in self._waiting:
+                self.queue.add(self._waiting[owner["uid"]])
+
+    def _unlink(self, key: Key, uid: str) -> None:
+        dependents = self._dependents.get(uid, set())
+        dependents.discard(key)
+        if not dependents:
+            self._dependents.pop(uid, None)
+            self._gone.discard(uid)
+        if uid in self._waiting:
+            self.queue.add(self._waiting[uid])
+
+    def _cached(self, key: Key) -> Object | None:
+        resource, name, namespace = _split(key)
+        informer = self._everything.informers.get(resource)
+        return informer.get(name, namespace) if informer else None
+
+    def _resource_of(self, reference: Object) -> Resource | None:
+        kind = (reference["apiVersion"], reference["kind"])
+        if kind not in self._kinds and (found := self.client.catalog.for_kind(*kind)) and found.is_stored:
+            self._kinds[kind] = found
+        return self._kinds.get(kind)
 
     async def handle(self, key: Key) -> None:
-        resource, _, name = key[1].partition("/")
-        is_served = any(cacher.name == resource for cacher in self.cluster.registry.cachers.values())
-        if is_served and (obj := await self.cluster.recent(resource, name, key[0])):
-            if "deletionTimestamp" in obj["metadata"]:
-                await self._release(resource, obj)
-            else:
-                await self._collect(resource, obj)
+        obj = self._cached(key)
+        if obj is None:
+            self._of_custom_owners.discard(key)
+        elif _waits_with(obj, ORPHAN):
+            await self._orphan_dependents(key, obj)
+        elif _waits_with(obj, FOREGROUND):
+            await self._delete_dependents(key, obj)
+        elif not is_deleting(obj):
+            await self._collect(key, obj)
 
-    async def _collect(self, resource: str, obj: Object) -> None:
+    async def _collect(self, key: Key, obj: Object) -> None:
         """Deletes an object that has no living owner. Otherwise it only forgets the dead ones."""
-        (namespace, name), metadata = key_of(obj), obj["metadata"]
-        references = metadata.get("ownerReferences", [])
-        fates = [await self._fate(reference, namespace) for reference in references]
-        living = [reference for reference, fate in zip(references, fates, strict=True) if fate == "living"]
-        if living == references:
+        references = _owners(obj)
+        fates = [await self._fate(reference, key, obj) for reference in references]
+        living = [reference for reference, fate in zip(references, fates, strict=True) if fate is Fate.LIVING]
+        if Fate.UNKNOWN in fates or living == references:
             return
         if living:
-            await self.cluster.set_owners(resource, obj, living)
+            await self._set_metadata(key, obj, ownerReferences=living)
             return
-        policy = "Orphan" if ORPHAN in metadata.get("finalizers", ()) else "Background"
-        if "waiting" in fates and (dependents := await self._dependents_of(obj)):
+        finalizers = obj["metadata"].get("finalizers", ())
+        dependents = self._dependents_of(obj)
+        if Fate.WAITING in fates and dependents:
             policy = "Foreground"
             # A dependent that itself waits may be waiting for this object: a cycle, which blocking would never end.
-            if any(_waits_with(identity(record), FOREGROUND) for _, record in dependents):
-                obj = await self.cluster.set_owners(
-                    resource, obj, [{**each, "blockOwnerDeletion": False} for each in references]
-                )
-        elif FOREGROUND in metadata.get("finalizers", ()):
-            policy = "Foreground"
-        version = obj["metadata"]["resourceVersion"]
-        options = DeleteOptions(propagation=policy, uid=metadata["uid"], resource_version=version)
-        await self.cluster.delete(resource, name, namespace, options)
-
-    async def _fate(self, reference: Object, namespace: str) -> str:
-        """One of "living", "waiting" for its dependents, or "gone". What cannot be looked up is living."""
-        if reference["uid"] in self._gone:
-            return "gone"
-        found = self.cluster.registry.catalog.for_kind(reference["apiVersion"], reference["kind"])
-        if not found or not found.is_stored or (found.namespaced and not namespace):
-            return "living"
-        home = namespace if found.namespaced else ""
-        # The cache may say that an owner lives, but only storage that it has gone.
-        for read in (self.cluster.recent, self.cluster.get):
-            owner = await read(found.name, reference["name"], home)
-            if owner and (metadata := owner["metadata"])["uid"] == reference["uid"]:
-                waits = "deletionTimestamp" in metadata and FOREGROUND in metadata.get("finalizers", ())
-                return "waiting" if waits else "living"
-        return "gone"
-
-    async def _release(self, resource: str, owner: Object) -> None:
-        uid, finalizers = owner["metadata"]["uid"], owner["metadata"].get("finalizers", ())
-        if ORPHAN in finalizers:
-            for name, record in await self._dependents_of(owner):
-                dependent = await self.cluster.get(name, record_key(record)[1], record_key(record)[0])
-                if dependent:
-                    others = [each for each in dependent["metadata"].get("ownerReferences", ()) if each["uid"] != uid]
-                    await self.cluster.set_owners(name, dependent, others)
-            await self.cluster.drop_finalizer(resource, owner, ORPHAN)
+            if any(_waits_with(dependent, FOREGROUND) for dependent in dependents.values()):
+                unblocking = [{**reference, "blockOwnerDeletion": False} for reference in references]
+                obj = await self._set_metadata(key, obj, ownerReferences=unblocking)
+        elif ORPHAN in finalizers:
+            policy = "Orphan"
         elif FOREGROUND in finalizers:
-            is_blocked = False
-            for name, record in await self._dependents_of(owner):
-                found = identity(record)
-                is_blocked |= any(each.uid == uid and each.block_owner_deletion for each in found.owner_references)
-                if not found.deletion_timestamp:
-                    self.queue(_key(name, record_key(record)))
-            if is_blocked:
-                self.queue_after(_key(resource, key_of(owner)), _RECHECK_SECONDS)
-            else:
-                await self.cluster.drop_finalizer(resource, owner, FOREGROUND)
+            policy = "Foreground"
+        else:
+            policy = "Background"
+        metadata = obj["metadata"]
+        options = DeleteOptions(propagation=policy, uid=metadata["uid"], resource_version=metadata["resourceVersion"])
+        await self.client.delete(*_split(key), options)
 
-    async def _dependents_of(self, owner: Object) -> list[tuple[str, Record]]:
-        """With their resources. The index does not know what a cacher has missed, so that is read from storage."""
-        registry, uid, namespace = self.cluster.registry, owner["metadata"]["uid"], key_of(owner)[0]
-        newest = max(int(owner["metadata"]["resourceVersion"]), registry.last_written)
-        await registry.find("namespaces").cacher.reach(newest, patient=False)
-        indexed = {name.partition("/")[0] for _, name in self._dependents.get(uid, ())}
-        found = []
-        for resource in list(self._resources_to_read(indexed, newest)):
-            if registry.find(resource).resource.namespaced or not namespace:
-                records = await self.cluster.records(resource, namespace)
-                mentioning = (record for record in records if uid.encode() in record.value)
-                found += [(resource, r) for r in mentioning if any(each.uid == uid for each in _owners(r))]
-        return found
+    def _cached_fate(self, reference: Object, namespace: str) -> Fate:
+        resource = self._resource_of(reference)
+        if resource and resource.namespaced and not namespace:
+            return Fate.UNKNOWN
+        if reference["uid"] in self._gone:
+            return Fate.GONE
+        if resource is None:
+            return Fate.UNKNOWN
+        return _fate_of(
+            reference, self._cached((namespace if resource.namespaced else "", f"{resource.name}/{reference['name']}"))
+        )
 
-    def _resources_to_read(self, indexed: set[str], newest: int) -> Iterator[str]:
-        for cacher in self.cluster.registry.cachers.values():
-            if cacher.name in indexed or cacher.state is not State.READY or cacher.revision < newest:
-                yield cacher.name
+    async def _fate(self, reference: Object, key: Key, dependent: Object) -> Fate:
+        namespace = key[0]
+        fate = self._cached_fate(reference, namespace)
+        resource = self._resource_of(reference)
+        if resource is None or fate in (Fate.LIVING, Fate.WAITING):
+            return fate
+        if fate is Fate.UNKNOWN:
+            self._warn_of_namespace(key, dependent, reference)
+        elif reference["uid"] not in self._gone:
+            # The cache may say that an owner lives, but only storage that it has gone.
+            fate = _fate_of(reference, await self.client.get(resource.name, reference["name"], namespace))
+            if fate is Fate.GONE and await self._lives_elsewhere(resource, reference, namespace):
+                self._warn_of_namespace(key, dependent, reference)
+        return fate
+
+    async def _lives_elsewhere(self, resource: Resource, reference: Object, namespace: str) -> bool:
+        informer = self.informers.metadata_informer(resource.name)
+        index = informer.index(_by_uid)
+        await self.informers.sync()
+        return resource.namespaced and any(home != namespace for home, _ in index.keys(reference["uid"]))
+
+    def _warn_of_namespace(self, key: Key, dependent: Object, reference: Object) -> None:
+        resource = self.client.resource(_split(key)[0])
+        owner = f"{reference['apiVersion']}/{reference['kind']}, namespace: {key[0]}, name: {reference['name']}"
+        self.events.warning(
+            {"apiVersion": resource.api_version, "kind": resource.kind, **dependent},
+            "OwnerRefInvalidNamespace",
+            f'ownerRef [{owner}, uid: {reference["uid"]}] does not exist in namespace "{key[0]}"',
+        )
+
+    async def _orphan_dependents(self, key: Key, owner: Object) -> None:
+        uid = owner["metadata"]["uid"]
+        dependents = list(self._dependents.get(uid, ()))
+        for dependent_key in dependents[:BURST]:
+            if dependent := self._cached(dependent_key):
+                others = [reference for reference in _owners(dependent) if reference["uid"] != uid]
+                await self._set_metadata(dependent_key, dependent, ownerReferences=others)
+        if len(dependents) <= BURST:
+            await self._drop_finalizer(key, owner, ORPHAN)
+
+    async def _delete_dependents(self, key: Key, owner: Object) -> None:
+        uid = owner["metadata"]["uid"]
+        is_blocked = False
+        for dependent_key, dependent in self._dependents_of(owner).items():
+            is_blocked |= any(
+                each["uid"] == uid and bool(each.get("blockOwnerDeletion")) for each in _owners(dependent)
+            )
+            if not is_deleting(dependent):
+                self.queue.add(dependent_key)
+        if not is_blocked:
+            await self._drop_finalizer(key, owner, FOREGROUND)
+
+    def _dependents_of(self, owner: Object) -> dict[Key, Object]:
+        keys = self._dependents.get(owner["metadata"]["uid"], ())
+        return {key: dependent for key in keys if (dependent := self._cached(key))}
+
+    async def _drop_finalizer(self, key: Key, obj: Object, finalizer: str) -> None:
+        rest = [name for name in obj["metadata"]["finalizers"] if name != finalizer]
+        await self._set_metadata(key, obj, finalizers=rest)
+
+    async def _set_metadata(self, key: Key, obj: Object, **fields: object) -> Object:
+        """Fails with a conflict if the object has changed since it was read."""
+        metadata = {**fields, "resourceVersion": obj["metadata"]["resourceVersion"]}
+        return await self.client.patch(*_split(key), {"metadata": metadata})
+
+
+def _fate_of(reference: Object, found: Object | None) -> Fate:
+    if found is None or found["metadata"].get("uid") != reference["uid"]:
+        return Fate.GONE
+    return Fate.WAITING if _waits_with(found, FOREGROUND) else Fate.LIVING
 
 
 CONTROLLERS = (GarbageCollector,)

@@ -1,111 +1,145 @@
 """Empties a namespace that is being deleted, and then lets it go."""
 
+import asyncio
 from collections import Counter
+from dataclasses import dataclass, field
 
-from apiserver.apis.core.namespaces import CONTENT_FINALIZER
-from apiserver.cacher.cacher import Cacher
-from apiserver.cacher.history import Event
-from apiserver.cacher.records import Record
-from apiserver.controllers.cluster import Key, is_deleting, may_be_deleting, record_key, with_condition
-from apiserver.controllers.controller import Controller
+from apiserver.client.objects import is_deleting, key_of, with_condition
+from apiserver.client.protocols import Key
+from apiserver.client.writes import remove
+from apiserver.context import Context
+from apiserver.controller import BURST, Controller
+from apiserver.controllers.every_resource import EveryResource
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.metadata import NAMESPACE_CONTENT
 from apiserver.meta.times import epoch_seconds
-from apiserver.registry.strategy import Context
 
-# For what ends with no change to tell of it: a grace period, or a change that a paused cacher misses.
+# For what ends with no change to tell of it: a grace period, or a webhook that refuses a deletion.
 _RECHECK_SECONDS = 1.0
 # Each condition's reason when it holds, and when it does not.
-_CONDITIONS = {
+_REASONS = {
+    "NamespaceDeletionDiscoveryFailure": ("DiscoveryFailed", "ResourcesDiscovered"),
+    "NamespaceDeletionGroupVersionParsingFailure": ("GroupVersionParsingFailed", "ParsedGroupVersions"),
     "NamespaceDeletionContentFailure": ("ContentDeletionFailed", "ContentDeleted"),
     "NamespaceContentRemaining": ("SomeResourcesRemain", "ContentRemoved"),
     "NamespaceFinalizersRemaining": ("SomeFinalizersRemain", "ContentHasNoFinalizers"),
 }
 
 
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{name} ({count})" for name, count in sorted(counts.items()) if count)
+@dataclass
+class _Remains:
+    """What keeps a namespace from going."""
+
+    failures: list[str] = field(default_factory=list)
+    resources: Counter[str] = field(default_factory=Counter)
+    finalizers: Counter[str] = field(default_factory=Counter)
+
+    def messages(self) -> dict[str, str]:
+        """By the type of each condition that holds."""
+        messages = {}
+        if self.failures:
+            messages["NamespaceDeletionContentFailure"] = "; ".join(self.failures)
+        if self.resources:
+            messages["NamespaceContentRemaining"] = "Some resources are remaining: " + _tally(self.resources, "has")
+        if self.finalizers:
+            messages["NamespaceFinalizersRemaining"] = "finalizers remaining: " + _tally(self.finalizers, "in")
+        return messages
 
 
-class NamespaceDeletion(Controller):
+def _tally(counts: Counter[str], verb: str) -> str:
+    return ", ".join(f"{name} {verb} {count} resource instances" for name, count in sorted(counts.items()))
+
+
+class NamespaceController(Controller):
     resource = "namespaces"
-    hears_all = True
+    component = "namespace-controller"
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._emptying: set[str] = set()
+        self._follows_content = False
 
-    def notice(self, record: Record) -> None:
-        if may_be_deleting(record):
-            super().notice(record)
+    def on_change(self, old: Object | None, new: Object | None) -> None:
+        if is_deleting(new or old or {}):
+            super().on_change(old, new)
 
-    def observe(self, cacher: Cacher, event: Event) -> None:
-        if cacher.name == self.resource:
-            super().observe(cacher, event)
-        elif self._emptying and event.old and not event.new and record_key(event.old)[0] in self._emptying:
-            self.queue(("", record_key(event.old)[0]))
+    def _on_content_change(self, resource: str, old: Object | None, new: Object | None) -> None:
+        if old and not new and key_of(old)[0] in self._emptying:
+            self.queue.add(("", key_of(old)[0]))
 
     async def forget(self, key: Key) -> None:
         self._emptying.discard(key[1])
 
     async def reconcile(self, obj: Object) -> None:
-        name, finalizers = obj["metadata"]["name"], obj["spec"].get("finalizers", ())
-        if not is_deleting(obj) or CONTENT_FINALIZER not in finalizers:
+        name = obj["metadata"]["name"]
+        finalizers = obj["spec"].get("finalizers", ())
+        if not is_deleting(obj) or NAMESPACE_CONTENT not in finalizers:
             self._emptying.discard(name)
             return
         self._emptying.add(name)
-        remaining: Counter[str] = Counter()
-        holding: Counter[str] = Counter()
-        failures = []
-        for resource in self._resources():
-            try:
-                left = await self._empty(resource, name)
-            except ApiError as error:
-                failures.append(error.message)
-                continue
-            remaining[resource] = len(left)
-            holding.update(finalizer for each in left for finalizer in each["metadata"].get("finalizers", ()))
-            # Pods go first, so that none outlives the policies that confine it.
-            if remaining["pods"]:
-                break
-        if failures or remaining.total():
-            self.queue_after(("", name), _RECHECK_SECONDS)
-            await self._report(obj, "; ".join(failures), _tally(remaining), _tally(holding))
+        if not self._follows_content:
+            # Most servers never delete a namespace, and their writes need not pay for this handler.
+            self.subscriptions.append(EveryResource(self.informers, self._on_content_change).stop)
+            self._follows_content = True
+        remains = await self._empty(name)
+        if remains.failures or remains.resources:
+            self.queue.requeue_after(key_of(obj), _RECHECK_SECONDS)
+            await self._report(obj, remains.messages())
         else:
-            rest = [finalizer for finalizer in finalizers if finalizer != CONTENT_FINALIZER]
-            await self.cluster.update(self.resource, {**obj, "spec": {"finalizers": rest}}, "finalize")
+            rest = [finalizer for finalizer in finalizers if finalizer != NAMESPACE_CONTENT]
+            await self.client.update(self.resource, {**obj, "spec": {"finalizers": rest}}, "finalize")
 
-    def _resources(self) -> list[str]:
-        catalog = self.cluster.registry.catalog
-        by_key_prefix = {
-            each.key_prefix: each.name for each in reversed(list(catalog)) if each.namespaced and each.is_stored
-        }
-        return sorted(by_key_prefix.values(), key=lambda resource: resource != "pods")
+    async def _empty(self, namespace: str) -> _Remains:
+        remains = _Remains()
+        resources = [resource for resource in self.informers.stored_resources() if resource.namespaced]
+        # Pods go first, so that none outlives the policies that confine it.
+        for resource in sorted(resources, key=lambda resource: resource.name != "pods"):
+            try:
+                left = await self._delete_all(resource.name, namespace)
+            except ApiError as error:
+                remains.failures.append(error.message)
+                continue
+            for obj in left:
+                remains.resources[f"{resource.plural}.{resource.group}"] += 1
+                remains.finalizers.update(obj["metadata"].get("finalizers", ()))
+            if left and resource.name == "pods":
+                break
+        return remains
 
-    async def _empty(self, resource: str, namespace: str) -> list[Object]:
+    async def _delete_all(self, resource: str, namespace: str) -> list[Object]:
         """Returns what is left."""
-        found = await self.cluster.objects(resource, namespace)
-        for obj in found:
+        informer = self.informers.metadata_informer(resource)
+        await informer.sync()
+        for count, obj in enumerate(informer.objects(namespace), 1):
             if resource == "pods" and await self._is_abandoned(obj):
-                await self.cluster.remove(resource, obj, grace_seconds=0)
+                await remove(self.client, resource, obj, grace_seconds=0)
             elif not is_deleting(obj):
-                await self.cluster.remove(resource, obj)
-        return await self.cluster.objects(resource, namespace) if found else []
+                await remove(self.client, resource, obj)
+            if count % BURST == 0:
+                await asyncio.sleep(0)
+        await informer.sync()
+        return informer.objects(namespace)
 
-    async def _is_abandoned(self, pod: Object) -> bool:
-        """No kubelet will confirm its end: its node does not exist, or has let the grace period pass."""
-        metadata, node = pod["metadata"], pod["spec"].get("nodeName")
-        if not node or metadata.get("deletionGracePeriodSeconds") == 0:
+    async def _is_abandoned(self, cached: Object) -> bool:
+        """No kubelet will confirm a pod's end: its node does not exist, or has let the grace period pass."""
+        namespace, name = key_of(cached)
+        pod = await self.client.recent("pods", name, namespace)
+        if not pod or "nodeName" not in pod["spec"] or pod["metadata"].get("deletionGracePeriodSeconds") == 0:
             return False
-        is_overdue = is_deleting(pod) and epoch_seconds(metadata["deletionTimestamp"]) <= self.clock.now()
-        return is_overdue or not await self.cluster.recent("nodes", node)
+        if is_deleting(pod) and epoch_seconds(pod["metadata"]["deletionTimestamp"]) <= self.clock.now():
+            return True
+        return not await self.client.recent("nodes", pod["spec"]["nodeName"])
 
-    async def _report(self, namespace: Object, *messages: str) -> None:
+    async def _report(self, namespace: Object, messages: dict[str, str]) -> None:
         conditions = namespace["status"].get("conditions", [])
-        for (name, reasons), message in zip(_CONDITIONS.items(), messages, strict=True):
-            wanted = {"type": name, "status": str(bool(message)), "reason": reasons[not message], "message": message}
+        for type_, (holds, does_not_hold) in _REASONS.items():
+            if type_ in messages:
+                wanted = {"type": type_, "status": "True", "reason": holds, "message": messages[type_]}
+            else:
+                wanted = {"type": type_, "status": "False", "reason": does_not_hold}
             conditions = with_condition(conditions, wanted, self.clock.now())
-        await self.cluster.set_status(self.resource, namespace, {**namespace["status"], "conditions": conditions})
+        await self.client.update_status(self.resource, namespace, {**namespace["status"], "conditions": conditions})
 
 
-CONTROLLERS = (NamespaceDeletion,)
+CONTROLLERS = (NamespaceController,)

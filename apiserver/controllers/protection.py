@@ -1,82 +1,88 @@
 """Releases the finalizers that keep claims, volumes and attribute classes for as long as they are in use."""
 
-from apiserver.cacher.records import Record
-from apiserver.controllers.cluster import Key, is_deleting, key_of, may_be_deleting
-from apiserver.controllers.controller import Controller
+from apiserver.client.indexes import by_claim
+from apiserver.client.objects import is_deleting, key_of
+from apiserver.client.protocols import Index, IndexFunction
+from apiserver.client.writes import drop_finalizer
+from apiserver.context import Context
+from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.checks import at
-from apiserver.registry.strategy import Context
 
-CLAIMS, VOLUMES = "persistentvolumeclaims", "persistentvolumes"
-
-
-def claim_names(pod: Object) -> list[str]:
-    volumes = pod["spec"].get("volumes", ())
-    named = [volume["persistentVolumeClaim"]["claimName"] for volume in volumes if "persistentVolumeClaim" in volume]
-    return named + [f"{pod['metadata']['name']}-{volume['name']}" for volume in volumes if "ephemeral" in volume]
+_CLAIMS = "persistentvolumeclaims"
+_VOLUMES = "persistentvolumes"
 
 
 class Protection(Controller):
     finalizer: str
-    # The resources whose objects can use one of these.
-    users: tuple[str, ...] = ()
+    # The resources whose objects can use one of these, each with the index by what they use: "NAMESPACE/NAME".
+    users: dict[str, IndexFunction] = {}
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._held: set[Key] = set()
-        self.follows |= dict.fromkeys(self.users, self._notice_user)
+        self._indexes: list[Index] = []
 
-    async def is_in_use(self, obj: Object) -> bool:
-        raise NotImplementedError
+    def is_in_use(self, obj: Object, users: list[Object]) -> bool:
+        return bool(users)
 
-    def notice(self, record: Record) -> None:
-        if may_be_deleting(record):
-            super().notice(record)
-
-    def _notice_user(self, record: Record) -> None:
-        for key in self._held:
-            self.queue(key)
-
-    async def forget(self, key: Key) -> None:
-        self._held.discard(key)
+    def on_change(self, old: Object | None, new: Object | None) -> None:
+        if new and is_deleting(new):
+            self.queue.add(key_of(new))
 
     async def reconcile(self, obj: Object) -> None:
-        if is_deleting(obj) and self.finalizer in obj["metadata"].get("finalizers", ()):
-            self._held.add(key_of(obj))
-            if await self.is_in_use(obj):
-                return
-            await self.cluster.drop_finalizer(self.resource, obj, self.finalizer)
-        self._held.discard(key_of(obj))
+        if not is_deleting(obj) or self.finalizer not in obj["metadata"].get("finalizers", ()):
+            return
+        # Users are followed only from the first deletion on, since that means decoding every pod.
+        if not self._indexes:
+            self._indexes = [self._follow(resource, function) for resource, function in self.users.items()]
+            await self.informers.sync()
+        users = [user for index in self._indexes for user in index.objects("/".join(key_of(obj)))]
+        if not self.is_in_use(obj, users):
+            await drop_finalizer(self.client, self.resource, obj, self.finalizer)
+
+    def _follow(self, resource: str, function: IndexFunction) -> Index:
+        def on_user_change(old: Object | None, new: Object | None) -> None:
+            for used in function(old) if old else ():
+                namespace, _, name = used.partition("/")
+                self.on_change(None, self.informer.get(name, namespace))
+
+        return self.watch(resource, on_user_change).index(function)
 
 
 class ClaimProtection(Protection):
-    resource, finalizer, users = CLAIMS, "kubernetes.io/pvc-protection", ("pods",)
+    resource = _CLAIMS
+    component = "persistentvolumeclaim-protection-controller"
+    finalizer = "kubernetes.io/pvc-protection"
+    users = {"pods": by_claim}
 
-    async def is_in_use(self, obj: Object) -> bool:
-        namespace, name = key_of(obj)
-        pods = await self.cluster.objects("pods", namespace, fields="spec.nodeName!=")
-        return any(name in claim_names(pod) and pod["metadata"].get("deletionGracePeriodSeconds") != 0 for pod in pods)
+    def is_in_use(self, obj: Object, users: list[Object]) -> bool:
+        placed = (pod for pod in users if "nodeName" in pod["spec"])
+        return any(pod["metadata"].get("deletionGracePeriodSeconds") != 0 for pod in placed)
 
 
 class VolumeProtection(Protection):
-    resource, finalizer = VOLUMES, "kubernetes.io/pv-protection"
+    resource = _VOLUMES
+    component = "persistentvolume-protection-controller"
+    finalizer = "kubernetes.io/pv-protection"
 
-    async def is_in_use(self, obj: Object) -> bool:
+    def is_in_use(self, obj: Object, users: list[Object]) -> bool:
         return bool(obj["status"].get("phase") == "Bound")
 
 
-class AttributesProtection(Protection):
-    resource, finalizer = "volumeattributesclasses.storage.k8s.io", "kubernetes.io/vac-protection"
-    users = (CLAIMS, VOLUMES)
-
-    async def is_in_use(self, obj: Object) -> bool:
-        paths = (
-            ("spec", "volumeAttributesClassName"),
-            ("status", "currentVolumeAttributesClassName"),
-            ("status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
-        )
-        users = [user for resource in self.users for user in await self.cluster.objects(resource)]
-        return any(at(user, *path) == obj["metadata"]["name"] for user in users for path in paths)
+def _by_attributes_class(user: Object) -> list[str]:
+    names = (
+        at(user, "spec", "volumeAttributesClassName"),
+        at(user, "status", "currentVolumeAttributesClassName"),
+        at(user, "status", "modifyVolumeStatus", "targetVolumeAttributesClassName"),
+    )
+    return [f"/{name}" for name in names if name]
 
 
-CONTROLLERS = (ClaimProtection, VolumeProtection, AttributesProtection)
+class AttributesClassProtection(Protection):
+    resource = "volumeattributesclasses.storage.k8s.io"
+    component = "volumeattributesclass-protection-controller"
+    finalizer = "kubernetes.io/vac-protection"
+    users = {_CLAIMS: _by_attributes_class, _VOLUMES: _by_attributes_class}
+
+
+CONTROLLERS = (ClaimProtection, VolumeProtection, AttributesClassProtection)

@@ -35,7 +35,9 @@ _WORKLOADS = {
     "scheduler": "controllers.nodes.scheduler",
     "kubelet": "controllers.nodes.kubelet",
 }
-_MODULES = {**_HOUSEKEEPING, **_WORKLOADS}
+# Tests assert on a namespace's ConfigMaps, so this one is not in `default` unless pods need it.
+_ROOT_CA = "root-ca-cert-publisher"
+_MODULES = {**_HOUSEKEEPING, **_WORKLOADS, _ROOT_CA: "controllers.root_ca_cert_publisher"}
 NAMES = tuple(_MODULES)
 # Kubernetes' own limit.
 MOST_NODES = 5000
@@ -45,6 +47,8 @@ def chosen(config: Config) -> list[str]:
     """Nodes always bring their kubelet, and add the workload controllers to `default`. "-NAME" leaves one out."""
     groups = {"none": (), "default": (*_HOUSEKEEPING, *(_WORKLOADS if config.nodes else ())), "all": NAMES}
     wanted = {"kubelet"} if config.nodes else set()
+    if config.service_account_admission and (config.nodes or "default" in config.controllers):
+        wanted.add(_ROOT_CA)
     for word in config.controllers:
         if word not in groups and word.removeprefix("-") not in NAMES:
             raise StartupError(f"there is no controller {word!r}: choose from {', '.join((*groups, *NAMES))}")

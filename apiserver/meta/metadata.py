@@ -6,7 +6,10 @@ from apiserver.meta.names import dns_label, labels, path_segment, qualified_name
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under
 
 ANNOTATION_BYTES = 256 * 1024
-ORPHAN, FOREGROUND = "orphan", "foregroundDeletion"
+ORPHAN = "orphan"
+FOREGROUND = "foregroundDeletion"
+# In the spec of a namespace, until its content is gone.
+NAMESPACE_CONTENT = "kubernetes"
 
 
 def annotations(mapping: dict[str, str]) -> Problems:

@@ -2,6 +2,7 @@
 
 from apiserver.meta import Object, names
 from apiserver.meta.checks import each, fields, holds
+from apiserver.meta.metadata import NAMESPACE_CONTENT
 from apiserver.meta.problems import Problems, invalid
 from apiserver.registry.calls import Call
 from apiserver.registry.strategy import Strategy, text_at
@@ -9,10 +10,9 @@ from apiserver.registry.subresources import Facet, Status, carry_over
 from apiserver.registry.tables import AGE, NAME, Column, value_at
 
 NAME_LABEL = "kubernetes.io/metadata.name"
-CONTENT_FINALIZER = "kubernetes"
 
 _standard_or_qualified = holds(
-    lambda name: "/" in name or name in (CONTENT_FINALIZER, "orphan", "foregroundDeletion"),
+    lambda name: "/" in name or name in (NAMESPACE_CONTENT, "orphan", "foregroundDeletion"),
     "name is neither a standard finalizer name nor is it fully qualified",
 )
 
@@ -49,8 +49,8 @@ class Namespaces(Strategy):
     def prepare_create(self, obj: Object, call: Call) -> None:
         self.default(obj)
         finalizers = obj["spec"].setdefault("finalizers", [])
-        if CONTENT_FINALIZER not in finalizers:
-            finalizers.append(CONTENT_FINALIZER)
+        if NAMESPACE_CONTENT not in finalizers:
+            finalizers.append(NAMESPACE_CONTENT)
 
     def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
         carry_over(obj, old, "spec")

@@ -2,11 +2,12 @@
 
 from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.controllers.cluster import is_deleting, key_of
-from apiserver.controllers.protection import CLAIMS
 from apiserver.controllers.workloads.owning import PODS, controlled_by, label, pod_from
 from apiserver.controllers.workloads.revisions import HASH, Revising, template_in
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+
+CLAIMS = "persistentvolumeclaims"
 
 
 def _name(obj: Object) -> str:
