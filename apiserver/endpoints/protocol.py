@@ -73,6 +73,8 @@ class HttpProtocol(RequestHandler):
         # Set while the client keeps up with what is written, and once it has left.
         self.writable = asyncio.Event()
         self.writable.set()
+        # aiohttp forgets its own reference on closing, when unsent bytes can still hold the socket open.
+        self._socket: asyncio.Transport | None = None
         self._deadline: float | None = time.monotonic() + IDLE_SECONDS
         self._stalled_since: float | None = None
         self._body: StreamReader = EMPTY_PAYLOAD
@@ -80,7 +82,6 @@ class HttpProtocol(RequestHandler):
         self._head_bytes = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        # aiohttp forgets its own reference on closing, when unsent bytes can still hold the socket open.
         self._socket = cast(asyncio.Transport, transport)
         self.peer_certificate = transport.get_extra_info("peercert")
         super().connection_made(transport)
@@ -90,6 +91,11 @@ class HttpProtocol(RequestHandler):
         self.writable.set()
         if self.task and self.phase is Phase.STREAMING:
             self.task.cancel()
+        elif not self.task and not self._body.is_eof():
+            # aiohttp would go on waiting to drain a refused body, and keep the connection's buffers alive.
+            self._body.feed_eof()
+        # A cycle keeps this object until the next garbage collection, which must not hold for TLS's buffers too.
+        self._socket = None
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -142,8 +148,8 @@ class HttpProtocol(RequestHandler):
     async def read_body(self, request: BaseRequest) -> bytes:
         if (request.content_length or 0) > LARGEST_BODY:
             raise _body_too_large()
-        if "Expect" in request.headers and request.version == HttpVersion11 and self.connected:
-            self._socket.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+        if "Expect" in request.headers and request.version == HttpVersion11 and self.transport:
+            self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         self._enter(Phase.READING_BODY, REQUEST_SECONDS)
         parts: list[bytes] = []
         size = 0
@@ -173,7 +179,8 @@ class HttpProtocol(RequestHandler):
             self.abort()
 
     def abort(self) -> None:
-        self._socket.abort()
+        if self._socket:
+            self._socket.abort()
 
     def _enter(self, phase: Phase, seconds: float | None = None) -> None:
         self.phase = phase
@@ -181,7 +188,7 @@ class HttpProtocol(RequestHandler):
 
     def _refuse_head(self, error: ApiError) -> None:
         """aiohttp has no request yet that this could be the response to."""
-        if self.task or not self.connected:
+        if self.task or not self.transport:
             self.abort()
             return
         body = json.encode(error.status()) + b"\n"
@@ -189,7 +196,7 @@ class HttpProtocol(RequestHandler):
             f"HTTP/1.1 {error.code} {HTTPStatus(error.code).phrase}\r\n"
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
         )
-        self._socket.write(head.encode() + body)
+        self.transport.write(head.encode() + body)
         self._enter(Phase.LINGERING, LINGER_SECONDS)
 
 
