@@ -10,7 +10,7 @@ from apiserver.clock import Clock
 from apiserver.config import Config
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Context:
     config: Config
     clock: Clock
@@ -19,3 +19,5 @@ class Context:
     access: Access
     outbound: Outbound
     activity: Activity = field(default_factory=Activity)
+    # What /log answers, by namespace, pod and container ("" for any).
+    pod_logs: dict[tuple[str, str, str], str] = field(default_factory=dict)

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
-from apiserver import apis
 from apiserver.admission.chain import Chain
+from apiserver.apis.strategies import initial_objects, strategy_for
 from apiserver.auth.access import Access
 from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, write_kubeconfig
@@ -18,18 +18,20 @@ from apiserver.catalog.resources import builtin_resources
 from apiserver.client.outbound import Outbound
 from apiserver.clock import Clock
 from apiserver.config import Config, StartupError
+from apiserver.context import Context
 from apiserver.controllers.running import controlling
-from apiserver.crds.serving import DEFINITIONS, definition_strategy, serving_definitions
+from apiserver.crds.controller import CrdController
+from apiserver.crds.registration import DEFINITIONS
 from apiserver.endpoints.application import build_handler
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
 from apiserver.meta.errors import ApiError
-from apiserver.registry.client import Client
+from apiserver.registry.client import LocalClient
 from apiserver.registry.informers import SharedInformers
+from apiserver.registry.installer import Installer
 from apiserver.registry.registry import Registry
 from apiserver.registry.seeding import seed
-from apiserver.registry.strategy import Context
 from apiserver.storage.opening import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
@@ -70,6 +72,7 @@ class Server:
     """Holds what outlasts a restart: the store, the port and the credentials. `start` makes all the rest."""
 
     registry: Registry
+    context: Context
 
     def __init__(self, config: Config, clock: Clock, store: Store, bound: socket.socket) -> None:
         self._config, self._clock, self._store, self._bound = config, clock, store, bound
@@ -93,11 +96,12 @@ class Server:
                 from apiserver.manifests import loading, reading
 
                 await loading.load(registry, reading.read_paths(config.load))
-                await self._upkeep.grant_all_names()
-            await parts.enter_async_context(controlling(registry.context))
+                await self._crds.grant_all_names()
+            await parts.enter_async_context(controlling(self.context))
         except ApiError as error:
             raise StartupError(error.message) from None
-        listener = Listener(build_handler(config, registry, self._access, self._address, self.observer, self.injector))
+        handler = build_handler(config, registry, self.context.access, self._address, self.observer, self.injector)
+        listener = Listener(handler)
         await listener.start(self._bound.dup(), self.credentials.tls if self.credentials else None)
         parts.push_async_callback(listener.stop)
         parts.callback(registry.end_watches)
@@ -123,10 +127,10 @@ class Server:
         parts.push_async_callback(registry.stop)
         informers = SharedInformers(registry)
         parts.callback(informers.stop)
-        client, outbound = Client(registry), Outbound(config)
+        client, outbound = LocalClient(registry), Outbound(config)
         parts.push_async_callback(outbound.close)
-        access = self._access = Access(config, clock, self.credentials, client)
-        registry.context = Context(
+        access = Access(config, clock, self.credentials, client, informers)
+        self.context = Context(
             config=config,
             clock=clock,
             client=client,
@@ -135,13 +139,17 @@ class Server:
             outbound=outbound,
             pod_logs=self._pod_logs,
         )
-        registry.admission = Chain(registry.context)
+        installer = Installer(registry, self.context, Chain(self.context))
+        self._crds = CrdController(registry, installer, self.context)
+        parts.push_async_callback(self._crds.stop)
         for resource in builtin_resources():
-            registry.serve(resource, definition_strategy if resource.name == DEFINITIONS else apis.strategy_for)
+            installer.install(
+                resource, self._crds.definition_strategy if resource.name == DEFINITIONS else strategy_for
+            )
         await registry.settled()
-        self._upkeep = await parts.enter_async_context(serving_definitions(registry.context))
+        await self._crds.start()
         if not config.read_only:
-            await seed(registry, apis.initial_objects(replace(config, port=self._bound.getsockname()[1])))
+            await seed(registry, initial_objects(replace(config, port=self._bound.getsockname()[1])))
         return registry
 
 

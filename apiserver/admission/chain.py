@@ -5,8 +5,8 @@ from importlib import import_module
 from typing import Literal
 
 from apiserver.admission.plugin import Plugin
-from apiserver.registry.calls import Attempt
-from apiserver.registry.strategy import Context
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 
 EVERY_RESOURCE = None
 _WORKLOADS = (
@@ -36,7 +36,7 @@ PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
     ("dynamic.PoliciesAndWebhooks", EVERY_RESOURCE),
     ("resource_quota.ResourceQuota", EVERY_RESOURCE),
 )
-Step = Callable[[Attempt], Awaitable[None]]
+Step = Callable[[Attributes], Awaitable[None]]
 
 
 class Chain:
@@ -45,17 +45,17 @@ class Chain:
         self._plugins: dict[str, Plugin] = {}
         self._steps: dict[tuple[str, str], list[Step]] = {}
 
-    async def mutate(self, attempt: Attempt) -> None:
-        steps = self._steps_for("mutate", attempt.call.resource.name)
+    async def mutate(self, attributes: Attributes) -> None:
+        steps = self._steps_for("mutate", attributes.resource.name)
         for step in steps:
-            await step(attempt)
-        if attempt.reinvocation is not None:
+            await step(attributes)
+        if attributes.reinvocation is not None:
             for step in steps:
-                await step(attempt)
+                await step(attributes)
 
-    async def validate(self, attempt: Attempt) -> None:
-        for step in self._steps_for("validate", attempt.call.resource.name):
-            await step(attempt)
+    async def validate(self, attributes: Attributes) -> None:
+        for step in self._steps_for("validate", attributes.resource.name):
+            await step(attributes)
 
     def _steps_for(self, phase: Literal["mutate", "validate"], resource: str) -> list[Step]:
         if (phase, resource) not in self._steps:

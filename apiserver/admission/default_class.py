@@ -1,11 +1,14 @@
 """Which class counts when several are marked as the default."""
 
-from collections.abc import Iterable
+from apiserver.client.protocols import IndexFunction, Informer
 
-from apiserver.meta import Object
+# The value under which an index files the classes that are marked.
+DEFAULT = "default"
 
 
-def newest(classes: Iterable[Object]) -> str | None:
+async def default_class(classes: Informer, by_default: IndexFunction) -> str | None:
     """The name of the one created last. Of those from the same second, the first by name."""
-    by_name = sorted((obj["metadata"] for obj in classes), key=lambda metadata: metadata["name"])
-    return max(by_name, key=lambda metadata: metadata["creationTimestamp"])["name"] if by_name else None
+    index = classes.index(by_default)
+    await classes.sync()
+    marked = sorted((obj["metadata"] for obj in index.objects(DEFAULT)), key=lambda metadata: metadata["name"])
+    return max(marked, key=lambda metadata: metadata["creationTimestamp"])["name"] if marked else None

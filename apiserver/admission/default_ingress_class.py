@@ -1,17 +1,25 @@
 """A new Ingress that names no IngressClass gets the default one."""
 
-from apiserver.admission.default_class import newest
+from apiserver.admission.default_class import DEFAULT, default_class
 from apiserver.admission.plugin import Plugin
-from apiserver.apis.networking.ingressclasses import is_default
-from apiserver.apis.networking.ingresses import CLASS_ANNOTATION
-from apiserver.registry.calls import Attempt
+from apiserver.apis.shared.classes import (
+    INGRESS_CLASS_ANNOTATION,
+    is_default_ingress_class,
+)
+from apiserver.attributes import Attributes
+from apiserver.meta import Object
+
+
+def _by_default(ingress_class: Object) -> list[str]:
+    return [DEFAULT] if is_default_ingress_class(ingress_class) else []
 
 
 class DefaultIngressClass(Plugin):
-    async def mutate(self, attempt: Attempt) -> None:
-        if attempt.operation != "CREATE" or not (ingress := attempt.new):
+    async def mutate(self, attributes: Attributes) -> None:
+        obj = attributes.new
+        if attributes.operation != "CREATE" or not obj:
             return
-        if "ingressClassName" in ingress["spec"] or CLASS_ANNOTATION in ingress["metadata"].get("annotations", ()):
+        if "ingressClassName" in obj["spec"] or INGRESS_CLASS_ANNOTATION in obj["metadata"].get("annotations", ()):
             return
-        if name := newest(filter(is_default, await self.context.client.select("ingressclasses", recent=True))):
-            ingress["spec"]["ingressClassName"] = name
+        if name := await default_class(self.context.informers.informer("ingressclasses"), _by_default):
+            obj["spec"]["ingressClassName"] = name

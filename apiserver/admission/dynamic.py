@@ -1,40 +1,52 @@
-"""The admission that users configure through the API: webhooks and ValidatingAdmissionPolicies."""
+"""The admission that users configure through the API: webhooks and ValidatingAdmissionPolicies.
 
-from collections.abc import Callable
-from importlib import import_module
-from typing import Any
+Most servers never hold such an object, and then never import the code that acts on one.
+"""
 
+from typing import Protocol
+
+from apiserver.admission.compiled import Compiled
 from apiserver.admission.plugin import Plugin
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object
-from apiserver.registry.calls import Attempt
-from apiserver.registry.strategy import Context
 
 _GROUP = "admissionregistration.k8s.io"
 
 
-def _once_configured(module: str, name: str, context: Context) -> Callable[[list[Object]], Any]:
-    """Most servers never hold such an object, and then never import the code that acts on one."""
-    return lambda objects: objects and getattr(import_module(f"apiserver.admission.{module}"), name)(context, objects)
+class _Dispatcher(Protocol):
+    async def admit(self, attributes: Attributes) -> None: ...
 
 
 class PoliciesAndWebhooks(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._mutating, self._policies, self._validating = (
-            context.client.derived(f"{plural}.{_GROUP}", _once_configured(module, name, context))
-            for plural, module, name in (
-                ("mutatingwebhookconfigurations", "webhooks", "MutatingWebhooks"),
-                ("validatingadmissionpolicybindings", "policies", "BoundPolicies"),
-                ("validatingwebhookconfigurations", "webhooks", "ValidatingWebhooks"),
-            )
-        )
+        informer = context.informers.informer
+        self._mutating = Compiled(informer(f"mutatingwebhookconfigurations.{_GROUP}"), self._mutating_webhooks)
+        self._policies = Compiled(informer(f"validatingadmissionpolicybindings.{_GROUP}"), self._bound_policies)
+        self._validating = Compiled(informer(f"validatingwebhookconfigurations.{_GROUP}"), self._validating_webhooks)
 
-    async def mutate(self, attempt: Attempt) -> None:
+    async def mutate(self, attributes: Attributes) -> None:
         if webhooks := await self._mutating.current():
-            await webhooks.admit(attempt)
+            await webhooks.admit(attributes)
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attributes: Attributes) -> None:
         if policies := await self._policies.current():
-            await policies.admit(attempt)
+            await policies.admit(attributes)
         if webhooks := await self._validating.current():
-            await webhooks.admit(attempt)
+            await webhooks.admit(attributes)
+
+    def _mutating_webhooks(self, configurations: list[Object]) -> _Dispatcher:
+        from apiserver.admission.webhooks import MutatingWebhooks
+
+        return MutatingWebhooks(self.context, configurations)
+
+    def _validating_webhooks(self, configurations: list[Object]) -> _Dispatcher:
+        from apiserver.admission.webhooks import ValidatingWebhooks
+
+        return ValidatingWebhooks(self.context, configurations)
+
+    def _bound_policies(self, bindings: list[Object]) -> _Dispatcher:
+        from apiserver.admission.policies import BoundPolicies
+
+        return BoundPolicies(self.context, bindings)

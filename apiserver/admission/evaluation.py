@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from apiserver.admission.review import Review
-from apiserver.apis.admissionregistration.expressions import Scope
+from apiserver.apis.shared.expressions import Scope
 from apiserver.auth.identities import account_groups, account_username
 from apiserver.cel import EvaluationError, OverBudgetError
 from apiserver.cel.budget import PER_WRITE, metered
@@ -44,8 +44,8 @@ class Evaluation:
     ) -> None:
         self._review, self._scope = review, scope
         self._decisions: dict[frozenset[tuple[str, str]], Decision] = {}
-        resource = review.call.resource
-        about = {"group": resource.group, "resource": resource.plural, "subresource": review.call.subresource}
+        resource = review.attributes.resource
+        about = {"group": resource.group, "resource": resource.plural, "subresource": review.attributes.subresource}
         self._inputs = {
             "object": request["object"],
             "oldObject": request["oldObject"],
@@ -102,7 +102,7 @@ class Evaluation:
         return decision
 
     async def _decide(self, asked: dict[str, str]) -> Decision:
-        user = self._review.call.user
+        user = self._review.attributes.user
         if "serviceAccount" in asked:
             namespace, _, name = asked["serviceAccount"].partition(":")
             user = User(account_username(namespace, name), account_groups(namespace))

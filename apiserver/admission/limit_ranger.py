@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 
-from apiserver.admission.by_namespace import by_namespace
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
 from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import lasting_containers
 from apiserver.apis.shared.pod.usage import Amounts, amounts
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object
-from apiserver.registry.calls import Attempt
-from apiserver.registry.strategy import Context
 
 _ANNOTATION = "kubernetes.io/limit-ranger"
 
@@ -18,28 +17,28 @@ _ANNOTATION = "kubernetes.io/limit-ranger"
 class LimitRanger(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._ranges = context.client.derived("limitranges", by_namespace)
+        self._ranges = context.informers.informer("limitranges")
 
-    async def mutate(self, attempt: Attempt) -> None:
-        if attempt.new and attempt.call.resource.name == "pods":
-            for limits in await self._limits(attempt):
-                _fill_in(attempt.new, [item for item in limits if item["type"] == "Container"])
+    async def mutate(self, attributes: Attributes) -> None:
+        if attributes.new and attributes.resource.name == "pods":
+            for limits in await self._limits(attributes):
+                _fill_in(attributes.new, [item for item in limits if item["type"] == "Container"])
 
-    async def validate(self, attempt: Attempt) -> None:
-        for limits in await self._limits(attempt):
-            assert attempt.new
-            if breaches := [breach for item in limits for breach in _breaches(item, attempt.new)]:
-                raise refusal(attempt, *breaches)
+    async def validate(self, attributes: Attributes) -> None:
+        for limits in await self._limits(attributes):
+            assert attributes.new
+            if breaches := [breach for item in limits for breach in _breaches(item, attributes.new)]:
+                raise refusal(attributes, *breaches)
 
-    async def _limits(self, attempt: Attempt) -> list[list[Object]]:
+    async def _limits(self, attributes: Attributes) -> list[list[Object]]:
         """The items of each range that applies. Of updates to a pod, only a resize can change its resources."""
-        call = attempt.call
-        sizing = "resize" if attempt.old and call.resource.name == "pods" else ""
-        if not attempt.new or call.subresource != sizing:
+        sizing = "resize" if attributes.old and attributes.resource.name == "pods" else ""
+        if not attributes.new or attributes.subresource != sizing:
             return []
-        if attempt.old and "deletionTimestamp" in attempt.old["metadata"]:
+        if attributes.old and "deletionTimestamp" in attributes.old["metadata"]:
             return []
-        return [found["spec"]["limits"] or [] for found in (await self._ranges.current()).get(call.namespace, ())]
+        await self._ranges.sync()
+        return [found["spec"]["limits"] or [] for found in self._ranges.objects(attributes.namespace)]
 
 
 def _fill_in(pod: Object, items: list[Object]) -> None:

@@ -1,7 +1,7 @@
 """What an admission plugin is."""
 
-from apiserver.registry.calls import Attempt
-from apiserver.registry.strategy import Context
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 
 
 class Plugin:
@@ -10,8 +10,8 @@ class Plugin:
     def __init__(self, context: Context) -> None:
         self.context = context
 
-    async def mutate(self, attempt: Attempt) -> None:
-        """Changes `attempt.new`, and keeps it in normal form."""
+    async def mutate(self, attributes: Attributes) -> None:
+        """Changes `attributes.new`, and keeps it in normal form."""
 
-    async def validate(self, attempt: Attempt) -> None:
+    async def validate(self, attributes: Attributes) -> None:
         """Sees the object as it will be stored."""

@@ -3,13 +3,14 @@
 import re
 from typing import NamedTuple
 
+from apiserver.admission.namespaces import find_namespace
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
 from apiserver.apis.shared.pod.spec import containers
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problem, invalid, quote
-from apiserver.registry.calls import Attempt
 
 _PREFIX = "pod-security.kubernetes.io/"
 _MODES = ("enforce", "audit", "warn")
@@ -46,10 +47,8 @@ class _Policy(NamedTuple):
 
 
 def _labels(namespace: Object | None) -> dict[str, str]:
-    return _own(at(namespace, "metadata", "labels") or {})
-
-
-def _own(labels: dict[str, str]) -> dict[str, str]:
+    """Those that concern pod security, without their prefix."""
+    labels = at(namespace, "metadata", "labels") or {}
     return {key.removeprefix(_PREFIX): text for key, text in labels.items() if key.startswith(_PREFIX)}
 
 
@@ -78,43 +77,43 @@ def _changes_images(spec: Object, old: Object) -> bool:
 
 
 class PodSecurity(Plugin):
-    async def validate(self, attempt: Attempt) -> None:
-        call, obj, resource = attempt.call, attempt.new, attempt.call.resource.name
-        if not obj or call.subresource not in ("", "ephemeralcontainers"):
+    async def validate(self, attributes: Attributes) -> None:
+        obj, resource = attributes.new, attributes.resource.name
+        if not obj or attributes.subresource not in ("", "ephemeralcontainers"):
             return
         if resource == "namespaces":
-            await self._review_namespace(attempt)
+            await self._review_namespace(attributes)
             return
         # A pod that is already there may have its labels or finalizers changed, whatever the level now is.
-        if resource == "pods" and attempt.old and not _changes_images(obj["spec"], attempt.old["spec"]):
+        if resource == "pods" and attributes.old and not _changes_images(obj["spec"], attributes.old["spec"]):
             return
-        namespace = await self.context.client.recent_record("namespaces", call.namespace)
-        if not namespace or not (labels := _own(namespace.labels)):
+        labels = _labels(await find_namespace(self.context, attributes.namespace))
+        if not labels:
             return
         if resource == "pods" and (verdict := _policy(labels, "enforce").verdict(obj)):
-            raise refusal(attempt, f"violates {verdict}")
+            raise refusal(attributes, f"violates {verdict}")
         holder = obj if resource == "pods" else at(obj, *_TEMPLATE_PATHS.get(resource, ("spec", "template")))
         if holder and (verdict := _policy(labels, "warn").verdict(holder)):
-            call.warnings.append(f"would violate {verdict}")
+            attributes.warnings.append(f"would violate {verdict}")
 
-    async def _review_namespace(self, attempt: Attempt) -> None:
-        labels, before = _labels(attempt.new), _labels(attempt.old)
+    async def _review_namespace(self, attributes: Attributes) -> None:
+        labels, before = _labels(attributes.new), _labels(attributes.old)
         if (problems := _label_problems(labels)) and problems != _label_problems(before):
-            raise errors.invalid("", "Namespace", attempt.name, problems)
+            raise errors.invalid("", "Namespace", attributes.name, problems)
         policy, old = _policy(labels, "enforce"), _policy(before, "enforce")
         is_no_stricter = policy.version == old.version and policy.strictness <= old.strictness
-        if not attempt.old or not policy.strictness or is_no_stricter:
+        if not attributes.old or not policy.strictness or is_no_stricter:
             return
-        pods = await self.context.client.select("pods", attempt.name, recent=True)
+        pods = await self.context.client.select("pods", attributes.name)
         offenders: dict[str, list[str]] = {}
         for pod in pods[:_MOST_PODS_REVIEWED]:
             if reasons := ", ".join(policy.violations(pod)):
                 offenders.setdefault(reasons, []).append(pod["metadata"]["name"])
-        warnings = attempt.call.warnings
+        warnings = attributes.warnings
         if len(pods) > _MOST_PODS_REVIEWED:
             warnings.append(f"the new level was checked against only {_MOST_PODS_REVIEWED} of {len(pods)} pods")
         if offenders:
-            where = f"in namespace {quote(attempt.name)}"
+            where = f"in namespace {quote(attributes.name)}"
             warnings.append(f"existing pods {where} violate the new PodSecurity enforce level {policy}")
         warnings += sorted(f"{_some_of(names)}: {reasons}" for reasons, names in offenders.items())
 

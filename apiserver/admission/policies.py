@@ -6,20 +6,20 @@ from collections.abc import AsyncIterator
 from functools import cached_property
 from typing import NamedTuple
 
+from apiserver.admission.compiled import Compiled
 from apiserver.admission.evaluation import Evaluate, Evaluation
 from apiserver.admission.matching import Criteria
 from apiserver.admission.review import Review
-from apiserver.apis.admissionregistration.expressions import Scope
-from apiserver.apis.admissionregistration.parameters import POLICIES, resource_for
-from apiserver.apis.admissionregistration.validatingadmissionpolicies import REASONS, scope_of
+from apiserver.apis.shared.admission import POLICIES, REASONS, resource_for, scope_of
+from apiserver.apis.shared.expressions import Scope
+from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.cel import EvaluationError, OverBudgetError
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.meta.selectors import selector_text
-from apiserver.registry.calls import Attempt
-from apiserver.registry.strategy import Context
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 5 * 1024
@@ -100,7 +100,7 @@ def _message(validation: Object, evaluate: Evaluate) -> str:
 
 async def _parameters(review: Review, kind: Object | None, reference: Object | None) -> list[Object | None] | str:
     """A policy runs once for each of these. A text says what is wrong with the binding."""
-    resource = kind and resource_for(review.context, kind)
+    resource = kind and resource_for(review.context.client.catalog, kind)
     if not resource or reference is None:
         return [None]
     namespace = reference.get("namespace") or (review.namespace if resource.namespaced else "")
@@ -118,24 +118,24 @@ async def _find(context: Context, resource: Resource, namespace: str, reference:
         found = await context.client.recent(versioned, reference["name"], namespace)
         return [found] if found else []
     labels = selector_text(reference.get("selector", {}))
-    return await context.client.select(versioned, namespace, labels=labels, recent=True)
+    return await context.client.select(versioned, namespace, labels=labels)
 
 
 class BoundPolicies:
     def __init__(self, context: Context, bindings: list[Object]) -> None:
         self._context = context
-        self._policies = context.client.derived(POLICIES, lambda policies: list(map(_Policy, policies)))
+        self._policies = Compiled(context.informers.informer(POLICIES), lambda policies: list(map(_Policy, policies)))
         self._bindings: dict[str, list[_Binding]] = defaultdict(list)
         for binding in bindings:
             self._bindings[binding["spec"].get("policyName", "")].append(_Binding(binding))
 
-    async def admit(self, attempt: Attempt) -> None:
+    async def admit(self, attributes: Attributes) -> None:
         """Every policy is heard out, for its warnings. The first denial gives the answer."""
-        resource = attempt.call.resource
+        resource = attributes.resource
         if resource.name in _EXEMPT_RESOURCES or resource.group in _EXEMPT_GROUPS:
             return
-        review = Review(self._context, attempt)
-        bound = [policy for policy in await self._policies.current() if policy.name in self._bindings]
+        review = Review(self._context, attributes)
+        bound = [policy for policy in await self._policies.current() or () if policy.name in self._bindings]
         for denial in [denial for policy in bound async for denial in self._denials(review, policy)]:
             raise denial
 
@@ -144,7 +144,7 @@ class BoundPolicies:
         if version is None:
             return
         title, kind = f"ValidatingAdmissionPolicy '{policy.name}'", policy.spec.get("paramKind")
-        if kind and not resource_for(self._context, kind):
+        if kind and not resource_for(self._context.client.catalog, kind):
             if not fails_open:
                 yield _denial(
                     review, title, _Failure(f"failed to configure policy: no paramKind {quote(kind)} is served")
@@ -160,15 +160,15 @@ class BoundPolicies:
                 if failure.always_denies or "Deny" in actions:
                     yield _denial(review, source, failure)
                 elif "Warn" in actions:
-                    review.call.warnings.append(f"Validation failed for {source}: {failure.message}")
+                    review.attributes.warnings.append(f"Validation failed for {source}: {failure.message}")
                 if "Audit" in actions:
                     # The message is left out, because it may quote a Secret.
-                    where = quote(f"{review.call.namespace}/{review.name}".lstrip("/"))
-                    log.warning("audit: %s %s failed %s", review.call.resource.name, where, source)
+                    where = quote(f"{review.attributes.namespace}/{review.name}".lstrip("/"))
+                    log.warning("audit: %s %s failed %s", review.attributes.resource.name, where, source)
 
 
 def _denial(review: Review, source: str, failure: _Failure) -> ApiError:
     message = f"{source} denied request: {failure.message}"
-    error = errors.forbidden(review.call.resource, review.name or "Unknown", message, [{"message": message}])
+    error = errors.forbidden(review.attributes.resource, review.name or "Unknown", message, [{"message": message}])
     error.code, error.reason = REASONS.get(failure.reason, 422), failure.reason
     return error

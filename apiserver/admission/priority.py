@@ -1,47 +1,53 @@
 """Gives a pod the priority of its class, and keeps the default class to one."""
 
+from apiserver.admission.default_class import DEFAULT
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object
-from apiserver.registry.calls import Attempt
-from apiserver.registry.strategy import Context
 
 _CLASSLESS: Object = {"value": 0, "preemptionPolicy": "PreemptLowerPriority"}
 # A pod's fields, and the fields of its class that they come from.
 _GRANTED = {"priority": "value", "preemptionPolicy": "preemptionPolicy"}
 
 
-def _by_name(classes: list[Object]) -> dict[str, Object]:
-    """The default class is also under the empty name. Racing writes can leave several, and the lowest counts."""
-    defaults = [found for found in classes if found.get("globalDefault")]
-    default = min(defaults, key=lambda found: found["value"], default=_CLASSLESS)
-    return {"": default, **{found["metadata"]["name"]: found for found in classes}}
+def _by_default(priority_class: Object) -> list[str]:
+    return [DEFAULT] if priority_class.get("globalDefault") else []
 
 
 class Priority(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._classes = context.client.derived("priorityclasses.scheduling.k8s.io", _by_name)
+        self._classes = context.informers.informer("priorityclasses.scheduling.k8s.io")
+        self._defaults = self._classes.index(_by_default)
 
-    async def mutate(self, attempt: Attempt) -> None:
-        if not attempt.new or attempt.call.subresource or attempt.call.resource.name != "pods":
+    async def mutate(self, attributes: Attributes) -> None:
+        if not attributes.new or attributes.subresource or attributes.resource.name != "pods":
             return
-        spec = attempt.new["spec"]
-        if attempt.old:
-            for field in _GRANTED.keys() & attempt.old["spec"].keys():
-                spec.setdefault(field, attempt.old["spec"][field])
+        spec = attributes.new["spec"]
+        if attributes.old:
+            for field in _GRANTED.keys() & attributes.old["spec"].keys():
+                spec.setdefault(field, attributes.old["spec"][field])
             return
         name = spec.get("priorityClassName", "")
-        if not (found := (await self._classes.current()).get(name)):
-            raise refusal(attempt, f"no PriorityClass with name {name} was found")
+        await self._classes.sync()
+        found = self._classes.get(name) if name else self._default()
+        if not found:
+            raise refusal(attributes, f"no PriorityClass with name {name} was found")
         if found is not _CLASSLESS:
             spec["priorityClassName"] = found["metadata"]["name"]
         for field, source in _GRANTED.items():
             if spec.setdefault(field, found[source]) != found[source]:
-                raise refusal(attempt, f"spec.{field} must be left out, or be {found[source]} as its class has it")
+                raise refusal(attributes, f"spec.{field} must be left out, or be {found[source]} as its class has it")
 
-    async def validate(self, attempt: Attempt) -> None:
-        if attempt.new and attempt.new.get("globalDefault"):
-            default = (await self._classes.current())[""]
-            if default is not _CLASSLESS and not (attempt.old and default["metadata"]["name"] == attempt.name):
-                raise refusal(attempt, f"PriorityClass {default['metadata']['name']} is already marked as default")
+    async def validate(self, attributes: Attributes) -> None:
+        if attributes.new and attributes.new.get("globalDefault"):
+            await self._classes.sync()
+            default = self._default()
+            if default is not _CLASSLESS and not (attributes.old and default["metadata"]["name"] == attributes.name):
+                raise refusal(attributes, f"PriorityClass {default['metadata']['name']} is already marked as default")
+
+    def _default(self) -> Object:
+        """Racing writes can leave several, and then the lowest counts."""
+        return min(self._defaults.objects(DEFAULT), key=lambda found: found["value"], default=_CLASSLESS)

@@ -2,92 +2,79 @@
 
 from functools import cached_property
 
+from apiserver.admission.namespaces import find_namespace
+from apiserver.attributes import Attributes
 from apiserver.auth.identities import user_info
 from apiserver.catalog.resources import Kind, Resource
+from apiserver.context import Context
 from apiserver.meta import Object
-from apiserver.registry.calls import Attempt
-from apiserver.registry.collection import Collection
-from apiserver.registry.strategy import Context
 
 
 class Review:
-    def __init__(self, context: Context, attempt: Attempt) -> None:
-        self.context, self.attempt, self.call = context, attempt, attempt.call
-        self.is_namespace = self.call.resource.name == "namespaces"
-        self.name = attempt.name
+    def __init__(self, context: Context, attributes: Attributes) -> None:
+        self.context = context
+        self.attributes = attributes
+        self.is_namespace = self.attributes.resource.name == "namespaces"
+        self.name = attributes.name
         # A namespace counts as being inside itself.
-        self.namespace = self.name if self.is_namespace else self.call.namespace
+        self.namespace = self.name if self.is_namespace else self.attributes.namespace
         self._namespace_object: Object | None = None
 
     @cached_property
-    def equivalents(self) -> list[Collection]:
+    def equivalents(self) -> list[Resource]:
         """The other versions through which the same objects can be written."""
-        registry, own, subresource = self.context.client.registry, self.call.resource, self.call.subresource
-        others = [r for r in registry.catalog if r.key_prefix == own.key_prefix and r.api_version != own.api_version]
-        found = [registry.collection(r.api_version, r.plural) for r in others if subresource in ("", *r.subresources)]
-        return [collection for collection in found if collection]
+        return self.attributes.versions.equivalents()
 
     async def namespace_object(self) -> Object | None:
         """The namespace that the object is in."""
-        if self._namespace_object is None and self.call.namespace:
-            self._namespace_object = await self.context.client.recent("namespaces", self.call.namespace)
+        if self._namespace_object is None and self.attributes.namespace:
+            self._namespace_object = await find_namespace(self.context, self.attributes.namespace)
         return self._namespace_object
 
     async def namespace_labels(self) -> dict[str, str] | None:
-        namespace = (self.attempt.new or self.attempt.old) if self.is_namespace else await self.namespace_object()
+        namespace = (self.attributes.new or self.attributes.old) if self.is_namespace else await self.namespace_object()
         labels: dict[str, str] | None = namespace["metadata"].get("labels") if namespace else None
         return labels
 
-    async def request(self, version: Collection) -> Object:
+    async def request(self, version: Resource) -> Object:
         """An AdmissionRequest, but for its uid."""
-        call, attempt = self.call, self.attempt
+        attributes = self.attributes
+        convert = attributes.versions.convert
         optional = {
-            "subResource": call.subresource,
-            "requestSubResource": call.subresource,
+            "subResource": attributes.subresource,
+            "requestSubResource": attributes.subresource,
             "name": self.name,
             "namespace": self.namespace,
         }
         return {
-            "kind": _kind(version.resource.subresources[call.subresource] if call.subresource else version.resource),
-            "resource": _resource(version.resource),
-            "requestKind": _kind(call.kind),
-            "requestResource": _resource(call.resource),
+            "kind": _kind(version.subresources[attributes.subresource] if attributes.subresource else version),
+            "resource": _resource(version),
+            "requestKind": _kind(attributes.kind),
+            "requestResource": _resource(attributes.resource),
             **{field: value for field, value in optional.items() if value},
-            "operation": attempt.operation,
-            "userInfo": user_info(call.user),
-            "object": attempt.new and await self.convert(attempt.new, call.collection, version),
-            "oldObject": attempt.old and await self.convert(attempt.old, call.collection, version),
-            "dryRun": call.dry_run,
+            "operation": attributes.operation,
+            "userInfo": user_info(attributes.user),
+            "object": attributes.new and await convert(attributes.new, attributes.resource, version),
+            "oldObject": attributes.old and await convert(attributes.old, attributes.resource, version),
+            "dryRun": attributes.dry_run,
             "options": self._options(),
         }
 
-    async def convert(self, obj: Object, source: Collection, target: Collection) -> Object:
-        # A Scale is the same in every version of its parent.
-        if source is target or self.call.kind.kind != self.call.resource.kind:
-            return obj
-        stored = await source.strategy.to_stored(obj)
-        if stored["apiVersion"] == target.resource.api_version:
-            return stored
-        return (await target.strategy.from_stored([stored]))[0]
-
     def _options(self) -> Object | None:
-        operation, call = self.attempt.operation, self.call
+        operation, attributes = self.attributes.operation, self.attributes
         if operation == "CONNECT":
             return None
-        stated: Object = {"dryRun": ["All"] if call.dry_run else None}
-        if deleting := self.attempt.delete_options:
+        stated: Object = {"dryRun": ["All"] if attributes.dry_run else None}
+        if deleting := self.attributes.delete_options:
             preconditions = _without_nulls({"uid": deleting.uid, "resourceVersion": deleting.resource_version})
-            granted = call.collection.strategy.grace_seconds(self.attempt.old or {}, deleting.grace_seconds)
             stated |= {
-                "gracePeriodSeconds": deleting.grace_seconds if granted is None else granted,
+                "gracePeriodSeconds": deleting.grace_seconds,
                 "preconditions": preconditions or None,
                 "orphanDependents": deleting.orphan_dependents,
                 "propagationPolicy": deleting.propagation,
             }
         else:
-            stated |= {
-                name: getattr(call, "query", {}).get(name) or None for name in ("fieldManager", "fieldValidation")
-            }
+            stated |= {name: attributes.query.get(name) or None for name in ("fieldManager", "fieldValidation")}
         return {"kind": f"{operation.title()}Options", "apiVersion": "meta.k8s.io/v1", **_without_nulls(stated)}
 
 

@@ -2,11 +2,11 @@
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import quote
 from apiserver.meta.quantity import amount
-from apiserver.registry.calls import Attempt
 
 # Merging compares every pair of tolerations. Past this many it only appends, which tolerates the same taints.
 _MOST_COMPARED = 256
@@ -36,41 +36,41 @@ def _merged(tolerations: list[Object]) -> list[Object]:
     return kept
 
 
-def _new_spec(attempt: Attempt) -> Object:
-    is_new = attempt.operation == "CREATE" and not attempt.call.subresource
-    return attempt.new["spec"] if is_new and attempt.new else {}
+def _new_spec(attributes: Attributes) -> Object:
+    is_new = attributes.operation == "CREATE" and not attributes.subresource
+    return attributes.new["spec"] if is_new and attributes.new else {}
 
 
 class RuntimeClass(Plugin):
-    async def mutate(self, attempt: Attempt) -> None:
-        if "runtimeClassName" not in (spec := _new_spec(attempt)):
+    async def mutate(self, attributes: Attributes) -> None:
+        if "runtimeClassName" not in (spec := _new_spec(attributes)):
             return
-        found = await self._class_of(attempt, spec)
+        found = await self._class_of(attributes, spec)
         if overhead := at(found, "overhead", "podFixed"):
             spec.setdefault("overhead", overhead)
-            _check_overhead(attempt, spec, found)
+            _check_overhead(attributes, spec, found)
         scheduling = found.get("scheduling", {})
         for key, value in scheduling.get("nodeSelector", {}).items():
             if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
-                raise refusal(attempt, f"spec.nodeSelector[{key}] conflicts with the RuntimeClass's {quote(value)}")
+                raise refusal(attributes, f"spec.nodeSelector[{key}] conflicts with the RuntimeClass's {quote(value)}")
         if "scheduling" in found and (wanted := spec.get("tolerations", []) + scheduling.get("tolerations", [])):
             spec["tolerations"] = _merged(wanted)
 
-    async def validate(self, attempt: Attempt) -> None:
-        if "runtimeClassName" in (spec := _new_spec(attempt)):
-            _check_overhead(attempt, spec, await self._class_of(attempt, spec))
+    async def validate(self, attributes: Attributes) -> None:
+        if "runtimeClassName" in (spec := _new_spec(attributes)):
+            _check_overhead(attributes, spec, await self._class_of(attributes, spec))
         elif "overhead" in spec:
-            raise refusal(attempt, "pod rejected: spec.overhead can come only from a RuntimeClass")
+            raise refusal(attributes, "pod rejected: spec.overhead can come only from a RuntimeClass")
 
-    async def _class_of(self, attempt: Attempt, spec: Object) -> Object:
+    async def _class_of(self, attributes: Attributes, spec: Object) -> Object:
         name = spec["runtimeClassName"]
         if not name or not (found := await self.context.client.recent("runtimeclasses.node.k8s.io", name)):
-            raise refusal(attempt, f"pod rejected: RuntimeClass {quote(name)} not found")
+            raise refusal(attributes, f"pod rejected: RuntimeClass {quote(name)} not found")
         return found
 
 
-def _check_overhead(attempt: Attempt, spec: Object, runtime_class: Object) -> None:
+def _check_overhead(attributes: Attributes, spec: Object, runtime_class: Object) -> None:
     stated = (spec.get("overhead", {}), at(runtime_class, "overhead", "podFixed") or {})
     own, fixed = ({name: amount(text) for name, text in overhead.items()} for overhead in stated)
     if own != fixed:
-        raise refusal(attempt, "pod rejected: spec.overhead does not match the RuntimeClass's overhead")
+        raise refusal(attributes, "pod rejected: spec.overhead does not match the RuntimeClass's overhead")

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
 from apiserver.apis.shared.pod.spec import MIRROR_ANNOTATION, containers, lasting_containers, projections
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import quote
-from apiserver.registry.calls import Attempt
 
 _MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 _VOLUME_PREFIX = "kube-api-access-"
@@ -67,39 +67,41 @@ def _needs_api_credentials(spec: Object) -> bool:
 
 
 class ServiceAccount(Plugin):
-    async def mutate(self, attempt: Attempt) -> None:
-        pod = attempt.new
-        if not self.context.config.service_account_admission or not pod or attempt.old or attempt.call.subresource:
+    async def mutate(self, attributes: Attributes) -> None:
+        pod = attributes.new
+        if not self.context.config.service_account_admission or not pod or attributes.old or attributes.subresource:
             return
         if _is_mirror(pod):
             return
         spec = pod["spec"]
         spec["serviceAccount"] = spec.setdefault("serviceAccountName", "default")
-        account = await self._account(attempt, spec)
+        account = await self._account(attributes, spec)
         if spec.get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)):
             _mount_token(spec)
         if "imagePullSecrets" in account:
             spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
 
-    async def validate(self, attempt: Attempt) -> None:
-        pod, wanted = attempt.new, "ephemeralcontainers" if attempt.old else ""
-        if not self.context.config.service_account_admission or not pod or attempt.call.subresource != wanted:
+    async def validate(self, attributes: Attributes) -> None:
+        pod, wanted = attributes.new, "ephemeralcontainers" if attributes.old else ""
+        if not self.context.config.service_account_admission or not pod or attributes.subresource != wanted:
             return
         spec = pod["spec"]
         if _is_mirror(pod):
             if _needs_api_credentials(spec):
-                raise refusal(attempt, "a mirror pod may not refer to service accounts or secrets")
+                raise refusal(attributes, "a mirror pod may not refer to service accounts or secrets")
             return
-        account = await self._account(attempt, spec)
+        account = await self._account(attributes, spec)
         if (at(account, "metadata", "annotations", _ENFORCING) or "").lower() in ("true", "t", "1"):
             unlisted = {*_secrets_used(spec)} - {secret.get("name") for secret in account.get("secrets", ())}
             if unlisted := unlisted | (_pull_secrets(spec) - _pull_secrets(account)):
                 name = account["metadata"]["name"]
-                raise refusal(attempt, f"service account {name} does not reference the secret {quote(min(unlisted))}")
+                raise refusal(
+                    attributes, f"service account {name} does not reference the secret {quote(min(unlisted))}"
+                )
 
-    async def _account(self, attempt: Attempt, spec: Object) -> Object:
-        name, namespace = spec.get("serviceAccountName", "default"), attempt.call.namespace
+    async def _account(self, attributes: Attributes, spec: Object) -> Object:
+        name, namespace = spec.get("serviceAccountName", "default"), attributes.namespace
         if not (account := await self.context.client.recent("serviceaccounts", name, namespace)):
             why = f"error looking up service account {namespace}/{name}: serviceaccount {quote(name)} not found"
-            raise refusal(attempt, why)
+            raise refusal(attributes, why)
         return account

@@ -4,7 +4,7 @@ kube-controller-manager lifts it.
 """
 
 from apiserver.admission.plugin import Plugin
-from apiserver.registry.calls import Attempt
+from apiserver.attributes import Attributes
 
 FINALIZERS = {
     "persistentvolumes": "kubernetes.io/pv-protection",
@@ -14,8 +14,8 @@ FINALIZERS = {
 
 
 class StorageObjectInUseProtection(Plugin):
-    async def mutate(self, attempt: Attempt) -> None:
-        if attempt.operation == "CREATE" and attempt.new:
-            finalizers = attempt.new["metadata"].setdefault("finalizers", [])
-            if (name := FINALIZERS[attempt.call.resource.plural]) not in finalizers:
+    async def mutate(self, attributes: Attributes) -> None:
+        if attributes.operation == "CREATE" and attributes.new:
+            finalizers = attributes.new["metadata"].setdefault("finalizers", [])
+            if (name := FINALIZERS[attributes.resource.plural]) not in finalizers:
                 finalizers.append(name)

@@ -3,23 +3,22 @@
 import asyncio
 import logging
 import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from apiserver.admission.matching import Criteria
 from apiserver.admission.review import Review
 from apiserver.admission.verdicts import read_verdict
-from apiserver.apis.admissionregistration.validatingwebhookconfigurations import REVIEW_VERSIONS
+from apiserver.apis.shared.admission import REVIEW_VERSIONS
+from apiserver.attributes import Attributes
+from apiserver.catalog.resources import Resource
 from apiserver.client.outbound import CallError
 from apiserver.codec import json
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.patch import PatchError
 from apiserver.patch.json_patch import json_patch
-from apiserver.registry import bodies
-from apiserver.registry.calls import Attempt
-from apiserver.registry.collection import Collection
-from apiserver.registry.strategy import Context
 
 log = logging.getLogger(__name__)
 # No webhook sees these, so that a broken one can always be removed.
@@ -35,7 +34,7 @@ class Webhook:
         versions = stated["admissionReviewVersions"] or ()
         self._review_version = next((version for version in versions if version in REVIEW_VERSIONS), "v1")
 
-    async def match(self, review: Review) -> Collection | None:
+    async def match(self, review: Review) -> Resource | None:
         """The version in which this webhook is to see the write, if it is to see it at all."""
         version = await self._criteria.match(review)
         if version is None or "matchConditions" not in self._stated:
@@ -45,7 +44,7 @@ class Webhook:
         evaluation = Evaluation(review, await review.request(version))
         matches, trouble = await evaluation.meets(self._stated["matchConditions"])
         if trouble and not self._fails_open:
-            raise errors.forbidden(review.call.resource, review.name, trouble)
+            raise errors.forbidden(review.attributes.resource, review.name, trouble)
         return version if matches else None
 
     async def call(self, review: Review, request: Object, *, may_patch: bool) -> list[Object]:
@@ -60,7 +59,7 @@ class Webhook:
                 self._stated["clientConfig"], sent, self._stated["timeoutSeconds"]
             )
             verdict = read_verdict(answer, sent, may_patch=may_patch)
-            review.call.warnings += [text for text in verdict.warnings or () if text and text.isprintable()]
+            review.attributes.warnings += [text for text in verdict.warnings or () if text and text.isprintable()]
             if not verdict.allowed:
                 raise verdict.refusal(self.name)
             return verdict.operations() if may_patch else []
@@ -77,15 +76,15 @@ class _Webhooks:
         self._context = context
         self._all = [Webhook(c["metadata"]["name"], stated) for c in configurations for stated in c.get("webhooks", ())]
 
-    def _eligible(self, attempt: Attempt) -> list[Webhook]:
-        return [] if attempt.call.resource.group == _EXEMPT_GROUP else self._all
+    def _eligible(self, attributes: Attributes) -> list[Webhook]:
+        return [] if attributes.resource.group == _EXEMPT_GROUP else self._all
 
 
 class ValidatingWebhooks(_Webhooks):
-    async def admit(self, attempt: Attempt) -> None:
-        review = Review(self._context, attempt)
+    async def admit(self, attributes: Attributes) -> None:
+        review = Review(self._context, attributes)
         matched = [
-            (webhook, version) for webhook in self._eligible(attempt) if (version := await webhook.match(review))
+            (webhook, version) for webhook in self._eligible(attributes) if (version := await webhook.match(review))
         ]
         requests = [(webhook, await review.request(version)) for webhook, version in matched]
         calls = [webhook.call(review, request, may_patch=False) for webhook, request in requests]
@@ -109,29 +108,27 @@ class _Rounds:
 
 
 class MutatingWebhooks(_Webhooks):
-    async def admit(self, attempt: Attempt) -> None:
-        """Sets `attempt.reinvocation` if it changes the object. The chain then runs a second and last round."""
-        review, is_second = Review(self._context, attempt), attempt.reinvocation is not None
-        rounds: _Rounds = attempt.reinvocation or _Rounds()
-        if is_second and json.encode_sorted(attempt.new) != rounds.first_result:
+    async def admit(self, attributes: Attributes) -> None:
+        """Sets `attributes.reinvocation` if it changes the object. The chain then runs a second and last round."""
+        review, is_second = Review(self._context, attributes), attributes.reinvocation is not None
+        rounds: _Rounds = attributes.reinvocation or _Rounds()
+        if is_second and json.encode_sorted(attributes.new) != rounds.first_result:
             rounds.note_change()
-        for webhook in self._eligible(attempt):
+        for webhook in self._eligible(attributes):
             if (is_second and webhook.key not in rounds.outdated) or not (version := await webhook.match(review)):
                 continue
             request = await review.request(version)
             operations = await webhook.call(review, request, may_patch=True)
             if operations and await _apply(review, version, request["object"], operations, webhook.name):
                 rounds.note_change()
-                attempt.reinvocation = rounds
+                attributes.reinvocation = rounds
             if webhook.is_reinvoked:
                 rounds.up_to_date.add(webhook.key)
-        if attempt.reinvocation:
-            rounds.first_result = json.encode_sorted(attempt.new)
+        if attributes.reinvocation:
+            rounds.first_result = json.encode_sorted(attributes.new)
 
 
-async def _apply(
-    review: Review, version: Collection, shown: Object | None, operations: list[Object], name: str
-) -> bool:
+async def _apply(review: Review, version: Resource, shown: Object | None, operations: list[Object], name: str) -> bool:
     """Whether the patch changed anything. One that does not apply fails the write, whatever the failurePolicy."""
 
     def failure(why: str) -> ApiError:
@@ -143,8 +140,9 @@ async def _apply(
         patched = json_patch(json.deep_copy(shown), operations)
     except PatchError as error:
         raise failure(str(error)) from None
-    result = bodies.accept(replace(review.call, collection=version, field_validation="Ignore"), patched, [], failure)
+    versions = review.attributes.versions
+    result = versions.decode(patched, version, failure)
     if json.encode_sorted(result) == json.encode_sorted(shown):
         return False
-    review.attempt.new = await review.convert(result, version, review.call.collection)
+    review.attributes.new = await versions.convert(result, version, review.attributes.resource)
     return True

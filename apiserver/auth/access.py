@@ -10,9 +10,9 @@ from apiserver.auth.credentials import Credentials
 from apiserver.auth.identities import ANONYMOUS, account_username, with_implied_group
 from apiserver.auth.policy_rules import full_resource, is_for_path
 from apiserver.auth.rbac import Rbac
-from apiserver.auth.reader import Reader
 from apiserver.auth.tokens import TokenError, Tokens
 from apiserver.catalog.resources import Resource
+from apiserver.client.protocols import Client, Informers
 from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import Object, errors
@@ -34,10 +34,12 @@ class Caller(Protocol):
 
 
 class Access:
-    def __init__(self, config: Config, clock: Clock, credentials: Credentials | None, reader: Reader) -> None:
+    def __init__(
+        self, config: Config, clock: Clock, credentials: Credentials | None, client: Client, informers: Informers
+    ) -> None:
         """Without credentials nobody signs in, and every caller is the admin."""
-        self.credentials, self._clock, self._reader = credentials, clock, reader
-        self.tokens, self.rbac = Tokens(clock, credentials, reader), Rbac(reader)
+        self.credentials, self._clock, self._client = credentials, clock, client
+        self.tokens, self.rbac = Tokens(clock, credentials, client), Rbac(informers)
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
     async def authenticate(self, caller: Caller, info: RequestInfo) -> User:
@@ -83,7 +85,7 @@ class Access:
 
     async def issue_account_token(self, namespace: str, name: str) -> str:
         """A bearer token that lasts as long as the service account does. Raises 404 if there is none."""
-        if account := await self._reader.recent("serviceaccounts", name, namespace):
+        if account := await self._client.recent("serviceaccounts", name, namespace):
             return self.tokens.for_account(account)
         raise ApiError(404, "NotFound", f"there is no service account {quote(account_username(namespace, name))}")
 

@@ -1,11 +1,10 @@
 """Finds the roles that are bound to a user. All that they do not permit is denied."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 from apiserver.auth import policy_rules
 from apiserver.auth.identities import account_username
-from apiserver.auth.reader import Current, Reader
+from apiserver.client.protocols import Informers
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
@@ -15,22 +14,28 @@ GROUP = "rbac.authorization.k8s.io"
 
 
 class Grant(NamedTuple):
-    """One subject of one binding."""
+    """A binding, and the value under which the index of subjects found it."""
 
-    binding: str
-    # The binding's. Empty for a ClusterRoleBinding.
-    namespace: str
-    subject: Object
-    role_kind: str
-    role: str
+    binding: Object
+    found_under: str
+
+    @property
+    def role_kind(self) -> str:
+        return str(self.binding["roleRef"]["kind"])
+
+    @property
+    def role(self) -> str:
+        return str(self.binding["roleRef"]["name"])
 
     def __str__(self) -> str:
-        binding = f"RoleBinding {quote(f'{self.binding}/{self.namespace}')}"
-        binding = binding if self.namespace else f"ClusterRoleBinding {quote(self.binding)}"
-        kind, name = self.subject["kind"], self.subject["name"]
+        metadata = self.binding["metadata"]
+        namespace = metadata.get("namespace", "")
+        binding = quote(f"{metadata['name']}/{namespace}" if namespace else metadata["name"])
+        subject = self.binding["subjects"][_by_subject(self.binding).index(self.found_under)]
+        kind, name = subject["kind"], subject["name"]
         if kind == "ServiceAccount":
-            name += "/" + self.subject.get("namespace", self.namespace)
-        return f"{binding} of {self.role_kind} {quote(self.role)} to {kind} {quote(name)}"
+            name += "/" + subject.get("namespace", namespace)
+        return f"{self.binding['kind']} {binding} of {self.role_kind} {quote(self.role)} to {kind} {quote(name)}"
 
 
 class Rights(NamedTuple):
@@ -57,49 +62,50 @@ class Rights(NamedTuple):
         return None
 
 
-# By namespace and name.
-_Roles = dict[tuple[str, str], list[Object]]
-# By namespace, whether the subject is a group, and its name.
-_Grants = dict[tuple[str, bool, str], list[Grant]]
+def _subject_value(namespace: str, is_group: bool, name: str) -> str:
+    return f"{namespace} {'group' if is_group else 'user'} {name}"
 
 
-def _index_roles(roles: list[Object]) -> _Roles:
-    return {(r["metadata"].get("namespace", ""), r["metadata"]["name"]): r.get("rules") or [] for r in roles}
-
-
-def _index_bindings(bindings: list[Object]) -> _Grants:
-    grants: _Grants = defaultdict(list)
-    for binding in bindings:
-        metadata, role = binding["metadata"], binding["roleRef"]
-        namespace = metadata.get("namespace", "")
-        for subject in binding.get("subjects", ()):
-            kind, name = subject["kind"], subject["name"]
-            if kind == "ServiceAccount":
-                name = account_username(subject.get("namespace", namespace), name)
-            grant = Grant(metadata["name"], namespace, subject, role["kind"], role["name"])
-            grants[namespace, kind == "Group", name].append(grant)
-    return dict(grants)
+def _by_subject(binding: Object) -> list[str]:
+    """A value for each subject, in their order."""
+    namespace = binding["metadata"].get("namespace", "")
+    values = []
+    for subject in binding.get("subjects", ()):
+        name = subject["name"]
+        if subject["kind"] == "ServiceAccount":
+            name = account_username(subject.get("namespace", namespace), name)
+        values.append(_subject_value(namespace, subject["kind"] == "Group", name))
+    return values
 
 
 class Rbac:
-    def __init__(self, reader: Reader) -> None:
-        self._cluster_roles: Current[_Roles] = reader.derived(f"clusterroles.{GROUP}", _index_roles)
-        self._roles: Current[_Roles] = reader.derived(f"roles.{GROUP}", _index_roles)
-        self._cluster_grants: Current[_Grants] = reader.derived(f"clusterrolebindings.{GROUP}", _index_bindings)
-        self._grants: Current[_Grants] = reader.derived(f"rolebindings.{GROUP}", _index_bindings)
+    def __init__(self, informers: Informers) -> None:
+        self._informers = informers
 
     async def rights(self, user: User, namespace: str) -> Rights:
-        grants = _bound_to(user, "", await self._cluster_grants.current())
+        grants = await self._grants(f"clusterrolebindings.{GROUP}", user, "")
         if namespace:
-            grants += _bound_to(user, namespace, await self._grants.current())
-        cluster_roles = await self._cluster_roles.current()
-        found = []
+            grants += await self._grants(f"rolebindings.{GROUP}", user, namespace)
+        # A role counts once, however many bindings give it to the user.
+        first_grants: dict[tuple[str, str], Grant] = {}
         for grant in grants:
-            if grant.role_kind == "Role":
-                found.append((grant, (await self._roles.current()).get((grant.namespace, grant.role))))
-            else:
-                found.append((grant, cluster_roles.get(("", grant.role))))
-        return Rights(found)
+            first_grants.setdefault((grant.role_kind, grant.role), grant)
+        return Rights([(grant, await self._rules(grant, namespace)) for grant in first_grants.values()])
+
+    async def _grants(self, resource: str, user: User, namespace: str) -> list[Grant]:
+        bindings = self._informers.informer(resource)
+        index = bindings.index(_by_subject)
+        await bindings.sync()
+        values = [_subject_value(namespace, False, user.name)]
+        values += [_subject_value(namespace, True, group) for group in user.groups]
+        return [Grant(binding, value) for value in values for binding in index.objects(value)]
+
+    async def _rules(self, grant: Grant, namespace: str) -> list[Object] | None:
+        is_local = grant.role_kind == "Role"
+        roles = self._informers.informer(f"roles.{GROUP}" if is_local else f"clusterroles.{GROUP}")
+        await roles.sync()
+        role = roles.get(grant.role, namespace if is_local else "")
+        return None if role is None else role.get("rules") or []
 
     async def decide(self, user: User, info: RequestInfo) -> tuple[bool, str]:
         """Whether the request is allowed, and the reason that an access review gives."""
@@ -109,12 +115,3 @@ class Rbac:
         if grant := rights.grant_for(info):
             return True, f"RBAC: allowed by {grant}"
         return False, rights.dangling and f"RBAC: {rights.dangling}"
-
-
-def _bound_to(user: User, namespace: str, index: _Grants) -> list[Grant]:
-    """A binding counts once, however many of its subjects the user is."""
-    grants = {grant.binding: grant for grant in index.get((namespace, False, user.name), ())}
-    for group in user.groups:
-        for grant in index.get((namespace, True, group), ()):
-            grants.setdefault(grant.binding, grant)
-    return list(grants.values())

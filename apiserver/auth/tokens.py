@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from apiserver.auth.credentials import Credentials, SigningKey
 from apiserver.auth.identities import account_groups, account_username, with_implied_group
-from apiserver.auth.reader import Reader
+from apiserver.client.protocols import Client
 from apiserver.clock import Clock
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
@@ -48,8 +48,8 @@ class _Claims(NamedTuple):
 
 
 class Tokens:
-    def __init__(self, clock: Clock, credentials: Credentials | None, reader: Reader) -> None:
-        self._clock, self._reader = clock, reader
+    def __init__(self, clock: Clock, credentials: Credentials | None, client: Client) -> None:
+        self._clock, self._client = clock, client
         self._admin_token = credentials.admin_token.encode() if credentials else None
         self._key = credentials.signing_key if credentials else SigningKey()
         self._verified: dict[str, _Claims] = {}
@@ -85,7 +85,7 @@ class Tokens:
         return claims.user, accepted
 
     async def _stands(self, anchor: _Anchor) -> bool:
-        found = await self._reader.recent(anchor.resource, anchor.name, anchor.namespace)
+        found = await self._client.recent(anchor.resource, anchor.name, anchor.namespace)
         if found is None or found["metadata"].get("uid") != anchor.uid:
             return False
         deleted = found["metadata"].get("deletionTimestamp")

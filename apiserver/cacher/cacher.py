@@ -47,7 +47,6 @@ class Cacher:
         clock: Clock,
         *,
         fall_back: bool = True,
-        observers: Sequence[Observer] = (),
     ) -> None:
         self.name, self.key_prefix, self.decode = name, key_prefix, decode
         self.feed, self.store, self.clock, self.fall_back = feed, feed.store, clock, fall_back
@@ -56,8 +55,6 @@ class Cacher:
         # Why the last attempt to list failed.
         self.trouble = ""
         self.contents, self.history = Contents(), History(0)
-        # Rises whenever `contents` changes, for those who keep something derived from it.
-        self.version = 0
         # A watch from before this revision gets 410 in every state. Only age moves it, and a pause does not.
         self.horizon = 0
         # Of this server's last write. What the server reads for its own decisions is at least as new.
@@ -66,7 +63,7 @@ class Cacher:
         self.sleepers = Sleepers()
         self.served: Counter[Source] = Counter()
         self.fallbacks_under_way = 0
-        self._observers = observers
+        self.observers: Sequence[Observer] = ()
         self._own_revision = 0
         # The feed's changes, held back while the cacher lists or lags.
         self._backlog: list[Change] | None = None
@@ -125,9 +122,6 @@ class Cacher:
     def resume(self) -> None:
         self._move("resume")
 
-    def relist(self) -> None:
-        self._move("invalidated")
-
     def stop(self) -> None:
         self.feed.unfollow(self.key_prefix, self)
         self._move("stop")
@@ -175,7 +169,6 @@ class Cacher:
             return
         now = self.clock.monotonic()
         event = Event(change.revision, change.key, self.contents.replace(change.key, new), new, now)
-        self.version += 1
         self.history.append(event)
         if self.history.trim(now):
             self.horizon = max(self.horizon, self.history.start)
@@ -183,7 +176,7 @@ class Cacher:
         self._tell_observers(event)
 
     def _tell_observers(self, event: Event | None) -> None:
-        for observer in self._observers:
+        for observer in self.observers:
             try:
                 observer(self, event)
             except Exception:
@@ -230,7 +223,6 @@ class Cacher:
                 else:
                     await asyncio.sleep(RETRY_SECONDS)
         self.contents, self.history = Contents(listing.records), History(listing.revision)
-        self.version += 1
         self._own_revision, self.trouble, self._listing = listing.revision, "", None
         self.horizon = self.horizon or listing.revision
         self._move("listed")

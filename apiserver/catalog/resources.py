@@ -34,7 +34,7 @@ class Kind:
 
 
 @dataclass(eq=False, kw_only=True)
-class Subresource(Kind):
+class SubresourceInfo(Kind):
     name: str
     verbs: tuple[str, ...] = ("get", "patch", "update")
 
@@ -52,7 +52,7 @@ class Resource(Kind):
     short_names: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     verbs: tuple[str, ...] = ALL_VERBS
-    subresources: dict[str, Subresource] = field(default_factory=dict)
+    subresources: dict[str, SubresourceInfo] = field(default_factory=dict)
     is_custom: bool = False
     # Sent with every answer, for a version that is deprecated.
     warning: str = ""
@@ -115,11 +115,11 @@ def builtin_resources() -> tuple[Resource, ...]:
 
 def _resource(api_version: str, facts: Object) -> Resource:
     subresources = [
-        Subresource(
+        SubresourceInfo(
             name=entry["name"],
             api_version=entry.get("apiVersion", api_version),
             kind=entry.get("kind", facts["kind"]),
-            verbs=tuple(entry.get("verbs", Subresource.verbs)),
+            verbs=tuple(entry.get("verbs", SubresourceInfo.verbs)),
         )
         for entry in facts.get("subresources", ())
     ]

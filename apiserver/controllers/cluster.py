@@ -15,7 +15,7 @@ from apiserver.meta.options import DeleteOptions
 from apiserver.meta.selectors import LabelSelector, parse_fields
 from apiserver.meta.times import timestamp
 from apiserver.registry import bodies, writing
-from apiserver.registry.client import Client
+from apiserver.registry.client import LocalClient
 from apiserver.registry.subresources import Action
 
 # A namespace and a name.
@@ -90,7 +90,7 @@ def with_condition(conditions: list[Object], wanted: Object, now: float) -> list
     return [stamped if found is known else found for found in conditions] if known else [*conditions, stamped]
 
 
-class Cluster(Client):
+class Cluster(LocalClient):
     """A write of an object that was read earlier fails with a conflict if the object has changed since."""
 
     async def records(

@@ -4,15 +4,17 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from typing import cast
 
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.history import Event
 from apiserver.cacher.records import Record
 from apiserver.clock import Timer
+from apiserver.context import Context
 from apiserver.controllers.cluster import Cluster, Key, record_key
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
-from apiserver.registry.strategy import Context
+from apiserver.registry.client import LocalClient
 
 log = logging.getLogger(__name__)
 # The longest is short, so that a test need not wait once it has removed what made a write fail.
@@ -33,7 +35,7 @@ class Controller:
 
     def __init__(self, context: Context) -> None:
         self.context, self.clock = context, context.clock
-        self.cluster = Cluster(context.client.registry, field_manager=self.field_manager)
+        self.cluster = Cluster(cast(LocalClient, context.client).registry, field_manager=self.field_manager)
         # By resource: what to call with an object as it was before a change, and with it as it is after.
         self.follows: dict[str, Callable[[Record], None]] = {self.resource: self.notice}
         self._pending: dict[Key, None] = {}

@@ -7,10 +7,10 @@ import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 
+from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import micro_timestamp
-from apiserver.registry.strategy import Context
 
 log = logging.getLogger(__name__)
 LEASES, NAMESPACE, NAME = "leases.coordination.k8s.io", "kube-system", "apiserver-controllers"

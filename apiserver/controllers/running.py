@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.history import Event
 from apiserver.config import Config, StartupError
+from apiserver.context import Context
 from apiserver.controller import Controller as InformedController
-from apiserver.registry.strategy import Context
+from apiserver.registry.client import LocalClient
 
 if TYPE_CHECKING:
     from apiserver.controllers.controller import Controller
@@ -93,7 +94,7 @@ async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
             else:
                 controller.catch_up()
 
-    registry = context.client.registry
+    registry = cast(LocalClient, context.client).registry
     for controller in made:
         await controller.prepare()
     # What `prepare` stored would otherwise come as news, and be looked at once more.

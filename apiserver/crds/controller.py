@@ -8,12 +8,16 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING
 
 from apiserver.cacher.fallback import list_from_storage
 from apiserver.cacher.records import NAME, NAMESPACE
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.crds.definitions import conditions
 from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, condition, with_condition
+from apiserver.crds.definitions.strategy import CustomResourceDefinitions
+from apiserver.crds.registration import DEFINITIONS, Registration
+from apiserver.crds.resources.definitions import Definition
 from apiserver.crds.resources.resources import Family
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
@@ -21,11 +25,11 @@ from apiserver.meta.options import DeleteOptions
 from apiserver.meta.times import timestamp
 from apiserver.meta.users import SYSTEM
 from apiserver.registry import deleting
+from apiserver.registry.backend import Backend
 from apiserver.registry.calls import Call
-from apiserver.registry.strategy import Context
-
-if TYPE_CHECKING:
-    from apiserver.crds.serving import Served
+from apiserver.registry.installer import Installer
+from apiserver.registry.registry import Registry
+from apiserver.registry.strategy import Strategy
 
 log = logging.getLogger(__name__)
 # After a failure, and between looks at objects that finalizers hold. Whoever releases the last one thus still
@@ -36,46 +40,71 @@ _DELETED = condition(TERMINATING, False, "InstanceDeletionCompleted", "removed a
 
 
 class CrdController:
-    def __init__(self, served: "Served", context: Context) -> None:
-        self._served, self._context = served, context
-        self._writes = not context.config.read_only
+    def __init__(self, registry: Registry, installer: Installer, context: Context) -> None:
+        self._registry = registry
+        self._registration = Registration(registry, installer)
+        self._context = context
+        self._is_stopped = False
         # Names are granted one definition at a time, or two could win the same.
         self._naming = asyncio.Lock()
-        # By group for names, and by key prefix for clean-ups: each job's task, and what makes it look again.
+        # By what each job does: its task, and what makes it look again.
         self._jobs: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
-        served.on_change = self._changed
 
-    async def written(self, name: str, *, settle: bool) -> None:
-        """Brings this server up to date before a write is answered, so that its client can go straight on."""
-        # The write itself has succeeded. What fails here is done again in the background.
-        with suppress(ApiError):
-            await self._served.refresh(name)
-            if settle and (definition := self._served.definitions.get(name)):
-                await self._grant_names(definition.spec.group)
-            if family := self._served.families.get(name):
-                await self._context.client.registry.cachers[family.stored.key_prefix].settled()
+    def definition_strategy(self, resource: Resource, context: Context, backend: Backend) -> Strategy:
+        return CustomResourceDefinitions(resource, context, backend, on_written=self._written)
+
+    async def start(self) -> None:
+        """Serves the definitions that are stored, and follows their changes, whichever server makes them."""
+        self._registration.load()
+        for name in self._registration.definitions:
+            self._look_after(name)
+        self._context.informers.metadata_informer(DEFINITIONS).subscribe(self._changed)
+        await self._registry.settled()
 
     async def grant_all_names(self) -> None:
         """Does now what would soon be done in the background."""
-        for group in {definition.spec.group for definition in self._served.definitions.values()}:
+        for group in list(self._registration.groups):
             await self._grant_names(group)
 
     async def stop(self) -> None:
-        self._writes = False
+        self._is_stopped = True
         tasks = [task for task, _ in self._jobs.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _changed(self, group: str) -> None:
-        if not self._writes:
+    async def _written(self, name: str, grants_names: bool) -> None:
+        """Brings this server up to date before a write is answered, so that its client can go straight on."""
+        # The write itself has succeeded. What fails here is done again in the background.
+        with suppress(ApiError):
+            await self._refresh(name)
+            if grants_names:
+                await self._grant_names(name.partition(".")[2])
+            if family := self._registration.families.get(name):
+                await self._registry.cachers[family.stored.key_prefix].settled()
+
+    def _changed(self, old: Object | None, new: Object | None) -> None:
+        name = (new or old or {})["metadata"]["name"]
+        if not self._registration.knows(name, int(new["metadata"]["resourceVersion"]) if new else None):
+            self._start(f"reading {name}", partial(self._refresh, name))
+
+    async def _refresh(self, name: str) -> bool:
+        await self._registration.refresh(name)
+        self._look_after(name)
+        return True
+
+    def _look_after(self, name: str) -> None:
+        if self._context.config.read_only:
             return
-        self._start(group, partial(self._grant_names, group))
-        for name, definition in self._served.definitions.items():
-            if definition.spec.group == group and definition.metadata.deletion_timestamp:
-                self._start(definition.key_prefix, partial(self._clean_up, name))
+        group = name.partition(".")[2]
+        self._start(f"naming in {group}", partial(self._grant_names, group))
+        definition = self._registration.definitions.get(name)
+        if definition and definition.metadata.deletion_timestamp:
+            self._start(f"the clean-up of {name}", partial(self._clean_up, name))
 
     def _start(self, key: str, step: Callable[[], Awaitable[bool]]) -> None:
+        if self._is_stopped:
+            return
         if key in self._jobs:
             self._jobs[key][1].set()
         else:
@@ -91,7 +120,7 @@ class CrdController:
                     if await step() and not again.is_set():
                         return
                 except ApiError as error:
-                    log.warning("the upkeep of %s failed, and will be tried again: %s", key, error.message)
+                    log.warning("%s failed, and will be tried again: %s", key, error.message)
                 await asyncio.sleep(0)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_RETRY_SECONDS):
@@ -101,25 +130,41 @@ class CrdController:
 
     async def _grant_names(self, group: str) -> bool:
         async with self._naming:
-            for name in [name for name, each in self._served.definitions.items() if each.spec.group == group]:
-                if known := self._served.definitions.get(name):
+            for name in list(self._registration.groups.get(group, ())):
+                known = self._registration.definitions.get(name)
+                if known and self._awaits_judgement(group, known):
                     wanted = self._judged(name, known.spec.names, known.metadata.annotations, known.status)
                     if wanted != known.status:
                         await self._edit(name, partial(self._judge, name))
         return True
 
+    def _awaits_judgement(self, group: str, known: Definition) -> bool:
+        """One that holds all the names that it asks for can lose none, so it need not be compared with its rivals."""
+        if known.status["acceptedNames"] != known.spec.names:
+            return True
+        return (
+            self._status_beside([], group, known.spec.names, known.metadata.annotations, known.status) != known.status
+        )
+
     def _judge(self, name: str, obj: Object) -> None:
         obj["status"] = self._judged(name, obj["spec"]["names"], obj["metadata"].get("annotations", {}), obj["status"])
 
     def _judged(self, name: str, requested: Object, annotations: dict[str, str], status: Object) -> Object:
-        group, now = name.partition(".")[2], timestamp(self._context.clock.now())
-        others = [each for key, each in self._served.definitions.items() if each.spec.group == group and key != name]
+        group = name.partition(".")[2]
+        others = [other for other in self._registration.groups.get(group, ()) if other != name]
+        rivals = [self._registration.definitions[other].status["acceptedNames"] for other in others]
+        return self._status_beside(rivals, group, requested, annotations, status)
+
+    def _status_beside(
+        self, rivals: list[Object], group: str, requested: Object, annotations: dict[str, str], status: Object
+    ) -> Object:
+        now = timestamp(self._context.clock.now())
         if approval := conditions.approval(group, annotations):
             status = with_condition(status, approval, now)
-        return conditions.judged(status, requested, [each.status["acceptedNames"] for each in others], now)
+        return conditions.judged(status, requested, rivals, now)
 
     async def _clean_up(self, name: str) -> bool:
-        definition = self._served.definitions.get(name)
+        definition = self._registration.definitions.get(name)
         metadata = definition and definition.metadata
         if not metadata or not metadata.deletion_timestamp or CLEANUP_FINALIZER not in metadata.finalizers:
             return True
@@ -131,7 +176,7 @@ class CrdController:
                     finalizers = obj["metadata"].get("finalizers", ())
                     obj["metadata"]["finalizers"] = [each for each in finalizers if each != CLEANUP_FINALIZER]
 
-        family = self._served.families.get(name)
+        family = self._registration.families.get(name)
         if family and not await self._delete_objects(family):
             if not any(each.get("reason") == _DELETING["reason"] for each in family.definition.status["conditions"]):
                 await self._edit(name, partial(report, _DELETING))
@@ -141,7 +186,9 @@ class CrdController:
 
     async def _delete_objects(self, family: Family) -> bool:
         """True once there are none, and every watch has been told so."""
-        collection, cacher = family.collection, family.collection.cacher
+        collection = self._registry.stored_version(family.stored.key_prefix)
+        assert collection
+        cacher = collection.cacher
         while True:
             is_quiet = not family.creates_under_way
             listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
@@ -158,7 +205,7 @@ class CrdController:
 
     async def _edit(self, name: str, edit: Callable[[Object], None]) -> None:
         with _unless_gone():
-            await self._context.client.change(self._served.collection.resource.name, name, "", edit, "status")
+            await self._context.client.change(DEFINITIONS, name, "", edit, "status")
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 from apiserver.endpoints.messages import Request, Response
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
-from apiserver.registry import reading
-from apiserver.registry.calls import Attempt, Call
+from apiserver.registry import admission, reading
+from apiserver.registry.calls import Call
 from apiserver.registry.subresources import Connecter
 
 _STREAM_FLAGS = ("stdin", "stdout", "stderr", "tty")
@@ -18,17 +18,16 @@ async def connect(request: Request, call: Call, connecter: Connecter) -> Respons
     record, _ = await reading.get(call)
     if record is None:
         raise errors.not_found(call.resource, call.name)
-    text = await connecter.open(record.decode(), request.query, call, call.collection.registry.context)
+    attributes = admission.attributes_of(call, "CONNECT")
+    text = await connecter.open(record.decode(), request.query, attributes, call.collection.context)
     return Response(200, text, "text/plain")
 
 
 async def admit(call: Call, options: Object) -> Object:
     """Passes a CONNECT through admission, and returns the options as mutating webhooks have left them."""
-    admission = call.collection.registry.admission
-    attempt = Attempt(call, "CONNECT", new=options)
-    await admission.mutate(attempt)
-    await admission.validate(attempt)
-    return attempt.new or options
+    attributes = admission.attributes_of(call, "CONNECT", options)
+    await admission.admit(call, attributes)
+    return attributes.new or options
 
 
 def connect_options(request: Request, call: Call) -> Object:

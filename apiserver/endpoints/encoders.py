@@ -153,7 +153,7 @@ class Presenter:
         if bookmark.ends_initial_events:
             blank["metadata"]["annotations"] = {"k8s.io/initial-events-end": "true"}
         if not resource.is_custom:
-            blank = self._collection.strategy.normalise(blank)
+            blank = self._collection.strategy.decoding.normalise(blank)
         named = {"kind": resource.kind, "apiVersion": resource.api_version, **blank}
         return self._event("BOOKMARK", self._shaped(named))
 

@@ -90,7 +90,7 @@ class Injector:
             injected.hits += 1
             match fault := injected.fault:
                 case faults.Delay():
-                    await call.collection.registry.clock.sleep(fault.seconds)
+                    await call.collection.context.clock.sleep(fault.seconds)
                 case faults.Error():
                     raise fault.refusal()
                 case faults.Throttle():

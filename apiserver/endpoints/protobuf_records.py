@@ -9,10 +9,10 @@ from apiserver.cacher.records import Record
 from apiserver.catalog.builtin import schema_of_kind
 from apiserver.codec import protobuf
 from apiserver.codec.protobuf.wire import delimited, head
+from apiserver.context import Context
 from apiserver.endpoints.negotiation import METADATA
 from apiserver.meta import Object
 from apiserver.registry.collection import Collection
-from apiserver.registry.registry import Registry
 
 # Room for lists of about 30,000 ordinary pods, and for more events than a watcher that keeps up ever lags by.
 LISTED_BYTES = 64 * 1024 * 1024
@@ -46,21 +46,21 @@ class _Head(msgspec.Struct):
 
 _read_head = msgspec.json.Decoder(_Head).decode
 # For each server: one version of each listed object, and every version that was lately sent in an event.
-_memories: WeakKeyDictionary[Registry, tuple[Memory, Memory]] = WeakKeyDictionary()
+_memories: WeakKeyDictionary[Context, tuple[Memory, Memory]] = WeakKeyDictionary()
 
 
 class ProtobufRecords:
     """Encodes one collection's records, whole or, given a version of meta.k8s.io, as their metadata alone."""
 
     def __init__(self, collection: Collection, metadata_version: str = "") -> None:
-        resource, registry = collection.resource, collection.registry
+        resource, server = collection.resource, collection.context
         self._names = (metadata_version, METADATA) if metadata_version else (resource.api_version, resource.kind)
         self._metadata_only = bool(metadata_version)
         self._schema = schema_of_kind("v1", METADATA) if metadata_version else resource.schema
         self._view = "" if metadata_version else resource.api_version
-        if registry not in _memories:
-            _memories[registry] = (Memory(LISTED_BYTES), Memory(RECENT_BYTES))
-        self._listed, self._recent = _memories[registry]
+        if server not in _memories:
+            _memories[server] = (Memory(LISTED_BYTES), Memory(RECENT_BYTES))
+        self._listed, self._recent = _memories[server]
 
     def one(self, record: Record) -> bytes:
         return protobuf.envelope(*self._names, self._listed_message(record))

@@ -29,10 +29,13 @@ class Tabulator:
     def columns(self) -> list[Object] | None:
         """A watch sends them with its first event only. A column with no name has cells but no definition."""
         sent, self._columns_sent = self._columns_sent, True
-        return None if sent else [column.definition() for column in self._collection.strategy.columns if column.name]
+        return (
+            None if sent else [column.definition() for column in self._collection.strategy.table.columns if column.name]
+        )
 
     def row(self, obj: Object) -> Object:
-        return tables.row(self._collection.strategy, obj, self._include, self._api_version)
+        now = self._collection.context.clock.now()
+        return self._collection.strategy.table.row(obj, now, self._include, self._api_version)
 
     def table(self, obj: Object) -> Object:
         metadata = {key: value for key, value in obj["metadata"].items() if key == "resourceVersion"}
@@ -41,7 +44,7 @@ class Tabulator:
             row = self.row(obj) if "name" in obj["metadata"] else self._bookmark_row(obj)
             return {**table, "columnDefinitions": self.columns(), "rows": [row]}
         columns = _SCALE_COLUMNS if obj["kind"] == "Scale" else (NAME, AGE)
-        now = self._collection.registry.clock.now()
+        now = self._collection.context.clock.now()
         row = self._row_of(obj, [column.cell(obj, now) for column in columns])
         return {**table, "columnDefinitions": [column.definition() for column in columns], "rows": [row]}
 
@@ -50,7 +53,7 @@ class Tabulator:
         try:
             return self.row(blank)
         except (LookupError, TypeError, AttributeError, ValueError):
-            return self._row_of(blank, ["" for _ in self._collection.strategy.columns])
+            return self._row_of(blank, ["" for _ in self._collection.strategy.table.columns])
 
     def _row_of(self, obj: Object, cells: list[object]) -> Object:
         metadata = tables.metadata_only(obj, self._api_version)

@@ -77,7 +77,7 @@ async def put(registry: Registry, obj: Object) -> Object:
 
 
 async def _current(call: Call) -> Object | None:
-    return await call.collection.registry.context.client.get(call.resource.name, call.name, call.namespace)
+    return await call.collection.context.client.get(call.resource.name, call.name, call.namespace)
 
 
 async def _apply(call: Call, config: Object) -> Object:
@@ -85,7 +85,7 @@ async def _apply(call: Call, config: Object) -> Object:
 
 
 async def _restore(call: Call, dumped: Object) -> Object:
-    client = call.collection.registry.context.client
+    client = call.collection.context.client
     # `kubectl get all` leaves out the namespaces themselves.
     if call.namespace and not await client.get("namespaces", call.namespace):
         with suppress(ApiError):

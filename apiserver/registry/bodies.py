@@ -1,20 +1,17 @@
 """From what a client sent to an object in normal form, with its defaults."""
 
-from collections.abc import Callable, Container
-from functools import partial
+from collections.abc import Container
 from typing import Any
 
-from apiserver.catalog.normalise import normalise
-from apiserver.catalog.resources import Kind
+from apiserver.attributes import Refusal
 from apiserver.catalog.scalars import MismatchError
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
-from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.registry.calls import Call
+from apiserver.registry.decoding import Decoding
 from apiserver.registry.subresources import Action
 
-Refusal = Callable[[str], ApiError]
 _IDENTIFYING = ("apiVersion", "kind", "metadata")
 
 
@@ -50,11 +47,11 @@ def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> 
     kind, strategy = call.kind, call.collection.strategy
     if type(value) is not dict:
         raise refuse("it is not an object")
-    is_own_kind = kind.kind == call.resource.kind
-    (strategy.check_type if is_own_kind else partial(check_type, kind))(value, refuse)
+    decoding = strategy.decoding if kind.kind == call.resource.kind else Decoding(kind)
+    decoding.check_type(value, refuse)
     unknown: list[str] = []
     try:
-        obj: Object = strategy.normalise(value, unknown) if is_own_kind else normalise(kind.schema, value, unknown)
+        obj = decoding.normalise(value, unknown)
     except MismatchError as error:
         raise refuse(str(error)) from None
     if unknown or repeated:
@@ -64,15 +61,6 @@ def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> 
     if at(value, "metadata", "managedFields") == []:
         obj["metadata"]["managedFields"] = [{}]
     return obj
-
-
-def check_type(kind: Kind, value: Object, refuse: Refusal) -> None:
-    api_version = value.get("apiVersion") or kind.api_version
-    # Older clients still send their evictions in the beta version, whose fields are the same.
-    if api_version != kind.api_version and (kind.kind, api_version) != ("Eviction", "policy/v1beta1"):
-        raise refuse(f"its API version is {quote(api_version)}, not {quote(kind.api_version)}")
-    if (value.get("kind") or kind.kind) != kind.kind:
-        raise refuse(f"its kind is {quote(value['kind'])}")
 
 
 def _complain(call: Call, repeated: list[str], unknown: list[str], refuse: Refusal) -> None:

@@ -1,22 +1,17 @@
-"""One call of the API, whether a client or the server itself makes it, and what admission sees of it."""
+"""One call of the API, whether a client or the server itself makes it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from apiserver.catalog.resources import Kind, Resource
-from apiserver.meta import Object
-from apiserver.meta.options import DeleteOptions
 from apiserver.meta.users import User
-
-if TYPE_CHECKING:
-    from apiserver.registry.collection import Collection
+from apiserver.registry.collection import Collection
 
 
 @dataclass(slots=True)
 class Call:
     user: User
-    collection: "Collection"
+    collection: Collection
     namespace: str = ""
     name: str = ""
     subresource: str = ""
@@ -40,29 +35,3 @@ class Call:
 
     def log_fields(self) -> dict[str, str]:
         return {"resource": self.resource.name, "namespace": self.namespace, "object": self.name}
-
-
-@dataclass(slots=True)
-class Attempt:
-    """One try at a write. A write that loses a race is tried again, from the start."""
-
-    call: Call
-    operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
-    # Mutating admission changes or replaces `new`, and keeps it in normal form. Nothing may change `old`.
-    new: Object | None = None
-    old: Object | None = None
-    delete_options: DeleteOptions | None = None
-    # Set by the webhooks once one has changed the object. The mutating steps then run a second time.
-    reinvocation: Any = None
-
-    @property
-    def name(self) -> str:
-        name: str = self.call.name or (self.new or {}).get("metadata", {}).get("name", "")
-        return name
-
-
-class Admission(Protocol):
-    """Either step refuses a write by raising ApiError."""
-
-    async def mutate(self, attempt: Attempt) -> None: ...
-    async def validate(self, attempt: Attempt) -> None: ...

@@ -1,11 +1,7 @@
-"""How the server's own parts (kinds, admission, controllers, the fixture) use the API: with plain dicts.
-
-Resources are named as kubectl names them. Failures are ApiErrors, as a client would get them.
-"""
+"""The `client.protocols.Client` of the server's own parts, which calls the registry without HTTP."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from apiserver.cacher import reads
 from apiserver.cacher.fallback import list_from_storage
@@ -19,18 +15,15 @@ from apiserver.meta.selectors import parse_fields, parse_labels
 from apiserver.meta.users import SYSTEM, User
 from apiserver.registry import bodies, deleting, patching, reading, seeding, writing
 from apiserver.registry.calls import Call
-from apiserver.registry.collection import Collection
 from apiserver.registry.registry import Registry
 from apiserver.registry.subresources import Action, Projection
-
-Value = TypeVar("Value")
 
 
 def as_object(answer: Record | Object) -> Object:
     return answer.decode() if isinstance(answer, Record) else answer
 
 
-class Client:
+class LocalClient:
     def __init__(
         self,
         registry: Registry,
@@ -50,11 +43,11 @@ class Client:
     def resource(self, name: str) -> Resource:
         return self.registry.find(name).resource
 
-    def acting_as(self, field_manager: str) -> "Client":
-        return Client(self.registry, self._user, field_manager, self._guard)
+    def acting_as(self, field_manager: str) -> "LocalClient":
+        return LocalClient(self.registry, self._user, field_manager, self._guard)
 
-    def guarded_by(self, guard: Callable[[], None]) -> "Client":
-        return Client(self.registry, self._user, self._field_manager, guard)
+    def guarded_by(self, guard: Callable[[], None]) -> "LocalClient":
+        return LocalClient(self.registry, self._user, self._field_manager, guard)
 
     def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
         if self._guard:
@@ -65,9 +58,6 @@ class Client:
         collection = self.registry.find(resource)
         namespace = namespace if collection.resource.namespaced else ""
         return Call(self._user, collection, namespace, name, subresource, field_manager=self._field_manager)
-
-    def derived(self, resource: str, derive: Callable[[list[Object]], Value]) -> "Derived[Value]":
-        return Derived(self, resource, derive)
 
     async def get(self, resource: str, name: str, namespace: str = "", subresource: str = "") -> Object | None:
         call = self.call(resource, name, namespace, subresource)
@@ -81,29 +71,20 @@ class Client:
 
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
-        record = await self.recent_record(resource, name, namespace)
-        return record.decode() if record else None
-
-    async def recent_record(self, resource: str, name: str, namespace: str = "") -> Record | None:
-        """As `recent`, for a caller that can do with the labels and the selectable fields."""
         collection = self.registry.find(resource)
         cacher, key = collection.cacher, collection.key(namespace, name)
         is_current = cacher.is_current or await cacher.reach(cacher.last_written, patient=False)
         if is_current and (record := cacher.contents.records.get(key)):
-            return await collection.show_one(record)
-        return (await reading.get(self.call(resource, name, namespace)))[0]
+            return (await collection.show_one(record)).decode()
+        return await self.get(resource, name, namespace)
 
-    async def select(
-        self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "", recent: bool = False
-    ) -> list[Object]:
-        """The newest state or, if `recent`, one that has at least this server's own writes."""
+    async def select(self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "") -> list[Object]:
         call = self.call(resource, namespace=namespace)
         collection, namespace = call.collection, call.namespace
         cacher = collection.cacher
         selection = collection.selection(namespace, parse_labels(labels), parse_fields(fields))
         if await cacher.reach(cacher.last_written, patient=False):
-            read = reads.Read(revision=0 if recent else None)
-            listing, _ = await reads.select(cacher, selection, read)
+            listing, _ = await reads.select(cacher, selection, reads.Read(revision=None))
         else:
             # The server's own decisions are never refused, whatever `--unready` says.
             listing = await list_from_storage(cacher.store, cacher.decode, selection)
@@ -167,26 +148,3 @@ class Client:
     ) -> Object:
         deletion = await deleting.delete(self._write_call(resource, name, namespace), options or DeleteOptions())
         return as_object(deletion.answer)
-
-
-class Derived(Generic[Value]):
-    """A value made from all objects of a built-in resource, such as compiled roles, and made again when they change."""
-
-    def __init__(self, client: Client, resource: str, derive: Callable[[list[Object]], Value]) -> None:
-        self._client, self._resource, self._derive = client, resource, derive
-        self._made: tuple[int, Value] | None = None
-
-    @cached_property
-    def _collection(self) -> Collection:
-        return self._client.registry.find(self._resource)
-
-    async def current(self) -> Value:
-        """It has at least this server's own writes."""
-        cacher = self._collection.cacher
-        if not cacher.is_current and not await cacher.reach(cacher.last_written, patient=False):
-            listing = await list_from_storage(cacher.store, cacher.decode, self._collection.selection(""))
-            return self._derive([record.decode() for record in listing.records])
-        if not self._made or self._made[0] != cacher.version:
-            records = cacher.contents.records
-            self._made = (cacher.version, self._derive([records[key].decode() for key in sorted(records)]))
-        return self._made[1]

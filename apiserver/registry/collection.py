@@ -1,17 +1,20 @@
-"""One version of a resource as a server serves it: its rules, its keys and its cacher."""
+"""One version of a resource as a server serves it: its strategy, its keys and its cacher."""
 
 from collections.abc import Callable
 from functools import cached_property
 from sys import intern
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
+from apiserver.attributes import Admission
 from apiserver.cacher.cacher import Cacher
+from apiserver.cacher.feed import Feed
 from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError
 from apiserver.catalog.resources import Resource
 from apiserver.catalog.scalars import MismatchError
 from apiserver.codec import DecodeError, json
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
 from apiserver.meta.selectors import FieldSelector, LabelSelector
@@ -19,22 +22,41 @@ from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Handler, Status
 from apiserver.storage.protocol import Entry
 
-if TYPE_CHECKING:
-    from apiserver.registry.registry import Registry
-
 _PLAIN_STATUS = Status()
 # Writes that fail, or that no cacher is ready to hear of, leave theirs behind.
 _MOST_EXPECTED = 128
 
 
 class Collection:
+    # Only a resource that is stored has one.
     cacher: Cacher
 
-    def __init__(self, registry: "Registry", resource: Resource, make_strategy: Callable[[], Strategy]) -> None:
-        self.registry, self.resource, self._make_strategy = registry, resource, make_strategy
-        # The version in which the objects are stored.
-        self.stored = self
+    def __init__(
+        self,
+        resource: Resource,
+        make_strategy: Callable[[], Strategy],
+        context: Context,
+        admission: Admission,
+        feed: Feed,
+        stored: "Collection | None" = None,
+    ) -> None:
+        """`stored` is the version in which the objects are stored, if that is another."""
+        self.resource = resource
+        self.context = context
+        self.admission = admission
+        self.store = feed.store
+        self.stored = stored or self
+        # The versions of this resource that are served, by apiVersion. All of them share this dict.
+        self.versions: dict[str, Collection] = stored.versions if stored else {}
+        self._make_strategy = make_strategy
         self._expected: dict[str, Record] = {}
+        if stored:
+            self.cacher = stored.cacher
+        elif resource.is_stored:
+            fall_back = context.config.unready == "fallback"
+            self.cacher = Cacher(
+                resource.name, resource.key_prefix, self.record_of, feed, context.clock, fall_back=fall_back
+            )
 
     @cached_property
     def strategy(self) -> Strategy:
@@ -113,7 +135,7 @@ class Collection:
         return Record(key, revision, value, offset, labels, fields)
 
     def _own_value(self, entry: Entry) -> tuple[bytes, int, Object] | None:
-        if self.strategy.restores_own_values or not entry.value.startswith(self.head) or b"\n" in entry.value:
+        if self.strategy.decoding.restores_own_values or not entry.value.startswith(self.head) or b"\n" in entry.value:
             return None
         obj = msgspec.json.decode(entry.value)
         is_own = "uid" in obj["metadata"] and "resourceVersion" not in obj["metadata"]
@@ -123,7 +145,7 @@ class Collection:
         stored = self._parse(entry.value)
         if type(stored) is not dict:
             raise DecodeError("it is not an object")
-        obj = self.strategy.restore(stored)
+        obj = self.strategy.decoding.restore(stored)
         value, offset = json.encode_stored(obj)
         return entry.value if value == entry.value else value, offset, obj
 
@@ -138,6 +160,14 @@ class Collection:
             raise DecodeError(f"it is a {found[1]} of {found[0]}, a version that is not stored here")
         return protobuf.decode(value, self.resource.schema)
 
+    async def from_stored(self, objects: list[Object]) -> list[Object]:
+        """Objects of another version, as this one shows them."""
+        return await self.strategy.conversion.from_stored(objects, self.resource.api_version)
+
+    async def to_stored(self, obj: Object) -> Object:
+        """An object of this version, as it would be stored."""
+        return await self.strategy.conversion.to_stored(obj)
+
     async def show(self, records: list[Record]) -> list[Record]:
         """The records in this version."""
         head = self.head
@@ -146,7 +176,7 @@ class Collection:
         others = [record for record in records if not record.value.startswith(head)]
         if not others:
             return records
-        converted = iter(await self.strategy.from_stored([record.decode() for record in others]))
+        converted = iter(await self.from_stored([record.decode() for record in others]))
         return [
             record
             if record.value.startswith(head)

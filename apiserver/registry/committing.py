@@ -29,7 +29,7 @@ class Slot:
 
     def __init__(self, call: Call, name: str) -> None:
         self._call, self._collection = call, call.collection
-        self._store, self._key = call.collection.registry.store, call.collection.key(call.namespace, name)
+        self._store, self._key = call.collection.store, call.collection.key(call.namespace, name)
         self.record: Record | None = None
         self._stored_value: bytes | None = None
         self._confirmed = False
@@ -66,7 +66,7 @@ class Slot:
         return shown.decode() if (shown := await self.shown()) else None
 
     async def encode(self, obj: Object) -> tuple[bytes, int]:
-        return json.encode_stored(await self._collection.strategy.to_stored(obj))
+        return json.encode_stored(await self._collection.to_stored(obj))
 
     async def put(self, obj: Object) -> Record:
         """Stores the object unless that would change nothing. Raises ConflictError."""
@@ -98,7 +98,7 @@ class Slot:
         return revision
 
     def _refuse_if_read_only(self) -> None:
-        if self._collection.registry.config.read_only:
+        if self._collection.context.config.read_only:
             raise errors.forbidden(self._call.resource, self._call.name, "the server was started with --read-only")
 
     def _wrote(self, revision: int, value: bytes | None) -> None:

@@ -13,8 +13,8 @@ async def take_fields(call: Call, obj: Object, old: Object, *, force: bool) -> N
     """Takes from those managers what the write changes. Without `force`, that is a conflict."""
     entries: list[Object] = obj["metadata"].get("managedFields", [])
     for version in sorted({entry.get("apiVersion", "") for entry in entries} - {call.resource.api_version}):
-        other = call.collection.registry.collection(version, call.resource.plural)
-        if not other or other.stored is not call.collection.stored:
+        other = call.collection.versions.get(version)
+        if not other:
             continue
         try:
             before, after = await _converted(call, [old, obj], other)
@@ -35,5 +35,5 @@ async def take_fields(call: Call, obj: Object, old: Object, *, force: bool) -> N
 async def _converted(call: Call, objects: list[Object], other: Collection) -> list[Object]:
     # A custom resource converts between any two versions, and a built-in kind only by way of the stored one.
     if not call.resource.is_custom:
-        objects = [await call.collection.strategy.to_stored(obj) for obj in objects]
-    return await other.strategy.from_stored(objects)
+        objects = [await call.collection.to_stored(obj) for obj in objects]
+    return await other.from_stored(objects)

@@ -15,7 +15,7 @@ from apiserver.patch.fieldsets import SELF, FieldSet, difference, of_path, union
 from apiserver.patch.layout import layout_of
 from apiserver.patch.managers import APPLY, UPDATE, Manager, fields_of
 from apiserver.registry.calls import Call
-from apiserver.registry.subresources import Facet
+from apiserver.registry.subresources import Subresource
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _IDENTITY = ("name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "resourceVersion")
@@ -128,8 +128,12 @@ def _within_reach(call: Call, fields: FieldSet) -> FieldSet:
     if not call.subresource:
         has_status = "f:status" in fields and "status" in call.resource.subresources
         return without_subtrees(fields, of_path("status")) if has_status else fields
-    facet = call.collection.handler(call.subresource)
-    return without_subtrees(fields, _ignored(facet.keeps, facet.keeps_metadata)) if isinstance(facet, Facet) else fields
+    handler = call.collection.handler(call.subresource)
+    return (
+        without_subtrees(fields, _ignored(handler.keeps, handler.keeps_metadata))
+        if isinstance(handler, Subresource)
+        else fields
+    )
 
 
 @cache
@@ -158,7 +162,7 @@ def set_entries(obj: Object, entries: list[Object]) -> None:
 
 def _now(call: Call) -> str | None:
     """As upstream, a manager that writes through /scale has no time."""
-    return None if call.subresource == "scale" else timestamp(call.collection.registry.clock.now())
+    return None if call.subresource == "scale" else timestamp(call.collection.context.clock.now())
 
 
 def _applied_by_client(call: Call, live: Object) -> FieldSet:

@@ -1,57 +1,73 @@
-"""Runs a kind's rules on an object that is about to be stored: what the server sets, and what it refuses."""
+"""Runs a kind's strategy on an object that is about to be stored: what the server sets, and what it refuses."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from apiserver.attributes import Attributes
 from apiserver.codec.json import deep_copy, encode_sorted
 from apiserver.meta import Object, errors
 from apiserver.meta.metadata import check_metadata, check_metadata_update
-from apiserver.meta.problems import Problem, Problems, under
+from apiserver.meta.problems import Problem, under
 from apiserver.patch import managers
-from apiserver.registry.calls import Call
-from apiserver.registry.subresources import Facet, carry_over
+from apiserver.registry.collection import Collection
+from apiserver.registry.subresources import Subresource, carry_over
+from apiserver.registry.validation import Validation
 
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 
 
-async def for_create(call: Call, obj: Object) -> None:
-    strategy = call.collection.strategy
+async def for_create(collection: Collection, attributes: Attributes) -> None:
+    strategy = collection.strategy
+    obj = attributes.new
+    assert obj is not None
     if strategy.generation_fields:
         obj["metadata"]["generation"] = 1
-    _drop_repeated_owners(call, obj["metadata"])
-    strategy.prepare_create(obj, call)
-    await _conclude(call, obj, None, [*_metadata_problems(call, obj["metadata"]), *strategy.validate(obj)])
-    call.warnings += strategy.warnings(obj, None)
+    _drop_repeated_owners(attributes, obj["metadata"])
+    strategy.prepare_create(obj, attributes)
+    validation = strategy.validation
+    await _conclude(collection, attributes, [*_metadata_problems(validation, obj["metadata"]), *validation.check(obj)])
+    if validation.warnings:
+        attributes.warnings += validation.warnings(obj, None)
 
 
-async def for_update(call: Call, obj: Object, old: Object, facet: Facet | None) -> None:
-    strategy, metadata, old_metadata = call.collection.strategy, obj["metadata"], old["metadata"]
-    carry_over(metadata, old_metadata, "generation")
-    _drop_repeated_owners(call, metadata)
-    if facet:
-        facet.prepare(obj, old, call)
+async def for_update(collection: Collection, attributes: Attributes, part: Subresource | None) -> None:
+    """Given a `part`, that prepares and validates the object in the strategy's place."""
+    strategy = collection.strategy
+    obj, old = attributes.new, attributes.old
+    assert obj is not None and old is not None
+    old_metadata = old["metadata"]
+    carry_over(obj["metadata"], old_metadata, "generation")
+    _drop_repeated_owners(attributes, obj["metadata"])
+    if part:
+        part.prepare(obj, old, attributes)
     else:
-        if "status" in call.resource.subresources:
+        if "status" in attributes.resource.subresources:
             carry_over(obj, old, "status")
-        strategy.prepare_update(obj, old, call)
+        strategy.prepare_update(obj, old, attributes)
     metadata = obj["metadata"]
     if _differs(obj, old, strategy.generation_fields):
         metadata["generation"] = old_metadata.get("generation", 0) + 1
     _keep_identity(metadata, old_metadata)
-    problems = [
-        *_metadata_problems(call, metadata),
-        *under("metadata", check_metadata_update(metadata, old_metadata)),
-    ]
-    problems += facet.validate(obj, old) if facet else strategy.validate_update(obj, old)
-    await _conclude(call, obj, old, problems)
-    call.warnings += (facet or strategy).warnings(obj, old)
+    validation = strategy.validation
+    problems = _metadata_problems(validation, metadata)
+    problems += under("metadata", check_metadata_update(metadata, old_metadata))
+    problems += part.validate(obj, old) if part else validation.problems(obj, old)
+    await _conclude(collection, attributes, problems)
+    if part:
+        attributes.warnings += part.warnings(obj, old)
+    elif validation.warnings:
+        attributes.warnings += validation.warnings(obj, old)
 
 
-async def for_restore(call: Call, obj: Object) -> None:
+async def for_restore(collection: Collection, attributes: Attributes) -> None:
     """Judges it as an update that changes nothing, which allows all that an existing object may have."""
+    obj = attributes.new
+    assert obj is not None
     if not managers.are_valid(obj["metadata"].get("managedFields", [])):
         del obj["metadata"]["managedFields"]
-    problems = call.collection.strategy.validate_update(obj, deep_copy(obj))
-    await _conclude(call, obj, obj, [*_metadata_problems(call, obj["metadata"]), *problems])
+    validation = collection.strategy.validation
+    problems = [*_metadata_problems(validation, obj["metadata"]), *validation.problems(obj, deep_copy(obj))]
+    await _conclude(collection, replace(attributes, old=obj), problems)
 
 
 def _differs(obj: Object, old: Object, names: Iterable[str]) -> bool:
@@ -67,16 +83,19 @@ def _keep_identity(metadata: Object, old: Object) -> None:
     carry_over(metadata, old, *(name for name in ("uid", "deletionGracePeriodSeconds") if name not in metadata))
 
 
-def _drop_repeated_owners(call: Call, metadata: Object) -> None:
+def _drop_repeated_owners(attributes: Attributes, metadata: Object) -> None:
     owners = metadata.get("ownerReferences", ())
-    if len(owners) > 1 and len(distinct := {encode_sorted(owner): owner for owner in owners}) < len(owners):
+    if len(owners) < 2:
+        return
+    distinct = {encode_sorted(owner): owner for owner in owners}
+    if len(distinct) < len(owners):
         metadata["ownerReferences"] = list(distinct.values())
-        call.warnings.append(".metadata.ownerReferences contains duplicate entries, of which one each is kept")
+        attributes.warnings.append(".metadata.ownerReferences contains duplicate entries, of which one each is kept")
 
 
-def _metadata_problems(call: Call, metadata: Object) -> Problems:
-    problems = under("metadata", check_metadata(metadata, call.collection.strategy.check_name))
-    if call.collection.strategy.demands_qualified_finalizers:
+def _metadata_problems(validation: Validation, metadata: Object) -> list[Problem]:
+    problems = under("metadata", check_metadata(metadata, validation.check_name))
+    if validation.demands_qualified_finalizers:
         for index, name in enumerate(metadata.get("finalizers", ())):
             if "/" not in name and name not in _STANDARD_FINALIZERS:
                 why = "name is neither a standard finalizer name nor is it fully qualified"
@@ -84,9 +103,12 @@ def _metadata_problems(call: Call, metadata: Object) -> Problems:
     return problems
 
 
-async def _conclude(call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
-    await call.collection.strategy.conclude(call, obj, old, problems)
+async def _conclude(collection: Collection, attributes: Attributes, problems: list[Problem]) -> None:
+    obj = attributes.new
+    assert obj is not None
+    if conclude := collection.strategy.validation.conclude:
+        await conclude(collection.context, attributes, obj, attributes.old, problems)
     if problems:
         # An Event is refused in the name of the group that stores it.
-        group = call.collection.stored.resource.group
-        raise errors.invalid(group, call.resource.kind, obj["metadata"].get("name", ""), problems)
+        group = collection.stored.resource.group
+        raise errors.invalid(group, collection.resource.kind, obj["metadata"].get("name", ""), problems)

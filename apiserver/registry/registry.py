@@ -5,21 +5,15 @@ from collections.abc import Callable
 
 from apiserver.cacher.cacher import Cacher, Observer
 from apiserver.cacher.feed import Feed
-from apiserver.catalog.resources import Catalog, Resource
+from apiserver.catalog.resources import Catalog
 from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import errors
 from apiserver.meta.problems import quote
-from apiserver.registry.calls import Admission
 from apiserver.registry.collection import Collection
-from apiserver.registry.strategy import Context, Strategy
 
 
 class Registry:
-    # Both need the registry in order to be built, so the server sets them.
-    admission: Admission
-    context: Context
-
     def __init__(self, feed: Feed, clock: Clock, config: Config) -> None:
         self.feed, self.store, self.clock, self.config = feed, feed.store, clock, config
         self.catalog = Catalog()
@@ -32,30 +26,21 @@ class Registry:
         self._stored: dict[str, Collection] = {}
         self._named: dict[str, Collection] = {}
 
-    def serve(
-        self, resource: Resource, make_strategy: Callable[[Resource, Context], Strategy], *, listed: bool = True
-    ) -> Collection:
-        """The first version given for a key prefix is the one that is stored. One not `listed` has no paths."""
-        collection = Collection(self, resource, lambda: make_strategy(resource, self.context))
-        if resource.is_stored:
-            collection.stored = self._stored.setdefault(resource.key_prefix, collection)
-            if collection.stored is collection:
-                fall_back = self.config.unready == "fallback"
-                self.cachers[resource.key_prefix] = Cacher(
-                    resource.name,
-                    resource.key_prefix,
-                    collection.record_of,
-                    self.feed,
-                    self.clock,
-                    fall_back=fall_back,
-                    observers=self.observers,
-                )
-            collection.cacher = self.cachers[resource.key_prefix]
+    def stored_version(self, key_prefix: str) -> Collection | None:
+        return self._stored.get(key_prefix)
+
+    def add(self, collection: Collection, *, listed: bool = True) -> None:
+        """One that is not `listed` has no paths."""
+        resource = collection.resource
+        if resource.is_stored and collection.stored is collection:
+            self._stored[resource.key_prefix] = collection
+            self.cachers[resource.key_prefix] = collection.cacher
+            collection.cacher.observers = self.observers
         if listed:
             self.catalog.add(resource)
             self._collections[resource.api_version, resource.plural] = collection
-            self._changed(resource.key_prefix)
-        return collection
+            collection.versions[resource.api_version] = collection
+        self._changed(resource.key_prefix)
 
     def withdraw(self, key_prefix: str) -> None:
         """Stops serving every version of a resource, and ends its watches. Its objects stay in storage."""

@@ -1,16 +1,13 @@
-"""The four sorts of subresource. A kind's rules name a handler for each that it has."""
+"""The four sorts of subresource. A kind's strategy names a handler for each that it has."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
 
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, fields
 from apiserver.meta.problems import Problems
-from apiserver.registry.calls import Call
-
-if TYPE_CHECKING:
-    from apiserver.registry.strategy import Context
 
 
 def carry_over(obj: Object, old: Object, *names: str) -> None:
@@ -22,14 +19,14 @@ def carry_over(obj: Object, old: Object, *names: str) -> None:
             obj.pop(name, None)
 
 
-class Facet:
+class Subresource:
     """Updates one part of the object itself, in place of the kind's own prepare and validate."""
 
     # Top-level fields, and fields of the metadata, that a write through this subresource cannot change.
     keeps: tuple[str, ...] = ()
     keeps_metadata: tuple[str, ...] = ()
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         carry_over(obj, old, *self.keeps)
         carry_over(obj["metadata"], old["metadata"], *self.keeps_metadata)
 
@@ -40,7 +37,7 @@ class Facet:
         return ()
 
 
-class Status(Facet):
+class Status(Subresource):
     """/status, given the check of the status itself."""
 
     keeps: tuple[str, ...] = ("spec",)
@@ -81,7 +78,7 @@ class Action(ABC):
         """As `Strategy.default`."""
 
     @abstractmethod
-    async def run(self, body: Object, call: Call, context: "Context") -> Object:
+    async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
         """Returns the answer. The body has passed admission."""
 
 
@@ -89,7 +86,9 @@ class Connecter(ABC):
     """Leads to a node or a container, and answers with text: /log, /exec, /proxy."""
 
     @abstractmethod
-    async def open(self, parent: Object, query: Mapping[str, str], call: Call, context: "Context") -> bytes: ...
+    async def open(
+        self, parent: Object, query: Mapping[str, str], attributes: Attributes, context: Context
+    ) -> bytes: ...
 
 
-Handler = Facet | Projection | Action | Connecter
+Handler = Subresource | Projection | Action | Connecter

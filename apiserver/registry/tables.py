@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.times import age
-
-if TYPE_CHECKING:
-    from apiserver.registry.strategy import Strategy
 
 NONE = "<none>"
 # Takes the object, and the time for ages.
@@ -34,7 +31,12 @@ class Column:
 def value_at(path: str, absent: Any = "") -> Cell:
     """The value at a dotted path, or `absent` where that is unset or empty text."""
     steps = path.split(".")
-    return lambda obj, _: absent if (value := at(obj, *steps)) in (None, "") else value
+
+    def cell(obj: Object, _: float) -> Any:
+        value = at(obj, *steps)
+        return absent if value in (None, "") else value
+
+    return cell
 
 
 def age_at(path: str) -> Cell:
@@ -50,10 +52,16 @@ def metadata_only(obj: Object, api_version: str = "meta.k8s.io/v1") -> Object:
     return {"kind": "PartialObjectMetadata", "apiVersion": api_version, "metadata": obj["metadata"]}
 
 
-def row(strategy: "Strategy", obj: Object, include: str, api_version: str) -> Object:
-    now = strategy.context.clock.now()
-    result: Object = {"cells": [column.cell(obj, now) for column in strategy.columns]}
-    if conditions := strategy.row_conditions(obj):
-        result["conditions"] = conditions
-    result["object"] = {"None": None, "Object": obj}.get(include, metadata_only(obj, api_version))
-    return result
+class Table:
+    """The part of a strategy that says how `kubectl get` shows a kind."""
+
+    def __init__(self, *columns: Column, row_conditions: Callable[[Object], list[Object]] | None = None) -> None:
+        self.columns = columns
+        self._row_conditions = row_conditions
+
+    def row(self, obj: Object, now: float, include: str, api_version: str) -> Object:
+        result: Object = {"cells": [column.cell(obj, now) for column in self.columns]}
+        if self._row_conditions and (conditions := self._row_conditions(obj)):
+            result["conditions"] = conditions
+        result["object"] = {"None": None, "Object": obj}.get(include, metadata_only(obj, api_version))
+        return result

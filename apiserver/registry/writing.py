@@ -1,11 +1,12 @@
 """The one pipeline that every create and update goes through.
 
-Read, transform, mutating admission, the kind's rules, validating admission, no-op check, compare-and-swap.
+Read, transform, mutating admission, the kind's strategy, validating admission, no-op check, compare-and-swap.
 """
 
 import random
 from collections.abc import Awaitable, Callable
 
+from apiserver.attributes import Attributes
 from apiserver.cacher.records import Record
 from apiserver.catalog.normalise import zero_value
 from apiserver.codec import json
@@ -14,10 +15,11 @@ from apiserver.meta.names import SUFFIX_LETTERS, new_uid
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
 from apiserver.registry import bodies, other_versions, ownership, preparing
-from apiserver.registry.calls import Attempt, Call
+from apiserver.registry.admission import admit, attributes_of
+from apiserver.registry.calls import Call
 from apiserver.registry.committing import Slot
 from apiserver.registry.deleting import is_released
-from apiserver.registry.subresources import Action, Facet, Projection
+from apiserver.registry.subresources import Action, Projection, Subresource
 from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
 
 # Takes a copy of the current object (None if there is none), and returns the wanted one, in normal form.
@@ -73,17 +75,17 @@ async def update(
     transform: Transform,
     *,
     may_create: bool = False,
-    facet: Facet | None = None,
+    part: Subresource | None = None,
     record_owner: RecordOwner = ownership.record_update,
     force: bool = True,
 ) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created.
 
-    Given a `facet`, the write is the server's own, on behalf of a call that admission has already seen.
+    Given a `part`, the write is the server's own, on behalf of a call that admission has already seen.
     Without `force`, it may not take fields from other managers.
     """
     collection = call.collection
-    handler = facet or (collection.handler(call.subresource) if call.subresource else None)
+    handler = part or (collection.handler(call.subresource) if call.subresource else None)
 
     async def attempt(slot: Slot) -> tuple[Record | Object, bool]:
         shown = await slot.shown()
@@ -93,20 +95,20 @@ async def update(
             obj = transform(None)
             obj["metadata"].pop("resourceVersion", None)
             record_owner(call, obj, None)
-            await collection.registry.context.access.authorize_create(
-                call.user, call.resource, call.namespace, call.name
-            )
+            await collection.context.access.authorize_create(call.user, call.resource, call.namespace, call.name)
             return await _insert(call, slot, await _admit_new(call, obj)), True
         old = shown.decode()
         if isinstance(handler, Projection):
             return await _update_projection(call, slot, handler, transform, record_owner, old), False
         obj = transform(shown.decode())
-        change = Attempt(call, "UPDATE", obj, old)
-        if not facet:
+        change = attributes_of(call, "UPDATE", obj, old)
+        if not part:
             record_owner(call, obj, old)
             await other_versions.take_fields(call, obj, old, force=force)
-            await _mutate(change)
-        return await _overwrite(change, slot, handler if isinstance(handler, Facet) else None, admit=not facet), False
+            await _mutate(call, change)
+        return await _overwrite(
+            call, change, slot, handler if isinstance(handler, Subresource) else None, admit=not part
+        ), False
 
     return await Slot(call, call.name).retrying(attempt)
 
@@ -116,88 +118,92 @@ async def restore(call: Call, obj: Object) -> Record:
     bodies.place(call, obj)
     obj["metadata"].pop("resourceVersion", None)
     slot = Slot(call, call.name)
+    attributes = attributes_of(call, "CREATE", obj)
 
     async def write() -> Record:
-        await preparing.for_restore(call, obj)
+        await preparing.for_restore(call.collection, attributes)
         return await slot.put(obj)
 
     try:
-        return await _within_reservation(Attempt(call, "CREATE", obj), slot, write)
+        return await _within_reservation(call, attributes, slot, write)
     except ConflictError:
         raise errors.already_exists(call.resource, call.name) from None
 
 
 async def act(call: Call, action: Action, body: Object) -> Object:
     """A create that stores nothing."""
-    registry = call.collection.registry
     bodies.place_in_namespace(call, body["metadata"])
-    attempt = Attempt(call, "CREATE", body)
-    await registry.admission.mutate(attempt)
-    await registry.admission.validate(attempt)
-    assert attempt.new is not None
-    return await action.run(attempt.new, call, registry.context)
+    attributes = attributes_of(call, "CREATE", body)
+    await admit(call, attributes)
+    assert attributes.new is not None
+    return await action.run(attributes.new, attributes, call.collection.context)
 
 
 async def _admit_new(call: Call, obj: Object) -> Object:
     for name in _SERVER_OWNED:
         obj["metadata"].pop(name, None)
-    obj = await _mutate(Attempt(call, "CREATE", obj))
+    obj = await _mutate(call, attributes_of(call, "CREATE", obj))
     bodies.place_in_namespace(call, obj["metadata"])
     return obj
 
 
-async def _mutate(attempt: Attempt) -> Object:
-    assert attempt.new is not None
-    managers = attempt.new["metadata"].get("managedFields")
-    await attempt.call.collection.registry.admission.mutate(attempt)
-    ownership.undo_broken_entries(attempt.call, attempt.new, managers)
-    return attempt.new
+async def _mutate(call: Call, attributes: Attributes) -> Object:
+    assert attributes.new is not None
+    managers = attributes.new["metadata"].get("managedFields")
+    await call.collection.admission.mutate(attributes)
+    ownership.undo_broken_entries(call, attributes.new, managers)
+    return attributes.new
 
 
 async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
-    registry, strategy, metadata = call.collection.registry, call.collection.strategy, obj["metadata"]
-    metadata["uid"], metadata["creationTimestamp"] = new_uid(), timestamp(registry.clock.now())
-    if "status" in call.resource.subresources and not strategy.keeps_status_on_create:
+    collection = call.collection
+    attributes = attributes_of(call, "CREATE", obj)
+    metadata = obj["metadata"]
+    metadata["uid"] = new_uid()
+    metadata["creationTimestamp"] = timestamp(attributes.now)
+    if "status" in call.resource.subresources and not collection.strategy.keeps_status_on_create:
         obj.pop("status", None)
         if not call.resource.is_custom:
             obj["status"] = zero_value(call.resource.schema.fields["status"].schema)
-    attempt = Attempt(call, "CREATE", obj)
 
     async def write() -> Record:
-        await preparing.for_create(call, obj)
-        await registry.admission.validate(attempt)
+        await preparing.for_create(collection, attributes)
+        await collection.admission.validate(attributes)
         if metadata.get("resourceVersion", "0") != "0":
             raise errors.bad_request("resourceVersion should not be set on objects to be created")
         return await slot.put(obj)
 
-    return await _within_reservation(attempt, slot, write)
+    return await _within_reservation(call, attributes, slot, write)
 
 
-async def _overwrite(attempt: Attempt, slot: Slot, facet: Facet | None, *, admit: bool) -> Record:
-    call, obj, old = attempt.call, attempt.new, attempt.old
+async def _overwrite(
+    call: Call, attributes: Attributes, slot: Slot, part: Subresource | None, *, admit: bool
+) -> Record:
+    collection = call.collection
+    obj, old = attributes.new, attributes.old
     assert obj is not None and old is not None
     bodies.place(call, obj)
     _check_version(call, obj["metadata"], old["metadata"])
 
     async def write() -> Record:
-        await preparing.for_update(call, obj, old, facet)
+        await preparing.for_update(collection, attributes, part)
         ownership.keep_times_if_unchanged(obj, old)
         if admit:
-            await call.collection.registry.admission.validate(attempt)
-        if not is_released(call.collection.strategy, obj, old):
+            await collection.admission.validate(attributes)
+        if not is_released(collection.strategy.deletion, obj, old):
             return await slot.put(obj)
         await slot.remove()
-        attempt.new = None
+        attributes.new = None
         return Record("", int(old["metadata"]["resourceVersion"]), *json.encode_stored(obj))
 
-    return await _within_reservation(attempt, slot, write, reserve=facet is None)
+    return await _within_reservation(call, attributes, slot, write, reserve=part is None)
 
 
 async def _update_projection(
     call: Call, slot: Slot, projection: Projection, transform: Transform, record_owner: RecordOwner, old: Object
 ) -> Object:
-    admission = call.collection.registry.admission
-    change = Attempt(call, "UPDATE", transform(projection.show(old)), projection.show(old))
+    admission = call.collection.admission
+    change = attributes_of(call, "UPDATE", transform(projection.show(old)), projection.show(old))
     await admission.mutate(change)
     assert change.new is not None
     if problems := list(projection.validate(change.new)):
@@ -208,7 +214,7 @@ async def _update_projection(
         parent["metadata"]["resourceVersion"] = wanted_version
     projection.absorb(change.new, parent)
     record_owner(call, parent, old)
-    stored = await _overwrite(Attempt(call, "UPDATE", parent, old), slot, None, admit=False)
+    stored = await _overwrite(call, attributes_of(call, "UPDATE", parent, old), slot, None, admit=False)
     return projection.show(stored.decode())
 
 
@@ -225,11 +231,15 @@ def _check_version(call: Call, metadata: Object, old: Object) -> None:
 
 
 async def _within_reservation(
-    attempt: Attempt, slot: Slot, write: Callable[[], Awaitable[Record]], *, reserve: bool = True
+    call: Call, attributes: Attributes, slot: Slot, write: Callable[[], Awaitable[Record]], *, reserve: bool = True
 ) -> Record:
-    """Runs a write between the kind's `begin` and its finish, and tells the kind of a change."""
-    strategy = attempt.call.collection.strategy
-    finish = await strategy.begin(attempt) if reserve else None
+    """Runs a write once the kind has authorized it and reserved what it needs, and tells the kind of a change."""
+    strategy = call.collection.strategy
+    finish = None
+    if reserve and strategy.validation.authorize:
+        await strategy.validation.authorize(strategy.context, attributes)
+    if reserve and strategy.allocation:
+        finish = await strategy.allocation.reserve(attributes)
     try:
         record = await write()
     except Exception as error:
@@ -239,5 +249,5 @@ async def _within_reservation(
     if finish:
         await finish(slot.written)
     if slot.written:
-        await strategy.committed(attempt.call, attempt.new, attempt.old)
+        await strategy.committed(attributes)
     return record

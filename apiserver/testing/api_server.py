@@ -17,7 +17,7 @@ from apiserver.endpoints.metrics import Exchange
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
-from apiserver.registry.client import Client
+from apiserver.registry.client import LocalClient
 from apiserver.testing.environment import redirected
 from apiserver.testing.faults import Faults
 from apiserver.testing.preloaded import running_preloaded
@@ -135,7 +135,7 @@ class ApiServer:
     def get(self, resource: str, name: str, namespace: str = "default") -> Object:
         found = self._thread.run(self._client.get(resource, name, namespace))
         if found is None:
-            raise errors.not_found(self._client.registry.find(resource).resource, name)
+            raise errors.not_found(self._client.resource(resource), name)
         return found
 
     def list(
@@ -146,7 +146,7 @@ class ApiServer:
 
     def patch(self, resource: str, name: str, patch: Object, namespace: str = "default") -> Object:
         """A merge patch. Its `status`, if it has one, goes to /status."""
-        has_status = "status" in self._client.registry.find(resource).resource.subresources
+        has_status = "status" in self._client.resource(resource).subresources
         main = {key: value for key, value in patch.items() if key != "status" or not has_status}
         patched = self._thread.run(self._client.patch(resource, name, namespace, main))
         if main == patch:
@@ -219,7 +219,7 @@ class ApiServer:
         namespace: str = "default",
     ) -> Path:
         """Signs in as any user, or as a service account that exists, with only what RBAC grants it."""
-        access = self._client.registry.context.access
+        access = self._thread.server.context.access
         if user and not service_account:
             token = self._thread.call(lambda: access.issue_token(user, tuple(groups)))
         elif service_account and not user and not groups:
@@ -234,15 +234,15 @@ class ApiServer:
 
     def set_logs(self, pod: str, text: str, namespace: str = "default", *, container: str | None = None) -> None:
         """Sets what `kubectl logs` prints for a pod, or for one of its containers."""
-        self._client.registry.context.pod_logs[namespace, pod, container or ""] = text
+        self._thread.server.context.pod_logs[namespace, pod, container or ""] = text
 
     def advance_clock(self, seconds: float) -> None:
         """Moves the server's time forward, for timestamps, expiry, watch timeouts and the controllers."""
-        self._thread.call(lambda: self._client.registry.clock.advance(seconds))
+        self._thread.call(lambda: self._thread.server.context.clock.advance(seconds))
 
     @property
-    def _client(self) -> Client:
-        return Client(self._thread.server.registry, field_manager="apiserver")
+    def _client(self) -> LocalClient:
+        return LocalClient(self._thread.server.registry, field_manager="apiserver")
 
     def _write_kubeconfig(self, token: str, path: Path, namespace: str = "default") -> Path:
         write_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, token, namespace))

@@ -11,7 +11,7 @@ from apiserver.meta.checks import at
 from apiserver.meta.options import ListOptions
 from apiserver.meta.selectors import FieldTerm
 from apiserver.registry import reading
-from apiserver.registry.client import Client
+from apiserver.registry.client import LocalClient
 
 Condition = str | Object | Callable[[Object], object] | None
 
@@ -66,7 +66,7 @@ def _contains(value: Any, wanted: Any) -> bool:
 
 
 async def next_state(
-    client: Client, resource: str, name: str, namespace: str, seen: Object | None, seconds: float
+    client: LocalClient, resource: str, name: str, namespace: str, seen: Object | None, seconds: float
 ) -> Object | None:
     """The object, once it differs from `seen` or the time is up."""
     call = client.call(resource, namespace=namespace)

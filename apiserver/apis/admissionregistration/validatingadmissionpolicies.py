@@ -1,27 +1,22 @@
 """ValidatingAdmissionPolicies."""
 
 import asyncio
-import re
 
 from apiserver.apis.admissionregistration import criteria, parameters
-from apiserver.apis.admissionregistration.expressions import Scope
 from apiserver.apis.conditions import conditions
+from apiserver.apis.shared.admission import REASONS, is_identifier, scope_of
+from apiserver.apis.shared.expressions import Scope
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, each, fields, holds, one_of, required, unique
 from apiserver.meta.problems import Problems, invalid, missing, under
-from apiserver.registry.calls import Attempt
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
-# The reasons that a validation may give, with their HTTP statuses.
-REASONS = {"Forbidden": 403, "Invalid": 422, "RequestEntityTooLarge": 413}
 _MOST_ANNOTATIONS, _LONGEST_ANNOTATION_EXPRESSION = 20, 5 * 1024
-_is_identifier = re.compile(
-    r"(?!(?:true|false|null|in|as|break|const|continue|else|for|function|if|import|let|loop|package|namespace|return"
-    r"|var|void|while)\Z)[_a-zA-Z]\w*",
-    re.ASCII,
-).fullmatch
 
 
 def _is_api_version(text: str) -> bool:
@@ -64,19 +59,14 @@ _STATUS = fields(
 )
 
 
-def scope_of(spec: Object) -> Scope:
-    named = [variable for variable in spec.get("variables", ()) if _is_identifier(variable["name"])]
-    return Scope(has_params="paramKind" in spec, variables=named)
-
-
 def _variable_problems(spec: Object, scope: Scope) -> Problems:
     programs = iter(scope.variables)
     for index, variable in enumerate(spec.get("variables", ())):
         name, source, path = variable["name"], variable["expression"], f"variables[{index}]"
-        program = next(programs)[1] if _is_identifier(name) else scope.compile(source)
+        program = next(programs)[1] if is_identifier(name) else scope.compile(source)
         if not name.strip():
             yield missing(f"{path}.name")
-        elif not _is_identifier(name):
+        elif not is_identifier(name):
             yield invalid(f"{path}.name", name, "must be a CEL identifier")
         if not source.strip():
             yield missing(f"{path}.expression")
@@ -113,10 +103,24 @@ def _param_kind(obj: Object, now: float) -> str:
     return "<unset>" if kind is None else f"{kind.get('apiVersion', '')}/{kind.get('kind', '')}"
 
 
+async def _authorize(context: Context, attributes: Attributes) -> None:
+    assert attributes.new is not None
+    # Compiling is slow, so it happens off the event loop first, and `validate` then finds it done.
+    problems = await asyncio.to_thread(_validate, attributes.new)
+    kind = at(attributes.new, "spec", "paramKind")
+    if not problems and kind and kind != at(attributes.old, "spec", "paramKind"):
+        await parameters.confirm_readable(context, attributes, "spec.paramKind", kind, {})
+
+
+def _validate(obj: Object) -> Problems:
+    spec = obj["spec"]
+    return under("spec", [*_SPEC(spec), *_expressions(obj["metadata"].get("name", ""), spec)(spec)])
+
+
 class ValidatingAdmissionPolicies(Strategy):
     updates_unconditionally = False
     generation_fields = ("spec",)
-    columns = (
+    table = Table(
         NAME,
         Column("Validations", lambda obj, _: len(obj["spec"].get("validations", ())), type="integer"),
         Column("ParamKind", _param_kind),
@@ -125,23 +129,12 @@ class ValidatingAdmissionPolicies(Strategy):
     subresources = {
         "status": Status(_STATUS, keeps_metadata=("labels", "annotations", "finalizers", "ownerReferences"))
     }
+    validation = Validation(_validate, authorize=_authorize)
 
     def default(self, obj: Object) -> None:
         obj["spec"].setdefault("failurePolicy", "Fail")
         if "matchConstraints" in obj["spec"]:
             criteria.default_selection(obj["spec"]["matchConstraints"])
-
-    async def begin(self, attempt: Attempt) -> None:
-        assert attempt.new is not None
-        # Compiling is slow, so it happens off the event loop first, and `validate` then finds it done.
-        problems = await asyncio.to_thread(self.validate, attempt.new)
-        kind = at(attempt.new, "spec", "paramKind")
-        if not problems and kind and kind != at(attempt.old, "spec", "paramKind"):
-            await parameters.confirm_readable(self.context, attempt, "spec.paramKind", kind, {})
-
-    def validate(self, obj: Object) -> Problems:
-        spec = obj["spec"]
-        return under("spec", [*_SPEC(spec), *_expressions(obj["metadata"].get("name", ""), spec)(spec)])
 
 
 STRATEGY = ValidatingAdmissionPolicies

@@ -1,13 +1,16 @@
 """ValidatingAdmissionPolicyBindings."""
 
 from apiserver.apis.admissionregistration import criteria, parameters
+from apiserver.apis.shared.admission import POLICIES
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, each, fields, holds, one_of, required, unique
 from apiserver.meta.problems import Problems, forbidden, missing
 from apiserver.meta.selectors import label_selector, selector_text
-from apiserver.registry.calls import Attempt
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 
 def _name_or_selector(reference: Object) -> Problems:
@@ -43,25 +46,24 @@ def _param_ref(obj: Object, now: float) -> str:
     return selector_text(reference["selector"]) if "selector" in reference else "<unset>"
 
 
+async def _authorize(context: Context, attributes: Attributes) -> None:
+    spec = at(attributes.new, "spec") or {}
+    changed = any(spec.get(field) != at(attributes.old, "spec", field) for field in ("policyName", "paramRef"))
+    if "paramRef" in spec and changed and not list(_BINDING(attributes.new)):
+        policy = await context.client.recent(POLICIES, spec["policyName"])
+        kind = at(policy, "spec", "paramKind") or {}
+        await parameters.confirm_readable(context, attributes, "spec.paramRef", kind, spec["paramRef"])
+
+
 class ValidatingAdmissionPolicyBindings(Strategy):
     updates_unconditionally = False
     generation_fields = ("spec",)
-    columns = (NAME, Column("PolicyName", value_at("spec.policyName")), Column("ParamRef", _param_ref), AGE)
+    table = Table(NAME, Column("PolicyName", value_at("spec.policyName")), Column("ParamRef", _param_ref), AGE)
+    validation = Validation(_BINDING, authorize=_authorize)
 
     def default(self, obj: Object) -> None:
         if "matchResources" in obj["spec"]:
             criteria.default_selection(obj["spec"]["matchResources"])
-
-    async def begin(self, attempt: Attempt) -> None:
-        spec = at(attempt.new, "spec") or {}
-        changed = any(spec.get(field) != at(attempt.old, "spec", field) for field in ("policyName", "paramRef"))
-        if "paramRef" in spec and changed and not list(_BINDING(attempt.new)):
-            policy = await self.context.client.recent(parameters.POLICIES, spec["policyName"])
-            kind = at(policy, "spec", "paramKind") or {}
-            await parameters.confirm_readable(self.context, attempt, "spec.paramRef", kind, spec["paramRef"])
-
-    def validate(self, obj: Object) -> Problems:
-        return _BINDING(obj)
 
 
 STRATEGY = ValidatingAdmissionPolicyBindings

@@ -1,15 +1,15 @@
 """ValidatingWebhookConfigurations."""
 
 from apiserver.apis.admissionregistration import criteria
-from apiserver.apis.admissionregistration.expressions import Scope
+from apiserver.apis.shared.admission import REVIEW_VERSIONS
 from apiserver.apis.shared.client_config import client_config
+from apiserver.apis.shared.expressions import Scope
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, between, each, fields, holds, one_of, required, unique
 from apiserver.meta.problems import Problems, invalid, missing
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column
-
-REVIEW_VERSIONS = ("v1", "v1beta1")
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 
 def _review_versions(versions: list[str]) -> Problems:
@@ -39,7 +39,8 @@ _CONFIGURATION = fields(webhooks=all_of(each(_WEBHOOK), unique("name")))
 class ValidatingWebhookConfigurations(Strategy):
     updates_unconditionally = False
     generation_fields = ("webhooks",)
-    columns = (NAME, Column("Webhooks", lambda obj, _: len(obj.get("webhooks", ())), type="integer"), AGE)
+    table = Table(NAME, Column("Webhooks", lambda obj, _: len(obj.get("webhooks", ())), type="integer"), AGE)
+    validation = Validation(_CONFIGURATION)
 
     def default(self, obj: Object) -> None:
         for webhook in obj.get("webhooks", ()):
@@ -48,9 +49,6 @@ class ValidatingWebhookConfigurations(Strategy):
             webhook.setdefault("timeoutSeconds", 10)
             if "service" in webhook["clientConfig"]:
                 webhook["clientConfig"]["service"].setdefault("port", 443)
-
-    def validate(self, obj: Object) -> Problems:
-        return _CONFIGURATION(obj)
 
 
 STRATEGY = ValidatingWebhookConfigurations

@@ -1,14 +1,15 @@
 """APIServices. They are stored and have no effect: no request is passed on to another server."""
 
 from apiserver.apis.shared.pod.spec import condition
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import port_number
 from apiserver.meta.checks import between, each, even_if_absent, fields, one_of, required
 from apiserver.meta.problems import Problems, invalid, missing
-from apiserver.registry.calls import Call
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 
 def _named_after_version(obj: Object) -> Problems:
@@ -56,27 +57,21 @@ def _availability(obj: Object, _: float) -> str:
 
 class ApiServices(Strategy):
     updates_unconditionally = False
-    demands_qualified_finalizers = False
-    columns = (NAME, Column("Service", _service), Column("Available", _availability), AGE)
+    table = Table(NAME, Column("Service", _service), Column("Available", _availability), AGE)
     subresources = {
         "status": Status(_status, keeps_metadata=("labels", "annotations", "finalizers", "ownerReferences"))
     }
-
-    def check_name(self, name: str) -> Problems:
-        return names.path_segment(name)
+    validation = Validation(_API_SERVICE, check_name=names.path_segment, demands_qualified_finalizers=False)
 
     def default(self, obj: Object) -> None:
         if "service" in obj["spec"]:
             obj["spec"]["service"].setdefault("port", 443)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         if "service" not in obj["spec"]:
             available = {"type": "Available", "status": "True", "reason": "Local"}
             available["lastTransitionTime"] = obj["metadata"]["creationTimestamp"]
             obj["status"] = {"conditions": [{**available, "message": "Local APIServices are always available"}]}
-
-    def validate(self, obj: Object) -> Problems:
-        return _API_SERVICE(obj)
 
 
 STRATEGY = ApiServices

@@ -4,7 +4,8 @@ from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable, non_negative, required
 from apiserver.meta.problems import Problems, missing
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 
 def _controller(obj: Object, _: float) -> str:
@@ -20,14 +21,17 @@ _HOLDS_DATA = fields(data=required(lambda data: () if type(data) is dict else [m
 _FIXED = immutable("data")
 
 
+def _validate(obj: Object) -> Problems:
+    return [*_NUMBERED(obj), *_HOLDS_DATA(obj)]
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_NUMBERED(obj), *_FIXED(obj, old)]
+
+
 class ControllerRevisions(Strategy):
-    columns = (NAME, Column("Controller", _controller), Column("Revision", value_at("revision", 0)), AGE)
-
-    def validate(self, obj: Object) -> Problems:
-        return [*_NUMBERED(obj), *_HOLDS_DATA(obj)]
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_NUMBERED(obj), *_FIXED(obj, old)]
+    table = Table(NAME, Column("Controller", _controller), Column("Revision", value_at("revision", 0)), AGE)
+    validation = Validation(_validate, _validate_update)
 
 
 STRATEGY = ControllerRevisions

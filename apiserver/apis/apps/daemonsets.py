@@ -11,14 +11,16 @@ from apiserver.apis.apps.workload import (
     is_zero,
     labels_text,
     lasting_template,
+    pod_template_warnings,
     selects_template,
 )
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at, fields, immutable, non_negative
 from apiserver.meta.problems import Problems, invalid, missing, quote, under, unsupported
 from apiserver.meta.selectors import label_selector
-from apiserver.registry.calls import Call
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 # Counts changes of the template alone.
 TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
@@ -79,14 +81,17 @@ _SHOWN_COUNTS = {
 
 
 class DaemonSetStatus(Counts):
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         _set_template_generation(obj, _template_generation(old))
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_DAEMON_SET(obj), *_FIXED(obj, old)]
+
+
 class DaemonSets(Workload):
-    names_hosts = False
-    columns = (
+    table = Table(
         NAME,
         *(Column(name, value_at(f"status.{field}", 0), "integer") for name, field in _SHOWN_COUNTS.items()),
         Column("Node Selector", lambda obj, _: labels_text(obj["spec"]["template"]["spec"].get("nodeSelector"))),
@@ -95,6 +100,7 @@ class DaemonSets(Workload):
         SELECTOR,
     )
     subresources = {"status": DaemonSetStatus((*_SHOWN_COUNTS.values(), "numberMisscheduled", "numberUnavailable"))}
+    validation = Validation(_DAEMON_SET, _validate_update, warnings=pod_template_warnings)
 
     def default(self, obj: Object) -> None:
         super().default(obj)
@@ -106,19 +112,13 @@ class DaemonSets(Workload):
         elif "rollingUpdate" in strategy:
             strategy["rollingUpdate"] = {"maxUnavailable": 0, "maxSurge": 0, **strategy["rollingUpdate"]}
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
-        super().prepare_create(obj, call)
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
+        super().prepare_create(obj, attributes)
         _set_template_generation(obj, max(1, _template_generation(obj)))
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare_update(obj, old, call)
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare_update(obj, old, attributes)
         _set_template_generation(obj, _template_generation(old) + (self.template(obj) != self.template(old)))
-
-    def validate(self, obj: Object) -> Problems:
-        return _DAEMON_SET(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*self.validate(obj), *_FIXED(obj, old)]
 
 
 STRATEGY = DaemonSets

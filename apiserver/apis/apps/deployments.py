@@ -12,13 +12,15 @@ from apiserver.apis.apps.workload import (
     is_zero,
     lasting_template,
     selector_with,
+    workload_warnings,
 )
 from apiserver.apis.scale import Scale
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable, non_negative
 from apiserver.meta.problems import Problems, forbidden, invalid, under, unsupported
-from apiserver.registry.calls import Call
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 
 def _can_move(rolling: Object) -> Problems:
@@ -59,8 +61,12 @@ _DEPLOYMENT = fields(
 _FIXED = immutable("spec.selector")
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_DEPLOYMENT(obj), *_FIXED(obj, old)]
+
+
 class Deployments(Workload):
-    columns = (
+    table = Table(
         NAME,
         READY,
         Column("Up-to-date", value_at("status.updatedReplicas", 0)),
@@ -77,6 +83,7 @@ class Deployments(Workload):
             keeps_metadata=("labels",),
         ),
     }
+    validation = Validation(_DEPLOYMENT, _validate_update, warnings=workload_warnings)
 
     def default(self, obj: Object) -> None:
         super().default(obj)
@@ -89,17 +96,11 @@ class Deployments(Workload):
             rolling.setdefault("maxUnavailable", "25%")
             rolling.setdefault("maxSurge", "25%")
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare_update(obj, old, call)
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare_update(obj, old, attributes)
         # Annotations count, because the controller copies them to the ReplicaSets.
         if obj["metadata"].get("annotations") != old["metadata"].get("annotations"):
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
-
-    def validate(self, obj: Object) -> Problems:
-        return _DEPLOYMENT(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*self.validate(obj), *_FIXED(obj, old)]
 
 
 STRATEGY = Deployments

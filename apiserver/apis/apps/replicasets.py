@@ -8,12 +8,14 @@ from apiserver.apis.apps.workload import (
     container_columns,
     lasting_template,
     selector_with,
+    workload_warnings,
 )
 from apiserver.apis.scale import Scale
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable, non_negative
 from apiserver.meta.problems import Problems
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 REPLICA_COLUMNS = (
     NAME,
@@ -31,19 +33,18 @@ _REPLICA_SET = fields(spec=fields(selector_with(lasting_template), replicas=non_
 _FIXED = immutable("spec.selector")
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_REPLICA_SET(obj), *_FIXED(obj, old)]
+
+
 class ReplicaSets(Workload):
-    columns = (*REPLICA_COLUMNS, SELECTOR)
+    table = Table(*REPLICA_COLUMNS, SELECTOR)
     subresources = {"scale": Scale(), "status": REPLICA_STATUS}
+    validation = Validation(_REPLICA_SET, _validate_update, warnings=workload_warnings)
 
     def default(self, obj: Object) -> None:
         super().default(obj)
         obj["spec"].setdefault("replicas", 1)
-
-    def validate(self, obj: Object) -> Problems:
-        return _REPLICA_SET(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*self.validate(obj), *_FIXED(obj, old)]
 
 
 STRATEGY = ReplicaSets

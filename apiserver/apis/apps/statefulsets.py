@@ -10,6 +10,7 @@ from apiserver.apis.apps.workload import (
     container_columns,
     runs_forever,
     selector_with,
+    workload_warnings,
 )
 from apiserver.apis.scale import Scale
 from apiserver.apis.shared.claim_spec import CLAIM_KIND, claim_spec, default_claim_spec, round_quantities
@@ -19,7 +20,8 @@ from apiserver.meta.checks import at, each, fields, holds, non_negative, one_of,
 from apiserver.meta.metadata import template_metadata
 from apiserver.meta.problems import Problems, forbidden, invalid, under
 from apiserver.meta.quantity import amount
-from apiserver.registry.tables import AGE, NAME
+from apiserver.registry.tables import AGE, NAME, Table
+from apiserver.registry.validation import Validation
 
 _FIXED = ("selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy")
 
@@ -65,8 +67,28 @@ _ANY_TIME = fields(
 _ON_CREATE = fields(serviceName=unless_empty(names.dns_label), volumeClaimTemplates=each(fields(spec=claim_spec)))
 
 
+def _validate(obj: Object) -> Problems:
+    return under("spec", [*_ANY_TIME(obj["spec"]), *_ON_CREATE(obj["spec"])])
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    yield from under("spec", _ANY_TIME(obj["spec"]))
+    if changed := [name for name in _FIXED if obj["spec"].get(name) != old["spec"].get(name)]:
+        yield forbidden("spec", f"updates to statefulset spec for these fields are forbidden: {', '.join(changed)}")
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    yield from workload_warnings(obj, old)
+    if obj["spec"]["revisionHistoryLimit"] < 0:
+        yield "spec.revisionHistoryLimit: a negative value keeps every revision"
+    for index, claim in enumerate(obj["spec"].get("volumeClaimTemplates", ())):
+        for part, sizes in claim["spec"]["resources"].items():
+            if amount(sizes.get("storage", "0")).denominator != 1:
+                yield f"spec.volumeClaimTemplates[{index}].resources.{part}[storage]: is no whole number of bytes"
+
+
 class StatefulSets(Workload):
-    columns = (NAME, READY, AGE, *container_columns())
+    table = Table(NAME, READY, AGE, *container_columns())
     subresources = {
         "scale": Scale(),
         "status": Counts(
@@ -74,9 +96,7 @@ class StatefulSets(Workload):
             (("currentReplicas", "replicas"), ("updatedReplicas", "replicas"), *READINESS_BOUNDS),
         ),
     }
-
-    def check_name(self, name: str) -> Problems:
-        return names.dns_label(name)
+    validation = Validation(_validate, _validate_update, check_name=names.dns_label, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
         super().default(obj)
@@ -99,23 +119,6 @@ class StatefulSets(Workload):
             claim["status"].setdefault("phase", "Pending")
             default_claim_spec(claim["spec"])
             round_quantities(claim["status"], "capacity", "allocatedResources")
-
-    def validate(self, obj: Object) -> Problems:
-        return under("spec", [*_ANY_TIME(obj["spec"]), *_ON_CREATE(obj["spec"])])
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        yield from under("spec", _ANY_TIME(obj["spec"]))
-        if changed := [name for name in _FIXED if obj["spec"].get(name) != old["spec"].get(name)]:
-            yield forbidden("spec", f"updates to statefulset spec for these fields are forbidden: {', '.join(changed)}")
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        yield from super().warnings(obj, old)
-        if obj["spec"]["revisionHistoryLimit"] < 0:
-            yield "spec.revisionHistoryLimit: a negative value keeps every revision"
-        for index, claim in enumerate(obj["spec"].get("volumeClaimTemplates", ())):
-            for part, sizes in claim["spec"]["resources"].items():
-                if amount(sizes.get("storage", "0")).denominator != 1:
-                    yield f"spec.volumeClaimTemplates[{index}].resources.{part}[storage]: is no whole number of bytes"
 
 
 STRATEGY = StatefulSets

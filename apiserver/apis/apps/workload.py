@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from apiserver.apis.shared.pod.template import default_template, drop_disabled_fields, pod_template, template_warnings
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, fields, holds, never, non_negative, one_of
 from apiserver.meta.problems import Problems, invalid, missing, under
 from apiserver.meta.selectors import from_object, label_selector, matches_labels, selector_text
-from apiserver.registry.calls import Call
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
 from apiserver.registry.tables import NONE, Column
@@ -16,8 +16,6 @@ from apiserver.registry.tables import NONE, Column
 class Workload(Strategy):
     generation_fields = ("spec",)
     template_path = "spec.template"
-    # Whether the object's name becomes part of host names, so that one which is no DNS label earns a warning.
-    names_hosts = True
 
     def template(self, obj: Object) -> Object | None:
         template: Object | None = at(obj, *self.template_path.split("."))
@@ -27,23 +25,31 @@ class Workload(Strategy):
         if template := self.template(obj):
             default_template(template)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         if template := self.template(obj):
             drop_disabled_fields(template["spec"], None)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         if template := self.template(obj):
             drop_disabled_fields(template["spec"], at(self.template(old), "spec"))
 
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        if old is None and self.names_hosts and names.dns_label(obj["metadata"]["name"]):
-            yield "metadata.name: it becomes part of pods' names and host names, so a DNS label is recommended"
-        if old is None or obj["metadata"].get("generation") != old["metadata"].get("generation"):
-            yield from self.spec_warnings(obj)
 
-    def spec_warnings(self, obj: Object) -> Iterable[str]:
-        template = self.template(obj)
-        return template_warnings(template, self.template_path) if template else ()
+def host_name_warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if old is None and names.dns_label(obj["metadata"]["name"]):
+        yield "metadata.name: it becomes part of pods' names and host names, so a DNS label is recommended"
+
+
+def has_new_spec(obj: Object, old: Object | None) -> bool:
+    return old is None or obj["metadata"].get("generation") != old["metadata"].get("generation")
+
+
+def pod_template_warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    template = obj["spec"].get("template")
+    return template_warnings(template, "spec.template") if template and has_new_spec(obj, old) else ()
+
+
+def workload_warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    return [*host_name_warnings(obj, old), *pod_template_warnings(obj, old)]
 
 
 class Counts(Status):
@@ -60,8 +66,8 @@ class Counts(Status):
         signs = dict.fromkeys((*counters, "observedGeneration", "collisionCount"), non_negative)
         super().__init__(fields(within_bounds, **signs), keeps_metadata=keeps_metadata)
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         # It belongs to a feature that is off by default.
         if "terminatingReplicas" not in old["status"]:
             obj["status"].pop("terminatingReplicas", None)

@@ -1,17 +1,18 @@
 """SelfSubjectReviews: who the caller is."""
 
+from apiserver.attributes import Attributes
 from apiserver.auth.identities import user_info
+from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.times import timestamp
-from apiserver.registry.calls import Call
-from apiserver.registry.strategy import Context, Strategy
+from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Action
 
 
 class _Review(Action):
-    async def run(self, body: Object, call: Call, context: Context) -> Object:
+    async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
         metadata = {"creationTimestamp": timestamp(context.clock.now())}
-        return {**body, "metadata": metadata, "status": {"userInfo": user_info(call.user)}}
+        return {**body, "metadata": metadata, "status": {"userInfo": user_info(attributes.user)}}
 
 
 class SelfSubjectReviews(Strategy):

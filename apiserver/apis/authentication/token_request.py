@@ -1,13 +1,13 @@
 """A service account's /token."""
 
+from apiserver.attributes import Attributes
 from apiserver.auth.tokens import API_AUDIENCES
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import between, fields
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import invalid, quote
 from apiserver.meta.times import timestamp
-from apiserver.registry.calls import Call
-from apiserver.registry.strategy import Context
 from apiserver.registry.subresources import Action
 
 _DEFAULT_SECONDS = 3600
@@ -20,16 +20,16 @@ class TokenRequest(Action):
         if body["spec"]["expirationSeconds"] is None:
             body["spec"]["expirationSeconds"] = _DEFAULT_SECONDS
 
-    async def run(self, body: Object, call: Call, context: Context) -> Object:
+    async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
         metadata, spec = body["metadata"], body["spec"]
-        if metadata.get("name", call.name) != call.name:
+        if metadata.get("name", attributes.name) != attributes.name:
             problem = invalid("metadata.name", metadata["name"], "must be the service account's name, or empty")
-            raise errors.invalid(call.kind.group, call.kind.kind, call.name, [problem])
-        account = await _existing(context, "serviceaccounts", call.name, call.namespace)
-        _check_uid(metadata, account, call.kind.group, call.kind.kind)
+            raise errors.invalid(attributes.kind.group, attributes.kind.kind, attributes.name, [problem])
+        account = await _existing(context, "serviceaccounts", attributes.name, attributes.namespace)
+        _check_uid(metadata, account, attributes.kind.group, attributes.kind.kind)
         if problems := list(_REQUEST(body)):
-            raise errors.invalid(call.kind.group, call.kind.kind, "", problems)
-        bound = await _bind(context, call, spec["boundObjectRef"]) if spec["boundObjectRef"] is not None else None
+            raise errors.invalid(attributes.kind.group, attributes.kind.kind, "", problems)
+        bound = await _bind(context, attributes, spec["boundObjectRef"]) if spec["boundObjectRef"] is not None else None
         now = int(context.clock.now())
         expires = now + spec["expirationSeconds"]
         spec["audiences"] = spec["audiences"] or list(API_AUDIENCES)
@@ -38,18 +38,18 @@ class TokenRequest(Action):
         return {**body, "status": {"token": token, "expirationTimestamp": timestamp(expires)}}
 
 
-async def _bind(context: Context, call: Call, reference: Object) -> Object:
+async def _bind(context: Context, attributes: Attributes, reference: Object) -> Object:
     """The claims that tie a token to the object."""
     kind = reference.get("kind", "")
     if kind not in _BINDABLE or reference.get("apiVersion", "").rpartition("/")[0]:
         raise errors.bad_request(f"a token can be bound to a Pod, a Secret or a Node, not to {quote(reference)}")
     if "name" not in reference:
         raise errors.bad_request("the bound object reference needs a name")
-    target = await _existing(context, _BINDABLE[kind], reference["name"], call.namespace)
+    target = await _existing(context, _BINDABLE[kind], reference["name"], attributes.namespace)
     claims = {kind.lower(): _identity(target)}
     if kind == "Pod":
-        if target["spec"].get("serviceAccountName") != call.name:
-            raise errors.bad_request(f"the pod does not run as the service account {quote(call.name)}")
+        if target["spec"].get("serviceAccountName") != attributes.name:
+            raise errors.bad_request(f"the pod does not run as the service account {quote(attributes.name)}")
         if node_name := target["spec"].get("nodeName"):
             node = await context.client.get("nodes", node_name)
             claims["node"] = _identity(node) if node else {"name": node_name}
@@ -60,7 +60,7 @@ async def _bind(context: Context, call: Call, reference: Object) -> Object:
 async def _existing(context: Context, resource: str, name: str, namespace: str) -> Object:
     if found := await context.client.get(resource, name, namespace):
         return found
-    raise errors.not_found(context.client.registry.find(resource).resource, name)
+    raise errors.not_found(context.client.resource(resource), name)
 
 
 def _identity(obj: Object) -> Object:

@@ -1,15 +1,16 @@
 """TokenReviews: whose a token is."""
 
+from apiserver.attributes import Attributes
 from apiserver.auth.identities import user_info
 from apiserver.auth.tokens import API_AUDIENCES, TokenError
+from apiserver.context import Context
 from apiserver.meta import Object, errors
-from apiserver.registry.calls import Call
-from apiserver.registry.strategy import Context, Strategy
+from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Action
 
 
 class _Review(Action):
-    async def run(self, body: Object, call: Call, context: Context) -> Object:
+    async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
         spec = body["spec"]
         if "token" not in spec:
             raise errors.bad_request("a TokenReview needs spec.token")

@@ -1,15 +1,15 @@
 """SelfSubjectAccessReviews: whether the caller may make a request."""
 
 from apiserver.apis.authorization.subjectaccessreviews import AccessReview
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.users import User
-from apiserver.registry.calls import Call
 from apiserver.registry.strategy import Strategy
 
 
 class _SelfReview(AccessReview):
-    def subject(self, spec: Object, call: Call) -> User:
-        return call.user
+    def subject(self, spec: Object, attributes: Attributes) -> User:
+        return attributes.user
 
 
 class SelfSubjectAccessReviews(Strategy):

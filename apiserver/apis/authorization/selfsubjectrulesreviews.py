@@ -1,16 +1,17 @@
 """SelfSubjectRulesReviews: all that the caller may do in a namespace."""
 
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, errors
-from apiserver.registry.calls import Call
-from apiserver.registry.strategy import Context, Strategy
+from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Action
 
 
 class _Review(Action):
-    async def run(self, body: Object, call: Call, context: Context) -> Object:
+    async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
         if "namespace" not in body["spec"]:
             raise errors.bad_request("a SelfSubjectRulesReview needs spec.namespace")
-        rights = await context.access.rbac.rights(call.user, body["spec"]["namespace"])
+        rights = await context.access.rbac.rights(attributes.user, body["spec"]["namespace"])
         status = {
             "resourceRules": [rule for rule in rights.rules if "resources" in rule],
             "nonResourceRules": [rule for rule in rights.rules if "nonResourceURLs" in rule],

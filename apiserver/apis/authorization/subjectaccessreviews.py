@@ -1,5 +1,7 @@
 """SubjectAccessReviews: whether a user may make a request."""
 
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import Check, at, each, fields, holds, required
 from apiserver.meta.errors import ApiError
@@ -7,8 +9,7 @@ from apiserver.meta.problems import Problems, invalid, missing
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.selectors import label_requirement, parse_fields, parse_labels
 from apiserver.meta.users import User
-from apiserver.registry.calls import Call
-from apiserver.registry.strategy import Context, Strategy
+from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Action
 
 _INTENT_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
@@ -67,25 +68,25 @@ def _ignored_selectors(attributes: Object) -> str:
 
 
 class AccessReview(Action):
-    def subject(self, spec: Object, call: Call) -> User:
+    def subject(self, spec: Object, attributes: Attributes) -> User:
         return User(spec.get("user", ""), tuple(spec.get("groups", ())))
 
-    def validate(self, body: Object, call: Call) -> Problems:
+    def validate(self, body: Object, attributes: Attributes) -> Problems:
         yield from _REVIEW(body)
-        user = self.subject(body["spec"], call)
+        user = self.subject(body["spec"], attributes)
         if not user.name and not user.groups:
             yield invalid("spec.user", "", "a user or a group is needed")
 
-    async def run(self, body: Object, call: Call, context: Context) -> Object:
-        if problems := list(self.validate(body, call)):
-            refusal = errors.invalid(call.kind.group, call.kind.kind, "", problems)
+    async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
+        if problems := list(self.validate(body, attributes)):
+            refusal = errors.invalid(attributes.kind.group, attributes.kind.kind, "", problems)
             # Upstream's details name no kind here.
             (refusal.details or {}).pop("kind")
             raise refusal
         spec = body["spec"]
         asked = spec.get("resourceAttributes") or spec.get("nonResourceAttributes") or {}
         info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
-        allowed, reason = await context.access.rbac.decide(self.subject(spec, call), info)
+        allowed, reason = await context.access.rbac.decide(self.subject(spec, attributes), info)
         notes = {"reason": reason, "evaluationError": _ignored_selectors(asked)}
         return {**body, "status": {"allowed": allowed, **{field: text for field, text in notes.items() if text}}}
 

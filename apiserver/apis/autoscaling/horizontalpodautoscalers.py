@@ -2,13 +2,15 @@
 
 from apiserver.apis.autoscaling.spec import SOURCES, autoscaler_spec, default_spec, target_has_a_group
 from apiserver.apis.autoscaling.v1 import SPEC_ANNOTATIONS, STATUS_ANNOTATIONS, to_v1, to_v2, with_annotations
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at, fields, non_negative
 from apiserver.meta.problems import Problems, under
-from apiserver.registry.calls import Call
+from apiserver.registry.conversion import Conversion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _SHOWN_TARGETS = 2
 _UNKNOWN = "<unknown>"
@@ -51,8 +53,13 @@ def _carry_annotations(obj: Object, old: Object, keys: tuple[str, ...]) -> None:
     obj["metadata"].update(carried)
 
 
+def _validate(obj: Object) -> Problems:
+    spec = _as_v2(obj)["spec"]
+    return [*under("spec", autoscaler_spec(spec)), *target_has_a_group(spec["scaleTargetRef"])]
+
+
 class Autoscalers(Strategy):
-    columns = (
+    table = Table(
         NAME,
         Column("Reference", lambda obj, _: "{kind}/{name}".format(**obj["spec"]["scaleTargetRef"])),
         Column("Targets", _targets),
@@ -62,39 +69,39 @@ class Autoscalers(Strategy):
         AGE,
     )
     subresources = {"status": Status(_STATUS)}
+    validation = Validation(_validate)
 
     def default(self, obj: Object) -> None:
         default_spec(obj["spec"])
         obj["metadata"] = with_annotations(obj["metadata"], {})
 
-    def validate(self, obj: Object) -> Problems:
-        spec = _as_v2(obj)["spec"]
-        return [*under("spec", autoscaler_spec(spec)), *target_has_a_group(spec["scaleTargetRef"])]
-
 
 class StatusOfV1(Status):
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         _carry_annotations(obj, old, SPEC_ANNOTATIONS)
 
 
+class _ConversionOfV1(Conversion):
+    async def from_stored(self, objects: list[Object], api_version: str) -> list[Object]:
+        return [to_v1(obj) for obj in objects]
+
+    async def to_stored(self, obj: Object) -> Object:
+        return to_v2(obj)
+
+
 class AutoscalersV1(Autoscalers):
+    conversion = _ConversionOfV1()
     subresources = {"status": StatusOfV1(_STATUS)}
 
     def default(self, obj: Object) -> None:
         obj["spec"].setdefault("minReplicas", 1)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         _carry_annotations(obj, {"metadata": {}}, STATUS_ANNOTATIONS)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         _carry_annotations(obj, old, STATUS_ANNOTATIONS)
-
-    async def from_stored(self, objects: list[Object]) -> list[Object]:
-        return [to_v1(obj) for obj in objects]
-
-    async def to_stored(self, obj: Object) -> Object:
-        return to_v2(obj)
 
 
 STRATEGY = {"v2": Autoscalers, "v1": AutoscalersV1}

@@ -4,14 +4,21 @@ import re
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
-from apiserver.apis.apps.workload import Workload, container_columns
+from apiserver.apis.apps.workload import (
+    Workload,
+    container_columns,
+    has_new_spec,
+    host_name_warnings,
+)
 from apiserver.apis.batch.job_spec import default_job_spec, job_spec, job_spec_warnings
 from apiserver.apis.batch.schedule import parse_schedule
+from apiserver.apis.shared.pod.template import template_warnings
 from apiserver.meta import Object
 from apiserver.meta.checks import all_of, fields, holds, non_negative, one_of, required
 from apiserver.meta.problems import Problems, invalid
 from apiserver.meta.times import age
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 # A Job's name may have 63 characters, and the controller appends 11.
 _LONGEST_NAME = 52
@@ -57,9 +64,27 @@ def _last_schedule(obj: Object, now: float) -> str:
     return age(obj["status"]["lastScheduleTime"], now) if "lastScheduleTime" in obj["status"] else NONE
 
 
+def _validate(obj: Object) -> Problems:
+    yield from _CRON_JOB(obj)
+    if len(name := obj["metadata"].get("name", "")) > _LONGEST_NAME:
+        yield invalid("metadata.name", name, f"must be no more than {_LONGEST_NAME} characters")
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return _CRON_JOB(obj)
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    yield from host_name_warnings(obj, old)
+    if has_new_spec(obj, old):
+        job = obj["spec"]["jobTemplate"]["spec"]
+        yield from job_spec_warnings(job, "spec.jobTemplate.spec")
+        yield from template_warnings(job["template"], "spec.jobTemplate.spec.template")
+
+
 class CronJobs(Workload):
     template_path = "spec.jobTemplate.spec.template"
-    columns = (
+    table = Table(
         NAME,
         Column("Schedule", value_at("spec.schedule")),
         Column("Timezone", value_at("spec.timeZone", NONE)),
@@ -71,6 +96,7 @@ class CronJobs(Workload):
         # A job template never has one.
         Column("Selector", lambda obj, _: NONE, priority=1),
     )
+    validation = Validation(_validate, _validate_update, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
         super().default(obj)
@@ -80,18 +106,6 @@ class CronJobs(Workload):
         spec.setdefault("suspend", False)
         spec.setdefault("successfulJobsHistoryLimit", 3)
         spec.setdefault("failedJobsHistoryLimit", 1)
-
-    def validate(self, obj: Object) -> Problems:
-        yield from _CRON_JOB(obj)
-        if len(name := obj["metadata"].get("name", "")) > _LONGEST_NAME:
-            yield invalid("metadata.name", name, f"must be no more than {_LONGEST_NAME} characters")
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return _CRON_JOB(obj)
-
-    def spec_warnings(self, obj: Object) -> Iterable[str]:
-        yield from job_spec_warnings(obj["spec"]["jobTemplate"]["spec"], "spec.jobTemplate.spec")
-        yield from super().spec_warnings(obj)
 
 
 STRATEGY = CronJobs

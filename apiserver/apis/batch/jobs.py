@@ -2,18 +2,29 @@
 
 from collections.abc import Iterable
 
-from apiserver.apis.apps.workload import SELECTOR, Workload, container_columns, selects_template
+from apiserver.apis.apps.workload import (
+    SELECTOR,
+    Workload,
+    container_columns,
+    has_new_spec,
+    host_name_warnings,
+    pod_template_warnings,
+    selects_template,
+)
 from apiserver.apis.batch.job_spec import default_job_spec, job_spec, job_spec_warnings
 from apiserver.apis.batch.job_status import COMPLETE, FAILED, FAILING, SUCCEEDING, JobStatus, true_conditions
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import immutable
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Problems, invalid, missing, under
 from apiserver.meta.selectors import from_object, label_selector, matches_labels
 from apiserver.meta.times import age, epoch_seconds
-from apiserver.registry.calls import Call
+from apiserver.registry.conversion import Conversion
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import text_at
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 PREFIX = "batch.kubernetes.io/"
 _FIXED = immutable(
@@ -78,10 +89,53 @@ def _duration(job: Object, now: float) -> str:
     return age(started, epoch_seconds(completed) if completed else now) if started else ""
 
 
+def _validate(obj: Object) -> Problems:
+    spec, name = obj["spec"], obj["metadata"].get("name", "")
+    yield from _selector_is_generated(obj)
+    yield from under("spec", _spec(spec))
+    is_indexed = spec["completionMode"] == "Indexed" and spec.get("completions", 0) > 0
+    if is_indexed and names.dns_label(last_host := f"{name}-{spec['completions'] - 1}"):
+        yield invalid("metadata.name", name, f"the host name of its last pod would be no DNS label: {last_host}")
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    spec, before = obj["spec"], old["spec"]
+    # Upstream reports the problems of an updated spec twice.
+    yield from (*_validate(obj), *under("spec", _spec(spec)), *_FIXED(obj, old))
+    if (completions := spec.get("completions")) != before.get("completions"):
+        if spec["completionMode"] != "Indexed":
+            yield invalid("spec.completions", completions, "field is immutable")
+        elif completions not in (None, spec["parallelism"]):
+            yield invalid("spec.completions", completions, "can only be modified in tandem with spec.parallelism")
+    template, old_template = spec["template"], before["template"]
+    if before["suspend"] and "startTime" not in old["status"]:
+        template, old_template = _without_placement(template), _without_placement(old_template)
+    if template != old_template:
+        yield invalid("spec.template", spec["template"], "field is immutable")
+
+
+def _delete_warnings(options: DeleteOptions) -> Iterable[str]:
+    if options.propagation is None and options.orphan_dependents is None:
+        yield "child pods are preserved by default when jobs are deleted; set propagationPolicy to choose"
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    yield from host_name_warnings(obj, old)
+    if has_new_spec(obj, old):
+        yield from job_spec_warnings(obj["spec"], "spec")
+    yield from pod_template_warnings(obj, old)
+
+
+class _Conversion(Conversion):
+    async def to_stored(self, obj: Object) -> Object:
+        """Labels that were generated for the template become the Job's own only after it has been checked."""
+        labels = obj["spec"]["template"]["metadata"].get("labels")
+        return {**obj, "metadata": {"labels": labels, **obj["metadata"]}} if labels else obj
+
+
 class Jobs(Workload):
-    default_propagation = "Orphan"
     selectable_fields = {"status.successful": text_at("status.succeeded", "0")}
-    columns = (
+    table = Table(
         NAME,
         Column("Status", _state),
         Column("Completions", _completions),
@@ -91,6 +145,9 @@ class Jobs(Workload):
         SELECTOR,
     )
     subresources = {"status": JobStatus()}
+    conversion = _Conversion()
+    validation = Validation(_validate, _validate_update, warnings=_warnings)
+    deletion = Deletion(default_propagation="Orphan", warnings=_delete_warnings)
 
     def default(self, obj: Object) -> None:
         super().default(obj)
@@ -108,49 +165,14 @@ class Jobs(Workload):
         if labels := spec["template"]["metadata"].get("labels"):
             obj["metadata"].setdefault("labels", labels)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
-        super().prepare_create(obj, call)
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
+        super().prepare_create(obj, attributes)
         spec = obj["spec"]
         if not spec["manualSelector"]:
             labels = spec["template"]["metadata"].setdefault("labels", {})
             labels.update({**_own_labels(obj), **labels})
             selected = spec.setdefault("selector", {}).setdefault("matchLabels", {})
             selected.setdefault(PREFIX + "controller-uid", obj["metadata"]["uid"])
-
-    async def to_stored(self, obj: Object) -> Object:
-        """Labels that were generated for the template become the Job's own only after it has been checked."""
-        labels = obj["spec"]["template"]["metadata"].get("labels")
-        return {**obj, "metadata": {"labels": labels, **obj["metadata"]}} if labels else obj
-
-    def validate(self, obj: Object) -> Problems:
-        spec, name = obj["spec"], obj["metadata"].get("name", "")
-        yield from _selector_is_generated(obj)
-        yield from under("spec", _spec(spec))
-        is_indexed = spec["completionMode"] == "Indexed" and spec.get("completions", 0) > 0
-        if is_indexed and names.dns_label(last_host := f"{name}-{spec['completions'] - 1}"):
-            yield invalid("metadata.name", name, f"the host name of its last pod would be no DNS label: {last_host}")
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        spec, before = obj["spec"], old["spec"]
-        # Upstream reports the problems of an updated spec twice.
-        yield from (*self.validate(obj), *under("spec", _spec(spec)), *_FIXED(obj, old))
-        if (completions := spec.get("completions")) != before.get("completions"):
-            if spec["completionMode"] != "Indexed":
-                yield invalid("spec.completions", completions, "field is immutable")
-            elif completions not in (None, spec["parallelism"]):
-                yield invalid("spec.completions", completions, "can only be modified in tandem with spec.parallelism")
-        template, old_template = spec["template"], before["template"]
-        if before["suspend"] and "startTime" not in old["status"]:
-            template, old_template = _without_placement(template), _without_placement(old_template)
-        if template != old_template:
-            yield invalid("spec.template", spec["template"], "field is immutable")
-
-    def delete_warnings(self, options: DeleteOptions) -> Iterable[str]:
-        if options.propagation is None and options.orphan_dependents is None:
-            yield "child pods are preserved by default when jobs are deleted; set propagationPolicy to choose"
-
-    def spec_warnings(self, obj: Object) -> Iterable[str]:
-        return [*job_spec_warnings(obj["spec"], "spec"), *super().spec_warnings(obj)]
 
 
 STRATEGY = Jobs

@@ -1,14 +1,15 @@
 """CertificateSigningRequests. An approver writes through /approval, and a signer through /status."""
 
-from apiserver.apis.certificates import pem
+from apiserver.apis.shared import pem
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at_least, each, even_if_absent, fields, one_of, required, unique
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_long, unsupported
 from apiserver.meta.times import human_duration, timestamp
-from apiserver.registry.calls import Call
 from apiserver.registry.strategy import Strategy, text_at
-from apiserver.registry.subresources import Facet, carry_over
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
+from apiserver.registry.subresources import Subresource, carry_over
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _USAGES = (
     *("signing", "digital signature", "content commitment", "key encipherment", "key agreement", "data encipherment"),
@@ -70,8 +71,8 @@ def _check_conditions(obj: Object, old: Object) -> Problems:
             yield forbidden("status.conditions", f"an update may not remove the condition {kind}")
 
 
-def _stamp_conditions(obj: Object, old: Object, call: Call) -> None:
-    now = timestamp(call.collection.strategy.context.clock.now())
+def _stamp_conditions(obj: Object, old: Object, attributes: Attributes) -> None:
+    now = timestamp(attributes.now)
     since = {
         (condition["type"], condition["status"]): condition["lastTransitionTime"] for condition in _conditions(old)
     }
@@ -81,30 +82,30 @@ def _stamp_conditions(obj: Object, old: Object, call: Call) -> None:
             condition["lastTransitionTime"] = since.get((condition["type"], condition["status"])) or now
 
 
-class Approval(Facet):
+class Approval(Subresource):
     keeps = ("spec",)
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         carry_over(obj["status"], old["status"], "certificate")
-        _stamp_conditions(obj, old, call)
+        _stamp_conditions(obj, old, attributes)
 
     def validate(self, obj: Object, old: Object) -> Problems:
         return _check_conditions(obj, old)
 
 
-class Signing(Facet):
+class Signing(Subresource):
     keeps = ("spec",)
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         # A signer's edits to a decision are dropped. Adding or removing one is refused.
         for kind in _DECISIONS:
             if len(stated := _conditions(obj, kind)) == len(decided := _conditions(old, kind)):
                 for condition, original in zip(stated, decided, strict=True):
                     condition.clear()
                     condition.update(original)
-        _stamp_conditions(obj, old, call)
+        _stamp_conditions(obj, old, attributes)
 
     def validate(self, obj: Object, old: Object) -> Problems:
         yield from _check_conditions(obj, old)
@@ -126,10 +127,18 @@ def _progress(obj: Object, _: float) -> str:
     return decision + ",Failed" * bool(_conditions(obj, "Failed")) + ",Issued" * ("certificate" in obj["status"])
 
 
+def _check_name(name: str) -> Problems:
+    return ()
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return ()
+
+
 class CertificateSigningRequests(Strategy):
     selectable_fields = {"spec.signerName": text_at("spec.signerName")}
     subresources = {"approval": Approval(), "status": Signing()}
-    columns = (
+    table = Table(
         NAME,
         AGE,
         Column("SignerName", value_at("spec.signerName", NONE)),
@@ -137,23 +146,15 @@ class CertificateSigningRequests(Strategy):
         Column("RequestedDuration", _requested_duration),
         Column("Condition", _progress),
     )
+    validation = Validation(_REQUEST, _validate_update, check_name=_check_name)
 
-    def check_name(self, name: str) -> Problems:
-        return ()
-
-    def prepare_create(self, obj: Object, call: Call) -> None:
-        user = call.user
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
+        user = attributes.user
         requester = {"username": user.name, "uid": user.uid, "groups": list(user.groups), "extra": dict(user.extra)}
         carry_over(obj["spec"], {name: value for name, value in requester.items() if value}, *requester)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         carry_over(obj, old, "spec")
-
-    def validate(self, obj: Object) -> Problems:
-        return _REQUEST(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return ()
 
 
 STRATEGY = CertificateSigningRequests

@@ -3,14 +3,14 @@
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import NAME, Column
+from apiserver.registry.tables import NAME, Column, Table
 
 _UNPROBED = {"status": "Unknown", "message": "this server does not probe other programs"}
 _WORDS = {"True": "Healthy", "False": "Unhealthy", "Unknown": "Unknown"}
 
 
 class ComponentStatuses(Strategy):
-    columns = (
+    table = Table(
         NAME,
         Column("Status", lambda obj, _: _WORDS[obj["conditions"][0]["status"]]),
         Column("Message", lambda obj, _: obj["conditions"][0]["message"]),

@@ -6,7 +6,8 @@ from apiserver.meta import Object, names
 from apiserver.meta.checks import entries, fields
 from apiserver.meta.problems import Problems, forbidden, invalid, too_long
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 LARGEST_DATA = 1024 * 1024
 
@@ -29,18 +30,17 @@ def _data_fits(obj: Object) -> Problems:
 _CONFIG_MAP = fields(_data_fits, data=entries(key=names.config_key), binaryData=entries(key=names.config_key))
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*frozen_if_immutable(obj, old, "data", "binaryData"), *_CONFIG_MAP(obj)]
+
+
 class ConfigMaps(Strategy):
-    columns = (
+    table = Table(
         NAME,
         Column("Data", lambda obj, _: len(obj.get("data", ())) + len(obj.get("binaryData", ()))),
         AGE,
     )
-
-    def validate(self, obj: Object) -> Problems:
-        return _CONFIG_MAP(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*frozen_if_immutable(obj, old, "data", "binaryData"), *self.validate(obj)]
+    validation = Validation(_CONFIG_MAP, _validate_update)
 
 
 STRATEGY = ConfigMaps

@@ -8,7 +8,8 @@ from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import all_of, at, each, fields
 from apiserver.meta.problems import Problems, missing
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, NONE, Column
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table
+from apiserver.registry.validation import Validation
 
 _ADDRESS_LISTS = ("addresses", "notReadyAddresses")
 _SHOWN = 3
@@ -48,26 +49,24 @@ def _joined(ip: str, port: Object | None) -> str:
     return f"[{ip}]:{port['port']}" if ":" in ip else f"{ip}:{port['port']}"
 
 
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if at(obj, "metadata", "labels", "endpoints.kubernetes.io/managed-by") == "endpoint-controller":
+        return
+    for position, subset in enumerate(obj.get("subsets", ())):
+        for name in _ADDRESS_LISTS:
+            for index, address in enumerate(subset.get(name, ())):
+                yield from addresses.ip_warnings(f"subsets[{position}].{name}[{index}].ip", address["ip"])
+
+
 class Endpoints(Strategy):
     creates_on_update = True
-    deprecation = "v1 Endpoints is deprecated in v1.33+; use discovery.k8s.io/v1 EndpointSlice"
-    columns = (NAME, Column("Endpoints", _endpoints_cell), AGE)
+    table = Table(NAME, Column("Endpoints", _endpoints_cell), AGE)
+    validation = Validation(_ENDPOINTS, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
         for subset in obj.get("subsets", ()):
             for port in subset.get("ports", ()):
                 port.setdefault("protocol", "TCP")
-
-    def validate(self, obj: Object) -> Problems:
-        return _ENDPOINTS(obj)
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        if at(obj, "metadata", "labels", "endpoints.kubernetes.io/managed-by") == "endpoint-controller":
-            return
-        for position, subset in enumerate(obj.get("subsets", ())):
-            for name in _ADDRESS_LISTS:
-                for index, address in enumerate(subset.get(name, ())):
-                    yield from addresses.ip_warnings(f"subsets[{position}].{name}[{index}].ip", address["ip"])
 
 
 STRATEGY = Endpoints

@@ -4,8 +4,10 @@ from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, fields, holds, required
 from apiserver.meta.problems import Problems, invalid
 from apiserver.meta.times import HOUR, age
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.tables import Column, value_at
+from apiserver.registry.validation import Validation
 
 REFERENCE_FIELDS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
 _short = required(holds(lambda text: len(text.encode()) <= 128, "can have at most 128 characters"))
@@ -62,13 +64,13 @@ def _count(event: Object, _: float) -> int:
 class Events(Strategy):
     ttl_seconds = HOUR
     creates_on_update = True
-    default_propagation = None
-    demands_qualified_finalizers = False
     selectable_fields = {
         **{f"involvedObject.{name}": text_at(f"involvedObject.{name}") for name in REFERENCE_FIELDS},
         **{name: text_at(name) for name in ("reason", "reportingComponent", "type")},
         "source": _component,
     }
+    validation = Validation(check_event, check_name=names.path_segment, demands_qualified_finalizers=False)
+    deletion = Deletion(default_propagation=None)
     columns: tuple[Column, ...] = (
         Column("Last Seen", _last_seen),
         Column("Type", value_at("type")),
@@ -81,12 +83,6 @@ class Events(Strategy):
         Column("Count", _count, priority=1),
         Column("Name", value_at("metadata.name"), format="name", priority=1),
     )
-
-    def check_name(self, name: str) -> Problems:
-        return names.path_segment(name)
-
-    def validate(self, obj: Object) -> Problems:
-        return check_event(obj)
 
 
 STRATEGY = Events

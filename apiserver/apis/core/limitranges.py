@@ -11,7 +11,8 @@ from apiserver.meta.checks import each, entries, fields
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, under
 from apiserver.meta.quantity import amount
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import NAME, Column, value_at
+from apiserver.registry.tables import NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _RATIO = "maxLimitRequestRatio"
 _DEFAULTS = ("default", "defaultRequest")
@@ -81,7 +82,8 @@ _LIMIT_RANGE = fields(spec=fields(_one_of_each_type, limits=each(fields(_bounds_
 
 class LimitRanges(Strategy):
     creates_on_update = True
-    columns = (NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date"))
+    table = Table(NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date"))
+    validation = Validation(_LIMIT_RANGE)
 
     def default(self, obj: Object) -> None:
         for limit in obj["spec"]["limits"] or ():
@@ -90,9 +92,6 @@ class LimitRanges(Strategy):
                     if source in limit:
                         limit[bound] = limit[source] | limit.get(bound, {})
             round_quantities(limit, *_BOUNDS)
-
-    def validate(self, obj: Object) -> Problems:
-        return _LIMIT_RANGE(obj)
 
 
 STRATEGY = LimitRanges

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable
 
-from apiserver.apis.core.pod_streams import DeadEnd
+from apiserver.apis.core.pod_streams import RefusedStream
 from apiserver.apis.shared.claim_spec import round_quantities
 from apiserver.apis.shared.pod.affinity import TAINT_EFFECTS
 from apiserver.apis.shared.pod.annotations import encoded_list
 from apiserver.apis.shared.pod.resources import resource_amount
 from apiserver.apis.shared.pod.spec import condition
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import cidr, cidr_warnings, family, parse_cidr
 from apiserver.meta.checks import at, each, fields, one_of, positive, required
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, under
-from apiserver.registry.calls import Call
 from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, NONE, Cell, Column, value_at
+from apiserver.registry.tables import AGE, NAME, NONE, Cell, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _TAINTS_ANNOTATION = "scheduler.alpha.kubernetes.io/taints"
 _ROLE_PREFIX, _ROLE_LABEL = "node-role.kubernetes.io/", "kubernetes.io/role"
@@ -74,8 +75,8 @@ def _drop_dynamic_configuration(node: Object) -> None:
 
 
 class NodeStatus(Status):
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         obj["status"].pop("config", None)
 
     def validate(self, obj: Object, old: Object) -> Problems:
@@ -100,11 +101,26 @@ def _address(wanted: str) -> Cell:
     )
 
 
+def _validate(obj: Object) -> Problems:
+    return [*_at_any_write(obj), *_ranges_and_swap(obj)]
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_update(obj, old), *_ranges_and_swap(obj)]
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if "externalID" in obj["spec"]:
+        yield "spec.externalID: deprecated, and not used by Kubernetes"
+    for index, text in enumerate(obj["spec"].get("podCIDRs", ())):
+        yield from cidr_warnings(f"spec.podCIDRs[{index}]", text)
+
+
 class Nodes(Strategy):
     keeps_status_on_create = True
     selectable_fields = {"spec.unschedulable": text_at("spec.unschedulable", "false")}
-    subresources = {"status": NodeStatus(), "proxy": DeadEnd()}
-    columns = (
+    subresources = {"status": NodeStatus(), "proxy": RefusedStream()}
+    table = Table(
         NAME,
         Column("Status", _state),
         Column("Roles", _roles),
@@ -116,6 +132,7 @@ class Nodes(Strategy):
         Column("Kernel-Version", value_at("status.nodeInfo.kernelVersion", _UNKNOWN), priority=1),
         Column("Container-Runtime", value_at("status.nodeInfo.containerRuntimeVersion", _UNKNOWN), priority=1),
     )
+    validation = Validation(_validate, _validate_update, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
         spec, status = obj["spec"], obj["status"]
@@ -129,23 +146,11 @@ class Nodes(Strategy):
             status.setdefault("allocatable", status["capacity"])
         round_quantities(status, "capacity", "allocatable")
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         _drop_dynamic_configuration(obj)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         obj["spec"].pop("configSource", None)
-
-    def validate(self, obj: Object) -> Problems:
-        return [*_at_any_write(obj), *_ranges_and_swap(obj)]
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_update(obj, old), *_ranges_and_swap(obj)]
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        if "externalID" in obj["spec"]:
-            yield "spec.externalID: deprecated, and not used by Kubernetes"
-        for index, text in enumerate(obj["spec"].get("podCIDRs", ())):
-            yield from cidr_warnings(f"spec.podCIDRs[{index}]", text)
 
 
 STRATEGY = Nodes

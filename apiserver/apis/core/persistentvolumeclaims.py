@@ -1,20 +1,25 @@
 """PersistentVolumeClaims."""
 
 from collections.abc import Iterable
-from fractions import Fraction
 
 from apiserver.apis.shared.claim_spec import ACCESS_MODES, CLAIM_KIND, claim_spec, default_claim_spec, round_quantities
+from apiserver.apis.shared.classes import (
+    STORAGE_CLASS_ANNOTATION,
+    requested_size,
+    storage_class_of,
+)
 from apiserver.apis.shared.volume_spec import non_negative_amount
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, entries, fields, one_of
 from apiserver.meta.problems import Problems, forbidden, invalid, unsupported
 from apiserver.meta.quantity import amount
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
-CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 UNSET = "<unset>"
 _ATTRIBUTES_CLASS = "volumeAttributesClassName"
 # All that `dataSource` could name before `dataSourceRef` came.
@@ -23,16 +28,6 @@ _RESIZE_STATES = (
     *("ControllerResizeInProgress", "ControllerResizeInfeasible"),
     *("NodeResizePending", "NodeResizeInProgress", "NodeResizeInfeasible"),
 )
-
-
-def storage_class_of(obj: Object) -> str | None:
-    """Of a claim or a volume. The old annotation outranks the field."""
-    name: str | None = obj["metadata"].get("annotations", {}).get(CLASS_ANNOTATION, obj["spec"].get("storageClassName"))
-    return name
-
-
-def requested_size(claim: Object) -> Fraction:
-    return amount(at(claim, "spec", "resources", "requests", "storage") or "0")
 
 
 def access_modes_text(holder: Object) -> str:
@@ -78,7 +73,7 @@ def _comparable(spec: Object, ignored: set[str]) -> Object:
 
 def _spec_changes(claim: Object, old: Object) -> Problems:
     spec, before = claim["spec"], old["spec"]
-    annotated, was_annotated = (at(obj, "metadata", "annotations", CLASS_ANNOTATION) for obj in (claim, old))
+    annotated, was_annotated = (at(obj, "metadata", "annotations", STORAGE_CLASS_ANNOTATION) for obj in (claim, old))
     may_change = set() if "volumeName" in before else {"volumeName"}
     if claim["status"]["phase"] == "Bound":
         may_change |= {_ATTRIBUTES_CLASS, *(["storage"] if "requests" in spec["resources"] else [])}
@@ -88,7 +83,7 @@ def _spec_changes(claim: Object, old: Object) -> Problems:
         may_change.add("storageClassName")
     has_moved = named is not None and named == was_annotated and annotated is None
     if not has_moved and (annotated or "") != (was_annotated or ""):
-        yield invalid(f"metadata.annotations.{CLASS_ANNOTATION}", annotated, "field is immutable")
+        yield invalid(f"metadata.annotations.{STORAGE_CLASS_ANNOTATION}", annotated, "field is immutable")
     if _comparable(spec, may_change) != _comparable(before, may_change):
         why = f"spec is immutable after creation except resources.requests and {_ATTRIBUTES_CLASS} for bound claims"
         yield forbidden("spec", why)
@@ -122,10 +117,24 @@ _status = fields(
 )
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    # A source's group cannot change, so a claim from before groups were checked keeps its own.
+    had_group = any(at(old, "spec", name, "apiGroup") is not None for name in ("dataSource", "dataSourceRef"))
+    problems = [problem for problem in _CLAIM(obj) if not (had_group and problem.field.endswith(".apiGroup"))]
+    return [*problems, *_spec_changes(obj, old)]
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if STORAGE_CLASS_ANNOTATION in obj["metadata"].get("annotations", ()):
+        yield f"metadata.annotations[{STORAGE_CLASS_ANNOTATION}]: deprecated: use spec.storageClassName"
+    for side, stated in obj["spec"]["resources"].items():
+        if amount(size := stated.get("storage", "0")).denominator != 1:
+            yield f'spec.resources.{side}[storage]: fractional byte value "{size}" is invalid, must be an integer'
+
+
 class PersistentVolumeClaims(Strategy):
-    returns_deleted = True
     subresources = {"status": Status(_status)}
-    columns = (
+    table = Table(
         NAME,
         Column("Status", phase_cell),
         Column("Volume", value_at("spec.volumeName")),
@@ -136,34 +145,20 @@ class PersistentVolumeClaims(Strategy):
         AGE,
         Column("VolumeMode", value_at("spec.volumeMode", UNSET), priority=1),
     )
+    validation = Validation(_CLAIM, _validate_update, warnings=_warnings)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         default_claim_spec(obj["spec"])
         obj["status"].setdefault("phase", "Pending")
         round_quantities(obj["status"], "capacity", "allocatedResources")
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         obj["status"]["phase"] = "Pending"
         _settle_sources(obj["spec"], {})
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         _settle_sources(obj["spec"], old["spec"])
-
-    def validate(self, obj: Object) -> Problems:
-        return _CLAIM(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        # A source's group cannot change, so a claim from before groups were checked keeps its own.
-        had_group = any(at(old, "spec", name, "apiGroup") is not None for name in ("dataSource", "dataSourceRef"))
-        problems = [problem for problem in _CLAIM(obj) if not (had_group and problem.field.endswith(".apiGroup"))]
-        return [*problems, *_spec_changes(obj, old)]
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        if CLASS_ANNOTATION in obj["metadata"].get("annotations", ()):
-            yield f"metadata.annotations[{CLASS_ANNOTATION}]: deprecated: use spec.storageClassName"
-        for side, stated in obj["spec"]["resources"].items():
-            if amount(size := stated.get("storage", "0")).denominator != 1:
-                yield f'spec.resources.{side}[storage]: fractional byte value "{size}" is invalid, must be an integer'
 
 
 STRATEGY = PersistentVolumeClaims

@@ -3,23 +3,27 @@
 from collections.abc import Iterable
 
 from apiserver.apis.core.persistentvolumeclaims import (
-    CLASS_ANNOTATION,
     UNSET,
     access_modes_text,
     phase_cell,
+)
+from apiserver.apis.shared.classes import (
+    STORAGE_CLASS_ANNOTATION,
     storage_class_of,
 )
 from apiserver.apis.shared.pod.warnings import DEPRECATED_NODE_LABELS
 from apiserver.apis.shared.volume_spec import SOURCES, default_volume_spec, volume_spec
+from apiserver.attributes import Attributes
 from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.checks import at, fields
 from apiserver.meta.problems import Problems, forbidden, invalid
 from apiserver.meta.times import timestamp
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _MOUNT_OPTIONS = "volume.beta.kubernetes.io/mount-options"
 _TAKE_MOUNT_OPTIONS = {
@@ -77,20 +81,46 @@ _VOLUME = fields(_fits_metadata, spec=volume_spec)
 
 
 class VolumeStatus(Status):
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         status, before = obj["status"], old["status"]
         if status["phase"] == before["phase"]:
             if _PHASE_TIME in before:
                 status.setdefault(_PHASE_TIME, before[_PHASE_TIME])
         elif status.get(_PHASE_TIME) in (None, before.get(_PHASE_TIME)):
-            status[_PHASE_TIME] = timestamp(call.collection.registry.clock.now())
+            status[_PHASE_TIME] = timestamp(attributes.now)
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    spec, before = obj["spec"], old["spec"]
+    yield from _VOLUME(obj)
+    if not _source_stays(spec, before):
+        yield forbidden("spec.persistentvolumesource", "a volume's source is immutable after creation")
+    if spec["volumeMode"] != before["volumeMode"]:
+        yield invalid("volumeMode", spec["volumeMode"], "field is immutable")
+    if not _affinity_stays(spec, before):
+        yield invalid("nodeAffinity", spec.get("nodeAffinity"), "field is immutable")
+    if "volumeAttributesClassName" in before and "volumeAttributesClassName" not in spec:
+        yield forbidden("spec.volumeAttributesClassName", "may not be removed once set")
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    spec = obj["spec"]
+    for key, field in ((STORAGE_CLASS_ANNOTATION, "storageClassName"), (_MOUNT_OPTIONS, "mountOptions")):
+        if key in obj["metadata"].get("annotations", ()):
+            yield f"metadata.annotations[{key}]: deprecated: use spec.{field}"
+    if spec["persistentVolumeReclaimPolicy"] == "Recycle":
+        yield "spec.persistentVolumeReclaimPolicy: Recycle is deprecated: use dynamic provisioning"
+    for position, term in enumerate(_node_terms(spec)):
+        for index, expression in enumerate(term.get("matchExpressions", ())):
+            path = f"spec.nodeAffinity.required.nodeSelectorTerms[{position}].matchExpressions[{index}].key"
+            yield from node_label_warnings(path, [expression["key"]])
+    yield from (f"spec.{name}: deprecated, and no longer functional" for name in _DEPRECATED_SOURCES if name in spec)
 
 
 class PersistentVolumes(Strategy):
-    returns_deleted = True
     subresources = {"status": VolumeStatus()}
-    columns = (
+    table = Table(
         NAME,
         Column("Capacity", value_at("spec.capacity.storage", "0")),
         Column("Access Modes", lambda obj, _: access_modes_text(obj["spec"])),
@@ -103,6 +133,8 @@ class PersistentVolumes(Strategy):
         AGE,
         Column("VolumeMode", value_at("spec.volumeMode", UNSET), priority=1),
     )
+    validation = Validation(_VOLUME, _validate_update, warnings=_warnings)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         obj["status"].setdefault("phase", "Pending")
@@ -110,38 +142,8 @@ class PersistentVolumes(Strategy):
         obj["spec"].setdefault("volumeMode", "Filesystem")
         default_volume_spec(obj["spec"])
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
-        obj["status"] = {"phase": "Pending", _PHASE_TIME: timestamp(self.context.clock.now())}
-
-    def validate(self, obj: Object) -> Problems:
-        return _VOLUME(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        spec, before = obj["spec"], old["spec"]
-        yield from _VOLUME(obj)
-        if not _source_stays(spec, before):
-            yield forbidden("spec.persistentvolumesource", "a volume's source is immutable after creation")
-        if spec["volumeMode"] != before["volumeMode"]:
-            yield invalid("volumeMode", spec["volumeMode"], "field is immutable")
-        if not _affinity_stays(spec, before):
-            yield invalid("nodeAffinity", spec.get("nodeAffinity"), "field is immutable")
-        if "volumeAttributesClassName" in before and "volumeAttributesClassName" not in spec:
-            yield forbidden("spec.volumeAttributesClassName", "may not be removed once set")
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        spec = obj["spec"]
-        for key, field in ((CLASS_ANNOTATION, "storageClassName"), (_MOUNT_OPTIONS, "mountOptions")):
-            if key in obj["metadata"].get("annotations", ()):
-                yield f"metadata.annotations[{key}]: deprecated: use spec.{field}"
-        if spec["persistentVolumeReclaimPolicy"] == "Recycle":
-            yield "spec.persistentVolumeReclaimPolicy: Recycle is deprecated: use dynamic provisioning"
-        for position, term in enumerate(_node_terms(spec)):
-            for index, expression in enumerate(term.get("matchExpressions", ())):
-                path = f"spec.nodeAffinity.required.nodeSelectorTerms[{position}].matchExpressions[{index}].key"
-                yield from node_label_warnings(path, [expression["key"]])
-        yield from (
-            f"spec.{name}: deprecated, and no longer functional" for name in _DEPRECATED_SOURCES if name in spec
-        )
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
+        obj["status"] = {"phase": "Pending", _PHASE_TIME: timestamp(attributes.now)}
 
 
 STRATEGY = PersistentVolumes

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from apiserver.apis.core.pod_status import set_condition
 from apiserver.apis.shared.pod.spec import condition, is_finished, is_ready
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions, dry_run_problems, refuse_options
 from apiserver.meta.selectors import from_object, matches_labels
 from apiserver.meta.times import timestamp
-from apiserver.registry import deleting, writing
-from apiserver.registry.calls import Call
-from apiserver.registry.strategy import Context
-from apiserver.registry.subresources import Action, Facet
+from apiserver.registry.backend import Backend
+from apiserver.registry.subresources import Action
 
 _BUDGETS = "poddisruptionbudgets.policy"
 # Evictions that the budget's controller has yet to confirm. Its status must stay small enough to store.
@@ -22,38 +22,41 @@ _VIOLATION = "Cannot evict pod as it would violate the pod's disruption budget."
 
 
 class Evict(Action):
-    async def run(self, body: Object, call: Call, context: Context) -> Object:
-        if body["metadata"].get("name") != call.name:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
+        if body["metadata"].get("name") != attributes.name:
             raise errors.bad_request("name in URL does not match name in Eviction object")
         given = body.get("deleteOptions", {})
         options = DeleteOptions.from_object(given)
         refuse_options("DeleteOptions", [*options.problems(), *dry_run_problems(given.get("dryRun", []))])
-        call = replace(call, subresource="", dry_run=call.dry_run or "dryRun" in given)
-        if not (pod := await context.client.get("pods", call.name, call.namespace)):
-            raise errors.not_found(call.resource, call.name)
-        _check_preconditions(call, options, pod)
+        attributes = replace(attributes, dry_run=attributes.dry_run or "dryRun" in given)
+        if not (pod := await context.client.get("pods", attributes.name, attributes.namespace)):
+            raise errors.not_found(attributes.resource, attributes.name)
+        _check_preconditions(attributes, options, pod)
         if budget := await _budget_at_stake(pod, context):
-            await _spend(budget, call, context)
+            await _spend(budget, attributes, context)
 
-        def mark(current: Object | None) -> Object:
-            assert current is not None
-            _check_preconditions(call, options, current)
+        def mark(current: Object) -> None:
+            _check_preconditions(attributes, options, current)
             cause = {"reason": "EvictionByEvictionAPI", "message": "Eviction API: evicting"}
             set_condition(current, timestamp(context.clock.now()), type="DisruptionTarget", status="True", **cause)
-            return current
 
         # A pod that takes this one's name meanwhile has not been weighed against any budget.
         options.uid = pod["metadata"].get("uid")
-        await writing.update(call, mark, facet=Facet())
+        await self._backend.update(attributes, "pods", attributes.name, mark)
         options.resource_version = None
-        await deleting.delete(call, options, admit=False)
+        await self._backend.delete(attributes, "pods", attributes.name, options)
         return errors.success(code=201)
 
 
-def _check_preconditions(call: Call, options: DeleteOptions, pod: Object) -> None:
+def _check_preconditions(attributes: Attributes, options: DeleteOptions, pod: Object) -> None:
     for field, wanted in (("uid", options.uid), ("resourceVersion", options.resource_version)):
         if wanted not in (None, pod["metadata"].get(field)):
-            raise errors.conflict(call.resource, call.name, f"its {field} is not {wanted}, as the precondition asks")
+            raise errors.conflict(
+                attributes.resource, attributes.name, f"its {field} is not {wanted}, as the precondition asks"
+            )
 
 
 async def _budget_at_stake(pod: Object, context: Context) -> Object | None:
@@ -77,7 +80,7 @@ async def _budget_at_stake(pod: Object, context: Context) -> Object | None:
     return None if is_met or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow" else budgets[0]
 
 
-async def _spend(budget: Object, call: Call, context: Context) -> None:
+async def _spend(budget: Object, attributes: Attributes, context: Context) -> None:
     name, now = budget["metadata"]["name"], timestamp(context.clock.now())
 
     def take_one(current: Object) -> None:
@@ -85,22 +88,22 @@ async def _spend(budget: Object, call: Call, context: Context) -> None:
         if status.get("observedGeneration", 0) < current["metadata"].get("generation", 0):
             raise _violation(f"The disruption budget {name} is still being processed.", _CATCH_UP_SECONDS)
         if len(status.get("disruptedPods", ())) > _MOST_UNCONFIRMED:
-            resource = context.client.registry.find(_BUDGETS).resource
+            resource = context.client.resource(_BUDGETS)
             raise errors.forbidden(resource, name, "too many evictions await its controller's confirmation")
         if status["disruptionsAllowed"] <= 0:
             needs, has = status["desiredHealthy"], status["currentHealthy"]
             raise _violation(f"The disruption budget {name} needs {needs} healthy pods and has {has} currently")
         status["disruptionsAllowed"] -= 1
-        status.setdefault("disruptedPods", {})[call.name] = now
+        status.setdefault("disruptedPods", {})[attributes.name] = now
         if not status["disruptionsAllowed"]:
             wanted = {"status": "False", "reason": "InsufficientPods", "message": ""}
             set_condition(current, now, type="DisruptionAllowed", **wanted)
             condition(current, "DisruptionAllowed")["observedGeneration"] = status.get("observedGeneration", 0)
 
-    if call.dry_run:
+    if attributes.dry_run:
         take_one(budget)
     else:
-        await context.client.change(_BUDGETS, name, call.namespace, take_one, "status")
+        await context.client.change(_BUDGETS, name, attributes.namespace, take_one, "status")
 
 
 def _violation(why: str, retry_after: int = 0) -> ApiError:

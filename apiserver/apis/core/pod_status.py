@@ -7,11 +7,11 @@ from apiserver.apis.core.pod_updates import check_annotations_kept
 from apiserver.apis.shared.pod.annotations import check_annotations
 from apiserver.apis.shared.pod.security import unix_id
 from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_sidecar, is_windows
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import family, ip, ip_warnings, parse_ip
 from apiserver.meta.checks import at, each, fields, immutable, non_negative
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, under
-from apiserver.registry.calls import Call
 from apiserver.registry.subresources import Status
 
 
@@ -96,8 +96,8 @@ def _keep_observed_generations(status: Object, old: Object) -> None:
 class PodStatus(Status):
     keeps_metadata = ("ownerReferences", "deletionTimestamp")
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         status = obj["status"]
         if "qosClass" in old["status"]:
             status.setdefault("qosClass", old["status"]["qosClass"])

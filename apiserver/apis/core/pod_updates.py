@@ -8,12 +8,12 @@ from apiserver.apis.shared.pod.disabled import drop_disabled_fields
 from apiserver.apis.shared.pod.spec import MIRROR_ANNOTATION, REQUIRED, is_sidecar, is_windows
 from apiserver.apis.shared.pod.usage import CPU_AND_MEMORY, quality_of_service
 from apiserver.apis.shared.pod.validation import check_pod
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
 from apiserver.meta.quantity import amount
-from apiserver.registry.calls import Call
-from apiserver.registry.subresources import Facet, carry_over
+from apiserver.registry.subresources import Subresource, carry_over
 
 _LASTING = ("containers", "initContainers")
 _MUTABLE = ("activeDeadlineSeconds", "tolerations", "schedulingGates")
@@ -117,7 +117,7 @@ def _placement_only_narrows(spec: Object, old: Object) -> Problems:
             yield invalid(f"{'.'.join(steps)}[{index}]", term, "can only be added to")
 
 
-class _SpecPart(Facet):
+class _SpecPart(Subresource):
     keeps = ("status",)
     keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
 
@@ -127,8 +127,8 @@ def _is_mirror(pod: Object) -> bool:
 
 
 class EphemeralContainers(_SpecPart):
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         sent, obj["spec"] = obj["spec"], dict(old["spec"])
         carry_over(obj["spec"], sent, "ephemeralContainers")
         finish_spec_change(obj, old)
@@ -149,11 +149,11 @@ def _names(spec: Object, group: str) -> list[str]:
 
 
 class Resize(_SpecPart):
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         sent, before = obj["spec"], old["spec"]
         # A body with other containers is left as it is, for validation to refuse.
         if all(len(_names(sent, group)) == len(_names(before, group)) for group in _LASTING):
-            super().prepare(obj, old, call)
+            super().prepare(obj, old, attributes)
             obj["spec"] = spec = dict(before)
             for group in sent.keys() & _LASTING:
                 spec[group] = sent[group]

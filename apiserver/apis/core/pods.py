@@ -1,4 +1,4 @@
-"""Pods. What they share with templates, and their subresources, are in `kinds.pod`."""
+"""Pods. What they share with templates is in `apis.shared.pod`."""
 
 from collections.abc import Container, Iterable
 
@@ -6,7 +6,7 @@ from apiserver.apis.core import pod_table, pod_updates
 from apiserver.apis.core.bindings import Bind
 from apiserver.apis.core.pod_eviction import Evict
 from apiserver.apis.core.pod_status import PodStatus, set_condition
-from apiserver.apis.core.pod_streams import DeadEnd, Log
+from apiserver.apis.core.pod_streams import Log, RefusedStream
 from apiserver.apis.shared.pod.annotations import adopt_app_armor
 from apiserver.apis.shared.pod.defaults import default_pod
 from apiserver.apis.shared.pod.disabled import drop_disabled_fields
@@ -14,11 +14,16 @@ from apiserver.apis.shared.pod.spec import is_finished, pod_affinity_terms
 from apiserver.apis.shared.pod.usage import quality_of_service
 from apiserver.apis.shared.pod.validation import check_new_pod
 from apiserver.apis.shared.pod.warnings import annotation_warning, spec_warnings
+from apiserver.attributes import Attributes
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.meta import Object, names
-from apiserver.meta.problems import Problems
 from apiserver.meta.times import timestamp
-from apiserver.registry.calls import Call
+from apiserver.registry.backend import Backend
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy, text_at
+from apiserver.registry.tables import Table
+from apiserver.registry.validation import Validation
 
 _SELECTABLE = (
     *("spec.nodeName", "spec.restartPolicy", "spec.schedulerName", "spec.serviceAccountName"),
@@ -37,8 +42,20 @@ def _select_by_own_labels(pod: Object) -> None:
                     term["labelSelector"].setdefault("matchExpressions", []).append(expression)
 
 
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if old is None:
+        if names.dns_label(obj["metadata"]["name"]):
+            yield "metadata.name: it becomes the pod's hostname, so a DNS label is recommended"
+        yield from spec_warnings(obj)
+
+
+def _grace_seconds(obj: Object, requested: int | None) -> int:
+    if "nodeName" not in obj["spec"] or is_finished(obj):
+        return 0
+    return obj["spec"].get("terminationGracePeriodSeconds", 30) if requested is None else requested
+
+
 class Pods(Strategy):
-    returns_deleted = True
     selectable_fields = {
         **{path: text_at(path) for path in _SELECTABLE},
         "spec.hostNetwork": text_at("spec.hostNetwork", "false"),
@@ -46,16 +63,20 @@ class Pods(Strategy):
         "status.podIPs": lambda _: "",
     }
     field_aliases = {"spec.host": "spec.nodeName"}
-    columns = pod_table.COLUMNS
+    table = Table(*pod_table.COLUMNS, row_conditions=pod_table.row_conditions)
     subresources = {
         "status": PodStatus(),
         "ephemeralcontainers": pod_updates.EphemeralContainers(),
         "resize": pod_updates.Resize(),
-        "binding": Bind(),
-        "eviction": Evict(),
         "log": Log(),
-        **dict.fromkeys(("attach", "exec", "portforward", "proxy"), DeadEnd()),
+        **dict.fromkeys(("attach", "exec", "portforward", "proxy"), RefusedStream()),
     }
+    validation = Validation(check_new_pod, pod_updates.check_update, warnings=_warnings)
+    deletion = Deletion(returns_object=True, grace_seconds=_grace_seconds)
+
+    def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
+        super().__init__(resource, context, backend)
+        self.subresources = {**self.subresources, "binding": Bind(backend), "eviction": Evict(backend)}
 
     def default(self, obj: Object) -> None:
         default_pod(obj)
@@ -63,41 +84,23 @@ class Pods(Strategy):
     def default_patched(self, obj: Object, settled: Container[str]) -> None:
         default_pod(obj, settled)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         metadata, spec = obj["metadata"], obj["spec"]
         metadata["generation"] = 1
         obj["status"] = {"phase": "Pending", "qosClass": quality_of_service(spec)}
         drop_disabled_fields(spec, None)
         if "schedulingGates" in spec:
             cause = {"reason": "SchedulingGated", "message": "Scheduling is blocked due to non-empty scheduling gates"}
-            set_condition(obj, timestamp(self.context.clock.now()), type="PodScheduled", status="False", **cause)
+            set_condition(obj, timestamp(attributes.now), type="PodScheduled", status="False", **cause)
         if "affinity" in spec or "topologySpreadConstraints" in spec:
             _select_by_own_labels(obj)
         if annotations := metadata.get("annotations"):
-            call.warnings += (annotation_warning(key, "appArmorProfile") for key in adopt_app_armor(annotations, spec))
+            attributes.warnings += (
+                annotation_warning(key, "appArmorProfile") for key in adopt_app_armor(annotations, spec)
+            )
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         pod_updates.finish_spec_change(obj, old)
-
-    def validate(self, obj: Object) -> Problems:
-        return check_new_pod(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return pod_updates.check_update(obj, old)
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        if old is None:
-            if names.dns_label(obj["metadata"]["name"]):
-                yield "metadata.name: it becomes the pod's hostname, so a DNS label is recommended"
-            yield from spec_warnings(obj)
-
-    def row_conditions(self, obj: Object) -> list[Object]:
-        return pod_table.row_conditions(obj)
-
-    def grace_seconds(self, obj: Object, requested: int | None) -> int:
-        if "nodeName" not in obj["spec"] or is_finished(obj):
-            return 0
-        return obj["spec"].get("terminationGracePeriodSeconds", 30) if requested is None else requested
 
 
 STRATEGY = Pods

@@ -3,13 +3,15 @@
 from collections.abc import Iterable
 
 from apiserver.apis.shared.pod.template import default_template, drop_disabled_fields, pod_template, template_warnings
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problems, under
 from apiserver.meta.selectors import selector_text
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import NAME, NONE, Cell, Column
+from apiserver.registry.tables import NAME, NONE, Cell, Column, Table
+from apiserver.registry.validation import Validation
 
 
 def _of_containers(field: str) -> Cell:
@@ -20,30 +22,33 @@ def _labels(obj: Object, _: float) -> str:
     return selector_text({"matchLabels": at(obj, "template", "metadata", "labels") or {}}) or NONE
 
 
+def _validate(obj: Object) -> Problems:
+    return under("template", pod_template(obj["template"]))
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    return () if old and old["template"] == obj["template"] else template_warnings(obj["template"], "template")
+
+
 class PodTemplates(Strategy):
-    returns_deleted = True
     generation_fields = ("template",)
-    columns = (
+    table = Table(
         NAME,
         Column("Containers", _of_containers("name")),
         Column("Images", _of_containers("image")),
         Column("Pod Labels", _labels),
     )
+    validation = Validation(_validate, warnings=_warnings)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         default_template(obj["template"])
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         drop_disabled_fields(obj["template"]["spec"], None)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         drop_disabled_fields(obj["template"]["spec"], old["template"]["spec"])
-
-    def validate(self, obj: Object) -> Problems:
-        return under("template", pod_template(obj["template"]))
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        return () if old and old["template"] == obj["template"] else template_warnings(obj["template"], "template")
 
 
 STRATEGY = PodTemplates

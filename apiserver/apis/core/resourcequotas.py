@@ -7,9 +7,11 @@ from apiserver.apis.shared.pod.resources import resource_amount, resource_name
 from apiserver.meta import Object
 from apiserver.meta.checks import at, each, fields
 from apiserver.meta.problems import Problems, invalid, missing, under
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Cell, Column
+from apiserver.registry.tables import AGE, NAME, Cell, Column, Table
+from apiserver.registry.validation import Validation
 
 _OF_PODS = {"pods", *(side + name for side in ("", "requests.", "limits.") for name in ("cpu", "memory"))}
 # The standard resources that each scope can limit.
@@ -80,22 +82,21 @@ def _use(*, of_limits: bool) -> Cell:
     return cell
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    yield from _QUOTA(obj)
+    if set(scopes := obj["spec"].get("scopes", [])) != set(old["spec"].get("scopes", [])):
+        yield invalid("spec.scopes", scopes, "field is immutable")
+
+
 class ResourceQuotas(Strategy):
-    returns_deleted = True
-    columns = (NAME, Column("Request", _use(of_limits=False)), Column("Limit", _use(of_limits=True)), AGE)
+    table = Table(NAME, Column("Request", _use(of_limits=False)), Column("Limit", _use(of_limits=True)), AGE)
     subresources = {"status": Status(fields(hard=_amounts, used=_amounts))}
+    validation = Validation(_QUOTA, _validate_update)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         round_quantities(obj["spec"], "hard")
         round_quantities(obj["status"], "hard", "used")
-
-    def validate(self, obj: Object) -> Problems:
-        return _QUOTA(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        yield from _QUOTA(obj)
-        if set(scopes := obj["spec"].get("scopes", [])) != set(old["spec"].get("scopes", [])):
-            yield invalid("spec.scopes", scopes, "field is immutable")
 
 
 STRATEGY = ResourceQuotas

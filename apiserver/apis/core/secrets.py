@@ -10,7 +10,8 @@ from apiserver.meta import Object, names
 from apiserver.meta.checks import at, entries, fields, immutable
 from apiserver.meta.problems import Problems, invalid, missing, too_long
 from apiserver.registry.strategy import Strategy, text_at
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _ACCOUNT_NAME = "kubernetes.io/service-account.name"
 _REGISTRY_KEYS = {"kubernetes.io/dockercfg": ".dockercfg", "kubernetes.io/dockerconfigjson": ".dockerconfigjson"}
@@ -71,9 +72,20 @@ _SECRET = fields(_has_what_its_type_needs, fields(data=_fits), data=entries(key=
 _FIXED = immutable("type")
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_FIXED(obj, old), *frozen_if_immutable(obj, old, "data"), *_SECRET(obj)]
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if obj["type"] != _TLS:
+        return ()
+    return _key_pair_warnings(*(base64.b64decode(obj["data"][key]) for key in _TLS_KEYS))
+
+
 class Secrets(Strategy):
     selectable_fields = {"type": text_at("type")}
-    columns = (NAME, Column("Type", value_at("type")), Column("Data", lambda obj, _: len(obj.get("data", ()))), AGE)
+    table = Table(NAME, Column("Type", value_at("type")), Column("Data", lambda obj, _: len(obj.get("data", ()))), AGE)
+    validation = Validation(_SECRET, _validate_update, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
         obj.setdefault("type", "Opaque")
@@ -81,17 +93,6 @@ class Secrets(Strategy):
         data |= {key: base64.b64encode(text.encode()).decode() for key, text in obj.pop("stringData", {}).items()}
         if data:
             obj["data"] = data
-
-    def validate(self, obj: Object) -> Problems:
-        return _SECRET(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_FIXED(obj, old), *frozen_if_immutable(obj, old, "data"), *_SECRET(obj)]
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        if obj["type"] != _TLS:
-            return ()
-        return _key_pair_warnings(*(base64.b64decode(obj["data"][key]) for key in _TLS_KEYS))
 
 
 STRATEGY = Secrets

@@ -12,12 +12,15 @@ from apiserver.apis.core.service_cluster_ips import ClusterIPs, held_addresses
 from apiserver.apis.shared.service import spec as facts
 from apiserver.apis.shared.service.families import settle_families
 from apiserver.apis.shared.service.node_ports import Bitmap, DryRunBitmap, NodePorts, assign_node_ports, held_ports
+from apiserver.attributes import Attributes
 from apiserver.codec import json
-from apiserver.meta import Object, errors
+from apiserver.context import Context
+from apiserver.meta import Object, errors, names
 from apiserver.meta.addresses import Address, parse_ip
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import Problems, invalid, under
-from apiserver.registry.strategy import Context
+from apiserver.registry.allocation import Allocation, Finish
+from apiserver.registry.backend import Backend
 
 # A reservation this old belongs to no write that is still under way: kube-apiserver ends a request after a minute.
 LEAK_SECONDS = 60
@@ -37,13 +40,28 @@ def _refuse(service: Object, problems: Problems) -> None:
         raise errors.invalid("", "Service", service["metadata"].get("name", ""), found)
 
 
-class Allocator:
-    def __init__(self, context: Context) -> None:
+class Allocator(Allocation):
+    def __init__(self, context: Context, backend: Backend) -> None:
         self._context = context
-        self._addresses, self._ports = ClusterIPs(context), NodePorts(context.client.registry.store)
+        self._addresses = ClusterIPs(context, backend)
+        self._ports = NodePorts(backend.store)
         self._repaired_at = -math.inf
 
-    async def reserve(self, service: Object, old: Object, *, dry_run: bool) -> Holding:
+    async def reserve(self, attributes: Attributes) -> Finish:
+        assert attributes.new is not None
+        # An IPAddress cannot refer to a Service without a proper name, and that write is bound to be refused.
+        is_doomed = self._context.config.read_only or not attributes.name or bool(names.path_segment(attributes.name))
+        old = attributes.old["spec"] if attributes.old else {}
+        reserved = await self._reserve(attributes.new, old, dry_run=attributes.dry_run or is_doomed)
+
+        async def finish(stored: bool | None) -> None:
+            # An update that lifts the last finalizer removes the Service, and leaves `new` empty.
+            if stored is False or attributes.new is None:
+                await self.release(reserved)
+
+        return finish
+
+    async def _reserve(self, service: Object, old: Object, *, dry_run: bool) -> Holding:
         """Fills in the spec, and returns what was newly reserved. `old` is the spec before, or empty."""
         spec, holding = service["spec"], Holding(service)
         if old:

@@ -5,13 +5,14 @@ from contextlib import suppress
 
 from apiserver.apis.networking.ipaddresses import MANAGER, MANAGER_LABEL, address_object, parent_reference
 from apiserver.apis.shared.service.ranges import address_order, configured_networks, usable_offsets
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.addresses import Address, Network, family, parse_cidr, parse_ip
 from apiserver.meta.checks import at
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.times import epoch_seconds
-from apiserver.registry.strategy import Context
+from apiserver.registry.backend import Backend
 
 ADDRESSES = "ipaddresses.networking.k8s.io"
 CIDRS = "servicecidrs.networking.k8s.io"
@@ -34,15 +35,18 @@ def _networks_in_service(cidrs: list[Object]) -> list[Network]:
 
 
 class ClusterIPs:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, backend: Backend) -> None:
         self._client = context.client
         self._configured = configured_networks(context.config.service_cluster_ip_range)
-        self._stored = context.client.derived(CIDRS, _networks_in_service)
+        self._informers = context.informers
+        self._taken = backend.cached_names(ADDRESSES)
         self.families = [family(network) for network in self._configured]
 
     async def networks(self, wanted: str) -> list[Network]:
         """The stored ranges outrank the flag, since every server on one store must use the same."""
-        stored = [network for network in await self._stored.current() if family(network) == wanted]
+        cidrs = self._informers.informer(CIDRS)
+        await cidrs.sync()
+        stored = [network for network in _networks_in_service(cidrs.objects()) if family(network) == wanted]
         return stored or [network for network in self._configured if family(network) == wanted]
 
     async def is_in_range(self, address: Address) -> bool:
@@ -67,10 +71,9 @@ class ClusterIPs:
         raise errors.internal("failed to allocate a serviceIP: range is full")
 
     def _seemingly_free(self, network: Network) -> Iterator[Address]:
-        collection = self._client.registry.find(ADDRESSES)
         for offset in address_order(network):
             address = network[offset]
-            if collection.key("", str(address)) not in collection.cacher.contents.records:
+            if str(address) not in self._taken:
                 yield address
 
     async def release(self, address: Address, service: Object) -> None:

@@ -2,22 +2,30 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING
 
+from apiserver.apis.core.service_allocation import Allocator
 from apiserver.apis.shared.service import spec as facts
-from apiserver.apis.shared.service import validation
+from apiserver.apis.shared.service.validation import (
+    balancer_warnings,
+    check_service,
+    check_spec_change,
+    check_status,
+    service_warnings,
+)
+from apiserver.attributes import Attributes
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.meta import Object, errors, names
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import Problems, under
 from apiserver.meta.selectors import selector_text
-from apiserver.registry.calls import Attempt, Call
-from apiserver.registry.strategy import Context, Finish, Strategy, text_at
+from apiserver.registry.backend import Backend
+from apiserver.registry.decoding import Decoding
+from apiserver.registry.deletion import Deletion
+from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.subresources import Connecter, Status
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
-
-if TYPE_CHECKING:
-    from apiserver.apis.core.service_allocation import Allocator
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 
 def balancer_addresses(obj: Object) -> list[str]:
@@ -48,25 +56,40 @@ def _selector_cell(service: Object, _: float) -> str:
 
 class ServiceStatus(Status):
     def validate(self, obj: Object, old: Object) -> Problems:
-        return validation.check_status(obj)
+        return check_status(obj)
 
     def warnings(self, obj: Object, old: Object) -> Iterable[str]:
-        return validation.balancer_warnings(obj)
+        return balancer_warnings(obj)
 
 
 class Proxy(Connecter):
-    async def open(self, parent: Object, query: Mapping[str, str], call: Call, context: Context) -> bytes:
+    async def open(self, parent: Object, query: Mapping[str, str], attributes: Attributes, context: Context) -> bytes:
         raise errors.unavailable(
-            f'no endpoints available for service "{call.name}": this server does not proxy to pods'
+            f'no endpoints available for service "{attributes.name}": this server does not proxy to pods'
         )
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*under("spec", check_spec_change(obj["spec"], old["spec"])), *check_service(obj)]
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    return service_warnings(obj)
+
+
+class _Decoding(Decoding):
+    def restore(self, stored: Object) -> Object:
+        obj = super().restore(stored)
+        facts.follow_cluster_ip(obj["spec"], {})
+        facts.drop_internal_policy_of_external_name(obj["spec"])
+        return obj
+
+
 class Services(Strategy):
-    returns_deleted = True
     creates_on_update = True
     selectable_fields = {"spec.clusterIP": text_at("spec.clusterIP"), "spec.type": text_at("spec.type")}
     subresources = {"status": ServiceStatus(), "proxy": Proxy()}
-    columns = (
+    table = Table(
         NAME,
         Column("Type", value_at("spec.type")),
         Column("Cluster-IP", lambda service, _: service["spec"].get("clusterIPs", [NONE])[0]),
@@ -75,63 +98,31 @@ class Services(Strategy):
         AGE,
         Column("Selector", _selector_cell, priority=1),
     )
+    validation = Validation(check_service, _validate_update, check_name=names.dns_1035_label, warnings=_warnings)
+    deletion = Deletion(returns_object=True)
 
-    @cached_property
-    def _allocator(self) -> "Allocator":
-        # Every start loads this module, for the `kubernetes` Service.
-        from apiserver.apis.core.service_allocation import Allocator
-
-        return Allocator(self.context)
-
-    def check_name(self, name: str) -> Problems:
-        return names.dns_1035_label(name)
+    def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
+        super().__init__(resource, context, backend)
+        self.decoding = _Decoding(resource, self.default)
+        self.allocation = self._allocator = Allocator(context, backend)
 
     def default(self, obj: Object) -> None:
         facts.default_service(obj)
 
-    def restore(self, stored: Object) -> Object:
-        obj = super().restore(stored)
-        facts.follow_cluster_ip(obj["spec"], {})
-        facts.drop_internal_policy_of_external_name(obj["spec"])
-        return obj
-
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         facts.drop_internal_policy_of_external_name(obj["spec"])
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         facts.drop_what_no_longer_applies(obj, old)
         facts.drop_internal_policy_of_external_name(obj["spec"])
 
-    def validate(self, obj: Object) -> Problems:
-        return validation.check_service(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*under("spec", validation.check_spec_change(obj["spec"], old["spec"])), *self.validate(obj)]
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        return validation.service_warnings(obj)
-
-    async def begin(self, attempt: Attempt) -> Finish:
-        assert attempt.new is not None
-        # An IPAddress cannot refer to a Service without a proper name, and that write is bound to be refused.
-        is_doomed = self.context.config.read_only or not attempt.name or bool(names.path_segment(attempt.name))
-        old = attempt.old["spec"] if attempt.old else {}
-        reserved = await self._allocator.reserve(attempt.new, old, dry_run=attempt.call.dry_run or is_doomed)
-
-        async def finish(stored: bool | None) -> None:
-            # An update that lifts the last finalizer removes the Service, and leaves `new` empty.
-            if stored is False or attempt.new is None:
-                await self._allocator.release(reserved)
-
-        return finish
-
-    async def committed(self, call: Call, new: Object | None, old: Object | None) -> None:
-        if old is None:
+    async def committed(self, attributes: Attributes) -> None:
+        if attributes.old is None:
             return
-        if new is None:
+        if attributes.new is None:
             with suppress(ApiError):
-                await self.context.client.delete("endpoints", old["metadata"]["name"], call.namespace)
-        await self._allocator.release_given_up(new, old)
+                await self.context.client.delete("endpoints", attributes.name, attributes.namespace)
+        await self._allocator.release_given_up(attributes.new, attributes.old)
 
 
 STRATEGY = Services

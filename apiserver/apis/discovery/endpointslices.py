@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 from apiserver.apis.core.endpoints import abridged
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import Check, all_of, at, each, fields, immutable, max_items, one_of, required, unless_empty
 from apiserver.meta.problems import Problems, duplicate, invalid, missing, under
-from apiserver.registry.calls import Call
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-controller.k8s.io")
 
@@ -90,46 +91,50 @@ def _endpoints_cell(obj: Object, _: float) -> str:
     return _listed([address for endpoint in obj["endpoints"] or () for address in endpoint["addresses"]])
 
 
+def _validate(obj: Object) -> Problems:
+    return _BY_ADDRESS_TYPE.get(obj["addressType"], _OF_UNKNOWN_TYPE)(obj)
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_validate(obj), *_FIXED(obj, old)]
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if obj["addressType"] == "FQDN":
+        if old is None:
+            yield "spec.addressType: FQDN endpoints are deprecated"
+    elif at(obj, "metadata", "labels", "endpointslice.kubernetes.io/managed-by") not in _CONTROLLERS:
+        for position, endpoint in enumerate(obj["endpoints"] or ()):
+            for index, address in enumerate(endpoint["addresses"]):
+                yield from addresses.ip_warnings(f"endpoints[{position}].addresses[{index}]", address)
+
+
 class EndpointSlices(Strategy):
     generation_fields = ("addressType", "endpoints", "ports")
-    columns = (
+    table = Table(
         NAME,
         Column("AddressType", value_at("addressType")),
         Column("Ports", _ports_cell),
         Column("Endpoints", _endpoints_cell),
         AGE,
     )
+    validation = Validation(_validate, _validate_update, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
         for port in obj["ports"] or ():
             port.setdefault("name", "")
             port.setdefault("protocol", "TCP")
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         for endpoint in obj["endpoints"] or ():
             endpoint.pop("deprecatedTopology", None)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         # Labels say which Service a slice belongs to, so they count as its content.
         if obj["metadata"].get("labels") != old["metadata"].get("labels") or obj["endpoints"] != old["endpoints"]:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
         if obj["endpoints"] != old["endpoints"]:
-            self.prepare_create(obj, call)
-
-    def validate(self, obj: Object) -> Problems:
-        return _BY_ADDRESS_TYPE.get(obj["addressType"], _OF_UNKNOWN_TYPE)(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*self.validate(obj), *_FIXED(obj, old)]
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        if obj["addressType"] == "FQDN":
-            if old is None:
-                yield "spec.addressType: FQDN endpoints are deprecated"
-        elif at(obj, "metadata", "labels", "endpointslice.kubernetes.io/managed-by") not in _CONTROLLERS:
-            for position, endpoint in enumerate(obj["endpoints"] or ()):
-                for index, address in enumerate(endpoint["addresses"]):
-                    yield from addresses.ip_warnings(f"endpoints[{position}].addresses[{index}]", address)
+            self.prepare_create(obj, attributes)
 
 
 STRATEGY = EndpointSlices

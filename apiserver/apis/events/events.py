@@ -6,8 +6,9 @@ from apiserver.apis.core import events as core
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at_least, even_if_absent, fields, holds, immutable, required
 from apiserver.meta.problems import Problems, invalid, under
-from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import Column
+from apiserver.registry.conversion import Conversion
+from apiserver.registry.tables import Column, Table
+from apiserver.registry.validation import Validation
 
 _STORED_NAMES = {
     "regarding": "involvedObject",
@@ -59,31 +60,36 @@ def _with_own_reporter(problems: Problems) -> Problems:
     return [p._replace(field="reportingController") if p.field == "reportingComponent" else p for p in problems]
 
 
+def _validate(obj: Object) -> Problems:
+    event = _as_stored(obj)
+    # An event that the core group let in under a looser name can still be updated here.
+    misnamed = under("metadata.name", names.dns_subdomain(name)) if (name := obj["metadata"].get("name")) else ()
+    return _with_own_reporter([*core.check_event(event), *misnamed, *_new_event(event)])
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    event, before = _as_stored(obj), _as_stored(old)
+    series = _series(event) if event.get("series") != before.get("series") else ()
+    return _with_own_reporter([*core.check_event(event), *series, *_unchanged(event, before)])
+
+
+class _Conversion(Conversion):
+    async def from_stored(self, objects: list[Object], api_version: str) -> list[Object]:
+        return [_as_shown(event, api_version) for event in objects]
+
+    async def to_stored(self, obj: Object) -> Object:
+        return _as_stored(obj)
+
+
 class Events(core.Events):
-    demands_qualified_finalizers = Strategy.demands_qualified_finalizers
+    conversion = _Conversion()
     selectable_fields = {}
     field_aliases = {
         **{f"regarding.{name}": f"involvedObject.{name}" for name in core.REFERENCE_FIELDS},
         **{name: _STORED_NAMES.get(name, name) for name in ("reason", "reportingController", "type")},
     }
-    columns = tuple(map(_converting, core.Events.columns))
-
-    def validate(self, obj: Object) -> Problems:
-        event = _as_stored(obj)
-        # An event that the core group let in under a looser name can still be updated here.
-        misnamed = under("metadata.name", names.dns_subdomain(name)) if (name := obj["metadata"].get("name")) else ()
-        return _with_own_reporter([*core.check_event(event), *misnamed, *_new_event(event)])
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        event, before = _as_stored(obj), _as_stored(old)
-        series = _series(event) if event.get("series") != before.get("series") else ()
-        return _with_own_reporter([*core.check_event(event), *series, *_unchanged(event, before)])
-
-    async def from_stored(self, objects: list[Object]) -> list[Object]:
-        return [_as_shown(event, self.resource.api_version) for event in objects]
-
-    async def to_stored(self, obj: Object) -> Object:
-        return _as_stored(obj)
+    table = Table(*map(_converting, core.Events.table.columns))
+    validation = Validation(_validate, _validate_update, check_name=core.Events.validation.check_name)
 
 
 STRATEGY = Events

@@ -5,7 +5,8 @@ from apiserver.apis.shared.pod.spec import condition
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, between, each, fields, matches, one_of, required
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, unsupported
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
 _SUBJECT_FIELDS = {"User": "user", "Group": "group", "ServiceAccount": "serviceAccount"}
@@ -104,7 +105,7 @@ _FLOW_SCHEMA = fields(
 
 
 class FlowSchemas(FlowControlStrategy):
-    columns = (
+    table = Table(
         NAME,
         Column("PriorityLevel", value_at("spec.priorityLevelConfiguration.name")),
         Column("MatchingPrecedence", value_at("spec.matchingPrecedence")),
@@ -112,12 +113,10 @@ class FlowSchemas(FlowControlStrategy):
         AGE,
         Column("MissingPL", lambda obj, _: condition(obj, "Dangling").get("status", "?")),
     )
+    validation = Validation(_FLOW_SCHEMA)
 
     def default(self, obj: Object) -> None:
         obj["spec"]["matchingPrecedence"] = obj["spec"]["matchingPrecedence"] or 1000
-
-    def validate(self, obj: Object) -> Problems:
-        return _FLOW_SCHEMA(obj)
 
 
 STRATEGY = FlowSchemas

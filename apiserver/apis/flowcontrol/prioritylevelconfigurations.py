@@ -6,7 +6,8 @@ from apiserver.apis.flowcontrol.shared import FlowControlStrategy
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, at, between, fields, never, non_negative, positive, required
 from apiserver.meta.problems import Problems, forbidden, invalid, unsupported
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _QUEUING = {"queues": 64, "handSize": 8, "queueLengthLimit": 50}
 # A hand of queues is dealt from one hash of this many bits.
@@ -58,7 +59,7 @@ _LEVEL = fields(_keeps_to_reserved_names, spec=_spec)
 
 
 class PriorityLevelConfigurations(FlowControlStrategy):
-    columns = (
+    table = Table(
         NAME,
         Column("Type", value_at("spec.type")),
         Column("NominalConcurrencyShares", value_at("spec.limited.nominalConcurrencyShares", NONE)),
@@ -67,6 +68,7 @@ class PriorityLevelConfigurations(FlowControlStrategy):
         Column("QueueLengthLimit", value_at("spec.limited.limitResponse.queuing.queueLengthLimit", NONE)),
         AGE,
     )
+    validation = Validation(_LEVEL)
 
     def default(self, obj: Object) -> None:
         for name, shares in (("exempt", 0), ("limited", 30)):
@@ -76,9 +78,6 @@ class PriorityLevelConfigurations(FlowControlStrategy):
                     level["nominalConcurrencyShares"] = shares
         if queuing := at(obj, "spec", "limited", "limitResponse", "queuing"):
             queuing.update({name: queuing[name] or value for name, value in _QUEUING.items()})
-
-    def validate(self, obj: Object) -> Problems:
-        return _LEVEL(obj)
 
 
 STRATEGY = PriorityLevelConfigurations

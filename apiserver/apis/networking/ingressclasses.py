@@ -1,16 +1,13 @@
 """IngressClasses."""
 
 from apiserver.meta import Object, names
-from apiserver.meta.checks import all_of, at, fields, immutable, matches, max_bytes, one_of, required
+from apiserver.meta.checks import all_of, fields, immutable, matches, max_bytes, one_of, required
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _http_path = matches(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+", "must consist of the characters that a URL's path may have")
-
-
-def is_default(ingress_class: Object) -> bool:
-    return bool(at(ingress_class, "metadata", "annotations", "ingressclass.kubernetes.io/is-default-class") == "true")
 
 
 def _domain_and_path(text: str) -> Problems:
@@ -48,20 +45,19 @@ def _parameters_cell(obj: Object, _: float) -> str:
     return f"{parameters['kind']}{group}/{parameters['name']}"
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_CLASS(obj), *_FIXED(obj, old)]
+
+
 class IngressClasses(Strategy):
     generation_fields = ("spec",)
-    columns = (NAME, Column("Controller", value_at("spec.controller")), Column("Parameters", _parameters_cell), AGE)
+    table = Table(NAME, Column("Controller", value_at("spec.controller")), Column("Parameters", _parameters_cell), AGE)
+    validation = Validation(_CLASS, _validate_update)
 
     def default(self, obj: Object) -> None:
         parameters = obj["spec"].get("parameters")
         if parameters and parameters.get("scope") is None:
             parameters["scope"] = "Cluster"
-
-    def validate(self, obj: Object) -> Problems:
-        return _CLASS(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_CLASS(obj), *_FIXED(obj, old)]
 
 
 STRATEGY = IngressClasses

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 
 from apiserver.apis.core.services import balancer_addresses
 from apiserver.apis.networking.ingressclasses import local_reference
+from apiserver.apis.shared.classes import (
+    INGRESS_CLASS_ANNOTATION,
+)
 from apiserver.apis.shared.service.validation import balancer_ingress, balancer_warnings, not_an_ip
 from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import all_of, at, each, fields, required
 from apiserver.meta.problems import Problems, invalid, missing, under, unsupported
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
-CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 _PATH_TYPES = ("Exact", "ImplementationSpecific", "Prefix")
 _HOSTS_SHOWN = 3
 
@@ -93,10 +96,27 @@ class IngressStatus(Status):
         return balancer_warnings(obj)
 
 
+def _validate(obj: Object) -> Problems:
+    yield from _INGRESS(obj)
+    annotated = at(obj, "metadata", "annotations", INGRESS_CLASS_ANNOTATION)
+    if annotated is not None and obj["spec"].get("ingressClassName", annotated) != annotated:
+        yield invalid(f"annotations.{INGRESS_CLASS_ANNOTATION}", annotated, "must match `ingressClassName`")
+
+
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return _INGRESS(obj)
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    is_annotated = INGRESS_CLASS_ANNOTATION in obj["metadata"].get("annotations", ())
+    if old is None and is_annotated and "ingressClassName" not in obj["spec"]:
+        yield f'annotation "{INGRESS_CLASS_ANNOTATION}" is deprecated: use spec.ingressClassName'
+
+
 class Ingresses(Strategy):
     generation_fields = ("spec",)
     subresources = {"status": IngressStatus(fields(loadBalancer=fields(ingress=each(balancer_ingress))))}
-    columns = (
+    table = Table(
         NAME,
         Column("Class", value_at("spec.ingressClassName", NONE)),
         Column("Hosts", _hosts_cell),
@@ -104,20 +124,7 @@ class Ingresses(Strategy):
         Column("Ports", lambda obj, _: "80, 443" if "tls" in obj["spec"] else "80"),
         AGE,
     )
-
-    def validate(self, obj: Object) -> Problems:
-        yield from _INGRESS(obj)
-        annotated = at(obj, "metadata", "annotations", CLASS_ANNOTATION)
-        if annotated is not None and obj["spec"].get("ingressClassName", annotated) != annotated:
-            yield invalid(f"annotations.{CLASS_ANNOTATION}", annotated, "must match `ingressClassName`")
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return _INGRESS(obj)
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        is_annotated = CLASS_ANNOTATION in obj["metadata"].get("annotations", ())
-        if old is None and is_annotated and "ingressClassName" not in obj["spec"]:
-            yield f'annotation "{CLASS_ANNOTATION}" is deprecated: use spec.ingressClassName'
+    validation = Validation(_validate, _validate_update, warnings=_warnings)
 
 
 STRATEGY = Ingresses

@@ -4,7 +4,8 @@ from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import fields, immutable, required
 from apiserver.meta.problems import Problems
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 # Marks the addresses that API servers hold for Services, and may reclaim.
 MANAGER_LABEL, MANAGER = "ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io"
@@ -34,18 +35,14 @@ def _parent_cell(obj: Object, _: float) -> str:
     return "/".join(filter(None, (resource, parent.get("namespace"), parent["name"])))
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_ADDRESS(obj), *_FIXED(obj, old)]
+
+
 class IPAddresses(Strategy):
     # Upstream's rows have an age, for which it defines no column.
-    columns = (NAME, Column("ParentRef", _parent_cell), Column("", AGE.cell))
-
-    def check_name(self, name: str) -> Problems:
-        return addresses.canonical_ip(name)
-
-    def validate(self, obj: Object) -> Problems:
-        return _ADDRESS(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*self.validate(obj), *_FIXED(obj, old)]
+    table = Table(NAME, Column("ParentRef", _parent_cell), Column("", AGE.cell))
+    validation = Validation(_ADDRESS, _validate_update, check_name=addresses.canonical_ip)
 
 
 STRATEGY = IPAddresses

@@ -7,7 +7,8 @@ from apiserver.meta.checks import each, fields, one_of, required
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
 from apiserver.meta.selectors import label_selector, selector_text
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, NONE, Column
+from apiserver.registry.tables import AGE, NAME, NONE, Column, Table
+from apiserver.registry.validation import Validation
 
 # Each direction, and the field in which its rules list their peers.
 _DIRECTIONS = {"ingress": "from", "egress": "to"}
@@ -65,9 +66,24 @@ _POLICY = fields(
 )
 
 
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    blocks = [
+        (f"spec.{direction}[{rule_index}].{peers}[{peer_index}].ipBlock", peer["ipBlock"])
+        for direction, peers in _DIRECTIONS.items()
+        for rule_index, rule in enumerate(obj["spec"].get(direction, ()))
+        for peer_index, peer in enumerate(rule.get(peers, ()))
+        if "ipBlock" in peer
+    ]
+    for path, block in blocks:
+        yield from addresses.cidr_warnings(f"{path}.cidr", block["cidr"])
+        for index, text in enumerate(block.get("except", ())):
+            yield from addresses.cidr_warnings(f"{path}.except[{index}]", text)
+
+
 class NetworkPolicies(Strategy):
     generation_fields = ("spec",)
-    columns = (NAME, Column("Pod-Selector", lambda obj, _: selector_text(obj["spec"]["podSelector"]) or NONE), AGE)
+    table = Table(NAME, Column("Pod-Selector", lambda obj, _: selector_text(obj["spec"]["podSelector"]) or NONE), AGE)
+    validation = Validation(_POLICY, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
         spec = obj["spec"]
@@ -75,22 +91,6 @@ class NetworkPolicies(Strategy):
         for rule in (*spec.get("ingress", ()), *spec.get("egress", ())):
             for port in rule.get("ports", ()):
                 port.setdefault("protocol", "TCP")
-
-    def validate(self, obj: Object) -> Problems:
-        return _POLICY(obj)
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        blocks = [
-            (f"spec.{direction}[{rule_index}].{peers}[{peer_index}].ipBlock", peer["ipBlock"])
-            for direction, peers in _DIRECTIONS.items()
-            for rule_index, rule in enumerate(obj["spec"].get(direction, ()))
-            for peer_index, peer in enumerate(rule.get(peers, ()))
-            if "ipBlock" in peer
-        ]
-        for path, block in blocks:
-            yield from addresses.cidr_warnings(f"{path}.cidr", block["cidr"])
-            for index, text in enumerate(block.get("except", ())):
-                yield from addresses.cidr_warnings(f"{path}.except[{index}]", text)
 
 
 STRATEGY = NetworkPolicies

@@ -5,7 +5,8 @@ from apiserver.meta.addresses import canonical_cidr, family, parse_cidr
 from apiserver.meta.checks import each, fields, required
 from apiserver.meta.problems import Problems, invalid, under
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 
 def _one_a_family(cidrs: list[str]) -> Problems:
@@ -27,15 +28,14 @@ def _only_gains_a_family(cidrs: list[str], old: list[str]) -> Problems:
 _SERVICE_CIDR = fields(spec=fields(cidrs=required(_one_a_family)))
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return under("spec.cidrs", _only_gains_a_family(obj["spec"].get("cidrs", []), old["spec"].get("cidrs", [])))
+
+
 class ServiceCIDRs(Strategy):
     keeps_status_on_create = True
-    columns = (NAME, Column("CIDRs", lambda obj, _: ",".join(obj["spec"].get("cidrs", ()))), AGE)
-
-    def validate(self, obj: Object) -> Problems:
-        return _SERVICE_CIDR(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return under("spec.cidrs", _only_gains_a_family(obj["spec"].get("cidrs", []), old["spec"].get("cidrs", [])))
+    table = Table(NAME, Column("CIDRs", lambda obj, _: ",".join(obj["spec"].get("cidrs", ()))), AGE)
+    validation = Validation(_SERVICE_CIDR, _validate_update)
 
 
 STRATEGY = ServiceCIDRs

@@ -10,7 +10,8 @@ from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, at, fields, immutable
 from apiserver.meta.problems import Problems, duplicate, under
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 
 def _each_only_once(listed: list[Object]) -> Problems:
@@ -33,24 +34,23 @@ _RUNTIME_CLASS = fields(
 _FIXED = immutable("handler")
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_RUNTIME_CLASS(obj), *_FIXED(obj, old)]
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    for key in at(obj, "scheduling", "nodeSelector") or ():
+        yield from node_label_warnings("scheduling.nodeSelector", key)
+
+
 class RuntimeClasses(Strategy):
     creates_on_update = True
     updates_unconditionally = False
-    demands_qualified_finalizers = False
-    columns = (NAME, Column("Handler", value_at("handler")), AGE)
+    table = Table(NAME, Column("Handler", value_at("handler")), AGE)
+    validation = Validation(_RUNTIME_CLASS, _validate_update, warnings=_warnings, demands_qualified_finalizers=False)
 
     def default(self, obj: Object) -> None:
         round_quantities(obj.get("overhead", {}), "podFixed")
-
-    def validate(self, obj: Object) -> Problems:
-        return _RUNTIME_CLASS(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_RUNTIME_CLASS(obj), *_FIXED(obj, old)]
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        for key in at(obj, "scheduling", "nodeSelector") or ():
-            yield from node_label_warnings("scheduling.nodeSelector", key)
 
 
 STRATEGY = RuntimeClasses

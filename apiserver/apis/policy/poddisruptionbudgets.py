@@ -8,7 +8,8 @@ from apiserver.meta.problems import Problems, invalid
 from apiserver.meta.selectors import label_selector
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 
 def _has_one_bound(spec: Object) -> Problems:
@@ -37,8 +38,7 @@ _STATUS = fields(
 class Budgets(Strategy):
     generation_fields = ("spec",)
     updates_unconditionally = False
-    demands_qualified_finalizers = False
-    columns = (
+    table = Table(
         NAME,
         Column("Min Available", lambda obj, _: str(obj["spec"].get("minAvailable", "N/A"))),
         Column("Max Unavailable", lambda obj, _: str(obj["spec"].get("maxUnavailable", "N/A"))),
@@ -46,12 +46,7 @@ class Budgets(Strategy):
         AGE,
     )
     subresources = {"status": Status(_STATUS)}
-
-    def check_name(self, name: str) -> Problems:
-        return names.path_segment(name)
-
-    def validate(self, obj: Object) -> Problems:
-        return _BUDGET(obj)
+    validation = Validation(_BUDGET, check_name=names.path_segment, demands_qualified_finalizers=False)
 
 
 STRATEGY = Budgets

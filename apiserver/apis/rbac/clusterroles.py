@@ -5,9 +5,9 @@ from apiserver.meta import Object, names
 from apiserver.meta.checks import each, fields, holds, required
 from apiserver.meta.problems import Problems, invalid, missing
 from apiserver.meta.selectors import label_selector
-from apiserver.registry.calls import Attempt
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import NAME, Column, value_at
+from apiserver.registry.tables import NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 
 def _names_resources_or_urls(rule: Object) -> Problems:
@@ -29,16 +29,8 @@ _CLUSTER_ROLE = fields(
 
 class ClusterRoles(Strategy):
     creates_on_update = True
-    columns = (NAME, Column("Created At", value_at("metadata.creationTimestamp"), type="date"))
-
-    def check_name(self, name: str) -> Problems:
-        return names.path_segment(name)
-
-    async def begin(self, attempt: Attempt) -> None:
-        await escalation.check_role(self.context, attempt)
-
-    def validate(self, obj: Object) -> Problems:
-        return _CLUSTER_ROLE(obj)
+    table = Table(NAME, Column("Created At", value_at("metadata.creationTimestamp"), type="date"))
+    validation = Validation(_CLUSTER_ROLE, check_name=names.path_segment, authorize=escalation.check_role)
 
 
 STRATEGY = ClusterRoles

@@ -5,9 +5,9 @@ from apiserver.auth.rbac import GROUP
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, each, even_if_absent, fields, one_of, required, unless_empty
 from apiserver.meta.problems import Problems, invalid
-from apiserver.registry.calls import Attempt
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Cell, Column
+from apiserver.registry.tables import AGE, NAME, Cell, Column, Table
+from apiserver.registry.validation import Validation
 
 _PERSON = fields(apiGroup=even_if_absent("", one_of(GROUP)))
 _BY_KIND = {
@@ -34,37 +34,30 @@ def _subjects(kind: str) -> Cell:
     return lambda obj, _: ", ".join(show(subject) for subject in obj.get("subjects", ()) if subject["kind"] == kind)
 
 
-_ROLE_BINDING = binding_to("Role", "ClusterRole")
+def binding_validation(check: Check) -> Validation:
+    def check_update(obj: Object, old: Object) -> Problems:
+        yield from check(obj)
+        if obj["roleRef"] != old["roleRef"]:
+            yield invalid("roleRef", obj["roleRef"], "cannot change roleRef")
+
+    return Validation(check, check_update, check_name=names.path_segment, authorize=escalation.check_binding)
 
 
 class RoleBindings(Strategy):
     creates_on_update = True
-    columns = (
+    table = Table(
         NAME,
         Column("Role", lambda obj, _: f"{obj['roleRef']['kind']}/{obj['roleRef']['name']}"),
         AGE,
         *(Column(f"{kind}s", _subjects(kind), priority=1) for kind in _BY_KIND),
     )
-
-    def check_name(self, name: str) -> Problems:
-        return names.path_segment(name)
+    validation = binding_validation(binding_to("Role", "ClusterRole"))
 
     def default(self, obj: Object) -> None:
         obj["roleRef"]["apiGroup"] = obj["roleRef"]["apiGroup"] or GROUP
         for subject in obj.get("subjects", ()):
             if subject["kind"] in ("User", "Group"):
                 subject.setdefault("apiGroup", GROUP)
-
-    async def begin(self, attempt: Attempt) -> None:
-        await escalation.check_binding(self.context, attempt)
-
-    def validate(self, obj: Object) -> Problems:
-        return _ROLE_BINDING(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        yield from self.validate(obj)
-        if obj["roleRef"] != old["roleRef"]:
-            yield invalid("roleRef", obj["roleRef"], "cannot change roleRef")
 
 
 STRATEGY = RoleBindings

@@ -1,11 +1,12 @@
 """DeviceClasses."""
 
 from apiserver.apis.resource import devices
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import fields
-from apiserver.meta.problems import Problems
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
+from apiserver.registry.validation import Validation
 
 _DEVICE_CLASS = fields(spec=fields(selectors=devices.selectors, config=devices.listing(32, devices.configuration)))
 # Its feature is switched off.
@@ -13,18 +14,16 @@ _DISABLED_FIELD = "extendedResourceName"
 
 
 class DeviceClasses(Strategy):
-    returns_deleted = True
     generation_fields = ("spec",)
+    validation = Validation(_DEVICE_CLASS)
+    deletion = Deletion(returns_object=True)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         obj["spec"].pop(_DISABLED_FIELD, None)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         if _DISABLED_FIELD not in old["spec"]:
             obj["spec"].pop(_DISABLED_FIELD, None)
-
-    def validate(self, obj: Object) -> Problems:
-        return _DEVICE_CLASS(obj)
 
 
 STRATEGY = DeviceClasses

@@ -1,10 +1,11 @@
 """The requests for devices in the spec of a ResourceClaim or of its template."""
 
 from apiserver.apis.resource import devices
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, each, fields, one_of, required
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under, unsupported
-from apiserver.registry.calls import Call
 
 ADMIN_LABEL = "resource.kubernetes.io/admin-access"
 MOST_REQUESTS = 32
@@ -108,12 +109,14 @@ def check_spec(spec: Object) -> Problems:
     return under("devices", check(spec["devices"]))
 
 
-async def check_admin_access(call: Call, path: str, listed: list[Object] | None) -> Problems:
+async def check_admin_access(
+    context: Context, attributes: Attributes, path: str, listed: list[Object] | None
+) -> Problems:
     """Only a namespace that is labelled for it may hold requests for, or grants of, admin access."""
     index = next((i for i, item in enumerate(listed or ()) if item.get("exactly", item).get("adminAccess")), None)
     if index is None:
         return ()
-    namespace = await call.collection.strategy.context.client.get("namespaces", call.namespace)
+    namespace = await context.client.get("namespaces", attributes.namespace)
     if at(namespace, "metadata", "labels", ADMIN_LABEL) == "true":
         return ()
     return [forbidden(f"{path}[{index}].adminAccess", f"needs the label {ADMIN_LABEL}=true on the namespace")]

@@ -6,13 +6,16 @@ from apiserver.apis.conditions import conditions
 from apiserver.apis.resource import devices, requests
 from apiserver.apis.shared.pod.affinity import node_selector
 from apiserver.apis.shared.volume_spec import csi_driver_name
+from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, fields, immutable, max_bytes, max_items, one_of, required
 from apiserver.meta.problems import Problem, Problems, forbidden, invalid, under
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 # Their features are switched off.
 _DISABLED_IN_RESULTS = ("tolerations", "bindingConditions", "bindingFailureConditions", "shareID", "consumedCapacity")
@@ -78,8 +81,8 @@ def _check_status(obj: Object, old: Object) -> Problems:
 class ClaimStatus(Status):
     keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences")
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         status = obj["status"]
         if "allocation" in status and status["allocation"] != old["status"].get("allocation"):
             status["allocation"].pop("allocationTimestamp", None)
@@ -100,32 +103,36 @@ def _state(obj: Object, _: float) -> str:
     return ",".join(name for name, holds in states.items() if holds) or "pending"
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_FIXED(obj, old), *_CLAIM(obj)]
+
+
+async def _conclude(
+    context: Context, attributes: Attributes, obj: Object, old: Object | None, problems: list[Problem]
+) -> None:
+    if old is None:
+        listed = obj["spec"]["devices"]["requests"]
+        problems += await requests.check_admin_access(context, attributes, "spec.devices.requests", listed)
+    elif _results(obj) != _results(old):
+        problems += await requests.check_admin_access(
+            context, attributes, "status.allocation.devices.results", _results(obj)
+        )
+
+
 class ResourceClaims(Strategy):
-    returns_deleted = True
-    columns = (NAME, Column("State", _state), AGE)
+    table = Table(NAME, Column("State", _state), AGE)
     subresources = {"status": ClaimStatus()}
+    validation = Validation(_CLAIM, _validate_update, conclude=_conclude)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         requests.default_spec(obj["spec"])
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         requests.drop_disabled_fields(obj["spec"])
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         requests.drop_disabled_fields(obj["spec"], old["spec"])
-
-    def validate(self, obj: Object) -> Problems:
-        return _CLAIM(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_FIXED(obj, old), *_CLAIM(obj)]
-
-    async def conclude(self, call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
-        if old is None:
-            listed = obj["spec"]["devices"]["requests"]
-            problems += await requests.check_admin_access(call, "spec.devices.requests", listed)
-        elif _results(obj) != _results(old):
-            problems += await requests.check_admin_access(call, "status.allocation.devices.results", _results(obj))
 
 
 STRATEGY = ResourceClaims

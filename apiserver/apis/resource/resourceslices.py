@@ -3,12 +3,14 @@
 from apiserver.apis.resource import devices
 from apiserver.apis.shared.pod.affinity import node_selector
 from apiserver.apis.shared.volume_spec import csi_driver_name
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, entries, fields, holds, immutable, matches, max_bytes, non_negative, positive
 from apiserver.meta.problems import Problems, invalid, missing
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy, text_at
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _MOST_ATTRIBUTES = 32
 # Their features (partitions, taints, binding conditions, consumable capacity) are switched off.
@@ -77,32 +79,31 @@ def _drop_disabled_fields(spec: Object) -> None:
         devices.drop_fields(list(device.get("capacity", {}).values()), "requestPolicy")
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_SLICE(obj), *_FIXED(obj, old)]
+
+
 class ResourceSlices(Strategy):
-    returns_deleted = True
     generation_fields = ("spec",)
     selectable_fields = {path: text_at(path) for path in ("spec.nodeName", "spec.driver")}
-    columns = (
+    table = Table(
         NAME,
         Column("Node", value_at("spec.nodeName")),
         Column("Driver", value_at("spec.driver")),
         Column("Pool", value_at("spec.pool.name")),
         AGE,
     )
+    validation = Validation(_SLICE, _validate_update)
+    deletion = Deletion(returns_object=True)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         _drop_disabled_fields(obj["spec"])
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         # Upstream counts the change before it drops anything.
         if obj["spec"] != old["spec"]:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
             _drop_disabled_fields(obj["spec"])
-
-    def validate(self, obj: Object) -> Problems:
-        return _SLICE(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_SLICE(obj), *_FIXED(obj, old)]
 
 
 STRATEGY = ResourceSlices

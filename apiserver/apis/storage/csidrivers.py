@@ -1,11 +1,13 @@
 """CSIDrivers."""
 
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import between, each, fields, immutable, one_of
 from apiserver.meta.problems import Problems, duplicate, invalid, under
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _DEFAULTS = {
     "attachRequired": True,
@@ -43,10 +45,16 @@ def _audiences_cell(driver: Object, _: float) -> str:
     return ",".join(request["audience"] for request in requests) if requests else "<unset>"
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    yield from (*_DRIVER(obj), *_FIXED(obj, old))
+    if (attaches := obj["spec"]["attachRequired"]) != old["spec"]["attachRequired"]:
+        # The path is spelled as upstream spells it.
+        yield invalid("spec.attachedRequired", attaches, "field is immutable")
+
+
 class CSIDrivers(Strategy):
-    returns_deleted = True
     updates_unconditionally = False
-    columns = (
+    table = Table(
         NAME,
         Column("AttachRequired", value_at("spec.attachRequired"), type="boolean"),
         Column("PodInfoOnMount", value_at("spec.podInfoOnMount"), type="boolean"),
@@ -56,28 +64,21 @@ class CSIDrivers(Strategy):
         Column("Modes", lambda obj, _: ",".join(obj["spec"]["volumeLifecycleModes"])),
         AGE,
     )
+    validation = Validation(_DRIVER, _validate_update)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         obj["spec"] = {**_DEFAULTS, "volumeLifecycleModes": ["Persistent"], **obj["spec"]}
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         # Its feature is off by default.
         obj["spec"].pop("nodeAllocatableUpdatePeriodSeconds", None)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
-        self.prepare_create(obj, call)
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        self.prepare_create(obj, attributes)
         # Unlike other kinds, a driver has no generation until its first change.
         if obj["spec"] != old["spec"]:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
-
-    def validate(self, obj: Object) -> Problems:
-        return _DRIVER(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        yield from (*_DRIVER(obj), *_FIXED(obj, old))
-        if (attaches := obj["spec"]["attachRequired"]) != old["spec"]["attachRequired"]:
-            # The path is spelled as upstream spells it.
-            yield invalid("spec.attachedRequired", attaches, "field is immutable")
 
 
 STRATEGY = CSIDrivers

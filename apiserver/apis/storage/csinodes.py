@@ -4,8 +4,10 @@ from apiserver.apis.shared.volume_spec import csi_driver_name
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, each, fields, holds, non_negative, required, unique
 from apiserver.meta.problems import Problems, duplicate, invalid, missing
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, NAME, Column
+from apiserver.registry.tables import AGE, NAME, Column, Table
+from apiserver.registry.validation import Validation
 
 _LONGEST_NODE_ID = 256
 
@@ -36,21 +38,20 @@ def _drivers(node: Object) -> list[Object]:
     return node["spec"]["drivers"] or []
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    """Drivers come and go, but one that stays cannot change."""
+    yield from _NODE(obj)
+    before = {driver["name"]: driver for driver in _drivers(old)}
+    for driver in _drivers(obj):
+        if before.get(driver["name"], driver) != driver:
+            yield invalid("spec.drivers", driver, "field is immutable")
+
+
 class CSINodes(Strategy):
-    returns_deleted = True
     updates_unconditionally = False
-    columns = (NAME, Column("Drivers", lambda obj, _: len(_drivers(obj)), type="integer"), AGE)
-
-    def validate(self, obj: Object) -> Problems:
-        return _NODE(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        """Drivers come and go, but one that stays cannot change."""
-        yield from _NODE(obj)
-        before = {driver["name"]: driver for driver in _drivers(old)}
-        for driver in _drivers(obj):
-            if before.get(driver["name"], driver) != driver:
-                yield invalid("spec.drivers", driver, "field is immutable")
+    table = Table(NAME, Column("Drivers", lambda obj, _: len(_drivers(obj)), type="integer"), AGE)
+    validation = Validation(_NODE, _validate_update)
+    deletion = Deletion(returns_object=True)
 
 
 STRATEGY = CSINodes

@@ -3,20 +3,19 @@
 from collections.abc import Iterable
 
 from apiserver.apis.core.persistentvolumes import node_label_warnings
+from apiserver.apis.shared.classes import (
+    is_default_storage_class,
+)
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, each, fields, immutable, one_of, required, unique, unless_empty
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, too_long
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.tables import AGE, Column, value_at
+from apiserver.registry.tables import AGE, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
-_DEFAULT_MARKS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 _MOST_PARAMETERS = 512
 _LARGEST_MAP = 256 * 1024
-
-
-def is_default(storage_class: Object) -> bool:
-    annotations = storage_class["metadata"].get("annotations", {})
-    return any(annotations.get(mark) == "true" for mark in _DEFAULT_MARKS)
 
 
 def small_map(mapping: dict[str, str]) -> Problems:
@@ -56,32 +55,34 @@ _CLASS = fields(
 _FIXED = immutable("volumeBindingMode")
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_CLASS(obj), *frozen(obj, old, "parameters", "provisioner", "reclaimPolicy"), *_FIXED(obj, old)]
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    for position, term in enumerate(obj.get("allowedTopologies", ())):
+        for index, rule in enumerate(term.get("matchLabelExpressions", ())):
+            path = f"allowedTopologies[{position}].matchLabelExpressions[{index}].key"
+            yield from node_label_warnings(path, [rule["key"]])
+
+
 class StorageClasses(Strategy):
-    returns_deleted = True
-    columns = (
-        Column("Name", lambda obj, _: obj["metadata"]["name"] + " (default)" * is_default(obj), format="name"),
+    table = Table(
+        Column(
+            "Name", lambda obj, _: obj["metadata"]["name"] + " (default)" * is_default_storage_class(obj), format="name"
+        ),
         Column("Provisioner", value_at("provisioner")),
         Column("ReclaimPolicy", value_at("reclaimPolicy")),
         Column("VolumeBindingMode", value_at("volumeBindingMode")),
         Column("AllowVolumeExpansion", value_at("allowVolumeExpansion", absent=False)),
         AGE,
     )
+    validation = Validation(_CLASS, _validate_update, warnings=_warnings)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         obj.setdefault("reclaimPolicy", "Delete")
         obj.setdefault("volumeBindingMode", "Immediate")
-
-    def validate(self, obj: Object) -> Problems:
-        return _CLASS(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_CLASS(obj), *frozen(obj, old, "parameters", "provisioner", "reclaimPolicy"), *_FIXED(obj, old)]
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        for position, term in enumerate(obj.get("allowedTopologies", ())):
-            for index, rule in enumerate(term.get("matchLabelExpressions", ())):
-                path = f"allowedTopologies[{position}].matchLabelExpressions[{index}].key"
-                yield from node_label_warnings(path, [rule["key"]])
 
 
 STRATEGY = StorageClasses

@@ -2,13 +2,15 @@
 
 from apiserver.apis.shared.volume_spec import csi_driver_name, default_volume_spec, inline_volume_spec
 from apiserver.apis.storage.storageclasses import small_map
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, fields, immutable, max_bytes, required
 from apiserver.meta.problems import Problems, forbidden, missing
-from apiserver.registry.calls import Call
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import AGE, NAME, Column, value_at
+from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _ERRORS = ("attachError", "detachError")
 
@@ -34,18 +36,21 @@ _FIXED = immutable("spec")
 class AttachmentStatus(Status):
     keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
-        super().prepare(obj, old, call)
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare(obj, old, attributes)
         for name in _ERRORS:
             # Its feature is off by default.
             obj["status"].get(name, {}).pop("errorCode", None)
 
 
+def _validate_update(obj: Object, old: Object) -> Problems:
+    return [*_ATTACHMENT(obj), *_FIXED(obj, old)]
+
+
 class VolumeAttachments(Strategy):
-    returns_deleted = True
     updates_unconditionally = False
     subresources = {"status": AttachmentStatus(_status)}
-    columns = (
+    table = Table(
         NAME,
         Column("Attacher", value_at("spec.attacher"), format="name"),
         Column("PV", value_at("spec.source.persistentVolumeName")),
@@ -53,15 +58,11 @@ class VolumeAttachments(Strategy):
         Column("Attached", value_at("status.attached"), type="boolean"),
         AGE,
     )
+    validation = Validation(_NEW, _validate_update)
+    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         default_volume_spec(obj["spec"]["source"].get("inlineVolumeSpec", {}))
-
-    def validate(self, obj: Object) -> Problems:
-        return _NEW(obj)
-
-    def validate_update(self, obj: Object, old: Object) -> Problems:
-        return [*_ATTACHMENT(obj), *_FIXED(obj, old)]
 
 
 STRATEGY = VolumeAttachments

@@ -4,12 +4,12 @@ import ipaddress
 
 from apiserver.apis.shared.pod.spec import UNFINISHED, is_finished
 from apiserver.cacher.records import Record
+from apiserver.context import Context
 from apiserver.controllers.cluster import is_deleting, key_of, record_key
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.nodes.fleet import SIMULATED, Fleet
 from apiserver.controllers.nodes.pod_states import Moment, Script, script_of
 from apiserver.meta import Object
-from apiserver.registry.strategy import Context
 
 # For a node that a test has made without a range of its own.
 _SHARED_RANGE = "10.127.0.0/16"

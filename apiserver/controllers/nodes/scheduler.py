@@ -7,12 +7,12 @@ from contextlib import suppress
 from apiserver.apis.shared.pod.spec import UNFINISHED
 from apiserver.cacher.records import Record
 from apiserver.client.indexes import claim_names
+from apiserver.context import Context
 from apiserver.controllers.cluster import Key, is_deleting, key_of, record_key, with_condition
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.nodes.fitting import Placement
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
-from apiserver.registry.strategy import Context
 
 CLAIMS = "persistentvolumeclaims"
 

@@ -2,13 +2,13 @@
 
 from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.cacher.records import Record
+from apiserver.context import Context
 from apiserver.controllers.cluster import is_deleting, key_of, record_key, with_condition
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.workloads.owning import PODS, controller_of, share
 from apiserver.meta import Object
 from apiserver.meta.selectors import from_object
 from apiserver.meta.times import epoch_seconds
-from apiserver.registry.strategy import Context
 
 # Upstream's patience with a pod whose eviction was granted, and that is not yet being deleted.
 _EVICTION_SECONDS = 120

@@ -3,13 +3,13 @@
 from fractions import Fraction
 
 from apiserver.cacher.records import Record
+from apiserver.context import Context
 from apiserver.controllers.cluster import annotated, is_deleting, key_of, reference_to
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.workloads.owning import PODS, controlled_by
 from apiserver.meta import Object
 from apiserver.meta.quantity import amount
 from apiserver.meta.selectors import from_object, matches_labels
-from apiserver.registry.strategy import Context
 
 CLAIMS = "persistentvolumeclaims"
 VOLUMES = "persistentvolumes"

@@ -2,13 +2,13 @@
 
 from apiserver.apis.shared.pod.spec import REQUIRED, is_finished, is_ready
 from apiserver.cacher.records import Record
+from apiserver.context import Context
 from apiserver.controllers.cluster import annotation, is_deleting, key_of
 from apiserver.controllers.nodes.fitting import selects_node, untolerated
 from apiserver.controllers.workloads.owning import PODS, label, pod_from, share
 from apiserver.controllers.workloads.revisions import HASH, Revising
 from apiserver.meta import Object
 from apiserver.meta.checks import at
-from apiserver.registry.strategy import Context
 
 # The troubles of a node that do not keep a daemon off it.
 _TOLERATED = {

@@ -3,12 +3,12 @@
 from apiserver.apis.shared.pod.spec import is_finished
 from apiserver.cacher.records import Record
 from apiserver.codec import json
+from apiserver.context import Context
 from apiserver.controllers.cluster import annotated, annotation, is_deleting, key_of, may_be_deleting, record_key
 from apiserver.controllers.workloads import rollout
 from apiserver.controllers.workloads.owning import PODS, Owning, controlled_by, controller_of, digest
 from apiserver.meta import Object
 from apiserver.registry.ownership import LAST_APPLIED
-from apiserver.registry.strategy import Context
 
 _SETS = "replicasets.apps"
 _HASH = "pod-template-hash"

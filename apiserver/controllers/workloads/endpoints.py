@@ -5,13 +5,13 @@ from typing import NamedTuple
 from apiserver.apis.shared.pod.spec import is_finished, is_ready, lasting_containers
 from apiserver.cacher.records import Record
 from apiserver.codec import json
+from apiserver.context import Context
 from apiserver.controllers.cluster import Key, is_deleting, key_of, record_key, reference_to
 from apiserver.controllers.controller import Controller
 from apiserver.controllers.workloads.owning import PODS, controlled_by, digest, label
 from apiserver.meta import Object
 from apiserver.meta.addresses import family, parse_ip
 from apiserver.meta.selectors import from_object
-from apiserver.registry.strategy import Context
 
 _SLICES, _ENDPOINTS = "endpointslices.discovery.k8s.io", "endpoints"
 _SERVICE_NAME = "kubernetes.io/service-name"

@@ -7,13 +7,13 @@ from apiserver.apis.apps.workload import percentage
 from apiserver.apis.shared.pod.spec import condition, is_finished, is_ready
 from apiserver.cacher.records import Record
 from apiserver.codec import json
+from apiserver.context import Context
 from apiserver.controllers.cluster import identity, is_deleting, key_of, record_key
 from apiserver.controllers.controller import Controller
 from apiserver.meta import Object, names
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, from_object, matches_labels
 from apiserver.meta.times import epoch_seconds
-from apiserver.registry.strategy import Context
 
 PODS = "pods"
 

@@ -1,21 +1,22 @@
-"""CustomResourceDefinitions."""
+"""CustomResourceDefinitions. Every start loads this module, so their validation is imported when one is written."""
 
 import asyncio
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterable
 
+from apiserver.attributes import Attributes
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, condition, with_condition
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problem, Problems, under
 from apiserver.meta.times import timestamp
-from apiserver.registry.calls import Call
+from apiserver.registry.backend import Backend
+from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
-from apiserver.registry.tables import NAME, Column, value_at
-
-if TYPE_CHECKING:
-    from apiserver.crds.controller import CrdController
+from apiserver.registry.tables import NAME, Column, Table, value_at
+from apiserver.registry.validation import Validation
 
 _PENDING = "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon"
 
@@ -27,14 +28,45 @@ class DefinitionStatus(Status):
         return under("status.acceptedNames", NAMES(obj["status"]["acceptedNames"]))
 
 
+async def _conclude(
+    context: Context, attributes: Attributes, obj: Object, old: Object | None, problems: list[Problem]
+) -> None:
+    if not attributes.subresource:
+        from apiserver.crds.definitions.validation import definition_problems
+
+        # Compiling the rules of a large schema takes a good part of a second.
+        problems += await asyncio.to_thread(lambda: list(definition_problems(obj, old)))
+
+
+def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    from apiserver.crds.definitions.validation import unknown_formats
+
+    known = set(unknown_formats(old)) if old else ()
+    return [f'unrecognized format "{name}"' for name in dict.fromkeys(unknown_formats(obj)) if name not in known]
+
+
+def _start_terminating(obj: Object, now: float) -> None:
+    finalizers = obj["metadata"].setdefault("finalizers", [])
+    if CLEANUP_FINALIZER not in finalizers:
+        finalizers.append(CLEANUP_FINALIZER)
+    pending = condition(TERMINATING, True, "InstanceDeletionPending", _PENDING)
+    obj["status"] = with_condition(obj["status"], pending, timestamp(now))
+
+
 class CustomResourceDefinitions(Strategy):
     updates_unconditionally = False
-    demands_qualified_finalizers = False
     generation_fields = ("spec",)
     subresources = {"status": DefinitionStatus()}
-    columns = (NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date"))
-    # Set by `serving_definitions`.
-    upkeep: "CrdController | None" = None
+    table = Table(NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date"))
+    validation = Validation(warnings=_warnings, conclude=_conclude, demands_qualified_finalizers=False)
+    deletion = Deletion(start_terminating=_start_terminating)
+
+    def __init__(
+        self, resource: Resource, context: Context, backend: Backend, on_written: Callable[[str, bool], Awaitable[None]]
+    ) -> None:
+        """`on_written` takes a definition's name, and whether the write may have asked for other names."""
+        super().__init__(resource, context, backend)
+        self._on_written = on_written
 
     def default(self, obj: Object) -> None:
         spec = obj["spec"]
@@ -49,35 +81,14 @@ class CustomResourceDefinitions(Strategy):
         if not obj["status"]["storedVersions"]:
             _note_storage_version(obj)
 
-    def prepare_create(self, obj: Object, call: Call) -> None:
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         _note_storage_version(obj)
 
-    def prepare_update(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         _note_storage_version(obj)
 
-    async def conclude(self, call: Call, obj: Object, old: Object | None, problems: list[Problem]) -> None:
-        if not call.subresource:
-            from apiserver.crds.definitions.validation import definition_problems
-
-            # Compiling the rules of a large schema takes a good part of a second.
-            problems += await asyncio.to_thread(lambda: list(definition_problems(obj, old)))
-
-    def warnings(self, obj: Object, old: Object | None) -> Iterable[str]:
-        from apiserver.crds.definitions.validation import unknown_formats
-
-        known = set(unknown_formats(old)) if old else ()
-        return [f'unrecognized format "{name}"' for name in dict.fromkeys(unknown_formats(obj)) if name not in known]
-
-    async def committed(self, call: Call, new: Object | None, old: Object | None) -> None:
-        if self.upkeep:
-            await self.upkeep.written((new or old or {})["metadata"]["name"], settle=not call.subresource)
-
-    def start_terminating(self, obj: Object) -> bool:
-        if CLEANUP_FINALIZER not in (finalizers := obj["metadata"].setdefault("finalizers", [])):
-            finalizers.append(CLEANUP_FINALIZER)
-        pending = condition(TERMINATING, True, "InstanceDeletionPending", _PENDING)
-        obj["status"] = with_condition(obj["status"], pending, timestamp(self.context.clock.now()))
-        return True
+    async def committed(self, attributes: Attributes) -> None:
+        await self._on_written(attributes.name, not attributes.subresource)
 
 
 def _note_storage_version(obj: Object) -> None:
@@ -85,6 +96,3 @@ def _note_storage_version(obj: Object) -> None:
     name = next((version["name"] for version in obj["spec"]["versions"] or () if version["storage"]), None)
     if name is not None and name not in stored:
         obj["status"] = {**obj["status"], "storedVersions": [*stored, name]}
-
-
-STRATEGY = CustomResourceDefinitions

@@ -5,16 +5,40 @@ from typing import Any
 
 from apiserver.catalog.scalars import MismatchError
 from apiserver.client.outbound import CallError, Outbound
+from apiserver.codec import json
 from apiserver.crds.resources.resources import CustomResource
 from apiserver.meta import Object, errors
+from apiserver.meta.checks import at
 from apiserver.meta.metadata import template_metadata
+from apiserver.registry.conversion import Conversion
 from apiserver.registry.subresources import carry_over
 
 _TIMEOUT_SECONDS = 30
 REVIEW_VERSIONS = ("v1", "v1beta1")
 
 
-async def convert(objects: list[Object], target: CustomResource, outbound: Outbound) -> list[Object]:
+class CustomConversion(Conversion):
+    def __init__(self, resource: CustomResource, outbound: Outbound) -> None:
+        self._resource = resource
+        self._outbound = outbound
+
+    async def from_stored(self, objects: list[Object], api_version: str) -> list[Object]:
+        return await _convert(objects, self._resource, self._outbound)
+
+    async def to_stored(self, obj: Object) -> Object:
+        """With the defaults that a read would add, since the writer is answered with these very bytes."""
+        stored = self._resource.family.stored
+        if stored.api_version != self._resource.api_version:
+            (obj,) = await _convert([obj], stored, self._outbound)
+        elif "status" in obj or at(stored.compiled.source, "properties", "status", "default") is None:
+            return obj
+        else:
+            obj = json.deep_copy(obj)
+        stored.compiled.default(obj)
+        return obj
+
+
+async def _convert(objects: list[Object], target: CustomResource, outbound: Outbound) -> list[Object]:
     """New objects, pruned by the target's schema."""
     conversion = target.family.definition.spec.conversion
     try:

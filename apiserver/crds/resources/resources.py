@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from apiserver.catalog.resources import Resource, Subresource
+from apiserver.catalog.resources import Resource, SubresourceInfo
 from apiserver.catalog.schema import Schema
 from apiserver.catalog.versions import version_priority
 from apiserver.crds.resources.definitions import Definition, Version
@@ -12,7 +12,6 @@ from apiserver.meta import Object
 
 if TYPE_CHECKING:
     from apiserver.crds.resources.schemas import VersionSchema
-    from apiserver.registry.collection import Collection
 
 # In the order in which upstream's discovery gives them.
 _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "update", "watch")
@@ -20,9 +19,6 @@ _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "updat
 
 class Family:
     """What the versions of one custom resource share while a server serves them."""
-
-    # Of `stored`, once it is served.
-    collection: "Collection"
 
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
@@ -53,7 +49,9 @@ class Family:
             verbs=_VERBS,
             warning=_deprecation(definition, version),
             subresources={
-                name: (_Status if name == "status" else Subresource)(name=name, api_version=group_version, kind=kind)
+                name: (_Status if name == "status" else SubresourceInfo)(
+                    name=name, api_version=group_version, kind=kind
+                )
                 for name, (group_version, kind) in offered.items()
                 if name in version.subresources
             },
@@ -84,7 +82,7 @@ class CustomResource(Resource):
         return self.compiled.source
 
 
-class _Status(Subresource):
+class _Status(SubresourceInfo):
     parent: CustomResource
 
     @cached_property

@@ -3,9 +3,9 @@
 from typing import Any
 
 from apiserver.apis.scale import Scale
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import Problems, invalid, quote
-from apiserver.registry.calls import Call
 from apiserver.registry.subresources import Status, carry_over
 
 _ABSENT: Any = object()
@@ -14,7 +14,7 @@ _ABSENT: Any = object()
 class CustomStatus(Status):
     keeps = ("spec",)
 
-    def prepare(self, obj: Object, old: Object, call: Call) -> None:
+    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         metadata = obj["metadata"]
         carry_over(obj, old, *({*obj, *old} - {"status", "metadata"}))
         carry_over(metadata, old["metadata"], *({*metadata, *old["metadata"]} - {"managedFields"}))

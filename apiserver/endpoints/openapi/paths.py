@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from apiserver.catalog.resources import Kind, Resource, Subresource
+from apiserver.catalog.resources import Kind, Resource, SubresourceInfo
 from apiserver.endpoints.negotiation import MEDIA_TYPES, PROTOBUF
 from apiserver.endpoints.openapi import custom
 from apiserver.endpoints.openapi.definitions import KINDS, Definitions, group_version_kind
@@ -77,7 +77,7 @@ class Paths:
             KINDS: group_version_kind(kind.api_version, kind.kind),
         }
         text = {"type": "string"}
-        if isinstance(kind, Subresource) and kind.kind.endswith("Options"):
+        if isinstance(kind, SubresourceInfo) and kind.kind.endswith("Options"):
             operation["operationId"] = f"connect{group}{version}{verb.method.capitalize()}{noun}"
             operation["x-kubernetes-action"] = "connect"
             self._answers(operation, ("200",), ("*/*",), text)
@@ -85,7 +85,7 @@ class Paths:
             if verb.parameters:
                 operation["parameters"] = [self._parameter(name, "query") for name in sorted(verb.parameters)]
             self._takes(operation, verb_name, resource, kind)
-            if isinstance(kind, Subresource) and kind.name == "log":
+            if isinstance(kind, SubresourceInfo) and kind.name == "log":
                 self._answers(operation, verb.statuses, ("text/plain",), text)
             else:
                 media = tuple(each for each in MEDIA_TYPES if not (resource.is_custom and each == PROTOBUF))

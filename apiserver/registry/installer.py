@@ -1,0 +1,70 @@
+"""Makes a collection for each resource that is to be served, and gives it what its write pipeline needs."""
+
+from collections.abc import Callable, Container
+from functools import partial
+
+from apiserver.attributes import Admission, Attributes
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
+from apiserver.meta import Object
+from apiserver.meta.options import DeleteOptions
+from apiserver.registry import deleting, writing
+from apiserver.registry.backend import Backend
+from apiserver.registry.calls import Call
+from apiserver.registry.collection import Collection
+from apiserver.registry.registry import Registry
+from apiserver.registry.strategy import Strategy
+from apiserver.registry.subresources import Subresource
+
+MakeStrategy = Callable[[Resource, Context, Backend], Strategy]
+
+
+class Installer:
+    def __init__(self, registry: Registry, context: Context, admission: Admission) -> None:
+        self._registry = registry
+        self._context = context
+        self._admission = admission
+        self._backend = _Backend(registry)
+
+    def install(self, resource: Resource, make_strategy: MakeStrategy, *, listed: bool = True) -> Collection:
+        """The first version given for a key prefix is the one that is stored. One not `listed` has no paths."""
+        registry = self._registry
+        stored = registry.stored_version(resource.key_prefix) if resource.is_stored else None
+        strategy = partial(make_strategy, resource, self._context, self._backend)
+        collection = Collection(resource, strategy, self._context, self._admission, registry.feed, stored)
+        registry.add(collection, listed=listed)
+        return collection
+
+
+class _Backend:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self.store = registry.store
+
+    def cached_names(self, resource: str) -> Container[str]:
+        return _CachedNames(self._registry.find(resource))
+
+    async def update(self, request: Attributes, resource: str, name: str, edit: Callable[[Object], None]) -> None:
+        def transform(current: Object | None) -> Object:
+            assert current is not None
+            edit(current)
+            return current
+
+        await writing.update(self._call(request, resource, name), transform, part=Subresource())
+
+    async def delete(self, request: Attributes, resource: str, name: str, options: DeleteOptions) -> None:
+        await deleting.delete(self._call(request, resource, name), options, admit=False)
+
+    def _call(self, request: Attributes, resource: str, name: str) -> Call:
+        collection = self._registry.find(resource)
+        return Call(
+            request.user, collection, request.namespace, name, dry_run=request.dry_run, warnings=request.warnings
+        )
+
+
+class _CachedNames:
+    def __init__(self, collection: Collection) -> None:
+        self._collection = collection
+
+    def __contains__(self, name: object) -> bool:
+        return self._collection.key("", str(name)) in self._collection.cacher.contents.records
