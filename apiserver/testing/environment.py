@@ -2,66 +2,130 @@
 
 Client libraries remember where they first looked, so setting KUBECONFIG is not enough. None of them is imported
 here: one that the suite has not loaded has nothing to forget.
+
+Servers end in any order, since fixtures of different scopes overlap. The process points to the newest one that is
+still running, and to the developer's own cluster again only when the last has ended.
 """
 
 import os
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_SERVICE_PORT_HTTPS")
 # These outrank a kubeconfig, for kubectl and helm.
 _OVERRIDES = ("KUBERNETES_MASTER", "HELM_KUBEAPISERVER", "HELM_KUBECONTEXT", "HELM_KUBETOKEN", "HELM_KUBECAFILE")
+_VARIABLES = ("KUBECONFIG", *_IN_CLUSTER, *_OVERRIDES)
 _GENERATED_CLIENTS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """Where the process's clients lead."""
+
+    # None for a variable that is not set.
+    variables: dict[str, str | None]
+    # What the generated clients' classes keep in `_default`.
+    defaults: dict[Any, Any]
+
+
+@dataclass(eq=False)
+class _Redirection:
+    kubeconfig: Path
+    url: str
+    authority: Path
+    token: str
+    # What it has replaced: the developer's own settings for the oldest, and an older server's for the others.
+    replaced: _Settings
+
+
+_lock = threading.Lock()
+# Oldest first.
+_active: list[_Redirection] = []
 
 
 @contextmanager
 def redirected(kubeconfig: Path, url: str, authority: Path, token: str) -> Iterator[None]:
-    wanted = {**dict.fromkeys((*_IN_CLUSTER, *_OVERRIDES)), "KUBECONFIG": str(kubeconfig)}
-    before = {name: os.environ.get(name) for name in wanted}
-    with ExitStack() as stack:
-        _point(wanted)
-        stack.callback(_point, before)
-        for package in _GENERATED_CLIENTS:
-            stack.enter_context(_default_client(package, url, authority, token))
+    with _lock:
+        redirection = _Redirection(kubeconfig, url, authority, token, _current_settings())
+        _active.append(redirection)
+        _apply(_settings_for(redirection))
+    try:
         yield
+    finally:
+        with _lock:
+            _end(redirection)
 
 
-def _point(variables: dict[str, str | None]) -> None:
-    for name, value in variables.items():
+def redirect_again(developers_kubeconfig: str | None) -> None:
+    """Undoes the harm of another fixture, such as `monkeypatch`, that has put the developer's KUBECONFIG back."""
+    with _lock:
+        if _active and (_is_astray() or os.environ.get("KUBECONFIG") == developers_kubeconfig):
+            _apply(_settings_for(_active[-1]))
+
+
+def _is_astray() -> bool:
+    kubeconfig = os.environ.get("KUBECONFIG")
+    return not kubeconfig or kubeconfig == _active[0].replaced.variables["KUBECONFIG"]
+
+
+def _end(redirection: _Redirection) -> None:
+    position = _active.index(redirection)
+    del _active[position]
+    if position < len(_active):
+        # A newer server stays in force. When it ends, it must not lead back to this one.
+        _active[position].replaced = redirection.replaced
+    elif not _active:
+        _apply(redirection.replaced)
+    else:
+        # A client library that was imported meanwhile has no default to put back, and gets the older server's.
+        ours = _settings_for(_active[-1])
+        _apply(_Settings(redirection.replaced.variables, {**ours.defaults, **redirection.replaced.defaults}))
+        if _is_astray():
+            _apply(ours)
+
+
+def _current_settings() -> _Settings:
+    variables = {name: os.environ.get(name) for name in _VARIABLES}
+    return _Settings(variables, {holder: getattr(holder, "_default", None) for holder in _holders_of_defaults()})
+
+
+def _settings_for(redirection: _Redirection) -> _Settings:
+    """Code that called `load_kube_config()` on import has left its cluster as the default for new clients."""
+    defaults = {}
+    for holder in _holders_of_defaults():
+        if holder.__name__ == "Configuration":
+            configuration = holder()
+            configuration.host = redirection.url
+            configuration.ssl_ca_cert = str(redirection.authority)
+            configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), f"Bearer {redirection.token}")
+            defaults[holder] = configuration
+    return _Settings({**dict.fromkeys(_VARIABLES), "KUBECONFIG": str(redirection.kubeconfig)}, defaults)
+
+
+def _holders_of_defaults() -> Iterator[Any]:
+    for package in _GENERATED_CLIENTS:
+        for module, name in (("configuration", "Configuration"), ("api_client", "ApiClient")):
+            if loaded := sys.modules.get(f"{package}.client.{module}"):
+                yield getattr(loaded, name)
+
+
+def _apply(settings: _Settings) -> None:
+    for name, value in settings.variables.items():
         if value is None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
-    location = variables["KUBECONFIG"] or os.path.expanduser("~/.kube/config")
+    for holder in _holders_of_defaults():
+        holder._default = settings.defaults.get(holder)
+    location = settings.variables["KUBECONFIG"] or os.path.expanduser("~/.kube/config")
     for package in _GENERATED_CLIENTS:
         for name in (f"{package}.config", f"{package}.config.kube_config"):
             if module := sys.modules.get(name):
                 vars(module)["KUBE_CONFIG_DEFAULT_LOCATION"] = location
     if kr8s := sys.modules.get("kr8s._api"):
         kr8s.Api._instances.clear()
-
-
-@contextmanager
-def _default_client(package: str, url: str, authority: Path, token: str) -> Iterator[None]:
-    """Code that called `load_kube_config()` on import has left its cluster as the default for new clients."""
-
-    def holders() -> list[Any]:
-        named = ((f"{package}.client.configuration", "Configuration"), (f"{package}.client.api_client", "ApiClient"))
-        return [getattr(sys.modules[module], name) for module, name in named if module in sys.modules]
-
-    before = {holder: getattr(holder, "_default", None) for holder in holders()}
-    for holder in before:
-        holder._default = None
-        if holder.__name__ == "Configuration":
-            ours = holder()
-            ours.host, ours.ssl_ca_cert = url, str(authority)
-            ours.api_key = dict.fromkeys(("authorization", "BearerToken"), f"Bearer {token}")
-            holder._default = ours
-    try:
-        yield
-    finally:
-        for holder in holders():
-            holder._default = before.get(holder)

@@ -1,8 +1,16 @@
-"""The pytest plugin. It imports nothing of the server until a test asks for one."""
+"""The pytest plugin.
 
+pytest loads it into every suite, also into those that never use the fixture. So it imports nothing of the server until
+a test asks for one, and it keeps to what pytest 6.2 has.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
@@ -11,10 +19,11 @@ if TYPE_CHECKING:
 
 _FIXTURES = ("apiserver", "apiserver_session")
 _REPORTED_REQUESTS = 30
+_DEVELOPERS_KUBECONFIG = os.environ.get("KUBECONFIG")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addini("apiserver_load", "manifests that every apiserver starts with", type="paths")
+    parser.addini("apiserver_load", "manifests that every apiserver starts with", type="args")
     parser.addini("apiserver_nodes", "how many simulated nodes every apiserver has", default="0")
     parser.addini("apiserver_controllers", "none, default, all, or names with commas between", default="default")
 
@@ -25,14 +34,24 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def _suite_options(config: pytest.Config) -> dict[str, Any]:
-    nodes = config.getini("apiserver_nodes")
+    nodes = _setting(config, "apiserver_nodes", "int")
     if not str(nodes).isdigit():
         raise pytest.UsageError(f"apiserver_nodes must be a number, not {nodes!r}")
+    folder = config.inipath.parent if config.inipath else config.invocation_params.dir
     return {
         "nodes": int(nodes),
-        "load": config.getini("apiserver_load"),
-        "controllers": config.getini("apiserver_controllers"),
+        "load": [folder / path for path in config.getini("apiserver_load")],
+        "controllers": _setting(config, "apiserver_controllers", "args"),
     }
+
+
+def _setting(config: pytest.Config, name: str, native_type: Literal["int", "args"]) -> Any:
+    """A setting that may be text, or of its natural type. pytest 9's own TOML table allows a setting only one type."""
+    try:
+        return config.getini(name)
+    except (TypeError, pytest.UsageError):
+        config._parser.addini(name, "", type=native_type)
+        return config.getini(name)
 
 
 def _test_options(request: pytest.FixtureRequest) -> dict[str, Any]:
@@ -53,7 +72,7 @@ def _locate(path: Path, request: pytest.FixtureRequest) -> Path:
 
 
 @pytest.fixture
-def apiserver(request: pytest.FixtureRequest) -> Iterator["ApiServer"]:
+def apiserver(request: pytest.FixtureRequest) -> Iterator[ApiServer]:
     """A new Kubernetes API server for this test. KUBECONFIG points to it."""
     from apiserver.testing.api_server import ApiServer
 
@@ -62,7 +81,7 @@ def apiserver(request: pytest.FixtureRequest) -> Iterator["ApiServer"]:
 
 
 @pytest.fixture(scope="session")
-def apiserver_session(pytestconfig: pytest.Config) -> Iterator["ApiServer"]:
+def apiserver_session(pytestconfig: pytest.Config) -> Iterator[ApiServer]:
     """One Kubernetes API server for the whole session, or for each xdist worker."""
     from apiserver.testing.api_server import ApiServer
 
@@ -70,9 +89,15 @@ def apiserver_session(pytestconfig: pytest.Config) -> Iterator["ApiServer"]:
         yield server
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup() -> None:
+    if environment := sys.modules.get("apiserver.testing.environment"):
+        environment.redirect_again(_DEVELOPERS_KUBECONFIG)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    report = (yield).get_result()
     if report.failed and report.when != "teardown":
         for name in _FIXTURES:
             server = getattr(item, "funcargs", {}).get(name)
@@ -81,4 +106,3 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
                 earlier = [each for each in requests[:-_REPORTED_REQUESTS] if each.message][-_REPORTED_REQUESTS:]
                 lines = [*earlier, *(["..."] if len(requests) > len(shown) else []), *shown]
                 report.sections.append((f"{name}: refusals and last requests", "\n".join(map(str, lines))))
-    return report
