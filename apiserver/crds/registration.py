@@ -85,8 +85,8 @@ class Registration:
         built_in = {resource.api_version for resource in builtin_resources()}
         self._installer.install(family.stored, _strategy_for, listed=False)
         for resource in family.versions.values():
-            if resource.declared.served and resource.api_version not in built_in:
-                self._installer.install(resource, _strategy_for)
+            is_listed = resource.declared.served and resource.api_version not in built_in
+            self._installer.install(resource, _strategy_for, listed=is_listed)
 
 
 def _strategy_for(resource: Resource, context: Context, backend: Backend) -> Strategy:

@@ -3,3 +3,7 @@
 
 class PatchError(Exception):
     """The patch is well-formed JSON, but cannot be applied."""
+
+
+class TooCostlyError(PatchError):
+    """The patch asks for more work than a limit allows."""

@@ -2,40 +2,48 @@
 
 from typing import Any
 
+from apiserver.codec.json import encode_sorted
 from apiserver.patch.fieldsets import SELF, FieldSet
 from apiserver.patch.layout import Layout
 
 _ABSENT: Any = object()
+# Skipping equal parts with `==` is fast, but reads a changed part again at each level. It is tried only so deep.
+_DEEPEST_SHORTCUT = 12
 
 
 class _Repeated(list[Any]):
     """Items of one list that share their keys. Old objects have such, and together they are one value."""
 
 
-def compare(layout: Layout, old: Any, new: Any) -> tuple[FieldSet, FieldSet]:
+def compare(layout: Layout, old: Any, new: Any, depth: int = 0) -> tuple[FieldSet, FieldSet]:
     """The fields that were added or changed, and those that were removed. Either value may be None."""
     changed: FieldSet = {}
     removed: FieldSet = {}
     is_list = layout.container is list
-    before, after = (_by_step(layout, old), _by_step(layout, new)) if is_list else (old or {}, new or {})
-    known = layout.children
+    before = _by_step(layout, old) if is_list else old or {}
+    after = _by_step(layout, new) if is_list else new or {}
+    # Python's `==` takes `true` for 1. A built-in type never has both in one place.
+    is_typed = bool(layout.schema.name)
+    may_skip = depth < _DEEPEST_SHORTCUT
     for name, value in after.items():
         previous = before.get(name, _ABSENT)
-        if previous == value and type(previous) is type(value):
+        if may_skip and previous == value and (is_typed or _is_same(previous, value)):
             continue
-        step, child = (name, layout.item) if is_list else known[name] if name in known else layout.child(name)
+        step, child = (name, layout.item) if is_list else layout.child(name)
         if previous is _ABSENT:
             changed[step] = everything(child, value) if child.container else {}
         elif _both_divide(child, previous, value):
-            changed_below, removed_below = compare(child, previous, value)
+            changed_below, removed_below = compare(child, previous, value, depth + 1)
             if changed_below:
                 changed[step] = changed_below
             if removed_below:
                 removed[step] = removed_below
-        else:
+        elif may_skip or previous != value or not _is_same(previous, value):
             changed[step] = everything(child, value)
-            if below := {key: node for key, node in everything(child, previous).items() if key != SELF}:
-                removed[step] = below
+            parts = everything(child, previous)
+            if parts:
+                del parts[SELF]
+                removed[step] = parts
     for name in before.keys() - after.keys():
         step, child = (name, layout.item) if is_list else layout.child(name)
         removed[step] = everything(child, before[name])
@@ -55,7 +63,7 @@ def everything(layout: Layout, value: Any) -> FieldSet:
     elif layout.schema.fields or layout.element.container:
         known = layout.children
         for name, item in value.items():
-            step, child = known[name] if name in known else layout.child(name)
+            step, child = known.get(name) or layout.child(name)
             node[step] = everything(child, item) if child.container else {}
     else:
         for name in value:
@@ -63,9 +71,26 @@ def everything(layout: Layout, value: Any) -> FieldSet:
     return node
 
 
+def _is_same(old: Any, new: Any) -> bool:
+    """Of two values that Python calls equal: whether no boolean stands against a number."""
+    if type(old) is str or encode_sorted(old) == encode_sorted(new):
+        return True
+    return _booleans_match(old, new)
+
+
+def _booleans_match(old: Any, new: Any) -> bool:
+    if isinstance(old, dict):
+        return all(_booleans_match(item, new[name]) for name, item in old.items())
+    if isinstance(old, list):
+        return all(map(_booleans_match, old, new))
+    return isinstance(old, bool) == isinstance(new, bool)
+
+
 def _both_divide(layout: Layout, old: Any, new: Any) -> bool:
-    container = layout.container
-    return (old is None or type(old) is container) and (new is None or type(new) is container) and bool(old or new)
+    """Null counts as an object or a list with no parts. If neither value has any, each is one field."""
+    old_divides = old is None or type(old) is layout.container
+    new_divides = new is None or type(new) is layout.container
+    return old_divides and new_divides and bool(old or new)
 
 
 def _by_step(layout: Layout, items: list[Any] | None) -> dict[str, Any]:

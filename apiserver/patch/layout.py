@@ -9,32 +9,27 @@ from apiserver.codec.json import encode_sorted
 
 
 class Layout:
-    """`container` is dict or list where a value's parts are owned one by one, and None where it is owned whole."""
-
     def __init__(self, schema: Schema, field: Field | None = None) -> None:
         self.schema = schema
-        # The fields that `child` has met so far.
+        # dict or list where a value's parts are owned one by one, and None where it is owned whole.
+        self.container: Any = _container(schema, field)
+        # The fields that tell a list's items apart, each with its default. A set has none.
+        self.keys = _keys(schema, field) if self.container is list else {}
+        # The named fields that `child` has met so far.
         self.children: dict[str, tuple[str, Layout]] = {}
-        self._key_defaults: dict[str, Any] = {}
-        self.container: Any = None
-        if schema.form is Form.LIST:
-            merges = not schema.list_type and field and "merge" in field.patch_strategy
-            if merges or schema.list_type in ("map", "set"):
-                self.container = list
-                keys = schema.list_keys or ([field.merge_key] if merges and field and field.merge_key else [])
-                self._key_defaults = {key: _default((schema.items or ANY).fields.get(key)) for key in keys}
-        elif schema.form in (Form.STRUCT, Form.MAP, Form.JSON):
-            atomic = field.map_type == "atomic" if field and field.map_type else schema.atomic
-            self.container = None if atomic else dict
 
     def child(self, name: str) -> tuple[str, "Layout"]:
         """The step to a member of an object, and that member's layout."""
-        if name in self.children:
-            return self.children[name]
-        if not (field := self.schema.fields.get(name)):
-            return "f:" + name, self.element
-        found = self.children[name] = ("f:" + name, Layout(field.schema, field))
-        return found
+        if name not in self.children:
+            field = self.schema.fields.get(name)
+            if field is None:
+                return "f:" + name, self.element
+            self.children[name] = ("f:" + name, Layout(field.schema, field))
+        return self.children[name]
+
+    def at(self, step: str) -> "Layout":
+        """The layout that a step of a field set leads to."""
+        return self.child(step[2:])[1] if step[0] == "f" else self.item
 
     @cached_property
     def element(self) -> "Layout":
@@ -43,16 +38,19 @@ class Layout:
 
     @cached_property
     def item(self) -> "Layout":
-        return self.element if self._key_defaults else _WHOLE
+        """Of a list's items."""
+        return self.element if self.keys else _WHOLE
 
     def step_to(self, item: Any) -> str:
         """The step to an item of a list: by its keys, or in a set by its value."""
-        if not self._key_defaults or type(item) is not dict:
+        if not self.keys or type(item) is not dict:
             return "v:" + encode_sorted(item).decode()
         keys = {}
-        for name, default in self._key_defaults.items():
-            if (value := item.get(name, default)) is not None:
-                keys[name] = value
+        for name, default in self.keys.items():
+            if name in item:
+                keys[name] = item[name]
+            elif default is not None:
+                keys[name] = default
         return "k:" + encode_sorted(keys).decode()
 
 
@@ -63,9 +61,31 @@ def layout_of(schema: Schema) -> Layout:
     return layout
 
 
+def _container(schema: Schema, field: Field | None) -> type | None:
+    if schema.form is Form.LIST:
+        if schema.list_type:
+            return None if schema.list_type == "atomic" else list
+        return list if field and "merge" in field.patch_strategy else None
+    if schema.form not in (Form.STRUCT, Form.MAP, Form.JSON):
+        return None
+    if field and field.map_type:
+        return None if field.map_type == "atomic" else dict
+    return None if schema.atomic else dict
+
+
+def _keys(schema: Schema, field: Field | None) -> dict[str, Any]:
+    names = schema.list_keys
+    if not schema.list_type and field and field.merge_key:
+        names = (field.merge_key,)
+    item_fields = (schema.items or ANY).fields
+    return {name: _default(item_fields.get(name)) for name in names}
+
+
 def _default(field: Field | None) -> Any:
-    if field is None or field.default is not None:
-        return field and field.default
+    if field is None:
+        return None
+    if field.default is not None:
+        return field.default
     return None if field.omit_empty or field.pointer else ZEROS.get(field.schema.form)
 
 

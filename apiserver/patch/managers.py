@@ -1,16 +1,22 @@
 """metadata.managedFields: who owns which fields, and how a write moves them between owners."""
 
+from collections import defaultdict
 from typing import Any, NamedTuple
 
+from apiserver.catalog.schema import Form
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
-from apiserver.patch.fieldsets import FieldSet, difference, intersection, is_well_formed, paths, union
+from apiserver.patch.fieldsets import FieldSet, difference, is_well_formed, paths, union_of
+from apiserver.patch.layout import Layout
 
-APPLY, UPDATE = "Apply", "Update"
+APPLY = "Apply"
+UPDATE = "Update"
 # Upstream's bound. Past it the oldest updaters are merged into one entry.
 MOST_UPDATERS = 10
 _ANCIENT = "ancient-changes"
+# A refusal lists conflicts until their paths have this many characters. Each repeats the names above it.
+_MOST_CONFLICT_CHARACTERS = 200_000
 
 
 class Manager(NamedTuple):
@@ -29,9 +35,19 @@ class Manager(NamedTuple):
         )
 
     def entry(self, fields: FieldSet, time: str | None) -> Object:
-        entry = {"operation": self.operation, "apiVersion": self.api_version, "fieldsType": "FieldsV1"}
-        optional = {"manager": self.name, "time": time, "subresource": self.subresource}
-        return {**entry, **{key: value for key, value in optional.items() if value}, "fieldsV1": fields}
+        entry = {
+            "operation": self.operation,
+            "apiVersion": self.api_version,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": fields,
+        }
+        if self.name:
+            entry["manager"] = self.name
+        if time:
+            entry["time"] = time
+        if self.subresource:
+            entry["subresource"] = self.subresource
+        return entry
 
 
 def are_valid(entries: list[Any]) -> bool:
@@ -55,18 +71,58 @@ def split(entries: list[Object], manager: Manager) -> tuple[Object, list[Object]
     return own, [entry for entry in entries if not manager.is_entry(entry)]
 
 
+def distinct(entries: list[Object]) -> list[Object]:
+    """Of several entries for one manager, the last counts."""
+    by_manager = {}
+    for entry in entries:
+        version = entry["apiVersion"] if entry["operation"] == UPDATE else ""
+        by_manager[entry.get("manager"), entry["operation"], version, entry.get("subresource")] = entry
+    return list(by_manager.values())
+
+
+def by_version(entries: list[Object]) -> dict[str, list[Object]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[entry["apiVersion"]].append(entry)
+    return groups
+
+
 def release(entries: list[Object], fields: FieldSet) -> list[Object]:
+    if not fields:
+        return entries
     return [{**entry, "fieldsV1": difference(fields_of(entry), fields)} for entry in entries]
 
 
-def conflicts(entries: list[Object], changed: FieldSet, tolerated: FieldSet) -> ApiError | None:
-    causes = [
-        {"reason": "FieldManagerConflict", "message": f"conflict with {_describe(entry)}", "field": path}
-        for entry in entries
-        for path in paths(difference(intersection(fields_of(entry), changed), tolerated))
-    ]
-    if not causes:
-        return None
+def fitted(layout: Layout, fields: FieldSet) -> FieldSet:
+    """Whoever owned a part of a list or a map that has since become atomic owns the whole of it."""
+    result = fields
+    for step, node in fields.items():
+        if not node:
+            continue
+        child = layout.at(step)
+        if child.container:
+            fitted_node = fitted(child, node)
+        elif child.schema.form in (Form.LIST, Form.MAP, Form.STRUCT):
+            fitted_node = {}
+        else:
+            continue
+        if fitted_node is not node:
+            if result is fields:
+                result = fields.copy()
+            result[step] = fitted_node
+    return result
+
+
+def conflict(contested: list[tuple[Object, FieldSet]]) -> ApiError:
+    """The refusal of an apply that would take these fields, each set from its entry."""
+    causes = []
+    room = _MOST_CONFLICT_CHARACTERS
+    for entry, path in ((entry, path) for entry, fields in contested for path in paths(fields)):
+        message = f"conflict with {_describe(entry)}"
+        causes.append({"reason": "FieldManagerConflict", "message": message, "field": path})
+        room -= len(message) + len(path)
+        if room < 0:
+            break
     count = "1 conflict" if len(causes) == 1 else f"{len(causes)} conflicts"
     listed = "\n".join(f"{cause['message']}: {cause['field']}" for cause in causes)
     return ApiError(409, "Conflict", f"Apply failed with {count}: {listed}", {"causes": causes})
@@ -96,15 +152,20 @@ def _merge_oldest(entries: list[Object]) -> list[Object]:
     updaters = [entry for entry in entries if entry["operation"] == UPDATE]
     excess = len(updaters) - MOST_UPDATERS
     kept = [entry for entry in entries if entry["operation"] == APPLY]
-    oldest: dict[str, Object] = {}
+    oldest: dict[str, list[Object]] = {}
     for entry in sorted(updaters, key=lambda entry: entry.get("manager") != _ANCIENT):
         version = entry["apiVersion"]
         if version not in oldest:
-            oldest[version] = entry
+            oldest[version] = [entry]
         elif excess > 0:
-            fields = union(fields_of(oldest[version]), fields_of(entry))
-            oldest[version] = Manager(_ANCIENT, UPDATE, version).entry(fields, entry.get("time"))
+            oldest[version].append(entry)
             excess -= 1
         else:
             kept.append(entry)
-    return [*kept, *oldest.values()]
+    for version, group in oldest.items():
+        if len(group) == 1:
+            kept.append(group[0])
+        else:
+            ancient = Manager(_ANCIENT, UPDATE, version)
+            kept.append(ancient.entry(union_of(map(fields_of, group)), group[-1].get("time")))
+    return kept

@@ -1,76 +1,190 @@
 """Strategic merge patch: a merge patch in which the schema says how each list merges, plus `$` directives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from apiserver.catalog.schema import ANY, Field, Schema
+from apiserver.codec.json import deep_copy
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
-from apiserver.patch import PatchError
+from apiserver.patch import PatchError, TooCostlyError
 
-DIRECTIVE, RETAIN_KEYS = "$patch", "$retainKeys"
-ORDER, DELETE_FROM = "$setElementOrder/", "$deleteFromPrimitiveList/"
+DIRECTIVE = "$patch"
+RETAIN_KEYS = "$retainKeys"
+ORDER = "$setElementOrder/"
+DELETE_FROM = "$deleteFromPrimitiveList/"
+# Each time that a patch repeats a merge key, the lists in that item are merged again. This bounds their items in all.
+MOST_MERGED_AGAIN = 50_000
+
+# Gives what tells an item of a list from the others: the value of its merge key, or the item itself.
 Identify = Callable[[Any], Any]
 
 
 def strategic_patch(target: Object, patch: Object, schema: Schema) -> Object:
     """May change `target`, and leaves `patch` as it is. Raises PatchError."""
-    if DIRECTIVE in patch:
-        if patch[DIRECTIVE] not in ("replace", "delete"):
-            raise PatchError(f"unknown patch type: {quote(patch[DIRECTIVE])}")
-        return {k: v for k, v in patch.items() if k != DIRECTIVE} if patch[DIRECTIVE] == "replace" else {}
-    values = {key: value for key, value in patch.items() if not key.startswith((ORDER, DELETE_FROM, RETAIN_KEYS))}
-    if RETAIN_KEYS in patch:
-        retained = _list(patch, RETAIN_KEYS)
-        if any(value is not None and key not in retained for key, value in values.items()):
-            raise PatchError("invalid patch format of retainKeys")
-        target = {key: value for key, value in target.items() if key in retained}
-    orders = {key.removeprefix(ORDER): _list(patch, key) for key in patch if key.startswith(ORDER)}
-    for key in orders.keys() - values.keys():
-        if type(target.get(key)) is list:
-            target[key] = _merge_list(target[key], [], _field(schema, key), orders[key])
-    for key, value in values.items():
-        merged = _merge_value(target.get(key), value, _field(schema, key), orders.get(key))
-        if merged is None:
-            target.pop(key, None)
+    return _Merger().merge_object(target, deep_copy(patch), schema)
+
+
+class _Merger:
+    """Applies one patch. It changes both the target and the patch."""
+
+    def __init__(self) -> None:
+        self._is_repeating = False
+        self._merged_again = 0
+
+    def merge_object(self, target: Object, patch: Object, schema: Schema) -> Object:
+        if DIRECTIVE in patch:
+            return _replacement(patch)
+        if RETAIN_KEYS in patch:
+            target = _retained(target, patch)
+        orders = _take_directives(patch, ORDER)
+        deletions = _take_directives(patch, DELETE_FROM)
+        for name, order in orders.items():
+            self._merge_in_order(target, patch, _field(schema, name), order)
+        for name, value in patch.items():
+            merged = self._merge_value(target.get(name), value, schema, name)
+            if merged is None:
+                target.pop(name, None)
+            else:
+                target[name] = merged
+        for name, unwanted in deletions.items():
+            if type(target.get(name)) is list:
+                self._count(target[name])
+                gone = set(map(_scalar, unwanted))
+                target[name] = [item for item in target[name] if _scalar(item) not in gone]
+        return target
+
+    def _merge_value(self, current: Any, value: Any, schema: Schema, name: str) -> Any:
+        if type(current) is not type(value) or type(value) not in (dict, list):
+            return _without_directives(_without_nulls(value))
+        field = _field(schema, name)
+        if type(value) is list:
+            return self._merge_list(current, value, field)[0]
+        return value if field.patch_strategy == "replace" else self.merge_object(current, value, field.schema)
+
+    def _merge_in_order(self, target: Object, patch: Object, field: Field, order: list[Any]) -> None:
+        """Merges a list that has a `$setElementOrder`, and takes it out of the patch."""
+        name = field.name
+        if name not in target and name not in patch:
+            return
+        identify = _identifier(field.merge_key)
+        current = _list(target.get(name, []), name)
+        _check_order(_list(patch.get(name, []), name), order, identify, name)
+        if name not in patch:
+            self._count(current)
+            merged = stored_order = current
+        elif name not in target:
+            merged = _without_directives(patch.pop(name))
+            stored_order = []
         else:
-            target[key] = merged
-    for key in patch:
-        if key.startswith(DELETE_FROM) and type(target.get(name := key.removeprefix(DELETE_FROM))) is list:
-            unwanted = set(map(_scalar, _list(patch, key)))
-            target[name] = [item for item in target[name] if _scalar(item) not in unwanted]
-    return target
+            merged, stored_order = self._merge_list(current, patch.pop(name), field)
+        target[name] = _arrange(merged, _ranks(order, identify), _ranks(stored_order, identify), identify)
+
+    def _merge_list(self, current: list[Any], patch: list[Any], field: Field) -> tuple[list[Any], list[Any]]:
+        """The merged list, and the order that a `$setElementOrder` takes for the stored one.
+
+        Upstream merges in place, so in that order new items fill the room that deleted ones left at the end.
+        """
+        if "merge" not in field.patch_strategy:
+            return patch, current
+        self._count(current)
+        identify = _identifier(field.merge_key)
+        if not field.merge_key:
+            merged = list(_ranks([*current, *patch], identify))
+            return _arrange(merged, _ranks(patch, identify), _ranks(current, identify), identify), current
+        items = [item for item in patch if not _has_directive(item)]
+        directives = [item for item in patch if _has_directive(item)]
+        deleted = {identify(item) for item in directives if _directive(item) == "delete"}
+        if any(item[DIRECTIVE] == "replace" for item in directives):
+            return _arrange(items, {}, _ranks(items, identify), identify), current
+        merged = [item for item in current if identify(item) not in deleted]
+        stored = _ranks(merged, identify)
+        self._merge_items(merged, items, stored, field)
+        return _arrange(merged, _ranks(items, identify), stored, identify), merged[: len(current)]
+
+    def _merge_items(self, merged: list[Any], items: list[Any], stored: dict[Any, int], field: Field) -> None:
+        """Merges each item into the first that has its key, or else appends it."""
+        identify = _identifier(field.merge_key)
+        places = dict(stored)
+        seen = set()
+        was_repeating = self._is_repeating
+        for item in items:
+            key = identify(item)
+            self._is_repeating = was_repeating or key in seen
+            seen.add(key)
+            if key in places:
+                merged[places[key]] = self.merge_object(merged[places[key]], item, field.schema.items or ANY)
+            else:
+                places[key] = len(merged)
+                merged.append(item)
+        self._is_repeating = was_repeating
+
+    def _count(self, items: list[Any]) -> None:
+        if self._is_repeating:
+            self._merged_again += len(items)
+            if self._merged_again > MOST_MERGED_AGAIN:
+                raise TooCostlyError(f"its repeated merge keys go over more than {MOST_MERGED_AGAIN} items of lists")
 
 
-def _field(schema: Schema, key: str) -> Field:
-    return schema.fields.get(key) or Field(key, schema.items or ANY)
+def _field(schema: Schema, name: str) -> Field:
+    return schema.fields.get(name) or Field(name, schema.items or ANY)
 
 
-def _list(patch: Object, key: str) -> list[Any]:
-    if type(value := patch[key]) is not list:
-        raise PatchError(f"invalid patch format of {key}: it must be a list")
+def _list(value: Any, name: str) -> list[Any]:
+    if type(value) is not list:
+        raise PatchError(f"invalid patch format of {name}: it must be a list")
     return value
 
 
-def _merge_value(current: Any, value: Any, field: Field, order: list[Any] | None) -> Any:
-    if type(current) is type(value) is dict and field.patch_strategy != "replace":
-        return strategic_patch(current, value, field.schema)
-    if type(current) is type(value) is list and "merge" in field.patch_strategy:
-        return _merge_list(current, value, field, order)
-    fresh = _without_directives(value)
-    return _merge_list([], fresh, field, order) if order and type(fresh) is list else fresh
+def _take_directives(patch: Object, prefix: str) -> dict[str, list[Any]]:
+    """Takes out of the patch the directives of one sort, and gives them by the list that they are about."""
+    keys = [key for key in patch if key.startswith(prefix)]
+    return {key.removeprefix(prefix): _list(patch.pop(key), key) for key in keys}
+
+
+def _has_directive(value: Any) -> bool:
+    return type(value) is dict and DIRECTIVE in value
+
+
+def _directive(patch: Object) -> Any:
+    if patch[DIRECTIVE] not in ("replace", "delete"):
+        raise PatchError(f"unknown patch type: {quote(patch[DIRECTIVE])}")
+    return patch[DIRECTIVE]
+
+
+def _replacement(patch: Object) -> Object:
+    if _directive(patch) == "delete":
+        return {}
+    del patch[DIRECTIVE]
+    return patch
+
+
+def _retained(target: Object, patch: Object) -> Object:
+    names = set(map(_scalar, _list(patch.pop(RETAIN_KEYS), RETAIN_KEYS)))
+    for name, value in patch.items():
+        if value is not None and name not in names and not name.startswith((ORDER, DELETE_FROM)):
+            raise PatchError(f"invalid patch format of retainKeys: it lacks {quote(name)}")
+    return {name: value for name, value in target.items() if name in names}
+
+
+def _without_nulls(value: Any) -> Any:
+    """Of a part of the patch that has nothing to merge into, and so nothing to delete."""
+    if type(value) is list:
+        return [_without_nulls(item) for item in value]
+    if type(value) is dict:
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    return value
 
 
 def _without_directives(value: Any) -> Any:
-    """A part of the patch that has nothing to merge into. What bears a directive has nothing to act on."""
+    """Of such a part too: whatever bears a `$patch` has nothing to act on, and is left out."""
     if type(value) is list:
-        return [kept for item in value if (kept := _without_directives(item)) is not None or item is None]
+        return [_without_directives(item) for item in value if not _has_directive(item)]
     if type(value) is not dict:
         return value
     if DIRECTIVE in value:
         return None
-    cleaned = ((key, _without_directives(item)) for key, item in value.items() if key != RETAIN_KEYS)
-    return {key: item for key, item in cleaned if item is not None and not key.startswith((ORDER, DELETE_FROM))}
+    return {name: _without_directives(item) for name, item in value.items() if not _has_directive(item)}
 
 
 def _scalar(value: Any) -> Any:
@@ -88,44 +202,38 @@ def _identifier(merge_key: str) -> Identify:
     return identify if merge_key else _scalar
 
 
-def _merge_list(current: list[Any], patch: list[Any], field: Field, order: list[Any] | None) -> list[Any]:
-    identify = _identifier(field.merge_key)
-    directives = [item for item in patch if type(item) is dict and DIRECTIVE in item]
-    items = [item for item in patch if type(item) is not dict or DIRECTIVE not in item]
-    for item in directives:
-        if item[DIRECTIVE] not in ("delete", "replace"):
-            raise PatchError(f"unknown patch type: {quote(item[DIRECTIVE])}")
-    deleted = {identify(item) for item in directives if item[DIRECTIVE] == "delete"}
-    if any(item[DIRECTIVE] == "replace" for item in directives):
-        return items
-    merged = [item for item in current if identify(item) not in deleted]
-    existing = _ranks(merged, identify)
-    places = dict(existing)
-    for item in items:
-        place = places.setdefault(identify(item), len(merged))
-        if place == len(merged):
-            merged.append(item)
-        elif field.merge_key:
-            merged[place] = strategic_patch(dict(merged[place]), item, field.schema.items or ANY)
-    wanted = _ranks(items if order is None else order, identify)
-    if order:
-        ranks = [wanted.get(identify(item), -1) for item in items]
-        if -1 in ranks or ranks != sorted(ranks):
-            raise PatchError(f"the order in the patch of {field.name} does not match its {ORDER} list")
-    return _arrange(merged, wanted, existing, identify)
+def _check_order(patch: list[Any], order: list[Any], identify: Identify, name: str) -> None:
+    """The patch's items must come in the order's own sequence, in which a key may stand more than once."""
+    if not order:
+        return
+    remaining = map(identify, order)
+    for item in patch:
+        # `in` uses up the iterator as far as the match.
+        if not _has_directive(item) and identify(item) not in remaining:
+            raise PatchError(f"the order in patch list {name} doesn't match its {ORDER[:-1]} list")
 
 
-def _ranks(items: list[Any], identify: Identify) -> dict[Any, int]:
-    return {identify(item): index for index, item in reversed(list(enumerate(items)))}
+def _ranks(items: Iterable[Any], identify: Identify) -> dict[Any, int]:
+    """Where each key first stands."""
+    ranks: dict[Any, int] = {}
+    for index, item in enumerate(items):
+        ranks.setdefault(identify(item), index)
+    return ranks
 
 
-def _arrange(items: list[Any], wanted: dict[Any, int], existing: dict[Any, int], identify: Identify) -> list[Any]:
-    """Items that the patch names take its order. Each other item stays ahead of those that it preceded."""
-    named = sorted((item for item in items if identify(item) in wanted), key=lambda item: wanted[identify(item)])
-    others = [item for item in reversed(items) if identify(item) not in wanted]
+def _arrange(items: list[Any], wanted: dict[Any, int], stored: dict[Any, int], identify: Identify) -> list[Any]:
+    """Items that are `wanted` take that order, and each other item stays ahead of those that it preceded.
+
+    Items that share a key come together, where the first of them stood.
+    """
+    keyed = [(identify(item), item) for item in items]
+    named = sorted((pair for pair in keyed if pair[0] in wanted), key=lambda pair: wanted[pair[0]])
+    others = sorted((pair for pair in keyed if pair[0] not in wanted), key=lambda pair: stored.get(pair[0], -1))
     arranged = []
-    for item in named:
-        while others and existing.get(identify(others[-1]), len(items)) < existing.get(identify(item), -1):
-            arranged.append(others.pop())
+    taken = 0
+    for key, item in named:
+        while taken < len(others) and stored.get(others[taken][0], -1) < stored.get(key, -1):
+            arranged.append(others[taken][1])
+            taken += 1
         arranged.append(item)
-    return [*arranged, *reversed(others)]
+    return arranged + [item for _, item in others[taken:]]

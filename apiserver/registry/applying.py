@@ -1,52 +1,38 @@
-"""Server-side apply as a transform for the write pipeline."""
+"""Server-side apply as a transform for the write pipeline: merge, prune, and take the fields that changed."""
 
-from dataclasses import replace
 from typing import Any
 
 from apiserver.cacher.records import Record
+from apiserver.catalog.scalars import MismatchError
+from apiserver.catalog.schema import Schema
 from apiserver.codec import DecodeError, json
 from apiserver.meta import Object, errors
-from apiserver.meta.checks import at
 from apiserver.meta.errors import ApiError
-from apiserver.patch import PatchError
-from apiserver.patch.merge import merge_patch
-from apiserver.registry import bodies, ownership, writing
+from apiserver.patch import PatchError, managers, pruning
+from apiserver.patch.apply import claims, merge
+from apiserver.patch.fieldsets import FieldSet, difference, intersection, union, union_of
+from apiserver.patch.layout import layout_of
+from apiserver.patch.managers import APPLY, Manager, fields_of
+from apiserver.registry import bodies, last_applied, ownership, writing
 from apiserver.registry.calls import Call
-from apiserver.registry.subresources import Projection
+from apiserver.registry.other_versions import converted, layout_in
 
 
 async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created."""
     repeated: list[str] = []
-    config = _checked(call, _decode(body, repeated))
-    handler = call.collection.handler(call.subresource) if call.subresource else None
+    config = _decode(body, repeated)
+    claimed = _checked_claims(call, config)
 
-    def applied(configuration: Object, live: Object | None) -> Object:
-        try:
-            return ownership.apply_configuration(call, configuration, live, force=force)
-        except PatchError as error:
-            raise _refuse(str(error)) from None
-
-    def transform(live: Object | None) -> Object:
-        if live is None and (uid := config["metadata"].get("uid")):
+    async def transform(live: Object | None, _: Object | None) -> Object:
+        uid = config["metadata"].get("uid")
+        if uid and live is None:
             why = f"uid mismatch: the provided object specified uid {uid}, and no existing object was found"
             raise errors.conflict(call.resource, call.name, why)
-        merged = dict(merge_patch(live, config) if isinstance(handler, Projection) else applied(config, live))
-        touched = {*config, *(name for name, value in merged.items() if not live or value is not live.get(name))}
-        settled = bodies.set_aside(merged, touched)
-        obj = bodies.accept(call, json.deep_copy(merged), repeated, _refuse, settled)
-        bodies.place(call, obj)
-        return obj
+        merged = await _applied(call, config, claimed, live or ownership.blank(call), force=force)
+        return _accepted(call, merged, live, repeated)
 
-    def record_owner(_: Call, obj: Object, old: Object | None) -> None:
-        """`transform` has done this, but for a projection, whose field is owned in its parent."""
-        if isinstance(handler, Projection) and at(config, "spec", "replicas") is not None:
-            part: Any = at(obj, *handler.owned_path) or 0
-            for name in reversed(handler.owned_path):
-                part = {name: part}
-            obj["metadata"]["managedFields"] = applied({**part, "metadata": {}}, old)["metadata"]["managedFields"]
-
-    return await writing.update(call, transform, may_create=True, record_owner=record_owner, force=force)
+    return await writing.update_with_owners(call, transform, may_create=True)
 
 
 def _decode(body: bytes, repeated: list[str]) -> Any:
@@ -63,17 +49,106 @@ def _decode(body: bytes, repeated: list[str]) -> Any:
         raise errors.bad_request(f"error decoding YAML: {error}") from None
 
 
-def _checked(call: Call, config: Any) -> Object:
+def _checked_claims(call: Call, config: Any) -> FieldSet:
     kind = call.kind
     if type(config) is not dict or (config.get("apiVersion"), config.get("kind")) != (kind.api_version, kind.kind):
-        raise _refuse(f"it must be an object with apiVersion {kind.api_version} and kind {kind.kind}")
-    # A field that the schema lacks can have no owner, so it is refused whatever fieldValidation says.
-    bodies.normalised(replace(call, field_validation="Strict"), config, [], _refuse)
-    config["metadata"] = config.get("metadata") or {}
+        raise errors.bad_request(
+            f"invalid object type: it must have apiVersion {kind.api_version} and kind {kind.kind}"
+        )
+    unknown: list[str] = []
+    try:
+        bodies.decoding_of(call).normalise(config, unknown)
+        config["metadata"] = config.get("metadata") or {}
+        claimed = claims(layout_of(kind.schema), config)
+    except (MismatchError, PatchError) as error:
+        raise _refuse(str(error)) from None
     if config["metadata"].get("managedFields") is not None:
         raise errors.bad_request("metadata.managedFields must be nil")
-    return config
+    # A field that the schema lacks can have no owner, so it is refused whatever fieldValidation says.
+    if unknown:
+        raise _refuse(f".{unknown[0]}: field not declared in schema")
+    return ownership.within_reach(call, claimed)
 
 
 def _refuse(why: str) -> ApiError:
-    return errors.bad_request(f"the configuration cannot be applied: {why}")
+    return errors.bad_request(f"failed to create typed patch object: {why}")
+
+
+async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, *, force: bool) -> Object:
+    """The object that results, with its managers. It is not in normal form, and shares parts with the arguments."""
+    entries = live["metadata"].get("managedFields")
+    if not entries:
+        entries = await ownership.after_update(call, [], "before-first-apply", ownership.blank(call), live)
+    manager = Manager(call.field_manager, APPLY, call.kind.api_version, call.subresource)
+    last, others = managers.split(ownership.up_to_date(call, entries), manager)
+    merged: Object = merge(layout_of(call.kind.schema), live, config)
+    if last and (last["apiVersion"] != manager.api_version or difference(fields_of(last), claimed)):
+        merged = await _pruned(call, merged, last, [*others, manager.entry(claimed, None)])
+    others = await _released(call, others, live, merged, force=force)
+    time = last.get("time") if merged == live else ownership.now(call)
+    merged = {**merged, "metadata": dict(merged["metadata"])}
+    ownership.set_entries(merged, [*others, manager.entry(ownership.ownable(claimed), time)])
+    last_applied.refresh(call, merged, config)
+    return merged
+
+
+async def _pruned(call: Call, merged: Object, last: Object, entries: list[Object]) -> Object:
+    """Without what was applied `last`, and is in none of the entries."""
+    version = last["apiVersion"]
+    layout = layout_in(call, version)
+    (merged,) = await converted(call, [merged], version)
+    whole = merged
+    pruned = pruning.without_last(layout, merged, fields_of(last))
+    groups = managers.by_version(entries)
+    # The same version comes first, since a conversion may need fields that it puts back.
+    for other in sorted(groups, key=lambda other: other != version):
+        whole, pruned = await converted(call, [whole, pruned], other)
+        pruned = pruning.with_owned(layout_in(call, other), whole, pruned, union_of(map(fields_of, groups[other])))
+    (pruned,) = await converted(call, [pruned], version)
+    (result,) = await converted(call, [pruning.finish(layout, merged, pruned, fields_of(last))], call.kind.api_version)
+    return result
+
+
+async def _released(call: Call, entries: list[Object], live: Object, merged: Object, *, force: bool) -> list[Object]:
+    """The entries without the fields that the apply changes. Unless it is forced, taking one is a conflict."""
+    remaining = []
+    contested = []
+    tolerated = last_applied.fields_to_take_over(call, live)
+    for version, group in managers.by_version(entries).items():
+        changed, removed = await ownership.changes(call, version, live, merged)
+        remaining += managers.release(group, union(changed, removed))
+        if force:
+            continue
+        for entry in group:
+            if taken := difference(intersection(fields_of(entry), changed), tolerated):
+                contested.append((entry, taken))
+    if contested:
+        raise managers.conflict(contested)
+    return remaining
+
+
+def _accepted(call: Call, merged: Object, live: Object | None, repeated: list[str]) -> Object:
+    touched = {name for name, value in merged.items() if not live or name not in live or value is not live[name]}
+    settled = bodies.set_aside(merged, touched)
+    obj = bodies.accept(call, json.deep_copy(merged), repeated, _refuse, settled)
+    if call.resource.is_custom:
+        _restore_nulls(call.kind.schema, merged, obj)
+    bodies.place(call, obj)
+    return obj
+
+
+def _restore_nulls(schema: Schema, merged: Any, obj: Any) -> None:
+    """Other writes drop a null where a custom resource's schema allows none. An apply leaves it, to be refused."""
+    is_built_in = bool(schema.name)
+    if is_built_in or type(merged) is not type(obj):
+        return
+    if type(merged) is list and schema.items:
+        for merged_item, item in zip(merged, obj, strict=True):
+            _restore_nulls(schema.items, merged_item, item)
+    elif type(merged) is dict:
+        for name, value in merged.items():
+            child = schema.fields[name].schema if name in schema.fields else schema.items
+            if value is None:
+                obj.setdefault(name, None)
+            elif child and type(value) in (dict, list):
+                _restore_nulls(child, value, obj.get(name))

@@ -44,10 +44,10 @@ def set_aside(obj: Object, touched: Container[str]) -> Object:
 
 def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> Object:
     """As `accept`, without the defaults."""
-    kind, strategy = call.kind, call.collection.strategy
+    kind = call.kind
     if type(value) is not dict:
         raise refuse("it is not an object")
-    decoding = strategy.decoding if kind.kind == call.resource.kind else Decoding(kind)
+    decoding = decoding_of(call)
     decoding.check_type(value, refuse)
     unknown: list[str] = []
     try:
@@ -61,6 +61,10 @@ def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> 
     if at(value, "metadata", "managedFields") == []:
         obj["metadata"]["managedFields"] = [{}]
     return obj
+
+
+def decoding_of(call: Call) -> Decoding:
+    return call.collection.strategy.decoding if call.kind.kind == call.resource.kind else Decoding(call.kind)
 
 
 def _complain(call: Call, repeated: list[str], unknown: list[str], refuse: Refusal) -> None:

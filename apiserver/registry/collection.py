@@ -48,6 +48,9 @@ class Collection:
         self.stored = stored or self
         # The versions of this resource that are served, by apiVersion. All of them share this dict.
         self.versions: dict[str, Collection] = stored.versions if stored else {}
+        # Those and the ones that a definition declares without serving them, in which managers may still own fields.
+        self.known_versions: dict[str, Collection] = stored.known_versions if stored else {}
+        self.known_versions[resource.api_version] = self
         self._make_strategy = make_strategy
         self._expected: dict[str, Record] = {}
         if stored:

@@ -7,7 +7,7 @@ from apiserver.codec import DecodeError, json
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import invalid
-from apiserver.patch import PatchError
+from apiserver.patch import PatchError, TooCostlyError
 from apiserver.patch.json_patch import MOST_OPERATIONS, json_patch
 from apiserver.patch.merge import merge_patch
 from apiserver.patch.strategic import strategic_patch
@@ -21,7 +21,9 @@ APPLY_PATCH = "application/apply-patch+yaml"
 
 
 def patch_types(call: Call) -> tuple[str, ...]:
-    return (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, *(() if call.resource.is_custom else (STRATEGIC_PATCH,)))
+    if call.resource.is_custom:
+        return (JSON_PATCH, MERGE_PATCH, APPLY_PATCH)
+    return (JSON_PATCH, MERGE_PATCH, APPLY_PATCH, STRATEGIC_PATCH)
 
 
 async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False) -> tuple[Record | Object, bool]:
@@ -30,11 +32,11 @@ async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False
         return await applying.apply(call, body, force=force)
     repeated: list[str] = []
     changes = _decode(patch_type, body, repeated)
+    # A JSON patch can read any field, and a directive can remove any. Other patches reach only those that they name.
+    is_local = patch_type != JSON_PATCH and not any(name.startswith("$") for name in changes)
 
     def transform(current: Object | None) -> Object:
         assert current is not None
-        # A JSON patch can read any field, and a directive can remove any.
-        is_local = patch_type != JSON_PATCH and "$" not in "".join(changes)
         settled = bodies.set_aside(current, changes) if is_local else None
         obj = bodies.accept(call, _patched(call, patch_type, current, changes), repeated, _refuse_result, settled)
         bodies.place(call, obj)
@@ -63,8 +65,12 @@ def _patched(call: Call, patch_type: str, current: Object, changes: Any) -> Any:
         if patch_type == JSON_PATCH:
             return json_patch(current, changes)
         if patch_type == STRATEGIC_PATCH:
-            return strategic_patch(current, changes, call.kind.schema)
+            patched = strategic_patch(current, changes, call.kind.schema)
+            # Upstream reads the result as the path's kind, whatever it says. Ansible patches /scale with the parent.
+            return {**patched, "apiVersion": call.kind.api_version, "kind": call.kind.kind}
         return merge_patch(current, changes)
+    except TooCostlyError as error:
+        raise errors.too_large(f"the patch is too costly: {error}") from None
     except PatchError as error:
         if patch_type == JSON_PATCH:
             raise ApiError(

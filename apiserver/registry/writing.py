@@ -14,7 +14,7 @@ from apiserver.meta import Object, errors
 from apiserver.meta.names import SUFFIX_LETTERS, new_uid
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
-from apiserver.registry import bodies, other_versions, ownership, preparing
+from apiserver.registry import bodies, ownership, preparing, scale_ownership
 from apiserver.registry.admission import admit, attributes_of
 from apiserver.registry.calls import Call
 from apiserver.registry.committing import Slot
@@ -24,8 +24,8 @@ from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
 
 # Takes a copy of the current object (None if there is none), and returns the wanted one, in normal form.
 Transform = Callable[[Object | None], Object]
-# Notes in the wanted object who owns its fields, given the current one.
-RecordOwner = Callable[[Call, Object, Object | None], None]
+# A transform that also notes who owns the fields. It takes the copy, and the current object, which it must not change.
+OwningTransform = Callable[[Object | None, Object | None], Awaitable[Object]]
 
 _SUFFIX_LENGTH, _LONGEST_PREFIX, _NAME_ATTEMPTS = 5, 58, 8
 _SERVER_OWNED = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
@@ -34,7 +34,7 @@ _SERVER_OWNED = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGrace
 async def create(call: Call, obj: Object) -> Record:
     """Takes over `obj`, which `bodies.accept` has made."""
     bodies.place_in_namespace(call, obj["metadata"])
-    ownership.record_update(call, obj, None)
+    await ownership.record_update(call, obj, None)
     obj = await _admit_new(call, obj)
     metadata = obj["metadata"]
     generates_name = "generateName" in metadata and "name" not in metadata
@@ -71,19 +71,26 @@ async def replace(call: Call, obj: Object) -> tuple[Record | Object, bool]:
 
 
 async def update(
-    call: Call,
-    transform: Transform,
-    *,
-    may_create: bool = False,
-    part: Subresource | None = None,
-    record_owner: RecordOwner = ownership.record_update,
-    force: bool = True,
+    call: Call, transform: Transform, *, may_create: bool = False, part: Subresource | None = None
 ) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created.
 
     Given a `part`, the write is the server's own, on behalf of a call that admission has already seen.
-    Without `force`, it may not take fields from other managers.
     """
+
+    async def owning(current: Object | None, old: Object | None) -> Object:
+        obj = transform(current)
+        if not part:
+            await ownership.record_update(call, obj, old)
+        return obj
+
+    return await update_with_owners(call, owning, may_create=may_create, part=part)
+
+
+async def update_with_owners(
+    call: Call, transform: OwningTransform, *, may_create: bool, part: Subresource | None = None
+) -> tuple[Record | Object, bool]:
+    """As `update`, for a transform that decides itself who owns what."""
     collection = call.collection
     handler = part or (collection.handler(call.subresource) if call.subresource else None)
 
@@ -92,23 +99,18 @@ async def update(
         if shown is None:
             if not may_create or call.subresource:
                 raise errors.not_found(call.resource, call.name)
-            obj = transform(None)
+            obj = await transform(None, None)
             obj["metadata"].pop("resourceVersion", None)
-            record_owner(call, obj, None)
             await collection.context.access.authorize_create(call.user, call.resource, call.namespace, call.name)
             return await _insert(call, slot, await _admit_new(call, obj)), True
         old = shown.decode()
         if isinstance(handler, Projection):
-            return await _update_projection(call, slot, handler, transform, record_owner, old), False
-        obj = transform(shown.decode())
-        change = attributes_of(call, "UPDATE", obj, old)
+            return await _update_projection(call, slot, handler, transform, old), False
+        change = attributes_of(call, "UPDATE", await transform(shown.decode(), old), old)
         if not part:
-            record_owner(call, obj, old)
-            await other_versions.take_fields(call, obj, old, force=force)
             await _mutate(call, change)
-        return await _overwrite(
-            call, change, slot, handler if isinstance(handler, Subresource) else None, admit=not part
-        ), False
+        subresource = handler if isinstance(handler, Subresource) else None
+        return await _overwrite(call, change, slot, subresource, admit=not part), False
 
     return await Slot(call, call.name).retrying(attempt)
 
@@ -200,11 +202,12 @@ async def _overwrite(
 
 
 async def _update_projection(
-    call: Call, slot: Slot, projection: Projection, transform: Transform, record_owner: RecordOwner, old: Object
+    call: Call, slot: Slot, projection: Projection, transform: OwningTransform, old: Object
 ) -> Object:
     admission = call.collection.admission
-    change = attributes_of(call, "UPDATE", transform(projection.show(old)), projection.show(old))
-    await admission.mutate(change)
+    view = scale_ownership.with_managers(call, projection.show(old), old)
+    change = attributes_of(call, "UPDATE", await transform(json.deep_copy(view), view), view)
+    await _mutate(call, change)
     assert change.new is not None
     if problems := list(projection.validate(change.new)):
         raise errors.invalid(call.kind.group, call.kind.kind, call.name, problems)
@@ -213,7 +216,7 @@ async def _update_projection(
     if wanted_version := change.new["metadata"].get("resourceVersion"):
         parent["metadata"]["resourceVersion"] = wanted_version
     projection.absorb(change.new, parent)
-    record_owner(call, parent, old)
+    scale_ownership.hand_back(call, change.new, parent)
     stored = await _overwrite(call, attributes_of(call, "UPDATE", parent, old), slot, None, admit=False)
     return projection.show(stored.decode())
 

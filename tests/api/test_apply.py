@@ -1,5 +1,12 @@
-from tests.support.objects import CONFIGMAPS, configmap, version
+import json
 
+from tests.support.api import PATCH_TYPES
+from tests.support.objects import CONFIGMAPS, configmap, version
+from tests.support.webhooks import serving_webhooks
+from tests.support.widgets import GROUP, WIDGETS, define, redefine, served_version, struct, widget
+
+ONE = f"{WIDGETS}/one"
+INTEGER = {"type": "integer"}
 A = f"{CONFIGMAPS}/a"
 WEB = "/apis/apps/v1/namespaces/{ns}/deployments/web"
 APP = {"name": "app", "image": "example.test/app:1"}
@@ -96,3 +103,101 @@ async def test_an_autoscalers_target_has_one_owner_in_both_versions(api):
     assert "targetCPU" not in str(forced["metadata"]["managedFields"])
     refusal = await apply("v1", "ada", {"targetCPUUtilizationPercentage": 50}, expect=409)
     assert [cause["field"] for cause in refusal["details"]["causes"]] == [".spec.metrics"]
+
+
+async def test_undeclared_field_is_refused_in_known_words(api):
+    # kube-apiserver answers 500, and this server 400.
+    body = json.dumps({**configmap("a"), "extra": 1})
+    headers = {"Content-Type": PATCH_TYPES["apply"]}
+    refusal = await api.http.patch(api.fill(f"{A}?fieldManager=alice"), content=body, headers=headers)
+    assert ".extra: field not declared in schema" in refusal.json()["message"]
+
+
+async def test_null_in_a_custom_resource_is_kept_or_refused(api):
+    inner = struct(size=INTEGER)
+    await define(api, served_version(struct(size=INTEGER, sync=inner, maybe={**inner, "nullable": True})))
+    await apply(api, "alice", ONE, widget(sync={"size": 1}, maybe={"size": 1}))
+    for config in (widget(size=None), widget(sync={}), widget(sync=None)):
+        await apply(api, "alice", ONE, config, expect=422)
+    assert (await apply(api, "alice", ONE, widget(size=1, maybe=None)))["spec"] == {"size": 1, "maybe": None}
+
+
+async def test_ownership_follows_a_renamed_field(api, tmp_path):
+    async def rename(request):
+        version = request["desiredAPIVersion"]
+        old, new = ("size", "count") if version.endswith("v2") else ("count", "size")
+        objects = json.loads(json.dumps(request["objects"]).replace(f'"{old}"', f'"{new}"'))
+        return {"result": {"status": "Success"}, "convertedObjects": [{**o, "apiVersion": version} for o in objects]}
+
+    async def apply_v2(manager, **spec):
+        config = {**widget(**spec), "apiVersion": f"{GROUP}/v2"}
+        return (await apply(api, manager, ONE.replace("/v1/", "/v2/"), config))["spec"]
+
+    async with serving_webhooks(tmp_path) as hooks:
+        webhook = {"clientConfig": hooks.add("convert", rename), "conversionReviewVersions": ["v1"]}
+        first = served_version(struct(size=INTEGER, other=INTEGER))
+        second = served_version(struct(count=INTEGER, other=INTEGER), "v2")
+        await define(api, first, second, conversion={"strategy": "Webhook", "webhook": webhook})
+        await apply(api, "alice", ONE, widget(size=1, other=1))
+        await apply_v2("bob", count=1)
+        assert (await apply(api, "alice", ONE, widget(other=1)))["spec"] == {"size": 1, "other": 1}
+        await apply(api, "alice", ONE, widget(size=1, other=1))
+        assert await apply_v2("bob", other=1) == {"count": 1, "other": 1}
+        assert await apply_v2("alice", other=1) == {"other": 1}
+        await api.delete(ONE)
+
+
+async def test_a_version_that_is_no_longer_served_keeps_its_managers(api):
+    await define(api, served_version(), served_version(name="v2"))
+    await apply(api, "alice", ONE.replace("/v1/", "/v2/"), {**widget(size=1), "apiVersion": f"{GROUP}/v2"})
+    await redefine(api, served_version(), served_version(name="v2", served=False))
+    assert conflicts(await apply(api, "bob", ONE, widget(size=2), expect=409)) == [".spec.size"]
+
+
+async def test_entry_of_a_removed_version_is_dropped(api):
+    fields = {"f:data": {"f:x": {}}}
+    entry = {
+        "manager": "old",
+        "operation": "Apply",
+        "apiVersion": "v1beta1",
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    }
+    await api.post(CONFIGMAPS, configmap("a", x="1", y="1"), fieldManager="alice")
+    sent = [entry, {**entry, "manager": "new", "apiVersion": "v1", "fieldsV1": {"f:data": {"f:y": {}}}}]
+    assert list(owners(await api.patch(A, {"metadata": {"managedFields": sent}}))) == ["new"]
+
+
+async def test_owner_of_a_key_owns_the_map_that_became_atomic(api):
+    counts = {"type": "object", "additionalProperties": INTEGER}
+    await define(api, served_version(struct(counts=counts)))
+    await apply(api, "alice", ONE, widget(counts={"a": 1}))
+    await redefine(api, served_version(struct(counts={**counts, "x-kubernetes-map-type": "atomic"})))
+    assert conflicts(await apply(api, "bob", ONE, widget(counts={"b": 1}), expect=409)) == [".spec.counts"]
+
+
+async def test_scale_has_the_managers_of_the_replicas(api):
+    def scale(**spec):
+        return {"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {"name": "web"}, "spec": spec}
+
+    await apply(api, "alice", WEB, deployment(APP, replicas=2))
+    assert conflicts(await apply(api, "bob", f"{WEB}/scale", scale(replicas=3), expect=409)) == [".spec.replicas"]
+    await apply(api, "bob", f"{WEB}/scale", scale(replicas=3), force="true")
+    assert owners(await api.get(WEB))["bob"] == {"f:spec": {"f:replicas": {}}}
+    assert (await apply(api, "bob", f"{WEB}/scale", scale()))["spec"] == {}
+
+
+async def test_an_autoscalers_field_goes_though_another_version_defaults_it(api):
+    def path(version):
+        return f"/apis/autoscaling/{version}/namespaces/{{ns}}/horizontalpodautoscalers/a"
+
+    def config(version, **spec):
+        target = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "maxReplicas": 5}
+        head = {"apiVersion": f"autoscaling/{version}", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "a"}}
+        return {**head, "spec": {**target, **spec}}
+
+    for own, other in (("v1", "v2"), ("v2", "v1")):
+        await apply(api, "ada", path(own), config(own, minReplicas=3))
+        await apply(api, "bob", path(other), config(other))
+        assert (await apply(api, "ada", path(own), config(own)))["spec"]["minReplicas"] == 1
+        await api.delete(path(own))

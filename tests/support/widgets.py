@@ -1,5 +1,6 @@
 """A custom resource for tests. `{ns}` in its group keeps one test's definition apart from another's."""
 
+from tests.support.api import TABLE
 from tests.support.waiting import eventually
 
 DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -34,3 +35,16 @@ async def define(api, *versions, **more):
 
     await api.post(DEFINITIONS, definition(*versions, **more))
     await eventually(is_served)
+
+
+async def redefine(api, *versions):
+    """Changes the versions, and waits until that holds: the first gets a column, which a Table then shows."""
+    column = {"name": "Redefined", "type": "string", "jsonPath": ".kind"}
+    versions = [{**versions[0], "additionalPrinterColumns": [column]}, *versions[1:]]
+
+    async def holds():
+        answer = await api.http.get(api.fill(WIDGETS), headers=TABLE)
+        return answer.is_success and answer.json()["columnDefinitions"][-1]["name"] == column["name"]
+
+    await api.patch(f"{DEFINITIONS}/widgets.{GROUP}", {"spec": {"versions": versions}})
+    await eventually(holds)

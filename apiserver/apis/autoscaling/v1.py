@@ -114,7 +114,7 @@ def with_annotations(metadata: Object, carried: dict[str, str]) -> Object:
 def to_v1(obj: Object) -> Object:
     spec, status, carried = dict(obj["spec"]), dict(obj["status"]), {}
     current = status.get("currentMetrics") or []
-    if others := [metric for metric in spec["metrics"] if _cpu_percent(metric, "target") is None]:
+    if others := [metric for metric in spec.get("metrics", ()) if _cpu_percent(metric, "target") is None]:
         carried[METRICS] = _list_text("MetricSpec", [_flatten(metric, "target") for metric in others])
     if "behavior" in spec:
         schema = schema_named("autoscaling.v2.HorizontalPodAutoscalerBehavior")
@@ -123,7 +123,7 @@ def to_v1(obj: Object) -> Object:
         carried[CURRENT_METRICS] = _list_text("MetricStatus", [_flatten(metric, "current") for metric in current])
     if "conditions" in status:
         carried[CONDITIONS] = _list_text("HorizontalPodAutoscalerCondition", status["conditions"])
-    for metric in reversed(spec["metrics"]):
+    for metric in reversed(spec.get("metrics", ())):
         if (percent := _cpu_percent(metric, "target")) is not None:
             spec["targetCPUUtilizationPercentage"] = percent
     for metric in current:
@@ -147,6 +147,9 @@ def to_v2(obj: Object) -> Object:
     status["conditions"] = _read(carried.get(CONDITIONS), _list_of("HorizontalPodAutoscalerCondition"))
     converted = _finish("v2", obj, with_annotations(obj["metadata"], {}), spec, status)
     default_spec(converted["spec"])
+    if "minReplicas" not in spec:
+        # Only an apply converts an object without it, to learn whether a manager of the other version keeps it.
+        del converted["spec"]["minReplicas"]
     return converted
 
 

@@ -8,7 +8,7 @@ from apiserver.controllers.cluster import annotated, annotation, is_deleting, ke
 from apiserver.controllers.workloads import rollout
 from apiserver.controllers.workloads.owning import PODS, Owning, controlled_by, controller_of, digest
 from apiserver.meta import Object
-from apiserver.registry.ownership import LAST_APPLIED
+from apiserver.registry.last_applied import LAST_APPLIED
 
 _SETS = "replicasets.apps"
 _HASH = "pod-template-hash"

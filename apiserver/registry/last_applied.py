@@ -1,0 +1,43 @@
+"""The hand-over between `kubectl apply` on the client's side and on the server's."""
+
+from apiserver.codec import DecodeError, json
+from apiserver.meta import Object
+from apiserver.meta.checks import at
+from apiserver.meta.metadata import annotations
+from apiserver.patch import PatchError
+from apiserver.patch.apply import claims
+from apiserver.patch.changes import compare
+from apiserver.patch.fieldsets import FieldSet, difference, union
+from apiserver.patch.layout import layout_of
+from apiserver.registry.calls import Call
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_KUBECTL = "kubectl"
+
+
+def fields_to_take_over(call: Call, live: Object) -> FieldSet:
+    """The fields that a client-side apply set and nobody has changed since. kubectl takes those without a conflict."""
+    text = at(live, "metadata", "annotations", LAST_APPLIED)
+    if call.field_manager != _KUBECTL or not text:
+        return {}
+    layout = layout_of(call.kind.schema)
+    try:
+        applied = json.decode(text.encode())
+        if type(applied) is not dict or applied.get("apiVersion") != call.kind.api_version:
+            return {}
+        return difference(claims(layout, applied), union(*compare(layout, applied, live)))
+    except (DecodeError, PatchError):
+        return {}
+
+
+def refresh(call: Call, obj: Object, config: Object) -> None:
+    """Keeps the way back to client-side apply open."""
+    if call.field_manager != _KUBECTL or not at(obj, "metadata", "annotations", LAST_APPLIED):
+        return
+    shown = json.deep_copy(config)
+    (shown["metadata"].get("annotations") or {}).pop(LAST_APPLIED, None)
+    kept = {**obj["metadata"]["annotations"], LAST_APPLIED: json.encode_sorted(shown).decode() + "\n"}
+    is_too_large = any(annotations({key: value or "" for key, value in kept.items()}))
+    if is_too_large:
+        del kept[LAST_APPLIED]
+    obj["metadata"]["annotations"] = kept
