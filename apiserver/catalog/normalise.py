@@ -7,6 +7,7 @@ canonical. Two bodies that mean the same then encode to the same bytes, whicheve
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from apiserver.catalog.builtin import schema_named
 from apiserver.catalog.scalars import READERS, ZEROS, MismatchError, mismatch
 from apiserver.catalog.schema import Field, Form, Schema
 
@@ -44,7 +45,7 @@ def _unknown_paths(schema: Schema, value: Any, path: str) -> Iterator[str]:
 def _reader(schema: Schema) -> Reader:
     reader: Reader | None = schema.compiled.get("normalise")
     if reader is None:
-        build = {Form.STRUCT: _struct_reader, Form.MAP: _map_reader, Form.LIST: _list_reader}.get(schema.form)
+        build = _BUILDERS.get(schema.form)
         reader = schema.compiled["normalise"] = build(schema) if build else READERS[schema.form]
     return reader
 
@@ -86,6 +87,23 @@ def _map_reader(schema: Schema) -> Reader:
         return result
 
     return read_map
+
+
+def _union_reader(schema: Schema) -> Reader:
+    """Reads a part of a CustomResourceDefinition's schema that is either a schema or something else."""
+    other, wanted = (bool, "a bool") if schema.form is Form.SCHEMA_OR_BOOL else (list, "an array")
+
+    def read_union(value: Any, _: list[str]) -> Any:
+        properties = schema_named("apiextensions.v1.JSONSchemaProps")
+        if type(value) is dict:
+            return normalise(properties, value)
+        if type(value) is not other:
+            raise mismatch(value, f"a schema or {wanted}")
+        if type(value) is list:
+            return [item if type(item) is str else normalise(properties, item) for item in value]
+        return value
+
+    return read_union
 
 
 def _drops_zero(field: Field) -> bool:
@@ -138,3 +156,13 @@ def _struct_reader(schema: Schema) -> Reader:
         return result
 
     return read_struct
+
+
+_BUILDERS: dict[Form, Callable[[Schema], Reader]] = {
+    Form.STRUCT: _struct_reader,
+    Form.MAP: _map_reader,
+    Form.LIST: _list_reader,
+    Form.SCHEMA_OR_ARRAY: _union_reader,
+    Form.SCHEMA_OR_BOOL: _union_reader,
+    Form.SCHEMA_OR_STRINGS: _union_reader,
+}

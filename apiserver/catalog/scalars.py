@@ -86,23 +86,6 @@ def _whole(number: float) -> float:
     return int(number) if float(number).is_integer() and abs(number) < 2**63 else float(number)
 
 
-def _schema_or(other: type) -> _Reader:
-    def read(value: Any, _: list[str]) -> Any:
-        from apiserver.catalog.builtin import schema_named
-        from apiserver.catalog.normalise import normalise
-
-        properties = schema_named("apiextensions.v1.JSONSchemaProps")
-        if type(value) is dict:
-            return normalise(properties, value)
-        if type(value) is not other:
-            raise mismatch(value, f"a schema or a {_JSON_TYPES[other]}")
-        if type(value) is list:
-            return [item if type(item) is str else normalise(properties, item) for item in value]
-        return value
-
-    return read
-
-
 def _anything(value: Any, _: list[str]) -> Any:
     return value
 
@@ -122,9 +105,6 @@ READERS: dict[Form, _Reader] = {
     Form.JSON: _anything,
     Form.RAW: _anything,
     Form.FIELDS: _anything,
-    Form.SCHEMA_OR_ARRAY: _schema_or(list),
-    Form.SCHEMA_OR_BOOL: _schema_or(bool),
-    Form.SCHEMA_OR_STRINGS: _schema_or(list),
 }
 # Every other form's zero is null.
 ZEROS: dict[Form, Any] = {

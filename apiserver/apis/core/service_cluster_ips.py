@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from apiserver.apis.networking.ipaddresses import MANAGER, MANAGER_LABEL, address_object, parent_reference
+from apiserver.apis.shared.service.ip_addresses import MANAGER, MANAGER_LABEL, address_object, parent_reference
 from apiserver.apis.shared.service.ranges import address_order, configured_networks, usable_offsets
 from apiserver.context import Context
 from apiserver.meta import Object, errors

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from apiserver.apis.core.initial import kubernetes_service
-from apiserver.apis.networking.ipaddresses import address_object
+from apiserver.apis.shared.service.ip_addresses import address_object
 from apiserver.apis.shared.service.ranges import configured_networks
 from apiserver.config import Config
 from apiserver.meta import Object

@@ -7,9 +7,6 @@ from apiserver.registry.strategy import Strategy
 from apiserver.registry.tables import AGE, NAME, Column, Table
 from apiserver.registry.validation import Validation
 
-# Marks the addresses that API servers hold for Services, and may reclaim.
-MANAGER_LABEL, MANAGER = "ipaddress.kubernetes.io/managed-by", "ipallocator.k8s.io"
-
 _parent = fields(
     group=names.dns_subdomain,
     resource=required(names.path_segment),
@@ -18,15 +15,6 @@ _parent = fields(
 )
 _ADDRESS = fields(spec=fields(parentRef=required(_parent)))
 _FIXED = immutable("spec.parentRef")
-
-
-def parent_reference(service: Object) -> Object:
-    return {"resource": "services", "namespace": service["metadata"]["namespace"], "name": service["metadata"]["name"]}
-
-
-def address_object(address: addresses.Address, service: Object) -> Object:
-    labels = {"ipaddress.kubernetes.io/ip-family": addresses.family(address), MANAGER_LABEL: MANAGER}
-    return {"metadata": {"name": str(address), "labels": labels}, "spec": {"parentRef": parent_reference(service)}}
 
 
 def _parent_cell(obj: Object, _: float) -> str:
