@@ -31,7 +31,7 @@ from apiserver.registry.client import LocalClient
 from apiserver.registry.informers import SharedInformers
 from apiserver.registry.installer import Installer
 from apiserver.registry.registry import Registry
-from apiserver.registry.seeding import seed
+from apiserver.registry.seeds import seed
 from apiserver.storage.opening import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store

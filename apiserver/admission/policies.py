@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from apiserver.admission.compiled import Compiled
+from apiserver.admission.criteria import Criteria
 from apiserver.admission.evaluation import Evaluate, Evaluation
-from apiserver.admission.matching import Criteria
 from apiserver.admission.review import Review
 from apiserver.apis.shared.admission import POLICIES, REASONS, resource_for, scope_of
 from apiserver.apis.shared.expressions import Scope

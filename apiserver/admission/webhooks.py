@@ -5,7 +5,7 @@ import logging
 import uuid
 from dataclasses import dataclass, field
 
-from apiserver.admission.matching import Criteria
+from apiserver.admission.criteria import Criteria
 from apiserver.admission.review import Review
 from apiserver.admission.verdicts import read_verdict
 from apiserver.apis.shared.admission import REVIEW_VERSIONS

@@ -14,7 +14,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.selectors import LabelSelector, parse_fields
 from apiserver.meta.times import timestamp
-from apiserver.registry import bodies, writing
+from apiserver.registry import bodies, writes
 from apiserver.registry.client import LocalClient
 from apiserver.registry.subresources import Action
 
@@ -119,7 +119,7 @@ class Cluster(LocalClient):
         call = self.call(resource, name, namespace, subresource)
         action = call.collection.handler(subresource)
         assert isinstance(action, Action)
-        await writing.act(call, action, bodies.accept(call, body, []))
+        await writes.act(call, action, bodies.accept(call, body, []))
 
     async def set_status(self, resource: str, obj: Object, status: Object) -> Object:
         status = normalise(self.registry.find(resource).resource.schema.fields["status"].schema, status)

@@ -24,7 +24,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.times import timestamp
 from apiserver.meta.users import SYSTEM
-from apiserver.registry import deleting
+from apiserver.registry import deletes
 from apiserver.registry.backend import Backend
 from apiserver.registry.calls import Call
 from apiserver.registry.installer import Installer
@@ -200,7 +200,7 @@ class CrdController:
             for record in unmarked:
                 call = Call(SYSTEM, collection, record.fields[NAMESPACE], record.fields[NAME])
                 with _unless_gone():
-                    await deleting.delete(call, DeleteOptions(), admit=False)
+                    await deletes.delete(call, DeleteOptions(), admit=False)
                 await asyncio.sleep(0)
 
     async def _edit(self, name: str, edit: Callable[[Object], None]) -> None:

@@ -3,7 +3,7 @@
 from apiserver.endpoints.messages import Request, Response
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
-from apiserver.registry import admission, reading
+from apiserver.registry import admission, queries
 from apiserver.registry.calls import Call
 from apiserver.registry.subresources import Connecter
 
@@ -15,7 +15,7 @@ async def connect(request: Request, call: Call, connecter: Connecter) -> Respons
     # Upstream serves a log as a plain GET, which admission never sees.
     if call.subresource != "log":
         await admit(call, connect_options(request, call))
-    record, _ = await reading.get(call)
+    record, _ = await queries.get(call)
     if record is None:
         raise errors.not_found(call.resource, call.name)
     attributes = admission.attributes_of(call, "CONNECT")

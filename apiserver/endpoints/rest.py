@@ -13,7 +13,7 @@ from apiserver.endpoints.negotiation import content_type, decode_body
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import forbidden, missing
-from apiserver.registry import bodies, deleting, patching, reading, writing
+from apiserver.registry import bodies, deletes, patches, queries, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.collection import Collection
 from apiserver.registry.subresources import Action, Connecter, Projection
@@ -24,7 +24,7 @@ VerbHandler = Callable[[Request, Call], Awaitable[Response]]
 
 async def get(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
-    record, source = await reading.get(call, request.query.get("resourceVersion", ""))
+    record, source = await queries.get(call, request.query.get("resourceVersion", ""))
     if record is None:
         response = failure(request, errors.not_found(call.resource, call.name))
     elif call.subresource and isinstance(handler := call.collection.handler(call.subresource), Projection):
@@ -37,7 +37,7 @@ async def get(request: Request, call: Call) -> Response:
 
 async def select(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
-    items = await reading.select(call, options.list_options(request))
+    items = await queries.select(call, options.list_options(request))
     response = presenter.many(items.records, items.metadata)
     response.headers.append((SERVED_BY, items.source))
     return response
@@ -46,7 +46,7 @@ async def select(request: Request, call: Call) -> Response:
 async def watch(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     media = presenter.watch_content_type()
-    opened = await reading.watch(call, options.list_options(request, watch=True, name=call.name))
+    opened = await queries.watch(call, options.list_options(request, watch=True, name=call.name))
     frames = _frames(opened, call.collection, presenter)
     return Response(200, content_type=media, headers=[(SERVED_BY, opened.source)], chunks=frames)
 
@@ -77,44 +77,44 @@ async def create(request: Request, call: Call) -> Response:
     body = _body(request, call)
     action = call.collection.handler(call.subresource) if call.subresource else call.collection.strategy.action
     if isinstance(action, Action):
-        return presenter.one(await writing.act(call, action, body), 201)
-    return presenter.one(await writing.create(call, body), 201)
+        return presenter.one(await writes.act(call, action, body), 201)
+    return presenter.one(await writes.create(call, body), 201)
 
 
 async def update(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     options.take_write_options(request, call, "UpdateOptions")
-    answer, created = await writing.replace(call, _body(request, call))
+    answer, created = await writes.replace(call, _body(request, call))
     return presenter.one(answer, 201 if created else 200)
 
 
 async def patch(request: Request, call: Call) -> Response:
-    patch_type, accepted = content_type(request), patching.patch_types(call)
+    patch_type, accepted = content_type(request), patches.patch_types(call)
     if patch_type not in accepted:
         message = f"the patch was in an unknown format - accepted media types include: {', '.join(accepted)}"
         raise errors.unsupported_media_type(message, None if call.resource.is_custom else {})
     presenter = Presenter(request, call.collection)
     problems = []
-    if patch_type != patching.APPLY_PATCH and "force" in request.query:
+    if patch_type != patches.APPLY_PATCH and "force" in request.query:
         problems.append(forbidden("force", "may not be specified for non-apply patch"))
-    if patch_type == patching.APPLY_PATCH and not request.query.get("fieldManager"):
+    if patch_type == patches.APPLY_PATCH and not request.query.get("fieldManager"):
         problems.append(missing("fieldManager", "is required for apply patch"))
     options.take_write_options(request, call, "PatchOptions", *problems)
-    answer, created = await patching.patch(call, patch_type, request.body, force=bool(request.flag("force")))
+    answer, created = await patches.patch(call, patch_type, request.body, force=bool(request.flag("force")))
     return presenter.one(answer, 201 if created else 200)
 
 
 async def delete(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     how = options.delete_options(request, call)
-    answer, removed = await deleting.delete(call, how)
+    answer, removed = await deletes.delete(call, how)
     return presenter.one(answer, 202 if not removed and how.orphan_dependents is False else 200)
 
 
 async def delete_collection(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     selecting = options.list_options(request)
-    items = await deleting.delete_collection(call, options.delete_options(request, call), selecting)
+    items = await deletes.delete_collection(call, options.delete_options(request, call), selecting)
     return presenter.many(items.records, items.metadata)
 
 

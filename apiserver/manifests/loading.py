@@ -10,7 +10,7 @@ from apiserver.manifests.reading import Document
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.users import SYSTEM
-from apiserver.registry import applying, bodies, writing
+from apiserver.registry import bodies, server_side_apply, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.client import as_object
 from apiserver.registry.registry import Registry
@@ -66,7 +66,7 @@ async def put(registry: Registry, obj: Object) -> Object:
         # Every cluster has its own `kubernetes` Service and the like. A dump adds only its labels to ours.
         config = {name: config[name] for name in ("apiVersion", "kind", "metadata")}
     if not call.name:
-        created = (await writing.create(call, bodies.accept(call, config, []))).decode()
+        created = (await writes.create(call, bodies.accept(call, config, []))).decode()
         call.name = config["metadata"]["name"] = created["metadata"]["name"]
     else:
         created = await _apply(call, config)
@@ -81,7 +81,7 @@ async def _current(call: Call) -> Object | None:
 
 
 async def _apply(call: Call, config: Object) -> Object:
-    return as_object((await applying.apply(call, json.encode(config), force=True))[0])
+    return as_object((await server_side_apply.apply(call, json.encode(config), force=True))[0])
 
 
 async def _restore(call: Call, dumped: Object) -> Object:
@@ -96,11 +96,11 @@ async def _restore(call: Call, dumped: Object) -> Object:
     for warning in call.warnings:
         log.warning("dropped from a dump: %s", warning, extra=call.log_fields())
     try:
-        return (await writing.restore(call, json.deep_copy(obj))).decode()
+        return (await writes.restore(call, json.deep_copy(obj))).decode()
     except ApiError as error:
         fields = {cause.get("field") for cause in (error.details or {}).get("causes", ())}
         if call.resource.name != "services" or fields != {"spec.clusterIPs"}:
             raise
     log.warning("its address is not free in --service-cluster-ip-range, so it gets another", extra=call.log_fields())
     obj["spec"] = {name: value for name, value in obj["spec"].items() if not name.startswith("clusterIP")}
-    return (await writing.restore(call, obj)).decode()
+    return (await writes.restore(call, obj)).decode()

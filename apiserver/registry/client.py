@@ -13,7 +13,7 @@ from apiserver.meta import Object, errors
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.selectors import parse_fields, parse_labels
 from apiserver.meta.users import SYSTEM, User
-from apiserver.registry import bodies, deleting, patching, reading, seeding, writing
+from apiserver.registry import bodies, deletes, patches, queries, seeds, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.registry import Registry
 from apiserver.registry.subresources import Action, Projection
@@ -63,7 +63,7 @@ class LocalClient:
         call = self.call(resource, name, namespace, subresource)
         if subresource and subresource not in call.resource.subresources:
             raise errors.no_such_path()
-        record, _ = await reading.get(call)
+        record, _ = await queries.get(call)
         if record is None:
             return None
         handler = call.collection.handler(subresource) if subresource else None
@@ -95,10 +95,10 @@ class LocalClient:
         call = self._write_call(resource, name, obj["metadata"].get("namespace", ""), subresource)
         body = bodies.accept(call, obj, [])
         if not subresource:
-            return (await writing.create(call, body)).decode()
+            return (await writes.create(call, body)).decode()
         action = call.collection.handler(subresource)
         assert isinstance(action, Action)
-        return await writing.act(call, action, body)
+        return await writes.act(call, action, body)
 
     async def update_status(self, resource: str, obj: Object, status: Object) -> Object:
         status = normalise(self.resource(resource).schema.fields["status"].schema, status)
@@ -107,11 +107,11 @@ class LocalClient:
         return await self.update(resource, {**obj, "status": status}, "status")
 
     async def seed(self, objects: Iterable[tuple[str, Object]]) -> None:
-        await seeding.seed(self.registry, objects)
+        await seeds.seed(self.registry, objects)
 
     async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
         call = self._write_call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)
-        return as_object((await writing.replace(call, bodies.accept(call, obj, [])))[0])
+        return as_object((await writes.replace(call, bodies.accept(call, obj, [])))[0])
 
     async def change(
         self,
@@ -129,7 +129,7 @@ class LocalClient:
             edit(current)
             return bodies.accept(call, current, [])
 
-        return as_object((await writing.update(call, transform))[0])
+        return as_object((await writes.update(call, transform))[0])
 
     async def patch(
         self,
@@ -137,14 +137,14 @@ class LocalClient:
         name: str,
         namespace: str,
         patch: Any,
-        patch_type: str = patching.MERGE_PATCH,
+        patch_type: str = patches.MERGE_PATCH,
         subresource: str = "",
     ) -> Object:
         call = self._write_call(resource, name, namespace, subresource)
-        return as_object((await patching.patch(call, patch_type, json.encode(patch), force=True))[0])
+        return as_object((await patches.patch(call, patch_type, json.encode(patch), force=True))[0])
 
     async def delete(
         self, resource: str, name: str, namespace: str = "", options: DeleteOptions | None = None
     ) -> Object:
-        deletion = await deleting.delete(self._write_call(resource, name, namespace), options or DeleteOptions())
+        deletion = await deletes.delete(self._write_call(resource, name, namespace), options or DeleteOptions())
         return as_object(deletion.answer)

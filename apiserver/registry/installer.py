@@ -8,7 +8,7 @@ from apiserver.catalog.resources import Resource
 from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.options import DeleteOptions
-from apiserver.registry import deleting, writing
+from apiserver.registry import deletes, writes
 from apiserver.registry.backend import Backend
 from apiserver.registry.calls import Call
 from apiserver.registry.collection import Collection
@@ -50,10 +50,10 @@ class _Backend:
             edit(current)
             return current
 
-        await writing.update(self._call(request, resource, name), transform, part=Subresource())
+        await writes.update(self._call(request, resource, name), transform, part=Subresource())
 
     async def delete(self, request: Attributes, resource: str, name: str, options: DeleteOptions) -> None:
-        await deleting.delete(self._call(request, resource, name), options, admit=False)
+        await deletes.delete(self._call(request, resource, name), options, admit=False)
 
     def _call(self, request: Attributes, resource: str, name: str) -> Call:
         collection = self._registry.find(resource)

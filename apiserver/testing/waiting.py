@@ -10,7 +10,7 @@ from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.options import ListOptions
 from apiserver.meta.selectors import FieldTerm
-from apiserver.registry import reading
+from apiserver.registry import queries
 from apiserver.registry.client import LocalClient
 
 Condition = str | Object | Callable[[Object], object] | None
@@ -73,7 +73,7 @@ async def next_state(
     options = ListOptions(
         fields=(FieldTerm("metadata.name", name),), watch=True, match="NotOlderThan", send_initial_events=False
     )
-    watch = await reading.watch(call, options)
+    watch = await queries.watch(call, options)
     if await client.get(resource, name, namespace) == seen:
         async with aclosing(watch.stream()) as stream:
             arrival = asyncio.ensure_future(anext(stream))

@@ -9,7 +9,7 @@ from apiserver.controllers.controller import Controller
 from apiserver.controllers.election import LEASES
 from apiserver.meta import Object
 from apiserver.meta.times import micro_timestamp, timestamp
-from apiserver.registry.seeding import seed
+from apiserver.registry.seeds import seed
 
 # Pods run on every node that has this label, whoever made it.
 SIMULATED = "apiserver.test/simulated"

@@ -13,7 +13,7 @@ from apiserver.patch.apply import claims, merge
 from apiserver.patch.fieldsets import FieldSet, difference, intersection, union, union_of
 from apiserver.patch.layout import layout_of
 from apiserver.patch.managers import APPLY, Manager, fields_of
-from apiserver.registry import bodies, last_applied, ownership, writing
+from apiserver.registry import bodies, last_applied, ownership, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.other_versions import converted, layout_in
 
@@ -32,7 +32,7 @@ async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Objec
         merged = await _applied(call, config, claimed, live or ownership.blank(call), force=force)
         return _accepted(call, merged, live, repeated)
 
-    return await writing.update_with_owners(call, transform, may_create=True)
+    return await writes.update_with_owners(call, transform, may_create=True)
 
 
 def _decode(body: bytes, repeated: list[str]) -> Any:

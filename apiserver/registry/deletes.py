@@ -12,10 +12,10 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.metadata import FOREGROUND, ORPHAN
 from apiserver.meta.options import DeleteOptions, ListOptions, refuse_options
 from apiserver.meta.times import epoch_seconds, timestamp
-from apiserver.registry import admission, reading
+from apiserver.registry import admission, queries
 from apiserver.registry.calls import Call
-from apiserver.registry.committing import Slot
 from apiserver.registry.deletion import Deletion
+from apiserver.registry.slot import Slot
 
 _FINALIZER_OF = {"Orphan": ORPHAN, "Foreground": FOREGROUND}
 
@@ -74,12 +74,12 @@ async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> O
     return await Slot(call, call.name).retrying(attempt)
 
 
-async def delete_collection(call: Call, options: DeleteOptions, selecting: ListOptions) -> reading.Items:
+async def delete_collection(call: Call, options: DeleteOptions, selecting: ListOptions) -> queries.Items:
     """Deletes one object after another, and returns them as they were."""
     refuse_options("DeleteOptions", options.problems())
     if warnings := call.collection.strategy.deletion.warnings:
         call.warnings += warnings(options)
-    items = await reading.select(call, selecting)
+    items = await queries.select(call, selecting)
     for record in items.records:
         metadata = record.decode()["metadata"]
         try:

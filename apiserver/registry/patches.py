@@ -11,7 +11,7 @@ from apiserver.patch import PatchError, TooCostlyError
 from apiserver.patch.json_patch import MOST_OPERATIONS, json_patch
 from apiserver.patch.merge import merge_patch
 from apiserver.patch.strategic import strategic_patch
-from apiserver.registry import applying, bodies, writing
+from apiserver.registry import bodies, server_side_apply, writes
 from apiserver.registry.calls import Call
 
 JSON_PATCH = "application/json-patch+json"
@@ -29,7 +29,7 @@ def patch_types(call: Call) -> tuple[str, ...]:
 async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created."""
     if patch_type == APPLY_PATCH:
-        return await applying.apply(call, body, force=force)
+        return await server_side_apply.apply(call, body, force=force)
     repeated: list[str] = []
     changes = _decode(patch_type, body, repeated)
     # A JSON patch can read any field, and a directive can remove any. Other patches reach only those that they name.
@@ -42,7 +42,7 @@ async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False
         bodies.place(call, obj)
         return obj
 
-    return await writing.update(call, transform)
+    return await writes.update(call, transform)
 
 
 def _decode(patch_type: str, body: bytes, repeated: list[str]) -> Any:

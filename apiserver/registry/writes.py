@@ -14,11 +14,11 @@ from apiserver.meta import Object, errors
 from apiserver.meta.names import SUFFIX_LETTERS, new_uid
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
-from apiserver.registry import bodies, ownership, preparing, scale_ownership
+from apiserver.registry import bodies, ownership, preparation, scale_ownership
 from apiserver.registry.admission import admit, attributes_of
 from apiserver.registry.calls import Call
-from apiserver.registry.committing import Slot
-from apiserver.registry.deleting import is_released
+from apiserver.registry.deletes import is_released
+from apiserver.registry.slot import Slot
 from apiserver.registry.subresources import Action, Projection, Subresource
 from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
 
@@ -123,7 +123,7 @@ async def restore(call: Call, obj: Object) -> Record:
     attributes = attributes_of(call, "CREATE", obj)
 
     async def write() -> Record:
-        await preparing.for_restore(call.collection, attributes)
+        await preparation.for_restore(call.collection, attributes)
         return await slot.put(obj)
 
     try:
@@ -169,7 +169,7 @@ async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
             obj["status"] = zero_value(call.resource.schema.fields["status"].schema)
 
     async def write() -> Record:
-        await preparing.for_create(collection, attributes)
+        await preparation.for_create(collection, attributes)
         await collection.admission.validate(attributes)
         if metadata.get("resourceVersion", "0") != "0":
             raise errors.bad_request("resourceVersion should not be set on objects to be created")
@@ -188,7 +188,7 @@ async def _overwrite(
     _check_version(call, obj["metadata"], old["metadata"])
 
     async def write() -> Record:
-        await preparing.for_update(collection, attributes, part)
+        await preparation.for_update(collection, attributes, part)
         ownership.keep_times_if_unchanged(obj, old)
         if admit:
             await collection.admission.validate(attributes)
