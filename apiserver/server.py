@@ -17,6 +17,7 @@ from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
 from apiserver.client.outbound import Outbound
 from apiserver.clock import Clock
+from apiserver.codec import allow_deepest_nesting
 from apiserver.config import Config, StartupError
 from apiserver.context import Context
 from apiserver.controllers.running import controlling
@@ -49,6 +50,7 @@ def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 async def running(config: Config, *, clock: Clock | None = None, store: Store | None = None) -> AsyncIterator["Server"]:
     """A server that is ready for as long as the block lasts. A `store` given here outlives it. Raises StartupError."""
     clock = clock or Clock()
+    allow_deepest_nesting()
     if config.plain_http and not _is_loopback(config.host):
         raise StartupError(f"--plain-http has no sign-in, so it listens on loopback only, not on {config.host}")
     if config.kubeconfig:

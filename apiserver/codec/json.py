@@ -1,21 +1,23 @@
 """JSON as Go reads it, and the one encoding in which objects are stored."""
 
 import json
+import math
 import re
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from apiserver.codec import DEEPEST_NESTING, DecodeError
+from apiserver.codec import DEEPEST_NESTING, MOST_REPEATS_NAMED, TOO_DEEP, DecodeError
 from apiserver.meta import Object
 
 encode = msgspec.json.Encoder().encode
 # Equal values give equal bytes, which tells `true` from `1` where Python's `==` does not.
 encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _decode = msgspec.json.Decoder().decode
-_escaped_colon = re.compile(rb"\\u003[aA]").search
-_TOO_DEEP = f"the document nests more than {DEEPEST_NESTING} levels deep"
+_ESCAPED_COLON = re.compile(rb"\\u003[aA]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LONGEST_PATH_STEP = 1000
 
 
 def deep_copy(value: Any) -> Any:
@@ -28,26 +30,28 @@ def decode(raw: bytes, repeated: list[str] | None = None) -> Any:
         try:
             value = _decode(raw)
             # A key that was given twice is gone from the value, and so is its colon.
-            plain = encode(value).count(b":") == raw.count(b":") and not _escaped_colon(raw)
+            is_plain = encode(value).count(b":") == raw.count(b":") and not _ESCAPED_COLON.search(raw)
         except (msgspec.DecodeError, UnicodeError):
-            plain = False
-        if not plain:
+            is_plain = False
+        if not is_plain:
             value = _decode_leniently(raw, [] if repeated is None else repeated)
     except RecursionError:
-        raise DecodeError(_TOO_DEEP) from None
+        raise DecodeError(TOO_DEEP) from None
     if len(raw) > DEEPEST_NESTING and raw.count(b"{") + raw.count(b"[") > DEEPEST_NESTING:
         check_nesting(value)
     return value
 
 
-def check_nesting(value: Any) -> None:
+def check_nesting(value: Any, deepest: int = DEEPEST_NESTING) -> None:
+    """Raises DecodeError."""
     level = [value] if type(value) in (dict, list) else []
-    for _ in range(DEEPEST_NESTING):
-        children = (parent.values() if type(parent) is dict else parent for parent in level)
-        level = [child for group in children for child in group if type(child) in (dict, list)]
+    for _ in range(deepest):
+        children = (parent.values() if type(parent) is dict else parent for parent in level if parent)
+        level = [child for group in children for child in group if type(child) is dict or type(child) is list]
         if not level:
             return
-    raise DecodeError(_TOO_DEEP)
+    if level:
+        raise DecodeError(TOO_DEEP)
 
 
 @lru_cache(maxsize=256)
@@ -66,42 +70,53 @@ def encode_stored(obj: Object) -> tuple[bytes, int]:
     return head + encode_sorted(metadata)[1:] + tail, len(head)
 
 
-class _Pairs(list[tuple[str, Any]]):
-    """An object's members, repeats included."""
-
-
 def _decode_leniently(raw: bytes, repeated: list[str]) -> Any:
     """The slow way, for repeated keys and broken text, both of which Go accepts."""
     try:
         text = raw.decode(errors="replace")
-        pairs = json.loads(text, object_pairs_hook=_Pairs, parse_constant=_finite, parse_float=_finite)
+        # An object comes as a tuple of its members, repeats included.
+        members = json.loads(text, object_pairs_hook=tuple, parse_constant=_finite, parse_float=_finite)
     except ValueError as error:
         raise DecodeError(f"json parse error: {error}") from None
-    return _assemble(pairs, "", repeated)
+    return _assemble(members, [], repeated)
 
 
 def _finite(text: str) -> float:
-    if not abs(number := float(text)) < float("inf"):
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{text[:40]} is not a finite number")
     return number
 
 
-def _assemble(value: Any, path: str, repeated: list[str]) -> Any:
+def _assemble(value: Any, path: list[str | int], repeated: list[str]) -> Any:
     if type(value) is str:
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return _SURROGATE.sub("\ufffd", value)
+    if type(value) is tuple:
+        return _assemble_object(value, path, repeated) if value else {}
     if type(value) is list:
-        return [_assemble(item, f"{path}[{index}]", repeated) for index, item in enumerate(value)]
-    if type(value) is not _Pairs:
-        return value
+        for index, item in enumerate(value):
+            path.append(index)
+            value[index] = _assemble(item, path, repeated)
+            path.pop()
+    return value
+
+
+def _assemble_object(members: tuple[tuple[str, Any], ...], path: list[str | int], repeated: list[str]) -> Object:
     result: Object = {}
-    for raw_key, raw_item in value:
-        key = _assemble(raw_key, "", repeated)
-        item_path = f"{path}.{key}" if path else key
-        item = _assemble(raw_item, item_path, repeated)
-        if key in result:
-            repeated.append(item_path)
+    for given_key, given_item in members:
+        key = _SURROGATE.sub("\ufffd", given_key)
+        path.append(key)
+        item = _assemble(given_item, path, repeated)
+        if key in result and len(repeated) < MOST_REPEATS_NAMED:
+            repeated.append(_spell(path))
+        path.pop()
         result[key] = _overlay(result.get(key), item)
     return result
+
+
+def _spell(path: list[str | int]) -> str:
+    steps = (f".{step[:_LONGEST_PATH_STEP]}" if isinstance(step, str) else f"[{step}]" for step in path)
+    return "".join(steps).removeprefix(".")
 
 
 def _overlay(earlier: Any, later: Any) -> Any:

@@ -1,6 +1,5 @@
 """Reads manifests as people save them: YAML or JSON, in any Unicode encoding, alone or in folders."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -14,14 +13,7 @@ from apiserver.meta import Object
 from apiserver.meta.problems import quote
 
 SUFFIXES = (".yaml", ".yml", ".json")
-# The longer marks come first, since UTF-32's begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 _MISHAPS = (
     ("^```", "is a Markdown fence"),
     (":\u00a0|^ *\u00a0", "has a no-break space"),
@@ -107,8 +99,9 @@ def _documents_in(value: Any, origin: str) -> Iterator[Document]:
         # The items of a PodList do not say what they are.
         kind = value["kind"].removesuffix("List")
         implied = {"apiVersion": value.get("apiVersion"), "kind": kind} if kind else {}
-        items = value["items"] or []
-        value = [implied | item if isinstance(item, dict) else item for item in items] if type(items) is list else items
+        value = value["items"] or []
+        if isinstance(value, list):
+            value = [implied | item if isinstance(item, dict) else item for item in value]
     if isinstance(value, list):
         for number, item in enumerate(value, 1):
             yield from _documents_in(item, f"{origin}, item {number}")
@@ -128,9 +121,7 @@ def _documents_in(value: Any, origin: str) -> Iterator[Document]:
 
 
 def _as_text(raw: bytes, source: str) -> str:
-    encoding = next((name for mark, name in _MARKS if raw.startswith(mark)), None)
-    if not encoding:
-        encoding = "utf-16-le" if raw[1:2] == b"\0" else "utf-16-be" if raw[:1] == b"\0" else "utf-8"
+    encoding = json.detect_encoding(raw)
     try:
         return raw.decode(encoding)
     except UnicodeDecodeError as error:
@@ -142,11 +133,12 @@ def _json_stream(text: str, repeated: list[str]) -> list[Any] | None:
     """None unless the text is JSON values, one after another. Not all JSON is YAML."""
     if not text.lstrip().startswith(("{", "[")):
         return None
-    values, position = [], 0
+    values = []
+    position = 0
     try:
-        while (start := _SPACE.match(text, position).end()) < len(text):  # type: ignore[union-attr]
-            _, position = json.JSONDecoder().raw_decode(text, start)
-            values.append(text[start:position].encode())
+        while opening := _NOT_SPACE.search(text, position):
+            _, position = json.JSONDecoder().raw_decode(text, opening.start())
+            values.append(text[opening.start() : position].encode())
     except (ValueError, RecursionError):
         return None
     return [go_json.decode(value, repeated) for value in values]

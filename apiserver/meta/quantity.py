@@ -1,6 +1,5 @@
 """Resource quantities such as `500m` and `1Gi`: their value, and their canonical spelling."""
 
-import math
 import re
 from fractions import Fraction
 from functools import lru_cache
@@ -12,6 +11,7 @@ _FORM = re.compile(r"([+-]?)(\d*)(?:\.(\d*))?([KMGTPE]i|[numkMGTPE]?|[eE][+-]?\d
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _DECIMAL_SUFFIX = {exponent: suffix for suffix, exponent in _DECIMAL.items()}
 _BINARY = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
+_NANOS = 10**9
 _LARGEST_BINARY = 2**63 - 1
 # Exact arithmetic on 1e999999999 would take minutes.
 _MOST_DIGITS = 1000
@@ -26,24 +26,34 @@ class Quantity(NamedTuple):
         value = self.value
         if not value:
             return "0"
-        if self.notation == "binary" and value.denominator == 1 and abs(value) >= 1024:
-            number, power = int(value), 0
-            while number % 1024 == 0 and power < len(_BINARY) - 1:
-                number, power = number // 1024, power + 1
-            return f"{number}{_BINARY[power]}"
-        number, exponent = _round_away(value * 10**9), -9
-        while number % 1000 == 0 and (exponent < 18 or self.notation == "exponent"):
-            number, exponent = number // 1000, exponent + 3
+        if self.notation == "binary" and value.denominator == 1 and abs(value.numerator) >= 1024:
+            return _spell_binary(value.numerator)
+        digits = str(_divide_away(value.numerator * _NANOS, value.denominator))
+        zeros = len(digits) - len(digits.rstrip("0"))
+        exponent = zeros // 3 * 3 - 9
+        if self.notation != "exponent":
+            exponent = min(exponent, max(_DECIMAL_SUFFIX))
+        digits = digits[: len(digits) - exponent - 9]
         if self.notation == "exponent" and exponent:
-            return f"{number}e{exponent}"
-        return f"{number}{_DECIMAL_SUFFIX[exponent]}"
+            return f"{digits}e{exponent}"
+        return digits + _DECIMAL_SUFFIX[exponent]
 
     def rounded_to_milli(self) -> "Quantity":
-        return Quantity(Fraction(_round_away(self.value * 1000), 1000), self.notation)
+        millis = _divide_away(self.value.numerator * 1000, self.value.denominator)
+        return Quantity(Fraction(millis, 1000), self.notation)
 
 
-def _round_away(value: Fraction) -> int:
-    return math.ceil(value) if value > 0 else math.floor(value)
+def _spell_binary(number: int) -> str:
+    power = 0
+    while number % 1024 == 0 and power < len(_BINARY) - 1:
+        number //= 1024
+        power += 1
+    return f"{number}{_BINARY[power]}"
+
+
+def _divide_away(number: int, divisor: int) -> int:
+    """Rounds away from zero, so that asking for a little never gives nothing."""
+    return -(-number // divisor) if number > 0 else number // divisor
 
 
 def parse_quantity(text: str) -> Quantity:
@@ -55,22 +65,30 @@ def parse_quantity(text: str) -> Quantity:
 
 @lru_cache(maxsize=2048)
 def _parse(text: str) -> Quantity:
-    if not (form := _FORM.fullmatch(text)):
+    form = _FORM.fullmatch(text)
+    if not form:
         raise ValueError(_MALFORMED)
     sign, whole, fraction, suffix = form.groups("")
-    value = Fraction(int(f"{sign}0{whole}{fraction}"), 10 ** len(fraction))
+    nanos = int(f"{sign}0{whole}{fraction}") * _NANOS
+    divisor = 10 ** len(fraction)
     notation: Notation
     if suffix.endswith("i"):
-        value *= 1024 ** _BINARY.index(suffix)
-        value = Fraction(max(-_LARGEST_BINARY, min(value, _LARGEST_BINARY)))
-        notation = "decimal" if 0 < abs(value) < 1 else "binary"
+        nanos *= 1024 ** _BINARY.index(suffix)
+        largest = _LARGEST_BINARY * _NANOS * divisor
+        nanos = max(-largest, min(nanos, largest))
+        notation = "decimal" if 0 < abs(nanos) < _NANOS * divisor else "binary"
     else:
-        exponent = _DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])
+        exponent = _exponent(suffix)
         if abs(exponent) > _MOST_DIGITS:
             raise ValueError(f"a quantity's exponent may be at most {_MOST_DIGITS}")
-        value *= Fraction(10) ** exponent
+        nanos *= 10 ** max(exponent, 0)
+        divisor *= 10 ** max(-exponent, 0)
         notation = "decimal" if suffix in _DECIMAL else "exponent"
-    return Quantity(Fraction(_round_away(value * 10**9), 10**9), notation)
+    return Quantity(Fraction(_divide_away(nanos, divisor), _NANOS), notation)
+
+
+def _exponent(suffix: str) -> int:
+    return _DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])
 
 
 def amount(text: str) -> Fraction:
@@ -83,20 +101,38 @@ def canonical(text: str) -> str:
     return text if _looks_canonical(text) else str(quantity)
 
 
-def _looks_canonical(text: str) -> bool:
-    """Go keeps such a text as it came, though it would not write `12E6`, `+1` or `1.500` itself."""
+def _parts(text: str) -> tuple[str, str, str]:
+    """A valid quantity's significant digits, those of them that follow the point, and its suffix."""
     form = _FORM.fullmatch(text)
     assert form
     _, whole, fraction, suffix = form.groups("")
-    digits = (whole.lstrip("0") or "0") + fraction
+    return (whole.lstrip("0") or "0") + fraction, fraction, suffix
+
+
+def machine_scale(text: str) -> int | None:
+    """Go holds a valid quantity as a 64-bit integer times ten to this power, or for None as a big decimal."""
+    digits, fraction, suffix = _parts(text)
     if suffix.endswith("i"):
-        return not fraction and len(digits) + 3 * _BINARY.index(suffix) < 15 and int(digits) % 8 != 0
-    scale = (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])) - len(fraction)
-    return len(digits) <= 18 and scale >= -9 and scale % 3 == 0 and digits[0] != "0" and not digits.endswith("000")
+        fits = not fraction and len(digits) + 3 * _BINARY.index(suffix) < 15
+        return 0 if fits else None
+    scale = _exponent(suffix) - len(fraction)
+    return scale if len(digits) <= 18 and scale >= -9 else None
+
+
+def _looks_canonical(text: str) -> bool:
+    """Go keeps such a text as it came, though it would not write `12E6`, `+1` or `1.500` itself."""
+    scale = machine_scale(text)
+    if scale is None:
+        return False
+    digits, _, suffix = _parts(text)
+    if suffix.endswith("i"):
+        return int(digits) % 8 != 0
+    return scale % 3 == 0 and digits[0] != "0" and not digits.endswith("000")
 
 
 @lru_cache(maxsize=2048)
 def round_to_milli(text: str) -> str:
     """Lists of resources keep no finer precision than a thousandth, and round up."""
-    rounded = parse_quantity(text).rounded_to_milli()
-    return canonical(text) if rounded.value == amount(text) else str(rounded)
+    quantity = parse_quantity(text)
+    is_rounded = 1000 % quantity.value.denominator == 0
+    return canonical(text) if is_rounded else str(quantity.rounded_to_milli())

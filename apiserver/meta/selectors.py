@@ -12,7 +12,9 @@ from apiserver.meta.names import label_value, labels, qualified_name
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, quote
 
 LONGEST_SELECTOR = 128 * 1024
+MOST_FIELD_TERMS = 500
 _LONGEST_REMEMBERED = 256
+_MOST_MATCHED_IN_TURN = 16
 _WORD = r"[^\s=!(),<>]"
 # Every quantifier is possessive, so that no input makes the search go back over it.
 _LABEL_TERM = re.compile(
@@ -53,18 +55,72 @@ class Requirement(NamedTuple):
         return int(value) > int(bound) if self.operator == "Gt" else int(value) < int(bound)
 
 
+class Exclusions(NamedTuple):
+    """Many NotIn and DoesNotExist requirements as one, which is checked by the object's few labels."""
+
+    # For each key, the values that it may not have, or None if it may have none at all.
+    by_key: Mapping[str, set[str] | None]
+    # As a requirement has them.
+    key: str = ""
+    operator: str = "Excludes"
+    values: frozenset[str] = frozenset()
+
+    def __hash__(self) -> int:
+        return len(self.by_key)
+
+    def matches(self, found: Mapping[str, str]) -> bool:
+        for key, value in found.items():
+            excluded = self.by_key.get(key, ())
+            if excluded is None or value in excluded:
+                return False
+        return True
+
+
 class FieldTerm(NamedTuple):
     field: str
     value: str
     equal: bool = True
 
 
-LabelSelector = tuple[Requirement, ...]
+LabelSelector = tuple[Requirement | Exclusions, ...]
 FieldSelector = tuple[FieldTerm, ...]
 
 
 def matches_labels(selector: LabelSelector, found: Mapping[str, str] | None) -> bool:
-    return all(requirement.matches(found or {}) for requirement in selector)
+    found = found or {}
+    for requirement in selector:  # noqa: SIM110 (all() takes twice as long)
+        if not requirement.matches(found):
+            return False
+    return True
+
+
+def _condensed(requirements: list[Requirement]) -> LabelSelector:
+    """The same selector in a form that costs no more to match than the object has labels, however long it is."""
+    if len(requirements) <= _MOST_MATCHED_IN_TURN:
+        return tuple(requirements)
+    excluded: dict[str, set[str] | None] = {}
+    # Each of these needs its label, so an object fails at the first key that it lacks.
+    needed: dict[tuple[str, str], Requirement] = {}
+    for requirement in requirements:
+        key, operator, values = requirement
+        if operator == "DoesNotExist":
+            excluded[key] = None
+        elif operator == "NotIn":
+            so_far = excluded.setdefault(key, set())
+            if so_far is not None:
+                so_far.update(values)
+        else:
+            needed[key, operator] = _both(needed.get((key, operator), requirement), requirement)
+    return (*needed.values(), Exclusions(excluded))
+
+
+def _both(one: Requirement, other: Requirement) -> Requirement:
+    """Two requirements of the same key and operator, as one."""
+    if one.operator not in ("Gt", "Lt"):
+        return one._replace(values=one.values & other.values)
+    # If its bound meets the other requirement, then so does every value beyond that bound.
+    is_stricter = other.matches({one.key: next(iter(one.values), "")})
+    return one if is_stricter else other
 
 
 def parse_labels(text: str) -> LabelSelector:
@@ -76,20 +132,27 @@ def parse_labels(text: str) -> LabelSelector:
 @lru_cache(maxsize=512)
 def _parse_labels(text: str) -> LabelSelector:
     requirements = []
-    position, more = 0, bool(text.strip())
-    while more:
-        if not (term := _LABEL_TERM.match(text, position)):
+    position = 0
+    has_more = bool(text.strip())
+    while has_more:
+        term = _LABEL_TERM.match(text, position)
+        if not term:
             raise _bad_requirement(f"expected a key, with an optional operator and value, at {quote(text[position:])}")
         requirements.append(_requirement(term))
-        position, more = term.end(), term["end"] == ","
-    return tuple(requirements)
+        position = term.end()
+        has_more = term["end"] == ","
+    return _condensed(requirements)
 
 
 def _requirement(term: re.Match[str]) -> Requirement:
     key = term["absent"] or term["key"]
     symbol = term["set_operator"] or term["operator"]
-    operator = _OPERATORS[symbol] if symbol else "DoesNotExist" if term["absent"] else "Exists"
-    values = [value.strip() for value in (term["values"] or term["value"] or "").split(",")] if symbol else []
+    if symbol:
+        operator = _OPERATORS[symbol]
+        values = [value.strip() for value in (term["values"] or term["value"] or "").split(",")]
+    else:
+        operator = "DoesNotExist" if term["absent"] else "Exists"
+        values = []
     for problem in (*qualified_name(key), *(problem for value in values for problem in label_value(value))):
         raise _bad_requirement(problem.message)
     if operator in ("Gt", "Lt") and not _is_integer(values[0]):
@@ -116,18 +179,20 @@ def parse_fields(text: str) -> FieldSelector:
             raise bad_request(f"invalid field selector: {quote(term)}: {why}")
         if parts[1] or parts[3]:
             terms.append(FieldTerm(parts[1], re.sub(r"\\(.)", r"\1", parts[3]), parts[2] != "!="))
-    return tuple(terms)
+    distinct = tuple(dict.fromkeys(terms))
+    if len(distinct) > MOST_FIELD_TERMS:
+        raise bad_request(f"a field selector may have at most {MOST_FIELD_TERMS} terms")
+    return distinct
 
 
 def from_object(selector: Object) -> LabelSelector:
     """The requirements of a `matchLabels` and `matchExpressions` object."""
-    return (
-        *(Requirement(key, "In", frozenset([value])) for key, value in selector.get("matchLabels", {}).items()),
-        *(
-            Requirement(term["key"], term["operator"], frozenset(term.get("values", ())))
-            for term in selector.get("matchExpressions", ())
-        ),
-    )
+    requirements = [
+        Requirement(key, "In", frozenset([value])) for key, value in selector.get("matchLabels", {}).items()
+    ]
+    for term in selector.get("matchExpressions", ()):
+        requirements.append(Requirement(term["key"], term["operator"], frozenset(term.get("values", ()))))
+    return _condensed(requirements)
 
 
 def selector_text(selector: Object) -> str:

@@ -8,7 +8,7 @@ from apiserver.catalog.normalise import normalise
 from apiserver.catalog.resources import builtin_resources
 from apiserver.catalog.scalars import MismatchError
 from apiserver.catalog.schema import Form
-from apiserver.codec import DecodeError, protobuf
+from apiserver.codec import DecodeError, allow_deepest_nesting, json, protobuf
 from apiserver.codec.protobuf.wire import delimited
 
 POD = schema_of_kind("v1", "Pod")
@@ -124,3 +124,33 @@ def test_damaged_data_is_either_refused_or_can_be_written_again():
         with contextlib.suppress(DecodeError, MismatchError):
             survivors += bool(protobuf.encode(normalise(POD, protobuf.decode(bytes(damaged), POD)), POD))
     assert 0 < survivors < 3000
+
+
+@pytest.mark.parametrize(
+    "nest",
+    [
+        lambda inner: {"items": inner},
+        lambda inner: {"items": [inner]},
+        lambda inner: {"not": inner},
+        lambda inner: {"additionalProperties": inner},
+        lambda inner: {"properties": {"a": inner}},
+        lambda inner: {"dependencies": {"a": inner}},
+        lambda inner: {"default": {"a": inner.get("default", 1)}},
+    ],
+)
+def test_the_deepest_object_that_json_takes_survives_a_round_trip(nest):
+    allow_deepest_nesting()
+
+    def definition(schema):
+        spec = {"versions": [{"schema": {"openAPIV3Schema": schema}}]}
+        return {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "spec": spec}
+
+    schema = {"type": "string"}
+    with contextlib.suppress(DecodeError):
+        while True:
+            json.check_nesting(definition(nest(schema)))
+            schema = nest(schema)
+    obj = normalise(DEFINITION, definition(schema))
+    assert normalise(DEFINITION, protobuf.decode(protobuf.encode(obj, DEFINITION), DEFINITION)) == obj
+    with pytest.raises(DecodeError, match="nests more than"):
+        protobuf.decode(protobuf.encode(definition(nest(schema)), DEFINITION), DEFINITION)

@@ -21,6 +21,8 @@ _WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _FIELDS = ((0, 59, ()), (0, 23, ()), (1, 31, ()), (1, 12, _MONTHS), (0, 6, _WEEKDAYS))
 # A date that does not come up in this many days, such as 30 February, never does.
 _HORIZON_DAYS = 8 * 366
+# A schedule that lists every value of every field takes under 400.
+_LONGEST_SCHEDULE = 4096
 
 
 class Interval(NamedTuple):
@@ -54,6 +56,8 @@ class Calendar(NamedTuple):
 
 def parse_schedule(text: str) -> Interval | Calendar:
     """Raises ValueError."""
+    if len(text) > _LONGEST_SCHEDULE:
+        raise ValueError(f"may be at most {_LONGEST_SCHEDULE} characters long")
     if text.startswith("@every "):
         return Interval(max(1, go_duration_nanos(text.removeprefix("@every ")) // 10**9))
     parts = _NAMED.get(text, text).split()

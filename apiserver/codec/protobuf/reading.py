@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from apiserver.catalog.schema import Field, Form, Schema
-from apiserver.codec import DEEPEST_NESTING, json
+from apiserver.codec import DEEPEST_NESTING, TOO_DEEP, json
 from apiserver.codec.protobuf.layout import layout
 from apiserver.codec.protobuf.wire import DELIMITED, FIXED32, FIXED64, VARINT, read_varint
 from apiserver.codec.protobuf.wrappers import OCTETS, REMEMBERED, map_entry, to_base64, wrapper_of
@@ -27,6 +27,7 @@ _INTEGERS: dict[Form, Callable[[int], Any]] = {
     Form.INT32: lambda number: (number + 2**31) % 2**32 - 2**31,
     Form.INT64: lambda number: number - 2**64 if number >= 2**63 else number,
 }
+_WIRE_TYPES = {**dict.fromkeys(_INTEGERS, VARINT), Form.DOUBLE: FIXED64}
 
 
 def decoder(schema: Schema) -> Decoder:
@@ -45,26 +46,48 @@ def _compile(schema: Schema) -> Decoder:
         return lambda raw, start, end, _: raw[start:end] if schema is OCTETS else to_base64(raw[start:end])
     if schema.form is Form.DOUBLE:
         return _double
+    if schema.form in (Form.JSON, Form.RAW, Form.FIELDS):
+        return _json_decoder(schema)
+    if schema.form in REMEMBERED:
+        return _remembering(_wrapped_decoder(schema))
+    return _wrapped_decoder(schema)
+
+
+def _wrapped_decoder(schema: Schema) -> Decoder:
     message, _, unwrap = wrapper_of(schema)
     decode = decoder(message)
 
     def decode_wrapped(raw: bytes, start: int, end: int, depth: int) -> Any:
-        return unwrap(decode(raw, start, end, depth))
+        # Depth is counted as in JSON, where the wrapper is no level of its own.
+        return unwrap(decode(raw, start, end, depth - 1))
+
+    return decode_wrapped
+
+
+def _json_decoder(schema: Schema) -> Decoder:
+    decode = _wrapped_decoder(schema)
 
     def decode_json(raw: bytes, start: int, end: int, depth: int) -> Any:
-        nested = value = decode_wrapped(raw, start, end, depth)
-        if depth + raw.count(b"{", start, end) + raw.count(b"[", start, end) > DEEPEST_NESTING:
-            for _ in range(depth - 1):
-                nested = [nested]
-            json.check_nesting(nested)
+        value = decode(raw, start, end, depth)
+        levels_left = DEEPEST_NESTING - depth + 1
+        if raw.count(b"{", start, end) + raw.count(b"[", start, end) > levels_left:
+            json.check_nesting(value, levels_left)
         return value
 
-    if schema.form not in REMEMBERED:
-        return decode_json if schema.form in (Form.JSON, Form.RAW, Form.FIELDS) else decode_wrapped
-    remembered = lru_cache(maxsize=256)(lambda content: decode_wrapped(content, 0, len(content), 0))
-    return lambda raw, start, end, depth: (
-        remembered(raw[start:end]) if end - start <= _LONGEST_REMEMBERED else decode_wrapped(raw, start, end, depth)
-    )
+    return decode_json
+
+
+def _remembering(decode: Decoder) -> Decoder:
+    @lru_cache(maxsize=256)
+    def decode_short(content: bytes) -> Any:
+        return decode(content, 0, len(content), 0)
+
+    def decode_remembered(raw: bytes, start: int, end: int, depth: int) -> Any:
+        if end - start > _LONGEST_REMEMBERED:
+            return decode(raw, start, end, depth)
+        return decode_short(raw[start:end])
+
+    return decode_remembered
 
 
 def _double(raw: bytes, start: int, end: int, depth: int) -> float:
@@ -76,7 +99,9 @@ def _double(raw: bytes, start: int, end: int, depth: int) -> float:
 
 def _packed(convert: Callable[[int], Any]) -> Decoder:
     def decode_packed(raw: bytes, start: int, end: int, depth: int) -> list[Any]:
-        content, position, numbers = raw[start:end], 0, []
+        content = raw[start:end]
+        position = 0
+        numbers = []
         while position < len(content):
             number, position = read_varint(content, position)
             numbers.append(convert(number))
@@ -90,13 +115,15 @@ def _plan(place: Field | Schema, wire_type: int) -> _Plan:
         if wire_type != DELIMITED:
             raise ValueError("an embedded struct has the wrong wire type")
         return "", _INLINE, decoder(place), True
-    schema, action = place.schema, _SET
+    schema = place.schema
+    action = _SET
     if schema.items and not schema.wrapped:
-        schema, action = (map_entry(schema.items), _ENTRY) if schema.form is Form.MAP else (schema.items, _APPEND)
+        action = _ENTRY if schema.form is Form.MAP else _APPEND
+        schema = map_entry(schema.items) if action == _ENTRY else schema.items
     convert = _INTEGERS.get(schema.form)
     if convert and action == _APPEND and wire_type == DELIMITED:
         return place.name, _EXTEND, _packed(convert), True
-    if wire_type != (VARINT if convert else FIXED64 if schema.form is Form.DOUBLE else DELIMITED):
+    if wire_type != _WIRE_TYPES.get(schema.form, DELIMITED):
         raise ValueError(f"the field {place.name} has the wrong wire type")
     drops_zero = action == _SET and not place.pointer and (bool(convert) or schema.form is Form.STRING)
     if action == _SET and schema.form is Form.STRING:
@@ -117,7 +144,8 @@ def _struct_decoder(schema: Schema) -> Decoder:
             raise ValueError(f"{tag} is not a field's tag")
         if number not in places:
             return _UNKNOWN
-        name, action, _, drops_zero = plans[tag] = _plan(places[number], wire_type)
+        plans[tag] = _plan(places[number], wire_type)
+        name, action, _, drops_zero = plans[tag]
         if action == _TEXT:
             texts[tag] = name
         if drops_zero:
@@ -126,18 +154,20 @@ def _struct_decoder(schema: Schema) -> Decoder:
 
     # One loop with no calls for the common cases: Go sends every unset field too, and most of the time goes here.
     def decode_struct(raw: bytes, position: int, end: int, depth: int) -> Object:
-        if depth >= DEEPEST_NESTING:
-            raise ValueError(f"the message nests more than {DEEPEST_NESTING} levels deep")
+        if depth > DEEPEST_NESTING:
+            raise ValueError(TOO_DEEP)
         result: Object = {}
         while position < end:
-            tag, size = raw[position], raw[position + 1]
+            # Most tags and sizes are one byte each. For a varint, `size` is the value itself.
+            tag = raw[position]
+            size = raw[position + 1]
             position += 2
             if tag >= 0x80:
                 if size < 0x80:
-                    tag, size = tag & 0x7F | size << 7, raw[position]
+                    tag = tag & 0x7F | size << 7
                 else:
                     tag, position = read_varint(raw, position - 2)
-                    size = raw[position]
+                size = raw[position]
                 position += 1
             if not size and tag in droppable:
                 continue
@@ -146,25 +176,29 @@ def _struct_decoder(schema: Schema) -> Decoder:
                 position += size
                 continue
             name, action, read, drops_zero = plans[tag] if tag in plans else plan(tag)
-            if tag & 1:  # Both fixed sizes have odd wire types.
-                position, size = position - 1, _FIXED_SIZES[tag & 7]
+            wire_type = tag & 7
+            if wire_type in _FIXED_SIZES:
+                position -= 1
+                size = _FIXED_SIZES[wire_type]
             elif not size and drops_zero:
                 continue
             elif size >= 0x80:
                 size, position = read_varint(raw, position - 1)
-            if not tag & 7:
+            if wire_type == VARINT:
                 if action == _SET:
                     result[name] = read(size)
                 elif action == _APPEND:
                     result.setdefault(name, []).append(read(size))
                 continue
-            start, position = position, position + size
+            start = position
+            position += size
             if position > end:
                 break
             if action == _TEXT:
                 result[name] = raw[start:position].decode("utf-8", "replace")
             elif action == _SET:
-                if (value := read(raw, start, position, depth + 1)) is not None:
+                value = read(raw, start, position, depth + 1)
+                if value is not None:
                     result[name] = value
             elif action == _APPEND:
                 result.setdefault(name, []).append(read(raw, start, position, depth + 2))

@@ -45,7 +45,12 @@ def _compile(schema: Schema) -> Encoder:
     if schema.form not in REMEMBERED:
         return encode_wrapped
     remembered = lru_cache(maxsize=256)(encode_wrapped)
-    return lambda value: encode_wrapped(value) if type(value) is str and len(value) > SHORT else remembered(value)
+
+    def encode_remembered(value: Any) -> bytes:
+        is_long = type(value) is str and len(value) > SHORT
+        return encode_wrapped(value) if is_long else remembered(value)
+
+    return encode_remembered
 
 
 def _struct_encoder(schema: Schema) -> Encoder:
@@ -72,10 +77,12 @@ def _struct_encoder(schema: Schema) -> Encoder:
             if value is None:
                 continue
             slot, short, write = plans[name]
-            if short and (size := len(content := value.encode())) < SHORT:
-                parts[slot] = short[size] + content
-            else:
-                parts[slot] = write(value)
+            if short:
+                content = value.encode()
+                if len(content) < SHORT:
+                    parts[slot] = short[len(content)] + content
+                    continue
+            parts[slot] = write(value)
         for slot, write in embedded:
             parts[slot] = write(obj)
         return join(parts)
@@ -105,7 +112,8 @@ def _writer(number: int, schema: Schema) -> Encoder:
         assert schema.items
         write_item = _writer(number, schema.items)
         return lambda items: b"".join(map(write_item, items))
-    encode, short = encoder(schema), heads(number)
+    encode = encoder(schema)
+    short = heads(number)
 
     def write(value: Any) -> bytes:
         content = encode(value)
@@ -116,12 +124,15 @@ def _writer(number: int, schema: Schema) -> Encoder:
 
 
 def _map_writer(number: int, values: Schema) -> Encoder:
-    write_value, short, short_key = _writer(2, values), heads(number), heads(1)
+    write_value = _writer(2, values)
+    short = heads(number)
+    short_key = heads(1)
 
     def write_map(mapping: Object) -> bytes:
         parts = []
         for key in sorted(mapping):
-            name, value = key.encode(), mapping[key]
+            name = key.encode()
+            value = mapping[key]
             entry = short_key[len(name)] + name if len(name) < SHORT else delimited(1, name)
             if value is not None or values.form is Form.TIME:
                 entry += write_value(value)
