@@ -21,6 +21,16 @@ class EtcdConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NodeConfig:
+    """How one simulated node differs from the usual one."""
+
+    name: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    taints: tuple[dict[str, str], ...] = ()
+    capacity: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     host: str = "127.0.0.1"
     port: int = 0
@@ -42,6 +52,8 @@ class Config:
     load: tuple[Path, ...] = ()
     controllers: tuple[str, ...] = ("none",)
     nodes: int = 0
+    # One for each node, or none.
+    node_configs: tuple[NodeConfig, ...] = ()
     allow_faults: bool = False
     log_requests: bool = False
     # Remembers each request, for a test to look at.

@@ -71,6 +71,10 @@ class StorageDown(Fault, tag="storage-down"):
     pass
 
 
+class NodeDown(Fault, tag="node-down"):
+    node: str
+
+
 class Restart(Fault, tag="restart"):
     pass
 
@@ -90,6 +94,7 @@ AnyFault = (
     | ExpireHistory
     | Lag
     | StorageDown
+    | NodeDown
     | Restart
     | AdvanceClock
 )

@@ -15,6 +15,7 @@ from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, write_kubeconfig
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
+from apiserver.client.machines import Machines
 from apiserver.client.outbound import Outbound
 from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
@@ -71,7 +72,7 @@ async def running(config: Config, *, clock: Clock | None = None, store: Store | 
 
 
 class Server:
-    """Holds what outlasts a restart: the store, the port and the credentials. `start` makes all the rest."""
+    """Holds what outlasts a restart: the store, the port, the credentials and the machines. `start` makes the rest."""
 
     registry: Registry
     context: Context
@@ -87,6 +88,7 @@ class Server:
             self._store = InterruptibleStore(store)
             self.injector = Injector(self, self._store)
         self._pod_logs: dict[tuple[str, str, str], str] = {}
+        self.machines = Machines()
         self._parts = AsyncExitStack()
         self._changing = asyncio.Lock()
 
@@ -111,6 +113,7 @@ class Server:
     async def stop(self) -> None:
         async with self._changing:
             await self._parts.aclose()
+            await self.machines.shut_down()
 
     async def restart(self) -> None:
         """Drops every connection and all that is in memory, as a new process would, and ends every fault."""
@@ -139,6 +142,7 @@ class Server:
             informers=informers,
             access=access,
             outbound=outbound,
+            machines=self.machines,
             pod_logs=self._pod_logs,
         )
         installer = Installer(registry, self.context, Chain(self.context))

@@ -49,13 +49,17 @@ class ContainerLog:
             start = end
         self._wake_followers()
 
-    def close(self) -> None:
-        """The container has ended: its last, unfinished line shows, and followers finish."""
+    def flush(self) -> None:
+        """Shows the lines that are not whole yet."""
         for entry in self._unfinished.values():
             self._append(entry)
         self._unfinished.clear()
-        self._is_closed = True
         self._wake_followers()
+
+    def close(self) -> None:
+        """The container has ended: its last, unfinished line shows, and followers finish."""
+        self._is_closed = True
+        self.flush()
 
     async def read(self, options: LogOptions) -> AsyncGenerator[bytes, None]:
         room = options.limit_bytes

@@ -34,7 +34,7 @@ _WORKLOADS = {
     "claims": "controllers.workloads.claims",
     "disruption": "controllers.workloads.budgets",
     "scheduler": "controllers.nodes.scheduler",
-    "kubelet": "controllers.nodes.kubelet",
+    "kubelet": "node.kubelet",
 }
 # Tests assert on a namespace's ConfigMaps, so this one is not in `default` unless pods need it.
 _ROOT_CA = "root-ca-cert-publisher"

@@ -10,6 +10,8 @@ import msgspec
 
 from apiserver import faults
 from apiserver.cacher.cacher import Cacher
+from apiserver.client.machines import Machines
+from apiserver.context import Context
 from apiserver.endpoints.messages import Response
 from apiserver.meta import Object, errors
 from apiserver.registry.calls import Call
@@ -23,6 +25,8 @@ _SPACER_KEY = "apiserver/spacer"
 
 class Host(Protocol):
     registry: Registry
+    context: Context
+    machines: Machines
 
     async def restart(self) -> None: ...
 
@@ -75,6 +79,8 @@ class Injector:
             return
         if isinstance(injected.fault, faults.StorageDown):
             self._store.outages -= 1
+        elif isinstance(injected.fault, faults.NodeDown):
+            self._host.machines.bring_up(injected.fault.node)
         for cacher in self._cachers(injected):
             if not self._has(faults.Lag, cacher.key_prefix):
                 cacher.catch_up()
@@ -126,7 +132,16 @@ class Injector:
                 cacher.fall_behind()
         elif isinstance(injected.fault, faults.StorageDown):
             self._store.outages += 1
+        elif isinstance(injected.fault, faults.NodeDown):
+            await self._host.context.informers.sync()
+            self._take_down(injected.fault.node)
         self.active[injected.id] = injected
+
+    def _take_down(self, node: str) -> None:
+        machines = self._host.machines
+        if not machines.kubelet or not machines.kubelet.has_node(node):
+            raise errors.bad_request(f"this server runs no simulated node {node!r}")
+        machines.take_down(node)
 
     async def _expire_history(self, injected: Injected) -> None:
         registry = self._host.registry

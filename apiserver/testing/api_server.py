@@ -17,6 +17,7 @@ from apiserver.endpoints.metrics import Exchange
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
+from apiserver.node.descriptions import Nodes, node_settings
 from apiserver.registry.client import LocalClient
 from apiserver.testing.environment import redirected
 from apiserver.testing.faults import Faults
@@ -67,7 +68,7 @@ class ApiServer:
     def __init__(
         self,
         *,
-        nodes: int = 0,
+        nodes: Nodes = 0,
         load: PathLike | Iterable[PathLike] = (),
         controllers: str | Iterable[str] = "default",
         services: Mapping[str, str] | None = None,
@@ -75,7 +76,7 @@ class ApiServer:
     ) -> None:
         names = controllers.split(",") if isinstance(controllers, str) else controllers
         self._config = Config(
-            nodes=nodes,
+            **node_settings(nodes),
             load=tuple(Path(path).absolute() for path in ([load] if isinstance(load, (str, os.PathLike)) else load)),
             controllers=tuple(name.strip() for name in names),
             services=dict(services or {}),

@@ -90,6 +90,10 @@ class Faults:
         """Writes and consistent reads get 503. Open watches and `resourceVersion=0` reads hold."""
         return FaultHandle(self._thread, "storage-down")
 
+    def node_down(self, node: str) -> FaultHandle:
+        """A simulated node stops its heartbeat and its reports. Afterwards it recovers."""
+        return FaultHandle(self._thread, "node-down", node=node)
+
     def restart(self) -> FaultHandle:
         """Connections, caches and other faults are gone. The data, the port and the credentials stay."""
         return FaultHandle(self._thread, "restart")

@@ -42,7 +42,7 @@ async def _entries(config: Config) -> list[Entry]:
     ]
     key = (config.load, *stamps, config.service_account_admission)
     if (entries := _loaded.get(key)) is None:
-        async with running(replace(config, kubeconfig=None, controllers=(), nodes=0)) as template:
+        async with running(replace(config, kubeconfig=None, controllers=(), nodes=0, node_configs=())) as template:
             entries = (await template.registry.store.range("", "\U0010ffff")).entries
         if len(_loaded) >= _MOST_KEPT:
             _loaded.clear()

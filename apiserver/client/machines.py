@@ -1,0 +1,77 @@
+"""The machines behind the simulated nodes: what a test has said of them, and what runs on them.
+
+They outlast a restart of the API server, as real machines do.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from apiserver.client.kubelet import Kubelet
+from apiserver.client.protocols import Key, Unsubscribe
+from apiserver.client.scripts import Script
+
+# Pods run on every node that has this label, whoever made it.
+SIMULATED = "apiserver.test/simulated"
+
+
+class Machines:
+    """Use it on the server's event loop only."""
+
+    def __init__(self) -> None:
+        # By id, the latest last.
+        self.scripts: dict[int, Script] = {}
+        # Set while this server runs the kubelet.
+        self.kubelet: Kubelet | None = None
+        # The kubelet's own: its PodWorker for each pod.
+        self.pods: dict[Key, Any] = {}
+        # Where this machine reaches the API server, for processes that use the in-cluster config.
+        self.api_address = ("127.0.0.1", 0)
+        self._ids = count(1)
+        self._outages: Counter[str] = Counter()
+        self._script_handlers: list[Callable[[], None]] = []
+        self._outage_handlers: list[Callable[[str], None]] = []
+
+    def add_script(self, script: Script) -> int:
+        script_id = next(self._ids)
+        self.scripts[script_id] = script
+        for handler in self._script_handlers:
+            handler()
+        return script_id
+
+    def remove_script(self, script_id: int) -> None:
+        if self.scripts.pop(script_id, None):
+            for handler in self._script_handlers:
+                handler()
+
+    def subscribe_to_scripts(self, handler: Callable[[], None]) -> Unsubscribe:
+        self._script_handlers.append(handler)
+        return lambda: self._script_handlers.remove(handler)
+
+    def is_down(self, node: str) -> bool:
+        return self._outages[node] > 0
+
+    def take_down(self, node: str) -> None:
+        """The node stays down until there has been a `bring_up` for each such call."""
+        self._outages[node] += 1
+        for handler in self._outage_handlers:
+            handler(node)
+
+    def bring_up(self, node: str) -> None:
+        self._outages[node] -= 1
+        for handler in self._outage_handlers:
+            handler(node)
+
+    def subscribe_to_outages(self, handler: Callable[[str], None]) -> Unsubscribe:
+        self._outage_handlers.append(handler)
+        return lambda: self._outage_handlers.remove(handler)
+
+    async def shut_down(self) -> None:
+        """Returns once no container is left."""
+        workers = list(self.pods.values())
+        self.pods.clear()
+        for worker in workers:
+            worker.close()
+        for worker in workers:
+            await worker.wait_closed()

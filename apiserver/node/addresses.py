@@ -1,0 +1,66 @@
+"""Gives each pod an address from each of its node's ranges. Nothing ever listens at one."""
+
+import ipaddress
+from functools import lru_cache
+
+from apiserver.apis.shared.pod.spec import is_finished
+from apiserver.client.protocols import Informer
+from apiserver.meta import Object
+
+# For a node that a test has made without a range of its own.
+_SHARED_RANGE = "10.127.0.0/16"
+_LOOPBACK = "127.0.0.1"
+_MOST_IN_A_RANGE = 2**16
+
+
+def _by_address(pod: Object) -> list[str]:
+    return [] if is_finished(pod) else [address["ip"] for address in pod["status"].get("podIPs", ())]
+
+
+class Addresses:
+    def __init__(self, pods: Informer) -> None:
+        self._in_use = pods.index(_by_address)
+        # By range, how many addresses to pass over, so that one which was just given up is not given out again.
+        self._given: dict[str, int] = {}
+
+    def allocate(self, pod: Object, node: Object) -> Object | None:
+        """The fields of the pod's status. None if a range is used up."""
+        if pod["spec"].get("hostNetwork"):
+            addresses = _node_addresses(node)
+        else:
+            addresses = [self._free_address(cidr) for cidr in node["spec"].get("podCIDRs") or [_SHARED_RANGE]]
+        if not all(addresses):
+            return None
+        return {"podIP": addresses[0], "podIPs": [{"ip": address} for address in addresses]}
+
+    def _free_address(self, cidr: str) -> str:
+        network = _network(cidr)
+        start = self._given.get(cidr, 0)
+        # The first two are the network's and its gateway's, and the last is for broadcasts.
+        usable = min(network.num_addresses - 3, _MOST_IN_A_RANGE)
+        for given in range(start, start + usable):
+            address = str(network[2 + given % usable])
+            if not self._in_use.keys(address):
+                self._given[cidr] = given + 1
+                return address
+        return ""
+
+
+def host_addresses(node: Object) -> Object:
+    """The fields of a pod's status."""
+    addresses = _node_addresses(node)
+    return {"hostIP": addresses[0], "hostIPs": [{"ip": address} for address in addresses]}
+
+
+def _node_addresses(node: Object) -> list[str]:
+    """The first of each IP family."""
+    by_family: dict[bool, str] = {}
+    for each in node["status"].get("addresses", ()):
+        if each["type"] == "InternalIP":
+            by_family.setdefault(":" in each["address"], each["address"])
+    return list(by_family.values()) or [_LOOPBACK]
+
+
+@lru_cache(maxsize=8192)
+def _network(cidr: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    return ipaddress.ip_network(cidr, strict=False)

@@ -1,0 +1,72 @@
+"""What a kubelet refuses to run, whatever the API has accepted."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from apiserver.apis.shared.placement import selects_node, untolerated
+from apiserver.apis.shared.pod import usage
+from apiserver.apis.shared.pod.spec import lasting_containers
+from apiserver.meta import Object
+from apiserver.node.machine import pod_reference
+from apiserver.node.reports import Refused
+
+_HOST = r"(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?"
+_COMPONENT = r"[a-z0-9]++(?:(?:[.]|__?|-++)[a-z0-9]++)*+"
+_IMAGE = re.compile(
+    rf"(?:(?=[^/]*[.:]|localhost/){_HOST}/)?{_COMPONENT}(?:/{_COMPONENT})*+(?::\w[\w.-]{{0,127}})?"
+    r"(?:@[A-Za-z][\w+.-]*:[0-9a-fA-F]{32,})?",
+    re.ASCII,
+)
+
+
+def rejection(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refused | None:
+    """Why a pod that came past the scheduler, by naming its node, does not fit beside the others there."""
+    spec = pod["spec"]
+    if resource := _lacking_resource(spec, node, neighbours):
+        return Refused(f"OutOf{resource}", f"Node didn't have enough resource: {resource}")
+    if not selects_node(spec, node):
+        return Refused("NodeAffinity", "Predicate NodeAffinity failed: the node does not match the pod's selector")
+    if (ports := _host_ports(pod)) and any(ports & _host_ports(other) for other in neighbours):
+        return Refused("NodePorts", "Predicate NodePorts failed: another pod on the node has one of its host ports")
+    if untolerated(spec, node, ("NoExecute",)):
+        return Refused("TaintToleration", "Predicate TaintToleration failed: the pod does not tolerate a taint")
+    return None
+
+
+def refusal(pod: Object, container: Object) -> Refused | None:
+    """What is wrong with a container, as far as its spec alone shows."""
+    if not _is_image_name(container["image"]):
+        return Refused(
+            "InvalidImageName", f'couldn\'t parse image name "{container["image"]}": invalid reference format'
+        )
+    security = {**pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
+    if security.get("runAsNonRoot") and security.get("runAsUser") == 0:
+        where = f'pod: "{pod_reference(pod)}", container: {container["name"]}'
+        return Refused("CreateContainerConfigError", f"container's runAsUser breaks non-root policy ({where})")
+    return None
+
+
+def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) -> str:
+    allocatable = usage.amounts(node["status"].get("allocatable"))
+    if "pods" in allocatable and len(neighbours) >= allocatable["pods"].value:
+        return "pods"
+    wanted = usage.of_spec(spec, "requests")
+    if not wanted:
+        return ""
+    total = usage.add(wanted, *(usage.of_spec(other["spec"], "requests") for other in neighbours))
+    for resource, quantity in wanted.items():
+        # An extended resource that the node does not list may be one of the whole cluster.
+        if quantity.value and resource in allocatable and total[resource].value > allocatable[resource].value:
+            return resource
+    return ""
+
+
+@lru_cache(maxsize=256)
+def _is_image_name(image: str) -> bool:
+    return _IMAGE.fullmatch(image) is not None
+
+
+def _host_ports(pod: Object) -> set[tuple[str, int, str]]:
+    ports = (port for container in lasting_containers(pod["spec"]) for port in container.get("ports", ()))
+    return {(port.get("hostIP", ""), port["hostPort"], port["protocol"]) for port in ports if port.get("hostPort")}

@@ -1,0 +1,125 @@
+"""A container's environment variables, and its command with $(NAME) expanded."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from apiserver.meta import Object
+from apiserver.node.downward import field_value, hostname, resource_value
+from apiserver.node.sources import CONFIGMAPS, SECRETS, ConfigError, Sources
+
+_REFERENCE = re.compile(r"\$\$|\$\(([^()]*)\)")
+# Linux starts no program with this much. Without a limit, variables that double each other would fill the memory.
+_MOST_CHARACTERS = 4 << 20
+_TOO_LARGE = f"the environment or the command is longer than {_MOST_CHARACTERS} characters"
+
+
+def declared_environment(
+    pod: Object, container: Object, sources: Sources, services: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """What `envFrom` and `env` say, on top of the variables of Services. Raises ConfigError."""
+    namespace = pod["metadata"]["namespace"]
+    variables = dict(services or {})
+    room = _MOST_CHARACTERS
+    for source in container.get("envFrom", ()):
+        resource, reference = _either(source, "configMapRef", "secretRef")
+        data = sources.data(resource, reference["name"], namespace, optional=reference.get("optional", False))
+        for key, value in data.items():
+            variables[source.get("prefix", "") + key] = value.decode(errors="replace")
+            room = _taken(room, len(key) + len(value))
+    for variable in container.get("env", ()):
+        if "valueFrom" in variable:
+            text = _value_from(variable["valueFrom"], pod, container, sources)
+        else:
+            text = expand(variable.get("value", ""), variables)
+        if text is not None:
+            variables[variable["name"]] = text
+            room = _taken(room, len(text))
+    return variables
+
+
+async def whole_environment(pod: Object, container: Object, sources: Sources) -> dict[str, str]:
+    """Raises ConfigError and ApiError."""
+    services = _service_variables(await sources.services(pod))
+    return {"HOSTNAME": hostname(pod), **declared_environment(pod, container, sources, services)}
+
+
+def command_line(container: Object, variables: Mapping[str, str]) -> list[str]:
+    """Raises ConfigError."""
+    words = []
+    room = _MOST_CHARACTERS
+    for word in (*container.get("command", ()), *container.get("args", ())):
+        words.append(expand(word, variables))
+        room = _taken(room, len(words[-1]))
+    return words
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """`$$` is one dollar, and a reference to an unknown variable stays as it is. Raises ConfigError."""
+    room = _MOST_CHARACTERS
+
+    def replacement(match: re.Match[str]) -> str:
+        nonlocal room
+        value = "$" if match[1] is None else variables.get(match[1], match[0])
+        room = _taken(room, len(value))
+        return value
+
+    return _REFERENCE.sub(replacement, text)
+
+
+def _taken(room: int, size: int) -> int:
+    if size > room:
+        raise ConfigError(_TOO_LARGE)
+    return room - size
+
+
+def _either(holder: Object, configmap_field: str, secret_field: str) -> tuple[str, Object]:
+    if configmap_field in holder:
+        return CONFIGMAPS, holder[configmap_field]
+    return SECRETS, holder[secret_field]
+
+
+def _value_from(source: Object, pod: Object, container: Object, sources: Sources) -> str | None:
+    if "fieldRef" in source:
+        return field_value(pod, source["fieldRef"]["fieldPath"])
+    if "resourceFieldRef" in source:
+        return resource_value(pod, source["resourceFieldRef"], sources, container["name"])
+    namespace = pod["metadata"]["namespace"]
+    resource, reference = _either(source, "configMapKeyRef", "secretKeyRef")
+    is_optional = reference.get("optional", False)
+    data = sources.data(resource, reference["name"], namespace, optional=is_optional)
+    if reference["key"] in data:
+        return data[reference["key"]].decode(errors="replace")
+    if is_optional:
+        return None
+    kind = "ConfigMap" if resource == CONFIGMAPS else "Secret"
+    raise ConfigError(f"couldn't find key {reference['key']} in {kind} {namespace}/{reference['name']}")
+
+
+def _service_variables(services: Iterable[Object]) -> dict[str, str]:
+    variables = {}
+    for service in services:
+        address = service["spec"].get("clusterIP", "None")
+        ports = service["spec"].get("ports")
+        if address == "None" or not ports:
+            continue
+        prefix = _variable_name(service["metadata"]["name"])
+        host = f"[{address}]" if ":" in address else address
+        variables[f"{prefix}_SERVICE_HOST"] = address
+        variables[f"{prefix}_SERVICE_PORT"] = str(ports[0]["port"])
+        for port in ports:
+            number = str(port["port"])
+            protocol = port["protocol"].lower()
+            if "name" in port:
+                variables[f"{prefix}_SERVICE_PORT_{_variable_name(port['name'])}"] = number
+            # These are in the style of Docker's links.
+            link = f"{prefix}_PORT_{number}_{port['protocol']}"
+            variables[link] = f"{protocol}://{host}:{number}"
+            variables.setdefault(f"{prefix}_PORT", variables[link])
+            variables[f"{link}_PROTO"] = protocol
+            variables[f"{link}_PORT"] = number
+            variables[f"{link}_ADDR"] = address
+    return variables
+
+
+def _variable_name(name: str) -> str:
+    return name.upper().replace("-", "_")

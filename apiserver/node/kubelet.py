@@ -1,0 +1,225 @@
+"""The kubelet of every simulated node: gives each pod a worker, writes its status, and finishes its deletion."""
+
+from collections.abc import Callable
+from functools import partial
+
+from apiserver.apis.shared.pod.spec import condition, is_finished
+from apiserver.client.indexes import by_node
+from apiserver.client.machines import SIMULATED
+from apiserver.client.objects import is_deleting, key_of, labels_of
+from apiserver.client.protocols import Key
+from apiserver.client.writes import remove
+from apiserver.context import Context
+from apiserver.controller import Controller
+from apiserver.meta import Object
+from apiserver.meta.times import timestamp
+from apiserver.node import admission
+from apiserver.node.addresses import Addresses, host_addresses
+from apiserver.node.fleet import Fleet
+from apiserver.node.plans import ANNOTATIONS, unknown_annotations
+from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
+from apiserver.node.states import Role
+from apiserver.node.status import pod_status
+from apiserver.node.streams import PodStreams
+from apiserver.node.volumes import mount_failures
+from apiserver.node.worker import PodWorker, Sandbox
+
+_SPEC_FIELDS = {
+    Role.INIT: "initContainers",
+    Role.SIDECAR: "initContainers",
+    Role.REGULAR: "containers",
+    Role.EPHEMERAL: "ephemeralContainers",
+}
+_ADDRESS_RETRY_SECONDS = 10
+
+
+class Kubelet(Controller):
+    resource = "pods"
+    component = "kubelet"
+    field_manager = "kubelet"
+
+    def __init__(self, context: Context) -> None:
+        self._machines = context.machines
+        self._workers: dict[Key, PodWorker] = context.machines.pods
+        # The version of each pod that this kubelet wrote last, so that the echo of its write costs nothing.
+        self._written: dict[Key, str] = {}
+        self._woken: set[Key] = set()
+        self._closing: set[PodWorker] = set()
+        super().__init__(context)
+        self._by_node = self.informer.index(by_node)
+        self._by_source = self.informer.index(by_source)
+        self._addresses = Addresses(self.informer)
+        self.sources = Sources(context, self.client)
+        self._nodes = self.watch("nodes", self._node_changed)
+        for resource in (CONFIGMAPS, SECRETS, CLAIMS):
+            self.watch(resource, partial(self._source_changed, resource))
+        self.subscriptions.append(self._machines.subscribe_to_scripts(self._scripts_changed))
+        self.subscriptions.append(self._machines.subscribe_to_outages(self._wake_node))
+        self._make_sandbox: Callable[[PodWorker], Sandbox] | None = None
+
+    def start(self) -> None:
+        for key, worker in self._workers.items():
+            worker.owner = self
+            self.wake(key)
+        self._machines.kubelet = PodStreams(self._machines, self._nodes)
+        super().start()
+
+    async def stop(self) -> None:
+        self._machines.kubelet = None
+        await super().stop()
+        for worker in self._closing:
+            await worker.wait_closed()
+        if self.context.config.etcd:
+            # Another server may take over, and run these pods anew.
+            await self._machines.shut_down()
+
+    def wake(self, key: Key) -> None:
+        self._woken.add(key)
+        self.queue.add(key)
+
+    def on_change(self, old: Object | None, new: Object | None) -> None:
+        pod = new or old
+        if pod and "nodeName" in pod["spec"]:
+            self.queue.add(key_of(pod))
+
+    async def forget(self, key: Key) -> None:
+        self._written.pop(key, None)
+        self._woken.discard(key)
+        if worker := self._workers.pop(key, None):
+            worker.close()
+            self._closing = {each for each in (*self._closing, worker) if not each.is_closed}
+
+    async def reconcile(self, obj: Object) -> None:
+        key = key_of(obj)
+        node_name = obj["spec"].get("nodeName", "")
+        node = self._nodes.get(node_name)
+        worker = self._workers.get(key)
+        is_simulated = node is not None and SIMULATED in labels_of(node)
+        if worker and (not is_simulated or worker.machine.pod["metadata"]["uid"] != obj["metadata"]["uid"]):
+            await self.forget(key)
+            worker = None
+        if node is None or not is_simulated or self._machines.is_down(node_name):
+            return
+        if worker is None:
+            if await self._is_rejected(obj, node):
+                return
+            worker = self._workers[key] = PodWorker(obj, self, self._make_sandbox)
+        if self._is_echo(worker, obj):
+            worker.machine.pod = obj
+        else:
+            self._woken.discard(key)
+            self._written.pop(key, None)
+            self._advance(worker, obj, node)
+            self._record_events(worker)
+            if not is_finished(obj):
+                obj = await self._write_status(worker, obj)
+        if (due := worker.due) is not None:
+            self.queue.requeue_at(key, due)
+        if worker.machine.is_finished and obj["metadata"].get("deletionGracePeriodSeconds"):
+            await remove(self.client, self.resource, obj, grace_seconds=0)
+
+    def _is_echo(self, worker: PodWorker, pod: Object) -> bool:
+        key = key_of(pod)
+        if key in self._woken or self._written.get(key) != pod["metadata"]["resourceVersion"]:
+            return False
+        due = worker.due
+        return worker.machine.has_sandbox and (due is None or due > self.clock.now())
+
+    def _advance(self, worker: PodWorker, pod: Object, node: Object) -> None:
+        with worker.changing() as machine:
+            worker.update(pod)
+            if is_finished(pod):
+                # Someone else may have said so.
+                machine.stop(grace_seconds=0)
+            if worker.problem:
+                worker.warn_once("Failed", worker.problem)
+            for annotation in unknown_annotations(pod):
+                message = f"the annotation {annotation} has no effect: the known ones are {', '.join(ANNOTATIONS)}"
+                worker.warn_once("UnknownAnnotation", message)
+            if not machine.has_sandbox and machine.stop_by is None and not worker.problem:
+                machine.has_sandbox = self._prepare_sandbox(worker, node)
+
+    def _prepare_sandbox(self, worker: PodWorker, node: Object) -> bool:
+        pod = worker.machine.pod
+        if "hostIP" not in pod["status"]:
+            worker.addresses.update(host_addresses(node))
+        failures = mount_failures(pod, self.sources)
+        for failure in failures:
+            worker.warn_once("FailedMount", failure)
+        if failures:
+            return False
+        if "podIP" in pod["status"]:
+            return True
+        addresses = self._addresses.allocate(pod, node)
+        if addresses is None:
+            worker.warn_once("FailedCreatePodSandBox", "no IP addresses available in the node's range")
+            self.queue.requeue_after(key_of(pod), _ADDRESS_RETRY_SECONDS)
+            return False
+        worker.addresses.update(addresses)
+        return True
+
+    async def _write_status(self, worker: PodWorker, pod: Object) -> Object:
+        key = key_of(pod)
+        machine = worker.machine
+        status = {**pod_status(machine, worker.changed_at or machine.now), **worker.addresses}
+        if worker.problem:
+            shown = status if machine.has_sandbox else pod["status"]
+            status = {**shown, "reason": "InvalidAnnotation", "message": worker.problem}
+        pod = machine.pod = await self.client.update_status(self.resource, pod, status)
+        self._written[key] = pod["metadata"]["resourceVersion"]
+        worker.changed_at = None
+        worker.addresses = {}
+        return pod
+
+    async def _is_rejected(self, pod: Object, node: Object) -> bool:
+        """A pod that the scheduler placed has passed the same checks there."""
+        if "startTime" in pod["status"] or is_finished(pod) or is_deleting(pod) or condition(pod, "PodScheduled"):
+            return False
+        others = self._by_node.objects(node["metadata"]["name"])
+        neighbours = [other for other in others if key_of(other) in self._workers and not is_finished(other)]
+        refused = admission.rejection(pod, node, neighbours)
+        if refused is None:
+            return False
+        failed = {
+            "phase": "Failed",
+            "reason": refused.reason,
+            "message": f"Pod was rejected: {refused.message}",
+            "startTime": timestamp(self.clock.now()),
+        }
+        await self.client.update_status(self.resource, pod, {**pod["status"], **failed})
+        self.events.warning(pod, refused.reason, refused.message, host=node["metadata"]["name"])
+        return True
+
+    def _record_events(self, worker: PodWorker) -> None:
+        pod = worker.machine.pod
+        for notice, container in worker.machine.notices:
+            path = f"spec.{_SPEC_FIELDS[container.role]}{{{container.name}}}" if container else ""
+            self.events.record(pod, *notice, field_path=path, host=pod["spec"]["nodeName"])
+        worker.machine.notices.clear()
+
+    def _node_changed(self, old: Object | None, new: Object | None) -> None:
+        was_simulated = old is not None and SIMULATED in labels_of(old)
+        is_simulated = new is not None and SIMULATED in labels_of(new)
+        if was_simulated != is_simulated and (node := new or old):
+            self._wake_node(node["metadata"]["name"])
+
+    def _wake_node(self, name: str) -> None:
+        for key in self._by_node.keys(name):
+            self.wake(key)
+
+    def _source_changed(self, resource: str, old: Object | None, new: Object | None) -> None:
+        if obj := new or old:
+            for key in self._by_source.keys(source_key(resource, *key_of(obj))):
+                worker = self._workers.get(key)
+                if worker and worker.follows_sources:
+                    worker.sources_changed()
+                    self.wake(key)
+
+    def _scripts_changed(self) -> None:
+        """At once, so that the test's next step, such as a jump of the clock, comes after it."""
+        for key, worker in self._workers.items():
+            if worker.scripts_changed():
+                self.wake(key)
+
+
+CONTROLLERS = (Fleet, Kubelet)

@@ -1,0 +1,101 @@
+"""What a simulated container is to do: its script first, then its pod's annotations, then the defaults."""
+
+from collections.abc import Reversible
+from typing import NamedTuple, get_args
+
+from apiserver.client.objects import controller_of
+from apiserver.client.scripts import Behavior, Function, Script
+from apiserver.meta import Object
+from apiserver.node.states import Container, Role
+
+_PREFIX = "apiserver.test/"
+BEHAVIOR = f"{_PREFIX}behavior"
+EXIT_CODE = f"{_PREFIX}exit-code"
+RUN_SECONDS = f"{_PREFIX}run-seconds"
+LOGS = f"{_PREFIX}logs"
+ANNOTATIONS = (BEHAVIOR, EXIT_CODE, RUN_SECONDS, LOGS)
+_BEHAVIORS = get_args(Behavior)
+_HELM_TESTS = {"test", "test-success"}
+# What a script says of how a container lives and ends.
+_LIFE = ("behavior", "run_seconds", "exit_code", "reason", "message", "start_seconds", "ready_seconds", "stop_seconds")
+
+
+class Plan(NamedTuple):
+    behavior: str
+    # From its first start until it succeeds, crashes or is evicted. After a restart it ends at once.
+    run_seconds: float = 0
+    # Of a crash.
+    exit_code: int = 1
+    reason: str = ""
+    message: str = ""
+    start_seconds: float = 0
+    ready_seconds: float = 0
+    stop_seconds: float = 0
+    logs: str = ""
+    ports: dict[int, int] = {}
+    on_exec: Function | None = None
+    main: Function | None = None
+    # Whether a test has said what it does. If so, it is simulated under every runtime.
+    is_scripted: bool = False
+
+
+def plan_for(pod: Object, container: Container, scripts: Reversible[Script]) -> Plan:
+    """Raises ValueError for an annotation that makes no sense."""
+    plan = _annotated_plan(pod, container.role)
+    for script in reversed(scripts):
+        if script.data.matches(pod, container.spec):
+            return _scripted_plan(plan, script, container.role)
+    return plan
+
+
+def unknown_annotations(pod: Object) -> list[str]:
+    return [key for key in pod["metadata"].get("annotations", ()) if key.startswith(_PREFIX) and key not in ANNOTATIONS]
+
+
+def _annotated_plan(pod: Object, role: Role) -> Plan:
+    annotations = pod["metadata"].get("annotations", {})
+    behavior = annotations.get(BEHAVIOR, _usual_behavior(pod))
+    if behavior not in _BEHAVIORS:
+        raise ValueError(f"{BEHAVIOR} must be one of {', '.join(_BEHAVIORS)}, not {behavior[:80]!r}")
+    plan = Plan(behavior, logs=annotations.get(LOGS, ""), is_scripted=BEHAVIOR in annotations)
+    if role is Role.REGULAR or behavior == "image-pull-error":
+        exit_code = _number(annotations, EXIT_CODE, 1) if behavior == "crash" else 1
+        return plan._replace(run_seconds=_number(annotations, RUN_SECONDS, 0), exit_code=exit_code)
+    return plan._replace(behavior="succeed" if role is Role.INIT else "run")
+
+
+def _usual_behavior(pod: Object) -> str:
+    hooks = pod["metadata"].get("annotations", {}).get("helm.sh/hook", "")
+    is_helm_test = any(hook.strip() in _HELM_TESTS for hook in hooks.split(","))
+    return "succeed" if is_helm_test or controller_of(pod).get("kind") == "Job" else "run"
+
+
+def _number(annotations: dict[str, str], key: str, absent: int) -> int:
+    text = annotations.get(key, str(absent))
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise ValueError(f"{key} must be a whole number, not {text[:80]!r}")
+    return int(text)
+
+
+def _scripted_plan(plan: Plan, script: Script, role: Role) -> Plan:
+    data = script.data
+    plan = plan._replace(ports=data.ports, on_exec=script.on_exec, is_scripted=True)
+    if data.logs is not None:
+        plan = plan._replace(logs=data.logs)
+    if not _decides_life(script, role):
+        return plan
+    said = {name: value for name in _LIFE if (value := getattr(data, name)) is not None}
+    if data.behavior is None and data.exit_code is not None:
+        said["behavior"] = "crash" if data.exit_code else "succeed"
+    return plan._replace(main=script.main, **said)
+
+
+def _decides_life(script: Script, role: Role) -> bool:
+    """A script for a whole pod is about its main containers. Another container must be picked by name or image."""
+    data = script.data
+    if role is Role.REGULAR or data.container is not None:
+        return True
+    if data.image is None:
+        return False
+    # An init container often has the image of the main one, and must not run for ever because that one does.
+    return not (role is Role.INIT and data.behavior in ("run", "unready"))

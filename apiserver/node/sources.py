@@ -1,0 +1,96 @@
+"""The objects from which a pod takes its environment and its files."""
+
+import base64
+from collections.abc import Iterator
+
+from apiserver.apis.shared.pod.spec import containers, projections
+from apiserver.client.indexes import claim_names
+from apiserver.client.protocols import Client
+from apiserver.context import Context
+from apiserver.meta import Object
+
+CONFIGMAPS = "configmaps"
+SECRETS = "secrets"
+CLAIMS = "persistentvolumeclaims"
+_ROOT_CA = "kube-root-ca.crt"
+
+
+class ConfigError(Exception):
+    """A pod names something that is not there, or asks for what cannot be. The message is for its status."""
+
+
+class Sources:
+    def __init__(self, context: Context, client: Client) -> None:
+        self._client = client
+        self._credentials = context.access.credentials
+        self._informers = {name: context.informers.informer(name) for name in (CONFIGMAPS, SECRETS, CLAIMS, "nodes")}
+
+    def get(self, resource: str, name: str, namespace: str = "") -> Object | None:
+        return self._informers[resource].get(name, namespace)
+
+    def data(self, resource: str, name: str, namespace: str, *, optional: bool) -> dict[str, bytes]:
+        """The keys of a ConfigMap or a Secret. Raises ConfigError."""
+        obj = self.get(resource, name, namespace)
+        if obj is not None and resource == SECRETS:
+            return _decoded(obj.get("data", {}))
+        if obj is not None:
+            texts = {key: text.encode() for key, text in obj.get("data", {}).items()}
+            return {**texts, **_decoded(obj.get("binaryData", {}))}
+        if (resource, name) == (CONFIGMAPS, _ROOT_CA):
+            # A real cluster always has it. Here its publisher may be off, which must not hold every pod.
+            return {"ca.crt": self._credentials.authority_pem if self._credentials else b""}
+        if optional:
+            return {}
+        raise ConfigError(f'{resource.removesuffix("s")} "{name}" not found')
+
+    async def services(self, pod: Object) -> list[Object]:
+        """Those that a container finds in its environment."""
+        services = await self._client.select("services", "default", fields="metadata.name=kubernetes")
+        if pod["spec"].get("enableServiceLinks", True):
+            services += await self._client.select("services", pod["metadata"]["namespace"])
+        return services
+
+    async def token(self, pod: Object, projection: Object) -> bytes:
+        """A token of the pod's service account that ends with the pod. Raises ApiError."""
+        metadata = pod["metadata"]
+        spec = {
+            "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]},
+            "expirationSeconds": projection.get("expirationSeconds", 3600),
+            "audiences": [projection["audience"]] if "audience" in projection else [],
+        }
+        account = {"namespace": metadata["namespace"], "name": pod["spec"].get("serviceAccountName", "default")}
+        request = await self._client.create("serviceaccounts", {"metadata": account, "spec": spec}, "token")
+        token: str = request["status"]["token"]
+        return token.encode()
+
+
+def by_source(pod: Object) -> set[str]:
+    """An index of pods, by `source_key` of each ConfigMap, Secret and claim that they name."""
+    namespace = pod["metadata"]["namespace"]
+    return {source_key(resource, namespace, name) for resource, name in _named_sources(pod)}
+
+
+def source_key(resource: str, namespace: str, name: str) -> str:
+    return f"{resource}/{namespace}/{name}"
+
+
+def _named_sources(pod: Object) -> Iterator[tuple[str, str]]:
+    for name in claim_names(pod):
+        yield CLAIMS, name
+    holders = []
+    for volume in pod["spec"].get("volumes", ()):
+        holders += [volume, *projections(volume)]
+    for container in containers(pod["spec"]):
+        holders += container.get("envFrom", ())
+        holders += [variable["valueFrom"] for variable in container.get("env", ()) if "valueFrom" in variable]
+    for holder in holders:
+        for field in ("configMap", "configMapRef", "configMapKeyRef"):
+            if field in holder:
+                yield CONFIGMAPS, holder[field].get("name", "")
+        for field in ("secret", "secretRef", "secretKeyRef"):
+            if field in holder:
+                yield SECRETS, holder[field].get("secretName") or holder[field].get("name", "")
+
+
+def _decoded(data: dict[str, str | None]) -> dict[str, bytes]:
+    return {key: base64.b64decode(text or "") for key, text in data.items()}

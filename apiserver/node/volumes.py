@@ -1,0 +1,136 @@
+"""Whether a pod's volumes can be mounted, and the files of those that the API fills."""
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from apiserver.apis.shared.pod.spec import containers, projections
+from apiserver.meta import Object
+from apiserver.node.downward import field_value, resource_value
+from apiserver.node.environment import expand
+from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, ConfigError, Sources
+
+# The kinds of volume whose files come from the API. They are read-only.
+PROJECTED_KINDS = ("configMap", "secret", "downwardAPI", "projected")
+_USUAL_MODE = 0o644
+
+
+class File(NamedTuple):
+    content: bytes
+    mode: int
+
+
+def kind_of(volume: Object) -> str:
+    return next(field for field in volume if field != "name")
+
+
+def used_volumes(pod: Object) -> list[Object]:
+    """A volume that no container mounts holds nothing up."""
+    used = set()
+    for container in containers(pod["spec"]):
+        for mount in (*container.get("volumeMounts", ()), *container.get("volumeDevices", ())):
+            used.add(mount["name"])
+    return [volume for volume in pod["spec"].get("volumes", ()) if volume["name"] in used]
+
+
+def mount_failures(pod: Object, sources: Sources) -> list[str]:
+    """Why the pod's volumes cannot be mounted yet, as the messages of its FailedMount Events."""
+    failures = []
+    for volume in used_volumes(pod) if "volumes" in pod["spec"] else ():
+        try:
+            if kind_of(volume) in PROJECTED_KINDS:
+                files_of(pod, volume, sources)
+            elif kind_of(volume) in ("persistentVolumeClaim", "ephemeral"):
+                bound_claim(pod, volume, sources)
+        except ConfigError as error:
+            failures.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
+    return failures
+
+
+def bound_claim(pod: Object, volume: Object, sources: Sources) -> Object:
+    """Raises ConfigError."""
+    namespace = pod["metadata"]["namespace"]
+    if "ephemeral" in volume:
+        name = f"{pod['metadata']['name']}-{volume['name']}"
+    else:
+        name = volume["persistentVolumeClaim"]["claimName"]
+    claim = sources.get(CLAIMS, name, namespace)
+    if claim is None:
+        raise ConfigError(f'error processing PVC {namespace}/{name}: persistentvolumeclaims "{name}" not found')
+    if claim["status"].get("phase") != "Bound":
+        raise ConfigError(f"error processing PVC {namespace}/{name}: PVC is not bound")
+    return claim
+
+
+def files_of(pod: Object, volume: Object, sources: Sources) -> dict[str, File]:
+    """By relative path, all but the tokens, which have to be asked for. Raises ConfigError."""
+    namespace = pod["metadata"]["namespace"]
+    mode = volume[kind_of(volume)].get("defaultMode", _USUAL_MODE)
+    files = {}
+    for part in projections(volume) if "projected" in volume else [volume]:
+        if "configMap" in part:
+            files.update(_keys(CONFIGMAPS, part["configMap"], namespace, mode, sources))
+        if "secret" in part:
+            files.update(_keys(SECRETS, part["secret"], namespace, mode, sources))
+        for item in part.get("downwardAPI", {}).get("items", ()):
+            if "fieldRef" in item:
+                text = field_value(pod, item["fieldRef"]["fieldPath"])
+            else:
+                text = resource_value(pod, item["resourceFieldRef"], sources)
+            files[item["path"]] = File(text.encode(), item.get("mode", mode))
+    return files
+
+
+async def tokens_of(pod: Object, volume: Object, sources: Sources) -> dict[str, File]:
+    """New tokens, by relative path. Raises ApiError."""
+    files = {}
+    for part in projections(volume):
+        if projection := part.get("serviceAccountToken"):
+            mode = volume["projected"].get("defaultMode", _USUAL_MODE)
+            files[projection["path"]] = File(await sources.token(pod, projection), mode)
+    return files
+
+
+def sub_path(mount: Object, variables: Mapping[str, str]) -> PurePosixPath:
+    """The part of its volume that a mount shows. Raises ConfigError."""
+    path = PurePosixPath(mount.get("subPath") or expand(mount.get("subPathExpr", ""), variables))
+    if path.is_absolute() or ".." in path.parts:
+        raise ConfigError(f'the subPath of the mount "{mount["name"]}" must stay inside its volume')
+    return path
+
+
+async def mounted_files(
+    pod: Object, container: Object, variables: Mapping[str, str], sources: Sources
+) -> dict[str, bytes]:
+    """What a container finds in the volumes that the API fills, by absolute path. Raises ConfigError and ApiError."""
+    volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
+    mounted = {}
+    for mount in container.get("volumeMounts", ()):
+        volume = volumes[mount["name"]]
+        if kind_of(volume) not in PROJECTED_KINDS:
+            continue
+        shown = sub_path(mount, variables)
+        for path, file in {**files_of(pod, volume, sources), **await tokens_of(pod, volume, sources)}.items():
+            if PurePosixPath(path).is_relative_to(shown):
+                inside = PurePosixPath("/", mount["mountPath"], PurePosixPath(path).relative_to(shown))
+                mounted[str(inside)] = file.content
+    return mounted
+
+
+def _keys(resource: str, source: Object, namespace: str, mode: int, sources: Sources) -> dict[str, File]:
+    is_optional = source.get("optional", False)
+    data = sources.data(resource, source.get("secretName") or source["name"], namespace, optional=is_optional)
+    if not source.get("items"):
+        return {key: File(content, mode) for key, content in data.items()}
+    files = {}
+    for item in source["items"]:
+        if item["key"] in data:
+            files[item["path"]] = File(data[item["key"]], item.get("mode", mode))
+        elif not is_optional:
+            what = (
+                "configmap references non-existent config"
+                if resource == CONFIGMAPS
+                else "references non-existent secret"
+            )
+            raise ConfigError(f"{what} key: {item['key']}")
+    return files
