@@ -26,3 +26,12 @@ async def converted(call: Call, objects: list[Object], api_version: str) -> list
     # A built-in kind converts only in normal form, and by way of the version that is stored.
     objects = [await source.to_stored(source.strategy.decoding.normalise(obj)) for obj in objects]
     return objects if target is target.stored else await target.from_stored(objects)
+
+
+async def as_read_back(call: Call, obj: Object) -> Object:
+    """A built-in kind's version that is not the stored one may gain fields on its way there and back."""
+    collection = call.collection
+    if call.resource.is_custom or collection.stored is collection:
+        return obj
+    (result,) = await collection.from_stored([await collection.to_stored(obj)])
+    return result

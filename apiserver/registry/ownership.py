@@ -18,7 +18,6 @@ from apiserver.registry.subresources import Subresource
 _IDENTITY = ("name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "resourceVersion")
 _UNOWNED_METADATA = {*_IDENTITY, "managedFields"}
 _UNOWNED_METADATA_STEPS = {SELF, *(f"f:{name}" for name in _UNOWNED_METADATA)}
-_STATUS = of_path("status")
 
 
 async def record_update(call: Call, obj: Object, old: Object | None) -> None:
@@ -28,7 +27,8 @@ async def record_update(call: Call, obj: Object, old: Object | None) -> None:
     # An object whose managers were cleared stays untracked until someone applies to it.
     if entries or old is None:
         try:
-            entries = await after_update(call, entries, call.field_manager or "unknown", old or blank(call), obj)
+            new = await other_versions.as_read_back(call, obj)
+            entries = await after_update(call, entries, call.field_manager or "unknown", old or blank(call), new)
         except ApiError:
             # As upstream, a broken conversion webhook does not stop a write that needs it only for bookkeeping.
             entries = stored
@@ -78,7 +78,9 @@ def keep_times_if_unchanged(obj: Object, old: Object) -> None:
     old_entries = old["metadata"].get("managedFields")
     if not entries or not old_entries or len(entries) != len(old_entries):
         return
-    is_rest_unchanged = {**obj, "metadata": {**metadata, "managedFields": old_entries}} == old
+    # Go clients apply a null creationTimestamp.
+    ignored = {"managedFields": old_entries, "creationTimestamp": old["metadata"].get("creationTimestamp")}
+    is_rest_unchanged = {**obj, "metadata": metadata | ignored} == old
     if is_rest_unchanged and _without_times(entries) == _without_times(old_entries):
         metadata["managedFields"] = old_entries
 
@@ -130,21 +132,19 @@ def within_reach(call: Call, fields: FieldSet) -> FieldSet:
     """Without the fields that this path ignores, such as the spec for /status."""
     if not fields:
         return fields
-    if not call.subresource:
-        has_status = "f:status" in fields and "status" in call.resource.subresources
-        return without_subtrees(fields, _STATUS) if has_status else fields
-    handler = call.collection.handler(call.subresource)
-    if not isinstance(handler, Subresource):
-        return fields
-    return without_subtrees(fields, _ignored(handler.keeps, handler.keeps_metadata))
+    if call.subresource:
+        handler = call.collection.handler(call.subresource)
+        unowned = handler.unowned if isinstance(handler, Subresource) else ()
+    else:
+        unowned = call.collection.strategy.unowned
+        if "f:status" in fields and "status" in call.resource.subresources:
+            unowned += ("status",)
+    return without_subtrees(fields, _field_set(unowned)) if unowned else fields
 
 
 @cache
-def _ignored(names: tuple[str, ...], metadata_names: tuple[str, ...]) -> FieldSet:
-    ignored = [of_path(name) for name in names]
-    if "metadata" not in names:
-        ignored += [of_path("metadata", name) for name in metadata_names]
-    return union_of(ignored)
+def _field_set(paths: tuple[str, ...]) -> FieldSet:
+    return union_of(of_path(*path.split(".")) for path in paths)
 
 
 def blank(call: Call) -> Object:

@@ -57,6 +57,8 @@ class Strategy:
     generation_fields: tuple[str, ...] = ()
     # With a /status subresource, a create starts from an empty status unless this is set.
     keeps_status_on_create = False
+    # Dotted paths that no write to the resource itself comes to own. With a /status subresource, nor does `status`.
+    unowned: tuple[str, ...] = ()
     # Beyond metadata.name and metadata.namespace. Only those of the version that is stored are read.
     selectable_fields: Mapping[str, Callable[[Object], str]] = {}
     # Other spellings of those fields.

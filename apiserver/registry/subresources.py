@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 from apiserver.attributes import Attributes
 from apiserver.context import Context
@@ -25,6 +26,11 @@ class Subresource:
     # Top-level fields, and fields of the metadata, that a write through this subresource cannot change.
     keeps: tuple[str, ...] = ()
     keeps_metadata: tuple[str, ...] = ()
+
+    @cached_property
+    def unowned(self) -> tuple[str, ...]:
+        """Dotted paths that no write through this subresource comes to own."""
+        return (*self.keeps, *(f"metadata.{name}" for name in self.keeps_metadata))
 
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         carry_over(obj, old, *self.keeps)

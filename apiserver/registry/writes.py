@@ -186,10 +186,11 @@ async def _overwrite(
     assert obj is not None and old is not None
     bodies.place(call, obj)
     _check_version(call, obj["metadata"], old["metadata"])
+    # As upstream, before the strategy has had its say: a change that it will undo still moves the manager's time.
+    ownership.keep_times_if_unchanged(obj, old)
 
     async def write() -> Record:
         await preparation.for_update(collection, attributes, part)
-        ownership.keep_times_if_unchanged(obj, old)
         if admit:
             await collection.admission.validate(attributes)
         if not is_released(collection.strategy.deletion, obj, old):

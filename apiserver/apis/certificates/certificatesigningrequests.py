@@ -84,6 +84,7 @@ def _stamp_conditions(obj: Object, old: Object, attributes: Attributes) -> None:
 
 class Approval(Subresource):
     keeps = ("spec",)
+    unowned = ("spec", "status.certificate")
 
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
@@ -96,6 +97,7 @@ class Approval(Subresource):
 
 class Signing(Subresource):
     keeps = ("spec",)
+    unowned = ("spec", "status.conditions")
 
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
@@ -137,6 +139,7 @@ def _validate_update(obj: Object, old: Object) -> Problems:
 
 class CertificateSigningRequests(Strategy):
     selectable_fields = {"spec.signerName": text_at("spec.signerName")}
+    unowned = ("spec",)
     subresources = {"approval": Approval(), "status": Signing()}
     table = Table(
         NAME,

@@ -6,7 +6,7 @@ from apiserver.meta.problems import Problems, invalid
 from apiserver.meta.times import HOUR, age
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy, text_at
-from apiserver.registry.tables import Column, value_at
+from apiserver.registry.tables import Column, Table, value_at
 from apiserver.registry.validation import Validation
 
 REFERENCE_FIELDS = ("kind", "namespace", "name", "uid", "apiVersion", "resourceVersion", "fieldPath")
@@ -71,7 +71,7 @@ class Events(Strategy):
     }
     validation = Validation(check_event, check_name=names.path_segment, demands_qualified_finalizers=False)
     deletion = Deletion(default_propagation=None)
-    columns: tuple[Column, ...] = (
+    table = Table(
         Column("Last Seen", _last_seen),
         Column("Type", value_at("type")),
         Column("Reason", value_at("reason")),
