@@ -24,7 +24,6 @@ def parse_arguments():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cases", type=int, default=200, help="for each resource (default: 200)")
     parser.add_argument("--show", type=int, default=25, help="how many kinds of difference to show (default: 25)")
-    parser.add_argument("--managed-fields", action="store_true", help="compare metadata.managedFields too")
     arguments = parser.parse_args()
     if arguments.cases < 1:
         parser.error("--cases must be at least 1")
@@ -37,7 +36,10 @@ def chosen(resources, words):
         catalog.add(resource)
     for word in words:
         named = catalog.find(word)
-        found = [r for r in resources if (r.name == named.name if named else word in (r.group, r.group.split(".")[0]))]
+        if named:
+            found = [resource for resource in resources if resource.name == named.name]
+        else:
+            found = [r for r in resources if word in (r.plural, r.group, r.group.split(".")[0])]
         yield from found or sys.exit(f"there are no samples of {word!r}")
 
 
@@ -51,13 +53,14 @@ def main():
         )
         reference = stack.enter_context(connect(kubeconfig))
         ours = stack.enter_context(connect(stack.enter_context(ApiServer(controllers="none")).kubeconfig))
-        options = {"run": run, "seed": arguments.seed, "managed_fields": arguments.managed_fields}
-        trial, cases = Trial(reference, ours, Values(samples), **options), []
+        trial = Trial(reference, ours, Values(samples), run=run, seed=arguments.seed)
+        cases = []
         print(report.HEADING)
         for resource in resources:
             found = trial.run(samples[resource], arguments.cases)
             print(report.row(title(resource), found), flush=True)
             cases += found
+    print("", *report.rows_by_method(cases), sep="\n")
     print(report.row("all", cases), report.LEGEND, "", report.digest(cases, arguments.show), sep="\n")
 
 

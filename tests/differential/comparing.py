@@ -12,7 +12,7 @@ ASPECTS = ("verdict", "object", "causes", "warnings", "table")
 _ABSENT = "<absent>"
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 _AGE = re.compile(r"\b\d+(m\d+)?s\b")
-_ALLOCATED_CELL = re.compile(r"\b10\.0\.\d+\.\d+|(?<=:)3\d{4}(?=/)")
+_ALLOCATED_CELL = re.compile(r"(?<=uid=)[-0-9a-f]{36}|\b10\.0\.\d+\.\d+|(?<=:)3\d{4}(?=/)")
 
 
 class Difference(NamedTuple):
@@ -23,8 +23,10 @@ class Difference(NamedTuple):
     ours: str
 
 
-def compare(reference, ours, *, managed_fields=False):
+def compare(reference, ours):
     """The gravest difference, or None."""
+    if reference.code == 500 and 400 <= ours.code < 500:
+        return None  # Both refuse. A 500 for a client's mistake is not imitated.
     theirs, mine = _causes(reference), _causes(ours)
     if reference.code != ours.code:
         signature = f"{reference.code} {ours.code} {_general(theirs ^ mine) or _general_message(reference, ours)}"
@@ -32,7 +34,7 @@ def compare(reference, ours, *, managed_fields=False):
     if reference.body.get("kind") == "Table":
         return _first_difference("table", _table(reference.body), _table(ours.body))
     if reference.ok:
-        if found := _first_difference("object", _stored(reference, managed_fields), _stored(ours, managed_fields)):
+        if found := _first_difference("object", _stored(reference), _stored(ours)):
             return found
     elif theirs != mine:
         only = (_verdict(reference, theirs - mine), _verdict(ours, mine - theirs))
@@ -91,16 +93,20 @@ def _unless_recent(time):
     return "<now>" if is_recent else time[0]
 
 
-def _stored(answer, managed_fields):
+def _stored(answer):
     uid = answer.body["metadata"].get("uid") or answer.body.get("details", {}).get("uid")
     text = json.dumps(answer.body).replace(uid or "<uid>", "<uid>")
     obj = json.loads(_TIME.sub(_unless_recent, text))
     obj["metadata"].pop("resourceVersion", None)
-    if not managed_fields:
-        obj["metadata"].pop("managedFields", None)
+    # Their order is by time, and the two servers may have written in different seconds.
+    obj["metadata"].get("managedFields", []).sort(key=_manager)
     if obj["kind"] == "Service":
         _hide_allocations(obj["spec"])
     return obj
+
+
+def _manager(entry):
+    return [entry.get(name, "") for name in ("manager", "operation", "apiVersion", "subresource")]
 
 
 def _hide_allocations(spec):

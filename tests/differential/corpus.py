@@ -1,7 +1,8 @@
 """The valid objects that mutations start from.
 
 `{run}` in a sample stands for four hex digits that are unique to the run. A sample's `status` is written through
-/status. One marked `dryRunOnly` is never stored, since that would affect the reference's other users.
+/status. One marked `dryRunOnly` is never stored, since that would affect the reference's other users. A definition
+marked `servesSamples` is no sample itself: it defines the kind of those that follow.
 """
 
 import random
@@ -11,14 +12,33 @@ from pathlib import Path
 
 import yaml
 
+from apiserver.catalog.custom import compile_schema
 from apiserver.catalog.resources import Resource, builtin_resources
 
 FOLDER = Path(__file__).parent / "samples"
 
 
+class CustomResource:
+    """As much of a `Resource` as a trial needs."""
+
+    is_custom = True
+    namespaced = True
+
+    def __init__(self, definition):
+        spec = definition["spec"]
+        (version,) = spec["versions"]
+        self.definition = definition
+        self.group = spec["group"]
+        self.api_version = f"{self.group}/{version['name']}"
+        self.kind = spec["names"]["kind"]
+        self.plural = self.name = spec["names"]["plural"]
+        self.subresources = version["subresources"]
+        self.schema = compile_schema(version["schema"]["openAPIV3Schema"], is_resource=True)
+
+
 @dataclass
 class Sample:
-    resource: Resource
+    resource: Resource | CustomResource
     manifest: dict
     status: dict | None
     dry_run_only: bool
@@ -38,6 +58,10 @@ def load(run):
     samples = defaultdict(list)
     for file in sorted(FOLDER.glob("*.yaml")):
         for manifest in yaml.load_all(file.read_text().replace("{run}", run), yaml.CSafeLoader):
+            if manifest.pop("servesSamples", False):
+                custom = CustomResource(manifest)
+                resources[custom.api_version, custom.kind] = custom
+                continue
             resource = resources[manifest["apiVersion"], manifest["kind"]]
             status, dry_run_only = manifest.pop("status", None), manifest.pop("dryRunOnly", False)
             samples[resource].append(Sample(resource, manifest, status, dry_run_only))

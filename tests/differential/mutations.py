@@ -70,8 +70,10 @@ def _is_open(path):
 class Mutator:
     """Chooses mutations of one object. Nine in ten are of a part that `is_of_interest`, given its path."""
 
-    def __init__(self, values, schema, obj, is_of_interest):
+    def __init__(self, values, schema, obj, is_of_interest, *, is_configuration=False):
         self._values = values
+        # What an apply leaves out, or gives as null, is where its rules lie.
+        self._drop_weight, self._null_weight = (70, 25) if is_configuration else (20, 2)
         present = list(places(schema, obj))
         absent = [
             ((*path, name), field.schema, (struct.name, name), None)
@@ -120,8 +122,9 @@ class Mutator:
         weights = {plausible: 25 if value is not None else 70}
         weights |= {emptied: 20} if schema.form in (Form.STRUCT, Form.LIST, Form.MAP) else {awkward: 55}
         if value is not None:
-            weights[lambda: Mutation("drop", path)] = 20
-            weights[lambda: Mutation("set", path, random.choice([None, None, "text", 1.5, [1]]))] = 2
+            weights[lambda: Mutation("drop", path)] = self._drop_weight
+            weights[lambda: Mutation("set", path, None)] = self._null_weight
+            weights[lambda: Mutation("set", path, random.choice(["text", 1.5, [1]]))] = 1
             if schema.form in (Form.LIST, Form.MAP):
                 weights[grown] = 40
             if isinstance(path[-1], int):

@@ -7,7 +7,8 @@ from tests.differential.comparing import ASPECTS
 _ROW = "{:<66}{:>6}{:>9}{:>9}{:>9}{:>9}{:>9}"
 HEADING = _ROW.format("resource", "cases", "accepted", "verdict", "object", "equal", "strict")
 LEGEND = (
-    "accepted: by the reference. verdict, object: cases that differ in it. equal: the same verdict and stored object.\n"
+    "accepted: by the reference. verdict, object: cases that differ in it. equal: in both.\n"
+    "An object includes its managedFields. "
     "strict: also the same causes (field and reason), number of warnings and Table."
 )
 
@@ -22,10 +23,21 @@ def agreement(cases):
     return 1 - (counts["verdict"] + counts["object"]) / len(cases)
 
 
+def strict_agreement(cases):
+    """The share of cases with no difference at all."""
+    return 1 - _count(cases).total() / len(cases)
+
+
+def rows_by_method(cases):
+    methods = sorted({case.method for case in cases})
+    return [row(method, [case for case in cases if case.method == method]) for method in methods]
+
+
 def row(name, cases):
     counts = _count(cases)
-    accepted, strict = sum(case.accepted for case in cases) / len(cases), 1 - counts.total() / len(cases)
-    figures = (f"{accepted:.0%}", counts["verdict"], counts["object"], f"{agreement(cases):.1%}", f"{strict:.1%}")
+    accepted = sum(case.accepted for case in cases) / len(cases)
+    strict = strict_agreement(cases)
+    figures = (f"{accepted:.0%}", counts["verdict"], counts["object"], f"{agreement(cases):.1%}", f"{strict:.2%}")
     return _ROW.format(name, len(cases), *figures)
 
 

@@ -4,9 +4,11 @@ import http.client
 import json
 from contextlib import closing, contextmanager
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from tests.support.api import PATCH_TYPES, connection_settings
+from tests.support.waiting import until
+from tests.support.widgets import DEFINITIONS
 
 NAMESPACES = "/api/v1/namespaces"
 
@@ -35,7 +37,8 @@ class Server:
         self._connection.close()
 
     def send(self, method, path, body=None, headers=None):
-        payload = None if body is None else json.dumps(body).encode()
+        # As Go writes a map. kube-apiserver compares embedded JSON by its bytes, and would see a change in mere spaces.
+        payload = None if body is None else json.dumps(body, separators=(",", ":"), sort_keys=True).encode()
         try:
             self._connection.request(method, path, payload, {**self._headers, **(headers or {})})
             response = self._connection.getresponse()
@@ -52,6 +55,28 @@ class Server:
             self._stored.append(f"{collection}/{obj['metadata']['name']}")
         return answer
 
+    def patch(self, path, patch_type, body, **query):
+        return self.send("PATCH", f"{path}?{urlencode(query)}", body, {"Content-Type": PATCH_TYPES[patch_type]})
+
+    def store_by_apply(self, path, obj, manager):
+        answer = self.patch(path, "apply", obj, fieldManager=manager)
+        if answer.code == 201:
+            self._stored.append(path)
+        return answer
+
+    @contextmanager
+    def defining(self, definition, collection):
+        """Serves a custom resource within the block."""
+        path = f"{DEFINITIONS}/{definition['metadata']['name']}"
+        created = self.send("POST", DEFINITIONS, definition)
+        assert created.ok, created
+        try:
+            until(lambda: self.send("GET", collection).ok, 60)
+            yield
+        finally:
+            self.send("DELETE", path)
+            until(lambda: self.send("GET", path).code == 404, 60)
+
     @contextmanager
     def namespace(self, name):
         """Whatever is stored within the block is removed at its end, with no help from controllers."""
@@ -66,7 +91,7 @@ class Server:
     def _remove(self, path):
         left = self.send("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}).body
         if left.get("metadata", {}).get("finalizers"):
-            self.send("PATCH", path, {"metadata": {"finalizers": None}}, {"Content-Type": PATCH_TYPES["merge"]})
+            self.patch(path, "merge", {"metadata": {"finalizers": None}})
         if left.get("kind") == "Namespace":
             self.send("PUT", f"{path}/finalize", {"metadata": {"name": left["metadata"]["name"]}})
 

@@ -46,8 +46,10 @@ def places(schema, value, path=(), owner=None):
     """Each value in an object: its path, its schema, the field that it is (or is an item of), and itself."""
     yield path, schema, owner, value
     if schema.form is Form.STRUCT and isinstance(value, dict):
-        for name in sorted(value.keys() & schema.fields.keys()):
-            yield from places(schema.fields[name].schema, value[name], (*path, name), (schema.name, name))
+        for name in sorted(value):
+            # A custom resource's struct may also take fields that it does not name.
+            if inner := schema.fields[name].schema if name in schema.fields else schema.items:
+                yield from places(inner, value[name], (*path, name), (schema.name, name))
     elif schema.form is Form.MAP and isinstance(value, dict):
         for key in sorted(value):
             yield from places(schema.items, value[key], (*path, key), (*owner, "item"))
