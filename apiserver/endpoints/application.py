@@ -1,5 +1,7 @@
 """Where a request goes once it has passed the filters: to a resource's verb, or to a page."""
 
+from functools import partial
+
 from apiserver.auth.access import Access
 from apiserver.config import Config
 from apiserver.endpoints import rest
@@ -12,14 +14,17 @@ from apiserver.endpoints.messages import Handler, Pages, Request, Response, no_s
 from apiserver.endpoints.metrics import Observer
 from apiserver.registry.registry import Registry
 
-_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
-
 
 def build_handler(
     config: Config, registry: Registry, access: Access, address: str, observer: Observer, injector: Injector | None
 ) -> Handler:
     async def metrics(request: Request, segments: list[str]) -> Response | None:
-        return None if segments else Response(200, observer.exposition(registry), _PROMETHEUS_TEXT)
+        from apiserver.endpoints.exposition import expose
+
+        if segments:
+            return None
+        # With a thousand custom resources, writing them out takes a good part of a second.
+        return await request.turns.in_a_thread(partial(expose, list(observer.metrics(registry))))
 
     pages: dict[str, Pages] = {
         **Discovery(registry, address).pages(),

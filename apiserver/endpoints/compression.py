@@ -1,8 +1,7 @@
 """Gzip, for answers that are large enough to gain by it."""
 
 import zlib
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from collections.abc import Iterator
 
 from apiserver.endpoints.messages import Request, Response
 
@@ -20,16 +19,15 @@ def compress(request: Request, response: Response) -> Response:
     """Compresses the response in place if the client accepts that."""
     if accepts_gzip(request):
         response.headers += [("Content-Encoding", "gzip"), ("Vary", "Accept-Encoding")]
-        if response.chunks:
-            response.chunks = _compressed(response.chunks)
+        if response.pieces:
+            response.pieces = _compressed(response.pieces)
         else:
             response.body = zlib.compress(response.body, _LEVEL, _GZIP_FRAMING)
     return response
 
 
-async def _compressed(chunks: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
+def _compressed(pieces: Iterator[bytes]) -> Iterator[bytes]:
     compressor = zlib.compressobj(_LEVEL, wbits=_GZIP_FRAMING)
-    async with aclosing(chunks):
-        async for chunk in chunks:
-            yield compressor.compress(chunk)
+    for piece in pieces:
+        yield compressor.compress(piece)
     yield compressor.flush()

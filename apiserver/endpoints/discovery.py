@@ -3,12 +3,13 @@
 import hashlib
 import platform
 import sys
+from functools import partial
 
 from apiserver.catalog.resources import builtin_resources
 from apiserver.endpoints import groups
 from apiserver.endpoints.encoders import encode, serialise
 from apiserver.endpoints.messages import JSON, Pages, Request, Response
-from apiserver.endpoints.negotiation import AGGREGATED, Format, Offer, negotiate
+from apiserver.endpoints.negotiation import AGGREGATED, YAML, Format, Offer, negotiate
 from apiserver.meta import Object, errors
 from apiserver.registry.registry import Registry
 
@@ -74,18 +75,18 @@ class Discovery:
         return await openapi.answer(request, rest, self._registry, self._served())
 
     async def core(self, request: Request, rest: list[str]) -> Response | None:
-        return self._answer(request, "", *rest)
+        return await self._answer(request, "", *rest)
 
     async def named(self, request: Request, rest: list[str]) -> Response | None:
-        return None if "" in rest else self._answer(request, *rest)
+        return None if "" in rest else await self._answer(request, *rest)
 
     def _served(self) -> groups.Groups:
         if self._generation != self._registry.catalog.generation:
             self._generation, self._groups = self._registry.catalog.generation, groups.arrange(self._registry.catalog)
-            self._encoded.clear()
+            self._encoded = {}
         return self._groups
 
-    def _answer(self, request: Request, group: str | None = None, version: str | None = None) -> Response | None:
+    async def _answer(self, request: Request, group: str | None = None, version: str | None = None) -> Response | None:
         """No group stands for the list of named groups."""
         served = self._served()
         if group is not None and (group not in served or (version is not None and version not in served[group])):
@@ -94,10 +95,12 @@ class Discovery:
             return None
         form = _format(request, Offer.UNSHAPED if group or version else Offer.DISCOVERY_ROOT)
         key = (f"{group}/{version}" if group is not None else "", form)
-        if key not in self._encoded:
-            body = serialise(form, self._aggregated(group) if form.shape else self._legacy(group, version))
-            self._encoded[key] = body, f'"{hashlib.sha256(body).hexdigest().upper()}"'
-        body, etag = self._encoded[key]
+        encoded = self._encoded
+        if key not in encoded:
+            write = partial(serialise, form, self._aggregated(group) if form.shape else self._legacy(group, version))
+            body = await request.turns.in_a_thread(write) if form.media == YAML else write()
+            encoded[key] = body, f'"{hashlib.sha256(body).hexdigest().upper()}"'
+        body, etag = encoded[key]
         if not form.shape:
             return Response(200, body, form.media)
         media = f"{form.media};g=apidiscovery.k8s.io;v=v2;as={AGGREGATED}"

@@ -3,6 +3,7 @@
 Plain JSON is joined from the stored bytes. Every other format decodes them first.
 """
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,10 @@ if TYPE_CHECKING:
     from apiserver.endpoints.protobuf_records import ProtobufRecords
 
 _PROTOBUF_STREAM = PROTOBUF + ";stream=watch"
+# An object of this size can take a twentieth of a second to write as YAML.
+_LARGE_OBJECT_BYTES = 32 * 1024
+# A custom resource may have thousands.
+_MANY_COLUMNS = 50
 
 
 class _Head(msgspec.Struct):
@@ -53,6 +58,10 @@ def _json_events(notices: list[Notice]) -> bytes:
         lines = b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), each.json()) for type_, each in notices])
         _latest_events = (notices, lines)
     return lines
+
+
+def _size_of(answer: Record | Object) -> int:
+    return len(answer.value if isinstance(answer, Record) else json.encode(answer))
 
 
 def serialise(form: Format, value: Object) -> bytes:
@@ -91,24 +100,34 @@ class Presenter:
     """Made before a request does anything, so that a write whose answer cannot be given is refused first."""
 
     def __init__(self, request: Request, collection: Collection) -> None:
-        self._request, self._collection = request, collection
+        self._request = request
+        self._collection = collection
         self._format = form = negotiate(request, Offer.CUSTOM if collection.resource.is_custom else Offer.BUILT_IN)
+        self._large_bytes = _LARGE_OBJECT_BYTES
         if form.shape == TABLE:
             self._table = Tabulator(request, collection, form.shape_version)
+            if self._table.width > _MANY_COLUMNS:
+                self._large_bytes = 0
 
     def one(self, answer: Record | Object, status: int = 200) -> Response:
         form = self._format
         if form == PLAIN_JSON and isinstance(answer, Record):
-            body = answer.json() + b"\n"
-        elif form.media == PROTOBUF and form.shape != METADATA_LIST and isinstance(answer, Record):
-            body = self._protobuf.one(answer)
+            response = Response(status, answer.json() + b"\n")
+            size = len(response.body)
+        elif form != PLAIN_JSON and form.shape != METADATA_LIST and (size := _size_of(answer)) > self._large_bytes:
+            response = Response(status, b"", form.media, pieces=self._later(answer), needs_thread=True)
         else:
-            body = serialise(form, self._shaped(as_object(answer)))
-        response = Response(status, body, form.media)
-        return compression.compress(self._request, response) if len(body) > compression.THRESHOLD_BYTES else response
+            response = Response(status, self._encoded(answer), form.media)
+            size = len(response.body)
+        return compression.compress(self._request, response) if size > compression.THRESHOLD_BYTES else response
+
+    def is_slow(self, records: Iterable[Record]) -> bool:
+        """Whether one of these alone would hold up the event loop in this format."""
+        return self._format != PLAIN_JSON and any(len(record.value) > self._large_bytes for record in records)
 
     def many(self, records: list[Record], metadata: Object) -> Response:
-        (media, shape, version, pretty), resource = self._format, self._collection.resource
+        media, shape, version, pretty = self._format
+        resource = self._collection.resource
         if shape == METADATA:
             raise errors.not_acceptable(f"you requested {METADATA}, but the requested object is a list")
         if resource.is_custom and not shape:
@@ -126,10 +145,15 @@ class Presenter:
         if media == PROTOBUF:
             write = partial(lists.as_protobuf, envelope, self._protobuf.items)
         elif media == YAML:
-            write, batch_bytes = partial(lists.as_yaml, envelope, key, self._items), lists.YAML_BYTES
+            write = partial(lists.as_yaml, envelope, key, self._items)
+            batch_bytes = lists.YAML_BYTES
         else:
             write = partial(lists.as_pretty_json if pretty else lists.as_json, envelope, key, self._items)
-        return lists.respond(self._request, media, records, batch_bytes, write)
+        if not self.is_slow(records):
+            return lists.respond(self._request, media, records, batch_bytes, write)
+        response = lists.respond(self._request, media, records, min(batch_bytes, self._large_bytes), write)
+        response.needs_thread = True
+        return response
 
     def watch_content_type(self) -> str:
         if self._format.media == YAML:
@@ -172,6 +196,15 @@ class Presenter:
         head = self._collection.head if self._collection.resource.is_custom else b'{"metadata":{'
         return head + b'"resourceVersion":"%d",'
 
+    def _encoded(self, answer: Record | Object) -> bytes:
+        form = self._format
+        if form.media == PROTOBUF and form.shape != METADATA_LIST and isinstance(answer, Record):
+            return self._protobuf.one(answer)
+        return serialise(form, self._shaped(as_object(answer)))
+
+    def _later(self, answer: Record | Object) -> Iterator[bytes]:
+        yield self._encoded(answer)
+
     def _event(self, type_: str, obj: Object) -> bytes:
         if self._format.media == PROTOBUF:
             from apiserver.endpoints.protobuf_records import encode_object, frame
@@ -188,7 +221,7 @@ class Presenter:
         return [self._item_start % record.revision + record.value[record.offset :] for record in records]
 
     def _shaped(self, obj: Object) -> Object:
-        shape, version = self._format.shape, self._format.shape_version
+        _, shape, version, _ = self._format
         if not shape or (obj["kind"], obj["apiVersion"]) == ("Status", "v1"):
             return obj
         if shape == METADATA_LIST:

@@ -17,6 +17,7 @@ from apiserver.config import StartupError
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.protocol import HttpProtocol, Phase, closing_refusal
 from apiserver.endpoints.sending import send
+from apiserver.endpoints.turns import Turns
 from apiserver.meta.errors import ApiError
 
 log = logging.getLogger(__name__)
@@ -47,6 +48,7 @@ class Listener:
         self._handler = handler
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)
+        self._turns = Turns()
         self._draining: deque[BaseRequest] = deque()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
@@ -95,7 +97,7 @@ class Listener:
                 # Its TLS handshake was still under way when the server stopped.
                 connection.abort()
                 return StreamResponse()
-            return await self._handle(Request(http, connection))
+            return await self._handle(Request(http, connection, self._turns))
         except ApiError as error:
             return closing_refusal(error)
         finally:

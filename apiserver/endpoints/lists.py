@@ -1,7 +1,6 @@
 """A list's bytes in each media type, made a batch of records at a time."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 
 import msgspec
@@ -26,24 +25,26 @@ def from_stored_bytes(request: Request, envelope: Object, item_start: bytes, rec
     """Plain JSON, which needs no decoding. Each item's head gives way to `item_start`, filled with its revision."""
     chunks = _spliced(envelope, item_start, records)
     first = next(chunks)
-    if len(first) < JOINED_BYTES:
-        response = Response(200, first)
-    else:
-        response = Response(200, chunks=_in_turns(chain([first], chunks)))
+    is_whole = len(first) < JOINED_BYTES
+    response = Response(200, first) if is_whole else Response(200, pieces=chain([first], chunks))
     return compression.compress(request, response) if len(first) > compression.THRESHOLD_BYTES else response
 
 
 def _spliced(envelope: Object, item_start: bytes, records: list[Record]) -> Iterator[bytes]:
     """Only the last chunk is shorter than JOINED_BYTES."""
     pieces: list[bytes | memoryview] = [b'%b,"items":[' % json.encode(envelope)[:-1]]
-    start, later_start, size = item_start, b"," + item_start, 0
+    start = item_start
+    later_start = b"," + item_start
+    size = 0
     for record in records:
         rest = memoryview(record.value)[record.offset :]
         pieces += (start % record.revision, rest)
         start = later_start
-        if (size := size + len(rest)) >= JOINED_BYTES:
+        size += len(rest)
+        if size >= JOINED_BYTES:
             yield b"".join(pieces)
-            pieces, size = [], 0
+            pieces = []
+            size = 0
     yield b"".join([*pieces, b"]}\n"])
 
 
@@ -55,7 +56,7 @@ def respond(
         response = Response(200, b"".join(write(iter([records] if records else []))), media)
         size = len(response.body)
     else:
-        response = Response(200, b"", media, chunks=_in_turns(write(_batches(records, batch_bytes))))
+        response = Response(200, b"", media, pieces=write(_batches(records, batch_bytes)))
     return compression.compress(request, response) if size > compression.THRESHOLD_BYTES else response
 
 
@@ -63,7 +64,8 @@ def _size(records: list[Record], enough: int) -> int:
     """Counted only until it is more than enough, since to visit every record of a long list would hold others up."""
     size = 0
     for record in records:
-        if (size := size + len(record.value)) > enough:
+        size += len(record.value)
+        if size > enough:
             break
     return size
 
@@ -71,22 +73,19 @@ def _size(records: list[Record], enough: int) -> int:
 def _batches(records: list[Record], batch_bytes: int) -> Batches:
     start = size = 0
     for end, record in enumerate(records, 1):
-        if (size := size + len(record.value)) >= batch_bytes or end == len(records):
+        size += len(record.value)
+        if size >= batch_bytes or end == len(records):
             yield records[start:end]
-            start, size = end, 0
-
-
-async def _in_turns(chunks: Iterator[bytes]) -> AsyncGenerator[bytes]:
-    for chunk in chunks:
-        yield chunk
-        await asyncio.sleep(0)
+            start = end
+            size = 0
 
 
 def as_json(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
     before = b'%b,"%b":[' % (json.encode(envelope)[:-1], key.encode())
     batch: list[Record] | None = next(batches, [])
     while batch is not None:
-        pieces, batch = items(batch) or [b""], next(batches, None)
+        pieces = items(batch) or [b""]
+        batch = next(batches, None)
         pieces[0] = before + pieces[0]
         if batch is None:
             pieces[-1] += b"]}\n"
@@ -100,7 +99,8 @@ def as_pretty_json(envelope: Object, key: str, items: Items, batches: Batches) -
     for batch in batches:
         lines = b"\n" + b",\n".join(map(msgspec.json.format, items(batch)))
         yield before + lines.replace(b"\n", b"\n    ")
-        before, closing = b",", b"\n  ]\n}\n"
+        before = b","
+        closing = b"\n  ]\n}\n"
     yield closing
 
 
@@ -133,7 +133,8 @@ def as_protobuf(envelope: Object, items: Items, batches: Batches) -> Iterator[by
         pieces = items(batch)
         groups[-1] += pieces
         added = sum(map(len, pieces))
-        size, group_size = size + added, group_size + added
+        size += added
+        group_size += added
         yield b""
     opening, closing = list_ends(envelope, size)
     groups[0].insert(0, opening)

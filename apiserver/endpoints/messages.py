@@ -1,6 +1,6 @@
 """A request and its response."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from urllib.parse import unquote
 
 import msgspec
@@ -9,6 +9,7 @@ from yarl import URL
 
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
+from apiserver.endpoints.turns import Turns
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
@@ -19,6 +20,7 @@ from apiserver.registry.calls import Call
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
 MOST_PARAMETERS = 1000
+TOKEN_SUBPROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 
 class Response(msgspec.Struct):
@@ -28,6 +30,10 @@ class Response(msgspec.Struct):
     body: bytes = b""
     content_type: str = JSON
     headers: list[tuple[str, str]] = []
+    # A body that is too long to make at once. Each piece is made when the client has taken the one before.
+    pieces: Iterator[bytes] | None = None
+    # Whether a piece may take too long to be made on the event loop.
+    needs_thread: bool = False
     # A stream. Each chunk is asked for when the client has taken the one before. Cancelled if the client leaves.
     chunks: AsyncGenerator[bytes] | None = None
     # An upgrade, which has the connection until it returns. Until it has accepted, it may still raise ApiError.
@@ -49,10 +55,11 @@ class Request:
     # Set by `read_body`.
     body = b""
 
-    def __init__(self, http: BaseRequest, connection: HttpProtocol) -> None:
+    def __init__(self, http: BaseRequest, connection: HttpProtocol, turns: Turns) -> None:
         """Raises ApiError for a query that has too many parameters."""
         self.http = http
         self.connection = connection
+        self.turns = turns
         self.method = http.method
         # Names are in lower case. As in Go, the first of several values counts, here and in the query.
         self.header_list = [(name.lower().decode(), value.decode(errors="replace")) for name, value in http.raw_headers]
@@ -94,6 +101,16 @@ class Request:
         if "upgrade" not in self.headers.get("connection", "").lower():
             return ""
         return self.headers.get("upgrade", "").lower()
+
+    @property
+    def subprotocols(self) -> list[str]:
+        """Those that a WebSocket's client offers, but for the one that holds its token."""
+        return [each for each in self.tokens("sec-websocket-protocol") if not each.startswith(TOKEN_SUBPROTOCOL)]
+
+    def tokens(self, header: str) -> list[str]:
+        """The items of a header that is a list, whether it comes once with commas or several times."""
+        items = ",".join(value for name, value in self.header_list if name == header).split(",")
+        return [item.strip() for item in items if item]
 
     def peer_certificate(self) -> Object | None:
         return self.connection.peer_certificate

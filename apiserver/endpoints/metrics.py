@@ -8,12 +8,13 @@ from typing import NamedTuple
 from apiserver.cacher.states import Source, State
 from apiserver.endpoints.messages import Request, Response
 from apiserver.meta.requests import RequestInfo
-from apiserver.metrics import Metrics, Sample
+from apiserver.metrics import Counter, Histogram, Metric, Sample
 from apiserver.registry.registry import Registry
 
 log = logging.getLogger("apiserver.requests")
 # Enough for any test to count its requests, while one that runs for hours does not grow without bound.
 JOURNAL_LENGTH = 100_000
+_LABELS = ("verb", "group", "version", "resource", "subresource", "scope")
 _METRIC_VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"}
 _METRIC_VERBS |= {verb: verb.upper() for verb in ("get", "list", "watch", "patch", "delete")}
 
@@ -45,7 +46,8 @@ class Observer:
     def __init__(self, *, journal: bool, log_requests: bool) -> None:
         self.journal: deque[Exchange] | None = deque(maxlen=JOURNAL_LENGTH) if journal else None
         self._log_requests = log_requests
-        self._metrics = Metrics()
+        self._totals = Counter("apiserver_request_total", "Requests answered.", *_LABELS, "code")
+        self._durations = Histogram("apiserver_request_duration_seconds", "Time until the answer began.", *_LABELS)
         self.in_flight = 0
 
     def note(self, request: Request, response: Response, seconds: float) -> None:
@@ -56,7 +58,8 @@ class Observer:
             labels = (verb, info.group, info.version, info.resource, info.subresource, _scope(info))
         else:
             labels = (verb, "", "", "", "", "")
-        self._metrics.count_request(labels, response.status, seconds)
+        self._totals.increment((*labels, str(response.status)))
+        self._durations.observe(labels, seconds)
         is_trouble = response.status >= 500 and self.journal is None and request.call is not None
         if self.journal is None and not self._log_requests and not is_trouble:
             return
@@ -79,11 +82,10 @@ class Observer:
             fields = {**where, "object": info.name, "seconds": round(seconds, 6)}
             log.log(logging.WARNING if is_trouble else logging.INFO, "%s", shown, extra=fields)
 
-    def exposition(self, registry: Registry) -> bytes:
-        return self._metrics.exposition(self._samples(registry))
-
-    def _samples(self, registry: Registry) -> Iterator[Sample]:
+    def metrics(self, registry: Registry) -> Iterator[Metric]:
         feed = registry.feed
+        yield self._totals
+        yield self._durations
         yield Sample("apiserver_current_inflight_requests", "Requests being answered.", {}, self.in_flight)
         yield Sample("apiserver_feed_up", "1 while the feed follows storage.", {}, not feed.trouble)
         for cacher in registry.cachers.values():

@@ -18,6 +18,8 @@ AGGREGATED = "APIGroupDiscoveryList"
 _META_VERSIONS = ("meta.k8s.io/v1", "meta.k8s.io/v1beta1")
 _HUMAN_AGENTS = ("curl", "Wget", "Mozilla")
 _LONGEST_REMEMBERED = 512
+# Far more than any client sends. A megabyte of clauses would take seconds to rank.
+LONGEST_ACCEPT = 16 * 1024
 
 
 class Format(NamedTuple):
@@ -84,6 +86,8 @@ def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
 
 def accepted_types(header: str) -> list[tuple[str, dict[str, str]]]:
     """An Accept header's media types with their parameters, best first."""
+    if len(header) > LONGEST_ACCEPT:
+        raise errors.not_acceptable(f"an Accept header may have at most {LONGEST_ACCEPT} bytes")
     clauses: list[tuple[float, int, int, str, dict[str, str]]] = []
     for clause in (header or "*/*").split(","):
         media, *parts = (part.strip() for part in clause.split(";"))

@@ -1,5 +1,6 @@
 """Records as protobuf: bare messages, list items and watch frames, each encoded once for all who ask."""
 
+import threading
 from collections import OrderedDict
 from weakref import WeakKeyDictionary
 
@@ -25,19 +26,24 @@ class Memory:
     """The latest value given for each key, up to a number of bytes. The oldest go first."""
 
     def __init__(self, limit: int) -> None:
-        self.limit, self.size = limit, 0
+        self.limit = limit
+        self.size = 0
+        # Large objects are encoded in a thread.
+        self._lock = threading.RLock()
         self.entries: OrderedDict[object, tuple[object, bytes]] = OrderedDict()
 
     def keep(self, key: object, stamp: object, value: bytes) -> None:
-        self.forget(key)
-        self.entries[key] = (stamp, value)
-        self.size += len(value) + _ENTRY_OVERHEAD
-        while self.size > self.limit:
-            self.forget(next(iter(self.entries)))
+        with self._lock:
+            self.forget(key)
+            self.entries[key] = (stamp, value)
+            self.size += len(value) + _ENTRY_OVERHEAD
+            while self.size > self.limit:
+                self.forget(next(iter(self.entries)))
 
     def forget(self, key: object) -> None:
-        if entry := self.entries.pop(key, None):
-            self.size -= len(entry[1]) + _ENTRY_OVERHEAD
+        with self._lock:
+            if entry := self.entries.pop(key, None):
+                self.size -= len(entry[1]) + _ENTRY_OVERHEAD
 
 
 class _Head(msgspec.Struct):
@@ -87,7 +93,8 @@ class ProtobufRecords:
 
     def _listed_message(self, record: Record, keep: bool = True) -> bytes:
         # The revision alone would not do: a dry run's result has the revision of the object that it started from.
-        key, stamp = (self._view, record.key), (record.revision, hash(record.value))
+        key = (self._view, record.key)
+        stamp = (record.revision, hash(record.value))
         entry = self._listed.entries.get(key)
         if entry and entry[0] == stamp:
             return entry[1]

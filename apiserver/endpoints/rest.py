@@ -1,21 +1,17 @@
 """Each verb of a resource: from the request to the registry, and from the registry's answer to a response."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextlib import aclosing
+from collections.abc import Awaitable, Callable
 from functools import partial
 
-from apiserver.cacher.watch import Bookmark, Watch
-from apiserver.endpoints import options
+from apiserver.endpoints import options, watches
 from apiserver.endpoints.connect import connect
 from apiserver.endpoints.encoders import Presenter, failure
 from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.negotiation import content_type, decode_body
 from apiserver.meta import Object, errors
-from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import forbidden, missing
 from apiserver.registry import bodies, deletes, patches, queries, writes
 from apiserver.registry.calls import Call
-from apiserver.registry.collection import Collection
 from apiserver.registry.subresources import Action, Connecter, Projection
 
 SERVED_BY = "X-Served-By"
@@ -47,23 +43,8 @@ async def watch(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     media = presenter.watch_content_type()
     opened = await queries.watch(call, options.list_options(request, watch=True, name=call.name))
-    frames = _frames(opened, call.collection, presenter)
+    frames = watches.frames(request, opened, call.collection, presenter)
     return Response(200, content_type=media, headers=[(SERVED_BY, opened.source)], chunks=frames)
-
-
-async def _frames(opened: Watch, collection: Collection, presenter: Presenter) -> AsyncGenerator[bytes]:
-    try:
-        async with aclosing(opened.stream()) as stream:
-            async for item in stream:
-                if isinstance(item, Bookmark):
-                    yield presenter.bookmark(item)
-                    continue
-                if collection.converts:
-                    shown = await collection.show([record for _, record in item])
-                    item = [(type_, record) for (type_, _), record in zip(item, shown, strict=True)]
-                yield presenter.events(item)
-    except ApiError as error:
-        yield presenter.watch_error(error)
 
 
 def _body(request: Request, call: Call) -> Object:

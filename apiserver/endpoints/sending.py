@@ -1,7 +1,7 @@
 """Sends a response through aiohttp: a body, a stream or an upgrade."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing
 
 from aiohttp import web_response
@@ -14,8 +14,8 @@ from apiserver.endpoints.protocol import Phase
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta.errors import ApiError
 
-# A longer body is sent in pieces of this size, so that a client that reads slowly holds no encrypted copy of it.
-_PIECE_BYTES = 512 * 1024
+# A longer body is sent in slices of this size, so that a client that reads slowly holds no encrypted copy of it.
+_SLICE_BYTES = 512 * 1024
 
 
 async def send(request: Request, response: Response) -> StreamResponse:
@@ -24,11 +24,19 @@ async def send(request: Request, response: Response) -> StreamResponse:
         return await _upgrade(request, response, response.upgrade)
     if response.chunks and request.method != "HEAD":
         return await _stream(request, response, response.chunks)
+    if response.pieces and request.method != "HEAD":
+        return await _stream(request, response, _in_turns(request, response.pieces, response.needs_thread))
     return await _body(request, response)
 
 
+async def _in_turns(request: Request, pieces: Iterator[bytes], needs_thread: bool) -> AsyncGenerator[bytes]:
+    take_turn = request.turns.in_a_thread if needs_thread else request.turns.on_the_loop
+    while (piece := await take_turn(lambda: next(pieces, None))) is not None:
+        yield piece
+
+
 async def _body(request: Request, response: Response) -> StreamResponse:
-    if len(response.body) > _PIECE_BYTES and request.method != "HEAD":
+    if len(response.body) > _SLICE_BYTES and request.method != "HEAD":
         response.headers.append(("Content-Length", str(len(response.body))))
         return await _stream(request, response, _only(response.body))
     sent = web_response.Response(status=response.status, body=response.body, headers=_headers(response))
@@ -47,11 +55,12 @@ async def _stream(request: Request, response: Response, chunks: AsyncGenerator[b
     async with aclosing(chunks):
         await _begin(request, response, sent)
         async for chunk in chunks:
-            if len(chunk) <= _PIECE_BYTES:
+            if len(chunk) <= _SLICE_BYTES:
                 await sent.write(chunk)
                 continue
-            for start in range(0, len(chunk), _PIECE_BYTES):
-                await sent.write(memoryview(chunk)[start : start + _PIECE_BYTES])
+            for start in range(0, len(chunk), _SLICE_BYTES):
+                await sent.write(memoryview(chunk)[start : start + _SLICE_BYTES])
+                await asyncio.sleep(0)
     await sent.write_eof()
     return sent
 

@@ -19,19 +19,24 @@ _SCALE_COLUMNS = (
 
 class Tabulator:
     def __init__(self, request: Request, collection: Collection, api_version: str) -> None:
-        self._collection, self._api_version = collection, api_version
+        self._collection = collection
+        self._api_version = api_version
         self._include = request.query.get("includeObject") or "Metadata"
         self._columns_sent = False
         if self._include not in _INCLUDE_OBJECT:
             choices = ", ".join(_INCLUDE_OBJECT)
             raise errors.bad_request(f"includeObject must be one of {choices}, not {quote(self._include)}")
 
+    @property
+    def width(self) -> int:
+        return len(self._collection.strategy.table.columns)
+
     def columns(self) -> list[Object] | None:
         """A watch sends them with its first event only. A column with no name has cells but no definition."""
-        sent, self._columns_sent = self._columns_sent, True
-        return (
-            None if sent else [column.definition() for column in self._collection.strategy.table.columns if column.name]
-        )
+        if self._columns_sent:
+            return None
+        self._columns_sent = True
+        return [column.definition() for column in self._collection.strategy.table.columns if column.name]
 
     def row(self, obj: Object) -> Object:
         now = self._collection.context.clock.now()

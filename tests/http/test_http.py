@@ -8,6 +8,8 @@ import pytest
 
 from apiserver.cacher import watch
 from apiserver.endpoints import listener, protocol
+from apiserver.endpoints.negotiation import PROTOBUF
+from apiserver.endpoints.turns import Turns
 from apiserver.storage.embedded import EmbeddedStore
 from tests.support.api import TABLE, connection_settings
 from tests.support.objects import CONFIGMAPS, configmap
@@ -175,3 +177,29 @@ async def test_a_batch_of_events_is_bounded_in_bytes(start):
             lines = (await reader.readexactly(size + 2)).split()
             names += [json.loads(line)["object"]["metadata"]["name"] for line in lines]
         assert sorted(names) == sorted(f"c{number}" for number in range(12))
+
+
+@pytest.mark.parametrize("accept", ["application/yaml", "application/json;pretty=1", PROTOBUF, TABLE["Accept"]])
+async def test_a_large_object_is_encoded_off_the_event_loop(monkeypatch, accept):
+    in_a_thread, calls = Turns.in_a_thread, []
+    monkeypatch.setattr(Turns, "in_a_thread", lambda self, work: calls.append(work) or in_a_thread(self, work))
+    async with served() as api:
+        await api.post(CONFIGMAPS, configmap("a", text="x" * 200_000))
+        for path in (PATH, PATH + "/a"):
+            calls.clear()
+            found = await api.http.get(path, headers={"Accept": accept}, params={"includeObject": "Object"})
+            assert b"x" * 200_000 in found.content
+            assert calls
+
+
+async def test_a_watch_over_a_websocket_sees_its_client_leave():
+    async with served() as api:
+        watchers = api.registry.find_cacher("configmaps").watchers
+        before = len(watchers)
+        handshake = ("Connection: Upgrade", "Upgrade: websocket", "Origin: http://localhost")
+        key = ("Sec-WebSocket-Version: 13", f"Sec-WebSocket-Key: {'A' * 22}==")
+        async with socket_to(api) as (reader, writer):
+            writer.write(message(f"GET {PATH}?watch=1", *handshake, *key))
+            assert (await answer(reader))[0] == 101
+            await eventually(lambda: len(watchers) > before)
+        await eventually(lambda: len(watchers) == before)

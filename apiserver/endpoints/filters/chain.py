@@ -18,6 +18,7 @@ from apiserver.endpoints.filters.metrics import with_metrics
 from apiserver.endpoints.filters.request_info import with_request_info
 from apiserver.endpoints.filters.routing import with_routing
 from apiserver.endpoints.filters.warning_headers import with_warning_headers
+from apiserver.endpoints.filters.websocket_watches import with_websocket_watches
 from apiserver.endpoints.messages import Handler
 from apiserver.endpoints.metrics import Observer
 from apiserver.registry.registry import Registry
@@ -40,6 +41,7 @@ def with_filters(
         partial(with_authorization, access=access),
         partial(with_routing, registry=registry),
         with_body,
+        with_websocket_watches,
         partial(with_faults, injector=injector),
     ]
     for wrap in reversed(filters):

@@ -23,7 +23,7 @@ _sections: WeakKeyDictionary[Registry, tuple[int, dict[str, Section]]] = WeakKey
 async def answer(request: Request, rest: list[str], registry: Registry, groups: Groups) -> Response | None:
     if request.method not in ("GET", "HEAD"):
         raise errors.method_not_allowed()
-    sections = _current_sections(registry, groups)
+    sections = await _current_sections(registry, groups)
     if rest == ["v2"]:
         return await _v2(request, tuple(sections.values()))
     if rest == ["v3"]:
@@ -34,13 +34,16 @@ async def answer(request: Request, rest: list[str], registry: Registry, groups: 
     return None
 
 
-def _current_sections(registry: Registry, groups: Groups) -> dict[str, Section]:
+async def _current_sections(registry: Registry, groups: Groups) -> dict[str, Section]:
     generation, sections = _sections.get(registry, (-1, {}))
     if generation != registry.catalog.generation:
+        generation = registry.catalog.generation
         listed = [resources for versions in groups.values() for resources in versions.values()]
-        made = [Section.of(resources, [_selectable(registry, r) for r in resources]) for resources in listed]
+        selectable = [[_selectable(registry, resource) for resource in resources] for resources in listed]
+        # A section's hash is taken over its schemas, which may be hundreds of megabytes in all.
+        made = await asyncio.to_thread(list, map(Section.of, listed, selectable))
         sections = {section.path: section for section in made}
-        _sections[registry] = registry.catalog.generation, sections
+        _sections[registry] = generation, sections
     return sections
 
 

@@ -5,6 +5,7 @@ A section's hash is taken from what it is made of, not from the result, so the i
 
 import hashlib
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
@@ -14,7 +15,7 @@ import msgspec
 from apiserver.catalog.builtin import DATA
 from apiserver.catalog.resources import Resource
 from apiserver.codec import json
-from apiserver.endpoints.openapi import custom, gnostic
+from apiserver.endpoints.openapi import custom
 from apiserver.endpoints.openapi.definitions import Definitions
 from apiserver.endpoints.openapi.paths import Paths
 from apiserver.meta import Object
@@ -70,8 +71,11 @@ def v2(sections: tuple[Section, ...], as_protobuf: bool) -> bytes:
             own_paths, own_definitions = _v2_parts(section, as_protobuf)
             paths.update(own_paths)
             definitions.update(own_definitions)
-    paths, definitions = dict(sorted(paths.items())), dict(sorted(definitions.items()))
+    paths = dict(sorted(paths.items()))
+    definitions = dict(sorted(definitions.items()))
     if as_protobuf:
+        from apiserver.endpoints.openapi import gnostic
+
         return gnostic.document(_INFO, paths, definitions)
     document = {
         "swagger": "2.0",
@@ -92,7 +96,14 @@ def _v3(section: Section) -> bytes:
 @lru_cache(maxsize=_SECTIONS_KEPT)
 def _v2_parts(section: Section, as_protobuf: bool) -> tuple[dict[str, bytes], dict[str, bytes]]:
     paths, schemas = _describe(section, Definitions(v3=False))
-    encode_path, encode_schema = (gnostic.path_item, gnostic.schema) if as_protobuf else (json.encode, json.encode)
+    encode_path: Callable[[Object], bytes] = json.encode
+    encode_schema = encode_path
+    if as_protobuf:
+        # Protobuf's library is slow to import, and most clients never ask for this.
+        from apiserver.endpoints.openapi import gnostic
+
+        encode_path = gnostic.path_item
+        encode_schema = gnostic.schema
     return (
         {path: encode_path(item) for path, item in paths.items()},
         {name: encode_schema(schema) for name, schema in schemas.items()},

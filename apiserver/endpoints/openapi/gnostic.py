@@ -1,141 +1,175 @@
-"""OpenAPI v2 in gnostic's protobuf messages (openapi.v2), which is the only form of it that kubectl reads.
+"""OpenAPI v2 in gnostic's protobuf messages (openapi.v2), which is the only form of it that kubectl reads."""
 
-Each message is a table from a JSON key to a field number and the way to write that field.
-"""
-
-import struct
 from collections.abc import Callable
 from typing import Any
 
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
 from apiserver.codec import json
-from apiserver.codec.protobuf.wire import FIXED64, VARINT, delimited, tag, varint
 from apiserver.meta import Object
 
-# Takes a field number and a value, and gives the whole field.
-_Writer = Callable[[int, Any], bytes]
-_Encoder = Callable[[Any], bytes]
-
-
-def _text(number: int, value: str) -> bytes:
-    return delimited(number, value.encode())
-
-
-def _integer(number: int, value: int) -> bytes:
-    return tag(number, VARINT) + varint(value)
-
-
-def _double(number: int, value: float) -> bytes:
-    return tag(number, FIXED64) + struct.pack("<d", value)
-
-
-def _any(number: int, value: Any) -> bytes:
-    """It holds YAML. JSON is that, but for the characters that YAML wants escaped."""
-    text = json.encode(value).decode()
-    if not text.isprintable():
-        text = "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
-    return delimited(number, _text(2, text))
-
-
-def _each(write: _Writer) -> _Writer:
-    return lambda number, values: b"".join(write(number, value) for value in values)
-
-
-def _nested(encode: _Encoder) -> _Writer:
-    return lambda number, value: delimited(number, encode(value))
-
-
-def _inside(inner: int, write: _Writer) -> _Writer:
-    """A message with just one field set."""
-    return lambda number, value: delimited(number, write(inner, value))
-
-
-def _named(write: _Writer) -> _Writer:
-    """A JSON object, as pairs of a name and a value."""
-    return lambda number, values: b"".join(
-        delimited(number, _text(1, name) + write(2, value)) for name, value in values.items()
-    )
-
-
-_write_extensions = _named(_any)
-
-
-def _message(fields: dict[str, tuple[int, _Writer]], extensions: int = 0) -> _Encoder:
-    def encode(value: Object) -> bytes:
-        known = [fields[key][1](fields[key][0], item) for key, item in value.items() if key in fields]
-        extra = {key: item for key, item in value.items() if extensions and key.startswith("x-")}
-        return b"".join(known) + (_write_extensions(extensions, extra) if extra else b"")
-
-    return encode
-
-
-def schema(value: Object) -> bytes:
-    return _schema(value)
-
-
-def _additional(number: int, value: Object | bool) -> bytes:
-    return delimited(number, _integer(2, value) if isinstance(value, bool) else delimited(1, schema(value)))
-
-
-_schema = _message(
-    {
-        "$ref": (1, _text),
-        "format": (2, _text),
-        "title": (3, _text),
-        "description": (4, _text),
-        "multipleOf": (6, _double),
-        "maximum": (7, _double),
-        "exclusiveMaximum": (8, _integer),
-        "minimum": (9, _double),
-        "exclusiveMinimum": (10, _integer),
-        "maxLength": (11, _integer),
-        "minLength": (12, _integer),
-        "pattern": (13, _text),
-        "maxItems": (14, _integer),
-        "minItems": (15, _integer),
-        "uniqueItems": (16, _integer),
-        "maxProperties": (17, _integer),
-        "minProperties": (18, _integer),
-        "required": (19, _each(_text)),
-        "enum": (20, _each(_any)),
-        "additionalProperties": (21, _additional),
-        "type": (22, _inside(1, _text)),
-        "items": (23, _inside(1, _nested(schema))),
-        "properties": (25, _inside(1, _named(_nested(schema)))),
+_Field = descriptor_pb2.FieldDescriptorProto
+# The part of gnostic's messages that we write: each field's number and type. Fields are named after the JSON keys.
+_MESSAGES: dict[str, dict[str, tuple[int, str]]] = {
+    "Document": {"swagger": (1, "string"), "info": (2, "Info"), "paths": (8, "Paths"), "definitions": (9, "Schemas")},
+    "Info": {"title": (1, "string"), "version": (2, "string")},
+    "Paths": {"named": (2, "[]NamedEncoded")},
+    "Schemas": {"named": (1, "[]NamedEncoded")},
+    # On the wire a message is the same as its bytes, so paths and definitions can be encoded once and kept.
+    "NamedEncoded": {"name": (1, "string"), "value": (2, "bytes")},
+    "Any": {"yaml": (2, "string")},
+    "NamedAny": {"name": (1, "string"), "value": (2, "Any")},
+    "Schema": {
+        "ref": (1, "string"),
+        "format": (2, "string"),
+        "title": (3, "string"),
+        "description": (4, "string"),
+        "multipleOf": (6, "double"),
+        "maximum": (7, "double"),
+        "exclusiveMaximum": (8, "bool"),
+        "minimum": (9, "double"),
+        "exclusiveMinimum": (10, "bool"),
+        "maxLength": (11, "int64"),
+        "minLength": (12, "int64"),
+        "pattern": (13, "string"),
+        "maxItems": (14, "int64"),
+        "minItems": (15, "int64"),
+        "uniqueItems": (16, "bool"),
+        "maxProperties": (17, "int64"),
+        "minProperties": (18, "int64"),
+        "required": (19, "[]string"),
+        "enum": (20, "[]Any"),
+        "additionalProperties": (21, "SchemaItem"),
+        "type": (22, "TypeItem"),
+        "items": (23, "SchemaItem"),
+        "properties": (25, "Schemas"),
+        "extensions": (31, "[]NamedAny"),
     },
-    extensions=31,
-)
-_PLACED: dict[str, tuple[int, _Writer]] = {"required": (1, _integer), "in": (2, _text), "name": (4, _text)}
-_BODY = _message({"name": (2, _text), "in": (3, _text), "required": (4, _integer), "schema": (5, _nested(schema))})
-_QUERY = _message({**_PLACED, "type": (6, _text), "uniqueItems": (20, _integer)})
-_PATH = _message({**_PLACED, "type": (5, _text), "uniqueItems": (19, _integer)})
-
-
-def _parameter(value: Object) -> bytes:
-    if value["in"] == "body":
-        return delimited(1, _BODY(value))
-    return delimited(2, delimited(3, _QUERY(value)) if value["in"] == "query" else delimited(4, _PATH(value)))
-
-
-_PARAMETERS = _each(_inside(1, _nested(_parameter)))
-_RESPONSE = _message({"description": (1, _text), "schema": (2, _inside(1, _nested(schema)))})
-_OPERATION = _message(
-    {
-        "tags": (1, _each(_text)),
-        "operationId": (5, _text),
-        "produces": (6, _each(_text)),
-        "consumes": (7, _each(_text)),
-        "parameters": (8, _PARAMETERS),
-        "responses": (9, _inside(1, _named(_inside(1, _nested(_RESPONSE))))),
+    "SchemaItem": {"schema": (1, "bytes"), "boolean": (2, "bool")},
+    "TypeItem": {"value": (1, "string")},
+    "PathItem": {
+        "get": (2, "Operation"),
+        "put": (3, "Operation"),
+        "post": (4, "Operation"),
+        "delete": (5, "Operation"),
+        "patch": (8, "Operation"),
+        "parameters": (9, "[]ParametersItem"),
     },
-    extensions=13,
-)
-_METHODS = {"get": 2, "put": 3, "post": 4, "delete": 5, "patch": 8}
-path_item = _message(
-    {**{method: (number, _nested(_OPERATION)) for method, number in _METHODS.items()}, "parameters": (9, _PARAMETERS)}
-)
+    "Operation": {
+        "tags": (1, "[]string"),
+        "operationId": (5, "string"),
+        "produces": (6, "[]string"),
+        "consumes": (7, "[]string"),
+        "parameters": (8, "[]ParametersItem"),
+        "responses": (9, "Responses"),
+        "extensions": (13, "[]NamedAny"),
+    },
+    "ParametersItem": {"parameter": (1, "Parameter")},
+    "Parameter": {"body": (1, "BodyParameter"), "other": (2, "NonBodyParameter")},
+    "BodyParameter": {"name": (2, "string"), "in": (3, "string"), "required": (4, "bool"), "schema": (5, "bytes")},
+    "NonBodyParameter": {"query": (3, "QueryParameter"), "path": (4, "PathParameter")},
+    "QueryParameter": {"in": (2, "string"), "name": (4, "string"), "type": (6, "string"), "uniqueItems": (20, "bool")},
+    "PathParameter": {
+        "required": (1, "bool"),
+        "in": (2, "string"),
+        "name": (4, "string"),
+        "type": (5, "string"),
+        "uniqueItems": (19, "bool"),
+    },
+    "Responses": {"named": (1, "[]NamedResponseValue")},
+    "NamedResponseValue": {"name": (1, "string"), "value": (2, "ResponseValue")},
+    "ResponseValue": {"response": (1, "Response")},
+    "Response": {"description": (1, "string"), "schema": (2, "SchemaItem")},
+}
+
+
+def _message_classes() -> dict[str, Any]:
+    file = descriptor_pb2.FileDescriptorProto(name="openapi.proto")
+    for name, fields in _MESSAGES.items():
+        message = file.message_type.add(name=name)
+        for field_name, (number, declared) in fields.items():
+            label = _Field.LABEL_REPEATED if declared.startswith("[]") else _Field.LABEL_OPTIONAL
+            field = message.field.add(name=field_name, number=number, label=label)
+            type_name = declared.removeprefix("[]")
+            if type_name in _MESSAGES:
+                field.type = _Field.TYPE_MESSAGE
+                field.type_name = f".{type_name}"
+            else:
+                field.type = _Field.Type.Value(f"TYPE_{type_name.upper()}")
+    return message_factory.GetMessages([file], descriptor_pool.DescriptorPool())
+
+
+_CLASSES = _message_classes()
 
 
 def document(info: dict[str, str], paths: dict[str, bytes], definitions: dict[str, bytes]) -> bytes:
     """Takes paths and definitions that are already encoded."""
-    heading = _text(1, "2.0") + delimited(2, _text(1, info["title"]) + _text(2, info["version"]))
-    return heading + delimited(8, _named(delimited)(2, paths)) + delimited(9, _named(delimited)(1, definitions))
+    parts = {"paths": {"named": _named(paths)}, "definitions": {"named": _named(definitions)}}
+    return _encode("Document", {"swagger": "2.0", "info": info, **parts})
+
+
+def schema(value: Object) -> bytes:
+    fields = _known_fields("Schema", value)
+    if "$ref" in value:
+        fields["ref"] = value["$ref"]
+    if "type" in value:
+        fields["type"] = {"value": value["type"]}
+    if "enum" in value:
+        fields["enum"] = [_any(each) for each in value["enum"]]
+    if "properties" in value:
+        fields["properties"] = {"named": _named(value["properties"], schema)}
+    for key in ("items", "additionalProperties"):
+        if key in value:
+            fields[key] = _schema_item(value[key])
+    return _encode("Schema", fields)
+
+
+def path_item(value: Object) -> bytes:
+    fields: Object = {method: _operation(each) for method, each in value.items() if method != "parameters"}
+    fields["parameters"] = [_parameter(each) for each in value["parameters"]]
+    return _encode("PathItem", fields)
+
+
+def _encode(message: str, fields: Object) -> bytes:
+    encoded: bytes = _CLASSES[message](**fields).SerializeToString()
+    return encoded
+
+
+def _known_fields(message: str, value: Object) -> Object:
+    fields = {key: item for key, item in value.items() if key in _MESSAGES[message]}
+    fields["extensions"] = _named({key: item for key, item in value.items() if key.startswith("x-")}, _any)
+    return fields
+
+
+def _named(values: Object, convert: Callable[[Any], object] = bytes) -> list[Object]:
+    return [{"name": name, "value": convert(value)} for name, value in values.items()]
+
+
+def _any(value: object) -> Object:
+    """It holds YAML. JSON is that, but for the characters that YAML wants escaped."""
+    text = json.encode(value).decode()
+    if not text.isprintable():
+        text = "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
+    return {"yaml": text}
+
+
+def _schema_item(value: Object | bool) -> Object:
+    return {"boolean": value} if isinstance(value, bool) else {"schema": schema(value)}
+
+
+def _operation(value: Object) -> Object:
+    fields = _known_fields("Operation", value)
+    fields["parameters"] = [_parameter(each) for each in value.get("parameters", ())]
+    fields["responses"] = {"named": _named(value["responses"], _response)}
+    return fields
+
+
+def _parameter(value: Object) -> Object:
+    if value["in"] == "body":
+        return {"parameter": {"body": {**value, "schema": schema(value["schema"])}}}
+    return {"parameter": {"other": {value["in"]: value}}}
+
+
+def _response(value: Object) -> Object:
+    body = {"schema": _schema_item(value["schema"])} if "schema" in value else {}
+    return {"response": {"description": value["description"], **body}}
