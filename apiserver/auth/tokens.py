@@ -1,5 +1,6 @@
 """Bearer tokens: the admin's, and the signed ones of service accounts and other users."""
 
+import base64
 import hmac
 import math
 import uuid
@@ -25,6 +26,8 @@ _DELETION_LEEWAY_SECONDS = 60
 _REMEMBERED = 4096
 _EXTRA_PREFIX = "authentication.kubernetes.io/"
 _ACCOUNT_CLAIM = "kubernetes.io"
+_LEGACY_ISSUER = "kubernetes/serviceaccount"
+_LEGACY_PREFIX = "kubernetes.io/serviceaccount/"
 
 
 class TokenError(Exception):
@@ -38,6 +41,8 @@ class _Anchor(NamedTuple):
     name: str
     namespace: str
     uid: str
+    # In place of the uid: the token that a Secret must hold, in base64.
+    token: str = ""
 
 
 class _Claims(NamedTuple):
@@ -71,6 +76,21 @@ class Tokens:
         claims = {"sub": account_username(namespace, name), "aud": audiences, _ACCOUNT_CLAIM: own}
         return self._sign(claims if expires is None else {**claims, "exp": expires})
 
+    def for_secret(self, account: Object, secret: str) -> str:
+        """The token of a Secret of type service-account-token. It lasts as long as that Secret holds it."""
+        import jwt
+
+        namespace, name, uid = (account["metadata"][field] for field in ("namespace", "name", "uid"))
+        facts = {
+            "namespace": namespace,
+            "secret.name": secret,
+            "service-account.name": name,
+            "service-account.uid": uid,
+        }
+        claims = {_LEGACY_PREFIX + key: value for key, value in facts.items()}
+        subject = account_username(namespace, name)
+        return jwt.encode({"iss": _LEGACY_ISSUER, "sub": subject, **claims}, self._key.private, _ALGORITHM)
+
     async def verify(self, token: str, audiences: Sequence[str] = API_AUDIENCES) -> tuple[User, list[str]]:
         """Whose the token is, and which of the audiences it is good for. Raises TokenError."""
         claims = self._verified.get(token) or self._read(token)
@@ -86,7 +106,11 @@ class Tokens:
 
     async def _stands(self, anchor: _Anchor) -> bool:
         found = await self._client.recent(anchor.resource, anchor.name, anchor.namespace)
-        if found is None or found["metadata"].get("uid") != anchor.uid:
+        if found is None:
+            return False
+        if anchor.token:
+            return "deletionTimestamp" not in found["metadata"] and found.get("data", {}).get("token") == anchor.token
+        if found["metadata"].get("uid") != anchor.uid:
             return False
         deleted = found["metadata"].get("deletionTimestamp")
         return not deleted or self._clock.now() < epoch_seconds(deleted) + _DELETION_LEEWAY_SECONDS
@@ -112,9 +136,14 @@ class Tokens:
                 self._key.private.public_key(),
                 [_ALGORITHM],
                 {"verify_exp": False, "verify_nbf": False, "verify_iat": False, "verify_aud": False},
-                issuer=ISSUER,
+                issuer=[ISSUER, _LEGACY_ISSUER],
             )
-            claims = _account_claims(payload) if _ACCOUNT_CLAIM in payload else _user_claims(payload)
+            if payload["iss"] == _LEGACY_ISSUER:
+                claims = _legacy_claims(payload, token)
+            elif _ACCOUNT_CLAIM in payload:
+                claims = _account_claims(payload)
+            else:
+                claims = _user_claims(payload)
         except (jwt.InvalidTokenError, LookupError, RecursionError):
             raise TokenError from None
         if len(self._verified) >= _REMEMBERED:
@@ -126,6 +155,17 @@ class Tokens:
 def _user_claims(payload: Object) -> _Claims:
     user = User(payload["sub"], with_implied_group(payload["sub"], payload["groups"]))
     return _Claims(user, payload["aud"], payload.get("exp", math.inf))
+
+
+def _legacy_claims(payload: Object, token: str) -> _Claims:
+    keys = ("namespace", "secret.name", "service-account.name", "service-account.uid")
+    namespace, secret, account, uid = (payload[_LEGACY_PREFIX + key] for key in keys)
+    name = account_username(namespace, account)
+    anchors = [
+        _Anchor("serviceaccounts", account, namespace, uid),
+        _Anchor("secrets", secret, namespace, "", base64.b64encode(token.encode()).decode()),
+    ]
+    return _Claims(User(name, with_implied_group(name, account_groups(namespace)), uid), anchors=anchors)
 
 
 def _account_claims(payload: Object) -> _Claims:

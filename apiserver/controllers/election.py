@@ -6,6 +6,7 @@ import socket
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 
 from apiserver.context import Context
 from apiserver.meta import Object
@@ -13,22 +14,34 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.times import micro_timestamp
 
 log = logging.getLogger(__name__)
-LEASES, NAMESPACE, NAME = "leases.coordination.k8s.io", "kube-system", "apiserver-controllers"
+LEASES = "leases.coordination.k8s.io"
+NAMESPACE = "kube-system"
+NAME = "apiserver-controllers"
 # kube-controller-manager's figures. A leader that cannot renew gives up before another may take over.
-LEASE_SECONDS, GIVE_UP_SECONDS, RETRY_SECONDS = 15, 10, 2
+LEASE_SECONDS = 15
+GIVE_UP_SECONDS = 10
+RETRY_SECONDS = 2
 # A server that is stopping does not wait long for an etcd that is down.
 _RELEASE_SECONDS = 1
 
-Work = Callable[[], AbstractAsyncContextManager[None]]
+# Runs the controllers, with a context whose client writes only while this server leads.
+Work = Callable[[Context], AbstractAsyncContextManager[None]]
 
 
 class _Candidate:
     def __init__(self, context: Context, work: Work) -> None:
-        self._client, self._clock, self._work = context.client, context.clock, work
+        self._client = context.client
+        self._clock = context.clock
+        self._leases = context.informers.informer(LEASES)
+        self._work = work
+        self._guarded_context = replace(context, client=context.client.guarded_by(self._demand_leadership))
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         # The holder's spec, and since when it has been so. Timing it here needs no agreement between clocks.
-        self._seen: tuple[Object, float] = ({}, 0)
-        self._renewed = 0.0
+        self._seen_spec: Object = {}
+        self._seen_since = 0.0
+        # When the last renewal began, and the revision that it wrote.
+        self._renewed = -float(GIVE_UP_SECONDS)
+        self._renewed_revision = 0
         self._term: AsyncExitStack | None = None
 
     async def campaign(self) -> None:
@@ -37,21 +50,17 @@ class _Candidate:
             await self.step()
 
     async def step(self) -> None:
-        started = self._clock.monotonic()
         try:
             async with asyncio.timeout(LEASE_SECONDS - GIVE_UP_SECONDS - RETRY_SECONDS):
                 holds = await self._hold()
-            self._renewed = started
             if holds and not self._term:
                 term = AsyncExitStack()
-                await term.enter_async_context(self._work())
+                await term.enter_async_context(self._work(self._guarded_context))
                 self._term = term
                 log.info("this server runs the controllers")
         except (ApiError, TimeoutError):
-            holds = self._clock.monotonic() - self._renewed < GIVE_UP_SECONDS
-        if self._term and not holds:
-            log.warning("this server has lost the lease, and stops its controllers")
-            await self._end_term()
+            if not self._is_leader():
+                await self._step_down()
 
     async def resign(self) -> None:
         await self._end_term()
@@ -61,26 +70,55 @@ class _Candidate:
                 if lease and lease["spec"].get("holderIdentity") == self._identity:
                     await self._client.update(LEASES, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}})
 
+    def _is_leader(self) -> bool:
+        """As far as is known at this moment, without waiting for the next renewal to fail."""
+        if self._clock.monotonic() - self._renewed >= GIVE_UP_SECONDS:
+            return False
+        lease = self._leases.get(NAME, NAMESPACE)
+        if lease and int(lease["metadata"]["resourceVersion"]) > self._renewed_revision:
+            return bool(lease["spec"].get("holderIdentity") == self._identity)
+        return True
+
+    def _demand_leadership(self) -> None:
+        """A server that was suspended, or cut off from etcd, wakes up with controllers that still have work."""
+        if not self._is_leader():
+            raise ApiError(503, "ServiceUnavailable", "this server no longer runs the controllers")
+
+    async def _step_down(self) -> None:
+        if self._term:
+            log.warning("this server has lost the lease, and stops its controllers")
+            await self._end_term()
+
     async def _end_term(self) -> None:
         if self._term:
             await self._term.aclose()
             self._term = None
 
     async def _hold(self) -> bool:
+        started = self._clock.monotonic()
         lease = await self._client.get(LEASES, NAME, NAMESPACE)
-        spec, now = lease["spec"] if lease else {}, micro_timestamp(self._clock.now())
-        if spec != self._seen[0]:
-            self._seen = (spec, self._clock.monotonic())
-        if (holder := spec.get("holderIdentity")) != self._identity:
-            if holder and self._clock.monotonic() - self._seen[1] < spec.get("leaseDurationSeconds", LEASE_SECONDS):
+        spec = lease["spec"] if lease else {}
+        now = micro_timestamp(self._clock.now())
+        if spec != self._seen_spec:
+            self._seen_spec = spec
+            self._seen_since = self._clock.monotonic()
+        holder = spec.get("holderIdentity")
+        if holder != self._identity:
+            # Whatever this server's controllers remember is from before the other's term.
+            await self._step_down()
+            if holder and self._clock.monotonic() - self._seen_since < spec.get("leaseDurationSeconds", LEASE_SECONDS):
                 return False
             transitions = spec.get("leaseTransitions", -1) + 1
             spec = {"holderIdentity": self._identity, "acquireTime": now, "leaseTransitions": transitions}
         spec = {**spec, "leaseDurationSeconds": LEASE_SECONDS, "renewTime": now}
         if lease:
-            await self._client.update(LEASES, {**lease, "spec": spec})
+            stored = await self._client.update(LEASES, {**lease, "spec": spec})
         else:
-            await self._client.create(LEASES, {"metadata": {"namespace": NAMESPACE, "name": NAME}, "spec": spec})
+            stored = await self._client.create(
+                LEASES, {"metadata": {"namespace": NAMESPACE, "name": NAME}, "spec": spec}
+            )
+        self._renewed = started
+        self._renewed_revision = int(stored["metadata"]["resourceVersion"])
         return True
 
 

@@ -30,7 +30,11 @@ _WORKLOADS = {
     "statefulset": "controllers.workloads.statefulsets",
     "daemonset": "controllers.workloads.daemonsets",
     "job": "controllers.workloads.jobs",
-    "endpoints": "controllers.workloads.endpoints",
+    "endpoints": "controllers.endpoints",
+    "resource-quota": "controllers.resource_quota",
+    "load-balancer": "controllers.load_balancer",
+    "service-account-token": "controllers.service_account_token",
+    "certificate-signing": "controllers.certificate_signing",
     "claims": "controllers.workloads.claims",
     "disruption": "controllers.workloads.budgets",
     "scheduler": "controllers.nodes.scheduler",
@@ -70,7 +74,7 @@ async def controlling(context: Context) -> AsyncIterator[None]:
     elif config.etcd:
         from apiserver.controllers.election import when_elected
 
-        async with when_elected(context, partial(_running, context, names)):
+        async with when_elected(context, partial(_running, names=names)):
             yield
     else:
         async with _running(context, names):

@@ -108,3 +108,47 @@ async def test_of_two_servers_one_runs_the_controllers_until_it_stops(tmp_path):
 
             assert len(await eventually(runs)) == 1
             assert await holder(api) not in ("", first)
+
+
+async def test_a_deposed_leader_writes_no_more(tmp_path):
+    lease = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/apiserver-controllers"
+    with running_etcd(tmp_path) as etcd:
+        async with served(etcd=etcd.config(), controllers=("default",)) as api:
+            await api.patch(lease, {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}})
+            await api.post("/api/v1/namespaces", core("Namespace", "shop"))
+            await eventually(lambda: api.server.context.activity.is_idle)
+            assert (await api.get("/api/v1/namespaces/shop/serviceaccounts"))["items"] == []
+            await api.patch(lease, {"spec": {"holderIdentity": ""}})
+
+            async def accounts():
+                return (await api.get("/api/v1/namespaces/shop/serviceaccounts"))["items"]
+
+            assert len(await eventually(accounts)) == 1
+
+
+def warnings_about(server, name):
+    return until(lambda: [each["reason"] for each in server.list("events", fields=f"involvedObject.name={name}")])
+
+
+def test_a_cluster_wide_object_with_a_namespaced_owner_is_never_collected(apiserver):
+    owner = apiserver.apply(core("ConfigMap", "owner"))
+    apiserver.apply([{**owned("wide", owner), "kind": "Node"}, owned("child", owner)])
+    assert warnings_about(apiserver, "wide") == ["OwnerRefInvalidNamespace"]
+    apiserver.delete("cm", "owner")
+    apiserver.wait_for("cm", "child", deleted=True)
+    assert apiserver.get("nodes", "wide")["metadata"]["ownerReferences"]
+
+
+def test_an_owner_in_another_namespace_counts_as_gone(apiserver):
+    owner = apiserver.apply({**core("ConfigMap", "owner"), "metadata": {"name": "owner", "namespace": "kube-system"}})
+    apiserver.apply(owned("child", owner))
+    apiserver.wait_for("cm", "child", deleted=True)
+    assert warnings_about(apiserver, "child") == ["OwnerRefInvalidNamespace"]
+
+
+def test_more_dependents_than_one_burst_are_all_orphaned(apiserver):
+    owner = apiserver.apply(core("ConfigMap", "owner"))
+    apiserver.apply([owned(f"child-{number}", owner) for number in range(150)])
+    apiserver.delete("cm", "owner", propagation="Orphan")
+    apiserver.wait_for("cm", "owner", deleted=True)
+    assert ["ownerReferences" in each["metadata"] for each in apiserver.list("cm", "default")] == [False] * 150

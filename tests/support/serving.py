@@ -19,4 +19,5 @@ async def served(*, clock=None, **settings):
     ):
         api = Api(settings.get("kubeconfig"), http, stack)
         api.ns, api.registry = "default", server.registry
+        api.server = server
         yield api

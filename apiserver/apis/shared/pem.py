@@ -20,20 +20,20 @@ def _blocks(encoded: str, label: str, *, most: int | None = None) -> list[bytes]
     return [base64.b64decode(b"".join(body.split()), validate=True) for _, body in found]
 
 
-def _request(encoded: str) -> x509.CertificateSigningRequest:
+def signing_request(encoded: str) -> x509.CertificateSigningRequest:
     return x509.load_der_x509_csr(_blocks(encoded, "CERTIFICATE REQUEST", most=1)[0])
 
 
 def organisations(encoded_request: str) -> list[str | bytes]:
     """The groups that a client with this certificate would be in."""
-    subject = _request(encoded_request).subject
+    subject = signing_request(encoded_request).subject
     return [attribute.value for attribute in subject.get_attributes_for_oid(x509.NameOID.ORGANIZATION_NAME)]
 
 
 def signed_request(encoded: str) -> Problems:
     try:
         organisations(encoded)
-        is_signed = _request(encoded).is_signature_valid
+        is_signed = signing_request(encoded).is_signature_valid
     except _UNREADABLE as error:
         return [invalid("", "<request>", str(error))]
     return () if is_signed else [invalid("", "<request>", "its signature is not valid")]

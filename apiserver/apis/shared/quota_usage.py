@@ -118,6 +118,8 @@ _BEYOND_COUNT: dict[str, Callable[[Object], Amounts]] = {
     _CLAIMS: _of_claim,
     _DEVICE_CLAIMS: _of_device_claim,
 }
+# Objects of the other resources are only counted, so their metadata is enough.
+MEASURED = _BEYOND_COUNT.keys()
 
 
 def unstated(spec: Object, limited: Iterable[str]) -> list[str]:
