@@ -25,10 +25,10 @@ _HOUSEKEEPING = {
     "protection": "controllers.protection",
 }
 _WORKLOADS = {
-    "deployment": "controllers.workloads.deployments",
-    "replicaset": "controllers.workloads.replicasets",
-    "statefulset": "controllers.workloads.statefulsets",
-    "daemonset": "controllers.workloads.daemonsets",
+    "deployment": "controllers.deployment",
+    "replicaset": "controllers.replicaset",
+    "statefulset": "controllers.statefulset",
+    "daemonset": "controllers.daemonset",
     "job": "controllers.workloads.jobs",
     "endpoints": "controllers.endpoints",
     "resource-quota": "controllers.resource_quota",

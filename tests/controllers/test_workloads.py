@@ -84,7 +84,7 @@ def test_a_refused_pod_shows_on_its_deployment(apiserver):
     apiserver.apply(workload("Deployment", pod={"priorityClassName": "missing"}))
     failure = apiserver.wait_for("deploy", "web", "ReplicaFailure")["status"]["conditions"][-1]
     assert "missing" in failure["message"]
-    assert {event["reason"] for event in apiserver.list("events")} == {"FailedCreate"}
+    assert {event["reason"] for event in apiserver.list("events", fields="type=Warning")} == {"FailedCreate"}
 
 
 def test_a_stateful_set_keeps_its_claims_unless_told_not_to(apiserver):

@@ -1,0 +1,114 @@
+"""What every controller that makes pods does: claim them, create and delete them in bursts, and tell of it."""
+
+import asyncio
+import heapq
+from collections.abc import Hashable, Iterable
+from itertools import islice
+
+from apiserver.apis.shared.pod.spec import condition, is_ready
+from apiserver.client.objects import is_deleting, key_of
+from apiserver.client.protocols import Key
+from apiserver.client.writes import remove
+from apiserver.context import Context
+from apiserver.controller import Controller
+from apiserver.controllers.shared.children import Children
+from apiserver.controllers.shared.groups import Groups
+from apiserver.controllers.shared.pods import PODS
+from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
+from apiserver.meta.times import epoch_seconds
+
+# The most pods that one owner creates or deletes before the others have their turn. Those writes queue it again.
+BURST = 100
+
+
+def is_namespace_terminating(error: ApiError) -> bool:
+    causes = (error.details or {}).get("causes", ())
+    return any(cause.get("reason") == "NamespaceTerminating" for cause in causes)
+
+
+class PodOwner(Controller):
+    # What an adopted pod is given, and a released one loses.
+    finalizer = ""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.pods = Children(
+            self, PODS, self.classify, finalizer=self.finalizer, may_own=self.may_own, on_leave=self.on_pod_leave
+        )
+        # For each owner, a heap of the moments at which its ready pods become available, with their names.
+        self._maturing: dict[Key, list[tuple[float, str]]] = {}
+
+    def classify(self, owner: Object, pod: Object) -> Iterable[Hashable]:
+        """The groups that a pod belongs in."""
+        raise NotImplementedError
+
+    def may_own(self, owner: Object, pod: Object) -> bool:
+        """Whether a pod that the selector matches can be the owner's."""
+        return True
+
+    def on_pod_leave(self, owner: Object, pod: Object) -> None:
+        """Told of a pod as it was last classified, when it has changed or gone."""
+
+    async def forget(self, key: Key) -> None:
+        self.pods.forget(key)
+        self._maturing.pop(key, None)
+
+    async def claim_pods(self, owner: Object, *basis: object) -> Groups[Object]:
+        """`basis` is all of the owner that `classify` reads, besides what cannot change."""
+        key = key_of(owner)
+        maturing = self._maturing.setdefault(key, [])
+        while maturing and maturing[0][0] <= self.clock.now():
+            self.pods.recheck(key, heapq.heappop(maturing)[1])
+        pods = await self.pods.claim(owner, (owner["spec"].get("minReadySeconds"), *basis))
+        if maturing:
+            self.queue.requeue_at(key, maturing[0][0])
+        return pods
+
+    def is_available(self, owner: Object, pod: Object) -> bool:
+        """For `classify`: ready for the owner's minReadySeconds. If only time is lacking, it is asked again then."""
+        if not is_ready(pod):
+            return False
+        least_seconds = owner["spec"].get("minReadySeconds", 0)
+        since = condition(pod, "Ready").get("lastTransitionTime")
+        if not least_seconds or not since:
+            return not least_seconds
+        moment = epoch_seconds(since) + least_seconds
+        if moment <= self.clock.now():
+            return True
+        heapq.heappush(self._maturing[key_of(owner)], (moment, pod["metadata"]["name"]))
+        return False
+
+    def is_current(self, owner: Object) -> bool:
+        """False once the owner has been deleted or given another spec, which may happen within a burst."""
+        namespace, name = key_of(owner)
+        current = self.informer.get(name, namespace)
+        if current is None or is_deleting(current):
+            return False
+        return all(current["metadata"].get(each) == owner["metadata"].get(each) for each in ("uid", "generation"))
+
+    async def create_pods(self, owner: Object, pods: Iterable[Object]) -> None:
+        """One burst, which ends at the first refusal."""
+        for pod in islice(pods, BURST):
+            if not self.is_current(owner):
+                return
+            try:
+                created = await self.client.create(PODS, pod)
+            except ApiError as error:
+                if is_namespace_terminating(error):
+                    return
+                self.events.warning(owner, "FailedCreate", f"Error creating: {error.message}")
+                raise
+            self.events.normal(owner, "SuccessfulCreate", f"Created pod: {created['metadata']['name']}")
+            await asyncio.sleep(0)
+
+    async def delete_pods(self, owner: Object, pods: Iterable[Object]) -> None:
+        """One burst, which ends at the first refusal."""
+        for pod in list(islice(pods, BURST)):
+            try:
+                await remove(self.client, PODS, pod)
+            except ApiError as error:
+                self.events.warning(owner, "FailedDelete", f"Error deleting: {error.message}")
+                raise
+            self.events.normal(owner, "SuccessfulDelete", f"Deleted pod: {pod['metadata']['name']}")
+            await asyncio.sleep(0)

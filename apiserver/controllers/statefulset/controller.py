@@ -1,0 +1,312 @@
+"""Creates, replaces and removes a StatefulSet's pods: one at a time and in order, or in bursts."""
+
+import asyncio
+from collections.abc import Awaitable, Collection, Hashable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import chain, filterfalse, islice
+from typing import NamedTuple
+
+from apiserver.apis.shared.pod.spec import is_finished, is_ready
+from apiserver.client.indexes import by_claim
+from apiserver.client.objects import controller_of, is_deleting, key_of, labels_of
+from apiserver.client.protocols import Key
+from apiserver.client.writes import remove, set_owners
+from apiserver.context import Context
+from apiserver.controllers.shared.groups import Groups
+from apiserver.controllers.shared.history import REVISION_LABEL, History
+from apiserver.controllers.shared.pod_owner import BURST, PodOwner, is_namespace_terminating
+from apiserver.controllers.shared.pods import PODS
+from apiserver.controllers.statefulset import identity
+from apiserver.controllers.statefulset.identity import ordinal_of, ordinals
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+
+_CLAIMS = "persistentvolumeclaims"
+
+
+class _Pods(Enum):
+    """Groups of pods. Each is also in the group of its ordinal, and in that of its revision."""
+
+    READY = auto()
+    AVAILABLE = auto()
+    # Its labels or its claims are not as they should be.
+    NEEDS_REPAIR = auto()
+    # Outside the ordinals, and of those the ones that are not being deleted yet.
+    CONDEMNED = auto()
+    TO_DELETE = auto()
+    # The rest are of pods within the ordinals.
+    UNSETTLED = auto()
+    FINISHED = auto()
+    OUTDATED = auto()
+
+
+class _Revision(NamedTuple):
+    """The group of the pods that were made from one revision."""
+
+    name: str | None
+    is_staying: bool = True
+
+
+@dataclass
+class _Pass:
+    stateful_set: Object
+    pods: Groups[Object]
+    # The revision that the pods had before the rollout, and the one that they move to.
+    current: Object
+    update: Object
+
+    def missing(self) -> Iterator[int]:
+        return filterfalse(self.pods.occupied().__contains__, ordinals(self.stateful_set))
+
+    def uses(self, revision: Object) -> bool:
+        if revision is self.current or revision is self.update:
+            return True
+        return any(self.pods.count(_Revision(_name(revision), is_staying)) for is_staying in (True, False))
+
+    def highest(self, group: _Pods) -> Object:
+        return self.pods.all[max(_by_ordinal(self.pods[group]))[1]]
+
+    def lowest(self, group: _Pods) -> Object:
+        return self.pods.all[min(_by_ordinal(self.pods[group]))[1]]
+
+
+def _by_ordinal(names: Collection[str]) -> Iterator[tuple[int, str]]:
+    """Names that differ only in their number sort by length, and then as text. That is quicker than parsing them."""
+    return zip(map(len, names), names, strict=True)
+
+
+def _name(obj: Object) -> str:
+    return key_of(obj)[1]
+
+
+class StatefulSetController(PodOwner):
+    resource = "statefulsets.apps"
+    component = "statefulset-controller"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._history = History(self, "controller.kubernetes.io/hash")
+        self._update_revisions: dict[Key, str] = {}
+        self._pods_by_claim = self.pods.informer.index(by_claim)
+        self._claims = self.watch(_CLAIMS, self._on_claim_change)
+
+    def _on_claim_change(self, old: Object | None, new: Object | None) -> None:
+        if old is None:
+            return
+        namespace, name = key_of(old)
+        for pod in self._pods_by_claim.objects(f"{namespace}/{name}"):
+            if (owner := controller_of(pod)).get("kind") == "StatefulSet":
+                self.pods.recheck((namespace, owner["name"]), _name(pod))
+        # A pod may be waiting for a claim of its predecessor to go.
+        if new is None:
+            for key in self.informer.keys(namespace):
+                if f"-{key[1]}-" in name:
+                    self.queue.add(key)
+
+    async def forget(self, key: Key) -> None:
+        await super().forget(key)
+        self._history.forget(key)
+        self._update_revisions.pop(key, None)
+
+    def may_own(self, owner: Object, pod: Object) -> bool:
+        return _name(pod) == identity.pod_name(owner, ordinal_of(pod))
+
+    def classify(self, owner: Object, pod: Object) -> Iterator[Hashable]:
+        ordinal = ordinal_of(pod)
+        revision = labels_of(pod).get(REVISION_LABEL)
+        is_staying = not is_deleting(pod)
+        is_available = self.is_available(owner, pod)
+        is_wanted = ordinal in ordinals(owner)
+        is_outdated = revision != self._update_revisions[key_of(owner)] and ordinal >= identity.partition(owner)
+        memberships = {
+            _Pods.READY: is_ready(pod),
+            _Pods.AVAILABLE: is_available,
+            _Pods.NEEDS_REPAIR: is_staying and self._needs_repair(owner, pod),
+            _Pods.CONDEMNED: not is_wanted,
+            _Pods.TO_DELETE: not is_wanted and is_staying,
+            _Pods.UNSETTLED: is_wanted and (not is_staying or not is_available or is_finished(pod)),
+            _Pods.FINISHED: is_wanted and is_staying and is_finished(pod),
+            _Pods.OUTDATED: is_wanted and is_staying and is_outdated,
+        }
+        yield from (group for group, is_member in memberships.items() if is_member)
+        yield ordinal
+        yield _Revision(revision, is_staying)
+
+    async def reconcile(self, obj: Object) -> None:
+        if is_deleting(obj):
+            await self._report(obj, obj["status"].get("currentRevision", ""), obj["status"].get("updateRevision", ""))
+            return
+        history = await self._history.revisions(obj)
+        update = history[-1]
+        current = next((each for each in history if _name(each) == obj["status"].get("currentRevision")), update)
+        work = _Pass(obj, await self._pods_of(obj, _name(update)), current, update)
+        try:
+            await self._step(work)
+        except ApiError:
+            await self._report(obj, _name(current), _name(update))
+            raise
+        await self._report(obj, _name(current), _name(update))
+        await self._history.trim(obj, [each for each in history if not work.uses(each)])
+
+    async def _pods_of(self, obj: Object, update: str) -> Groups[Object]:
+        self._update_revisions[key_of(obj)] = update
+        return await self.claim_pods(obj, obj["metadata"].get("generation"), update)
+
+    async def _step(self, work: _Pass) -> None:
+        # First, since a pod that is about to be deleted may have to take its claims with it.
+        if damaged := list(islice(work.pods[_Pods.NEEDS_REPAIR].values(), BURST)):
+            for pod in damaged:
+                await self._repair(work.stateful_set, pod)
+            return
+        spec = work.stateful_set["spec"]
+        if spec["podManagementPolicy"] == "OrderedReady":
+            has_right_pods = await self._scale_in_order(work)
+        else:
+            has_right_pods = await self._scale_in_parallel(work)
+        if has_right_pods and spec["updateStrategy"]["type"] == "RollingUpdate":
+            await self._replace_one(work)
+
+    async def _scale_in_order(self, work: _Pass) -> bool:
+        """True if there was nothing to do, and nothing to wait for."""
+        pods = work.pods
+        missing = next(work.missing(), None)
+        if pods.count(_Pods.UNSETTLED):
+            unsettled = work.lowest(_Pods.UNSETTLED)
+            if missing is None or ordinal_of(unsettled) < missing:
+                if _name(unsettled) in pods[_Pods.FINISHED]:
+                    await self._delete(work.stateful_set, unsettled)
+                return False
+        if missing is not None:
+            await self._create(work, missing)
+            return False
+        if not pods.count(_Pods.CONDEMNED):
+            return True
+        last = work.highest(_Pods.CONDEMNED)
+        if not is_deleting(last) and not self._waits_for_a_lower_pod(pods, last):
+            await self._delete(work.stateful_set, last)
+        return False
+
+    @staticmethod
+    def _waits_for_a_lower_pod(pods: Groups[Object], last: Object) -> bool:
+        """A condemned pod that is not available may go only if all below it are."""
+        unavailable = len(pods.all) - pods.count(_Pods.AVAILABLE)
+        return _name(last) not in pods[_Pods.AVAILABLE] and unavailable > 1
+
+    async def _scale_in_parallel(self, work: _Pass) -> bool:
+        """True if there was nothing to do."""
+        missing = list(islice(work.missing(), BURST))
+        unwanted = list(islice(chain(work.pods[_Pods.FINISHED].values(), work.pods[_Pods.TO_DELETE].values()), BURST))
+        for pod in unwanted:
+            await self._delete(work.stateful_set, pod)
+        for ordinal in missing:
+            await self._create(work, ordinal)
+        return not missing and not unwanted
+
+    async def _replace_one(self, work: _Pass) -> None:
+        """The highest outdated pod, once all above it have settled."""
+        if not work.pods.count(_Pods.OUTDATED):
+            return
+        outdated = work.highest(_Pods.OUTDATED)
+        if work.pods.count(_Pods.UNSETTLED) and ordinal_of(work.highest(_Pods.UNSETTLED)) > ordinal_of(outdated):
+            return
+        await self._delete(work.stateful_set, outdated)
+
+    async def _create(self, work: _Pass, ordinal: int) -> None:
+        obj = work.stateful_set
+        strategy = obj["spec"]["updateStrategy"]
+        first_updated = identity.partition(obj)
+        if strategy["type"] == "RollingUpdate" and "rollingUpdate" not in strategy:
+            first_updated += obj["status"].get("currentReplicas", 0)
+        pod = identity.new_pod(obj, ordinal, work.update if ordinal >= first_updated else work.current)
+        stored_claims = (self._stored(claim) for claim in identity.claims_of(obj, _name(pod)).values())
+        if not self.is_current(obj) or any(claim and identity.is_doomed(claim, _name(pod)) for claim in stored_claims):
+            return
+
+        async def create_with_claims() -> None:
+            await self._create_claims(obj, _name(pod))
+            await self.client.create(PODS, pod)
+
+        await self._write(obj, "create", f"Pod {_name(pod)}", create_with_claims())
+
+    async def _delete(self, obj: Object, pod: Object) -> None:
+        await self._write(obj, "delete", f"Pod {_name(pod)}", remove(self.client, PODS, pod))
+
+    def _stored(self, claim: Object) -> Object | None:
+        namespace, name = key_of(claim)
+        return self._claims.get(name, namespace)
+
+    async def _create_claims(self, obj: Object, pod: str) -> None:
+        for claim in identity.claims_of(obj, pod).values():
+            stored = self._stored(claim)
+            if stored is None:
+                creation = self.client.create(_CLAIMS, claim)
+                await self._write(obj, "create", f"Claim {_name(claim)} Pod {pod}", creation, outcome="success")
+            elif is_deleting(stored):
+                raise errors.bad_request(f"pvc {_name(claim)} is being deleted")
+
+    def _needs_repair(self, obj: Object, pod: Object) -> bool:
+        if labels_of(pod).get(identity.POD_NAME_LABEL) != _name(pod):
+            return True
+        return bool(self._lacks_claims(obj, pod) or self._wrongly_owned_claims(obj, pod))
+
+    def _lacks_claims(self, obj: Object, pod: Object) -> bool:
+        """A pod that has not started gets a new claim for one that was deleted."""
+        if pod["status"].get("phase") != "Pending" or ordinal_of(pod) not in ordinals(obj):
+            return False
+        return not all(map(self._stored, identity.claims_of(obj, _name(pod)).values()))
+
+    def _wrongly_owned_claims(self, obj: Object, pod: Object) -> list[Object]:
+        stored = filter(None, map(self._stored, identity.claims_of(obj, _name(pod)).values()))
+        return [
+            claim
+            for claim in stored
+            if identity.claim_owners(obj, pod, claim) != claim["metadata"].get("ownerReferences", [])
+        ]
+
+    async def _repair(self, obj: Object, pod: Object) -> None:
+        namespace, name = key_of(pod)
+        if labels_of(pod).get(identity.POD_NAME_LABEL) != name:
+            patch = {"metadata": {"labels": identity.identity_labels(obj, ordinal_of(pod))}}
+            await self._write(obj, "update", f"Pod {name}", self.client.patch(PODS, name, namespace, patch))
+        if self._lacks_claims(obj, pod):
+            await self._create_claims(obj, name)
+        for claim in self._wrongly_owned_claims(obj, pod):
+            await set_owners(self.client, _CLAIMS, claim, identity.claim_owners(obj, pod, claim))
+        self.pods.recheck(key_of(obj), name)
+        await asyncio.sleep(0)
+
+    async def _write(
+        self, obj: Object, verb: str, subject: str, write: Awaitable[object], outcome: str = "successful"
+    ) -> None:
+        """Tells in an Event how a write went."""
+        told = f"{verb} {subject} in StatefulSet {_name(obj)}"
+        try:
+            await write
+        except ApiError as error:
+            if error.reason != "AlreadyExists" and not is_namespace_terminating(error):
+                self.events.warning(obj, f"Failed{verb.title()}", f"{told} failed error: {error.message}")
+            raise
+        self.events.normal(obj, f"Successful{verb.title()}", f"{told} {outcome}")
+        await asyncio.sleep(0)
+
+    async def _report(self, obj: Object, current: str, update: str) -> None:
+        pods = await self._pods_of(obj, update)
+        updated = pods.count(_Revision(update))
+        ready = pods.count(_Pods.READY)
+        is_rolling = obj["spec"]["updateStrategy"]["type"] == "RollingUpdate"
+        if is_rolling and updated == ready == len(pods.all) == obj["spec"]["replicas"]:
+            current = update
+        status = {
+            "collisionCount": 0,
+            **obj["status"],
+            "observedGeneration": obj["metadata"].get("generation", 0),
+            "replicas": len(pods.all),
+            "readyReplicas": ready,
+            "availableReplicas": pods.count(_Pods.AVAILABLE),
+            "currentRevision": current,
+            "currentReplicas": pods.count(_Revision(current)),
+            "updateRevision": update,
+            "updatedReplicas": updated,
+        }
+        await self.client.update_status(self.resource, obj, status)
