@@ -31,6 +31,16 @@ class NodeConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class RealNodesConfig:
+    """How the kubelets of real nodes are reached. Without `ca_file`, their certificates are not checked."""
+
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+    address_types: tuple[str, ...] = ("InternalIP", "ExternalIP", "Hostname")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     host: str = "127.0.0.1"
     port: int = 0
@@ -54,6 +64,7 @@ class Config:
     nodes: int = 0
     # One for each node, or none.
     node_configs: tuple[NodeConfig, ...] = ()
+    real_nodes: RealNodesConfig | None = None
     allow_faults: bool = False
     log_requests: bool = False
     # Remembers each request, for a test to look at.

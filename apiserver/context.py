@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from apiserver.auth.access import Access
 from apiserver.client.activity import Activity
 from apiserver.client.machines import Machines
+from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
 from apiserver.client.protocols import Client, Informers
 from apiserver.clock import Clock
@@ -19,7 +20,6 @@ class Context:
     informers: Informers
     access: Access
     outbound: Outbound
+    network: Network
     activity: Activity = field(default_factory=Activity)
     machines: Machines = field(default_factory=Machines)
-    # What /log answers, by namespace, pod and container ("" for any).
-    pod_logs: dict[tuple[str, str, str], str] = field(default_factory=dict)

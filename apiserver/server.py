@@ -16,6 +16,7 @@ from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, write_kub
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
 from apiserver.client.machines import Machines
+from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
 from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
@@ -25,6 +26,8 @@ from apiserver.controllers.running import controlling
 from apiserver.crds.controller import CrdController
 from apiserver.crds.registration import DEFINITIONS
 from apiserver.endpoints.application import build_handler
+from apiserver.endpoints.connect.handler import Connecter
+from apiserver.endpoints.connect.logs import StatedLogs
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
@@ -87,8 +90,8 @@ class Server:
         if config.allow_faults:
             self._store = InterruptibleStore(store)
             self.injector = Injector(self, self._store)
-        self._pod_logs: dict[tuple[str, str, str], str] = {}
         self.machines = Machines()
+        self.stated_logs = StatedLogs(clock)
         self._parts = AsyncExitStack()
         self._changing = asyncio.Lock()
 
@@ -104,7 +107,8 @@ class Server:
             await parts.enter_async_context(controlling(self.context))
         except ApiError as error:
             raise StartupError(error.message) from None
-        handler = build_handler(config, registry, self.context.access, self._address, self.observer, self.injector)
+        connecter = Connecter(self.context, self.stated_logs)
+        handler = build_handler(self.context, registry, connecter, self._address, self.observer, self.injector)
         listener = Listener(handler)
         await listener.start(self._bound.dup(), self.credentials.tls if self.credentials else None)
         parts.push_async_callback(listener.stop)
@@ -143,7 +147,7 @@ class Server:
             access=access,
             outbound=outbound,
             machines=self.machines,
-            pod_logs=self._pod_logs,
+            network=Network(config, client, self.machines),
         )
         installer = Installer(registry, self.context, Chain(self.context))
         self._crds = CrdController(registry, installer, self.context)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from apiserver.cli import logs
+from apiserver.cli import logs, real_nodes
 from apiserver.config import Config, EtcdConfig, StartupError
 
 if TYPE_CHECKING:
@@ -128,6 +128,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="which controllers run; -NAME leaves one out (default: housekeeping, and workloads with --nodes)",
     )
     add("--nodes", type=_count, default=0, metavar="N", help="adds simulated nodes, on which pods seem to run")
+    real_nodes.add_arguments(parser)
 
 
 def _etcd_config(options: argparse.Namespace) -> EtcdConfig | None:
@@ -170,6 +171,7 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         load=tuple(options.load),
         controllers=tuple(name.strip() for name in options.controllers.split(",")),
         nodes=options.nodes,
+        real_nodes=real_nodes.config(options),
         allow_faults=options.allow_faults,
         log_requests=options.log_requests,
         service_cluster_ip_range=options.service_cluster_ip_range,

@@ -2,9 +2,9 @@
 
 from functools import partial
 
-from apiserver.auth.access import Access
-from apiserver.config import Config
+from apiserver.context import Context
 from apiserver.endpoints import rest
+from apiserver.endpoints.connect.handler import SUBRESOURCES, Connecter
 from apiserver.endpoints.debug import Debug
 from apiserver.endpoints.discovery import Discovery
 from apiserver.endpoints.faults import Injector
@@ -16,7 +16,12 @@ from apiserver.registry.registry import Registry
 
 
 def build_handler(
-    config: Config, registry: Registry, access: Access, address: str, observer: Observer, injector: Injector | None
+    context: Context,
+    registry: Registry,
+    connecter: Connecter,
+    address: str,
+    observer: Observer,
+    injector: Injector | None,
 ) -> Handler:
     async def metrics(request: Request, segments: list[str]) -> Response | None:
         from apiserver.endpoints.exposition import expose
@@ -35,9 +40,11 @@ def build_handler(
 
     async def dispatch(request: Request) -> Response:
         if call := request.call:
-            return await rest.handler_for(call, request.info.verb)(request, call)
+            if call.subresource in SUBRESOURCES:
+                return await connecter.answer(request, call)
+            return await rest.HANDLERS[request.info.verb](request, call)
         first, *segments = request.path.strip("/").split("/")
         response = await pages[first](request, segments) if first in pages else None
         return response or no_such_page()
 
-    return with_filters(dispatch, config, registry, access, observer, injector)
+    return with_filters(dispatch, context.config, registry, context.access, observer, injector)

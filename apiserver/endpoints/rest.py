@@ -1,10 +1,8 @@
 """Each verb of a resource: from the request to the registry, and from the registry's answer to a response."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 from apiserver.endpoints import options, watches
-from apiserver.endpoints.connect import connect
 from apiserver.endpoints.encoders import Presenter, failure
 from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.negotiation import content_type, decode_body
@@ -12,7 +10,7 @@ from apiserver.meta import Object, errors
 from apiserver.meta.problems import forbidden, missing
 from apiserver.registry import bodies, deletes, patches, queries, writes
 from apiserver.registry.calls import Call
-from apiserver.registry.subresources import Action, Connecter, Projection
+from apiserver.registry.subresources import Action, Projection
 
 SERVED_BY = "X-Served-By"
 VerbHandler = Callable[[Request, Call], Awaitable[Response]]
@@ -99,13 +97,7 @@ async def delete_collection(request: Request, call: Call) -> Response:
     return presenter.many(items.records, items.metadata)
 
 
-def handler_for(call: Call, verb: str) -> VerbHandler:
-    if call.subresource and isinstance(connecter := call.collection.handler(call.subresource), Connecter):
-        return partial(connect, connecter=connecter)
-    return _HANDLERS[verb]
-
-
-_HANDLERS: dict[str, VerbHandler] = {
+HANDLERS: dict[str, VerbHandler] = {
     "get": get,
     "list": select,
     "watch": watch,

@@ -13,6 +13,7 @@ from apiserver.meta import errors
 
 # How long a WebSocket that is closing waits for the client to agree.
 _CLOSE_SECONDS = 2
+_LARGEST_MESSAGE = 4 << 20
 
 
 class RawConnection:
@@ -63,9 +64,11 @@ class Upgrade:
         self._headers = headers
         self.accepted: StreamResponse | None = None
 
-    async def websocket(self, protocols: Iterable[str] = ()) -> WebSocketResponse:
+    async def websocket(
+        self, protocols: Iterable[str] = (), *, largest: int = _LARGEST_MESSAGE, linger: float = _CLOSE_SECONDS
+    ) -> WebSocketResponse:
         """Agrees on the first of the client's subprotocols that is among these. Raises 400 for a bad handshake."""
-        websocket = WebSocketResponse(protocols=tuple(protocols), compress=False, timeout=_CLOSE_SECONDS)
+        websocket = WebSocketResponse(protocols=tuple(protocols), compress=False, max_msg_size=largest, timeout=linger)
         websocket.headers.extend(self._headers)
         try:
             await websocket.prepare(self._http)

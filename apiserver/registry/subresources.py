@@ -1,7 +1,7 @@
-"""The four sorts of subresource. A kind's strategy names a handler for each that it has."""
+"""The three sorts of subresource. A kind's strategy names a handler for each that it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 
 from apiserver.attributes import Attributes
@@ -88,13 +88,4 @@ class Action(ABC):
         """Returns the answer. The body has passed admission."""
 
 
-class Connecter(ABC):
-    """Leads to a node or a container, and answers with text: /log, /exec, /proxy."""
-
-    @abstractmethod
-    async def open(
-        self, parent: Object, query: Mapping[str, str], attributes: Attributes, context: Context
-    ) -> bytes: ...
-
-
-Handler = Subresource | Projection | Action | Connecter
+Handler = Subresource | Projection | Action

@@ -235,7 +235,7 @@ class ApiServer:
 
     def set_logs(self, pod: str, text: str, namespace: str = "default", *, container: str | None = None) -> None:
         """Sets what `kubectl logs` prints for a pod, or for one of its containers."""
-        self._thread.server.context.pod_logs[namespace, pod, container or ""] = text
+        self._thread.server.stated_logs.set(namespace, pod, container or "", text)
 
     def advance_clock(self, seconds: float) -> None:
         """Moves the server's time forward, for timestamps, expiry, watch timeouts and the controllers."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from apiserver.apis.core.pod_streams import RefusedStream
 from apiserver.apis.shared.claim_spec import round_quantities
 from apiserver.apis.shared.pod.affinity import TAINT_EFFECTS
 from apiserver.apis.shared.pod.annotations import encoded_list
@@ -119,7 +118,7 @@ def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
 class Nodes(Strategy):
     keeps_status_on_create = True
     selectable_fields = {"spec.unschedulable": text_at("spec.unschedulable", "false")}
-    subresources = {"status": NodeStatus(), "proxy": RefusedStream()}
+    subresources = {"status": NodeStatus()}
     table = Table(
         NAME,
         Column("Status", _state),

@@ -6,7 +6,6 @@ from apiserver.apis.core import pod_table, pod_updates
 from apiserver.apis.core.bindings import Bind
 from apiserver.apis.core.pod_eviction import Evict
 from apiserver.apis.core.pod_status import PodStatus, set_condition
-from apiserver.apis.core.pod_streams import Log, RefusedStream
 from apiserver.apis.shared.pod.annotations import adopt_app_armor
 from apiserver.apis.shared.pod.defaults import default_pod
 from apiserver.apis.shared.pod.disabled import drop_disabled_fields
@@ -22,6 +21,7 @@ from apiserver.meta.times import timestamp
 from apiserver.registry.backend import Backend
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy, text_at
+from apiserver.registry.subresources import Handler
 from apiserver.registry.tables import Table
 from apiserver.registry.validation import Validation
 
@@ -64,12 +64,10 @@ class Pods(Strategy):
     }
     field_aliases = {"spec.host": "spec.nodeName"}
     table = Table(*pod_table.COLUMNS, row_conditions=pod_table.row_conditions)
-    subresources = {
+    subresources: dict[str, Handler] = {
         "status": PodStatus(),
         "ephemeralcontainers": pod_updates.EphemeralContainers(),
         "resize": pod_updates.Resize(),
-        "log": Log(),
-        **dict.fromkeys(("attach", "exec", "portforward", "proxy"), RefusedStream()),
     }
     validation = Validation(check_new_pod, pod_updates.check_update, warnings=_warnings)
     deletion = Deletion(returns_object=True, grace_seconds=_grace_seconds)

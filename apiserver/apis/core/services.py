@@ -1,6 +1,6 @@
 """Services. `apiserver.apis.shared.service` has the details."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 
 from apiserver.apis.core.service_allocation import Allocator
@@ -15,7 +15,7 @@ from apiserver.apis.shared.service.validation import (
 from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.context import Context
-from apiserver.meta import Object, errors, names
+from apiserver.meta import Object, names
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import Problems, under
 from apiserver.meta.selectors import selector_text
@@ -23,7 +23,7 @@ from apiserver.registry.backend import Backend
 from apiserver.registry.decoding import Decoding
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy, text_at
-from apiserver.registry.subresources import Connecter, Status
+from apiserver.registry.subresources import Status
 from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
 from apiserver.registry.validation import Validation
 
@@ -62,13 +62,6 @@ class ServiceStatus(Status):
         return balancer_warnings(obj)
 
 
-class Proxy(Connecter):
-    async def open(self, parent: Object, query: Mapping[str, str], attributes: Attributes, context: Context) -> bytes:
-        raise errors.unavailable(
-            f'no endpoints available for service "{attributes.name}": this server does not proxy to pods'
-        )
-
-
 def _validate_update(obj: Object, old: Object) -> Problems:
     return [*under("spec", check_spec_change(obj["spec"], old["spec"])), *check_service(obj)]
 
@@ -88,7 +81,7 @@ class _Decoding(Decoding):
 class Services(Strategy):
     creates_on_update = True
     selectable_fields = {"spec.clusterIP": text_at("spec.clusterIP"), "spec.type": text_at("spec.type")}
-    subresources = {"status": ServiceStatus(), "proxy": Proxy()}
+    subresources = {"status": ServiceStatus()}
     table = Table(
         NAME,
         Column("Type", value_at("spec.type")),

@@ -1,0 +1,152 @@
+"""The only way to a pod's port or a node's address.
+
+A simulated address is never dialled, since it may belong to someone on the user's network. No other is either,
+without --real-nodes: whoever can write a pod's or a node's status chooses it.
+"""
+
+import asyncio
+import ipaddress
+import random
+import socket
+from typing import NamedTuple
+
+from apiserver.client.kubelet import Kubelet
+from apiserver.client.machines import SIMULATED, Machines
+from apiserver.client.objects import labels_of
+from apiserver.client.protocols import Client
+from apiserver.config import Config
+from apiserver.meta import Object, errors
+from apiserver.meta.problems import quote
+
+_KUBELET_PORT = 10250
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+class Endpoint(NamedTuple):
+    pod: Object
+    port: int
+
+
+class Network:
+    def __init__(self, config: Config, client: Client, machines: Machines) -> None:
+        self._real_nodes = config.real_nodes
+        self._client = client
+        self._machines = machines
+
+    def own_kubelet(self, pod: Object) -> Kubelet | None:
+        """This server's kubelet, if the pod is on one of its nodes."""
+        return self._kubelet_of(pod["spec"].get("nodeName", ""))
+
+    def _kubelet_of(self, node_name: str) -> Kubelet | None:
+        kubelet = self._machines.kubelet
+        return kubelet if kubelet and kubelet.has_node(node_name) else None
+
+    async def kubelet_address(self, node_name: str) -> Address:
+        """Where a real node's kubelet listens. For any other node, an ApiError says why it cannot be reached."""
+        if self._kubelet_of(node_name):
+            raise errors.bad_request(f"node {quote(node_name)} is simulated, so nothing listens at its address")
+        if not self._real_nodes:
+            raise errors.bad_request(
+                f"no containers run on this server for node {quote(node_name)}: it is not one of --nodes, "
+                "and a real kubelet is reached only with --real-nodes"
+            )
+        node = await self._get("nodes", node_name)
+        if SIMULATED in labels_of(node):
+            raise errors.bad_request(f"node {quote(node_name)} is simulated by another server")
+        status = node.get("status", {})
+        port = status.get("daemonEndpoints", {}).get("kubeletEndpoint", {}).get("Port") or _KUBELET_PORT
+        for wanted in self._real_nodes.address_types:
+            for address in status.get("addresses", ()):
+                if address["type"] == wanted:
+                    return Address(address["address"], port)
+        raise errors.internal(f"node {quote(node_name)} has no address of the types {self._real_nodes.address_types}")
+
+    async def open_port(self, pod: Object, port: int) -> socket.socket:
+        """A connected socket. Raises ApiError, or OSError for a real pod that cannot be reached."""
+        if kubelet := self.own_kubelet(pod):
+            return await kubelet.open_port(pod, port)
+        node_name = pod["spec"].get("nodeName")
+        address = pod.get("status", {}).get("podIP")
+        if not (node_name and address):
+            raise errors.bad_request("address not allowed")
+        await self.kubelet_address(node_name)
+        return await dial(Address(address, port), only_unicast=True)
+
+    async def find_endpoint(self, namespace: str, service_name: str, port: str) -> Endpoint:
+        """One of the ready pods behind a Service's port, which is given by its name or its number."""
+        if port.isascii() and port.isdigit():
+            port = _port_name(await self._get("services", service_name, namespace), port)
+        endpoints = await self._get("endpoints", service_name, namespace)
+        candidates = [
+            (address, each["port"])
+            for subset in endpoints.get("subsets", ())
+            for each in subset.get("ports", ())
+            if each.get("name", "") == port
+            for address in subset.get("addresses", ())
+        ]
+        random.shuffle(candidates)
+        for address, number in candidates:
+            if pod := await self._pod_at(address, namespace):
+                return Endpoint(pod, number)
+        raise errors.unavailable(f"no endpoints available for service {quote(service_name)}")
+
+    async def _pod_at(self, address: Object, namespace: str) -> Object | None:
+        """Anybody may write Endpoints, so an address counts only if the pod that it names has it."""
+        target = address.get("targetRef", {})
+        if target.get("kind") != "Pod" or not target.get("name"):
+            return None
+        pod = await self._client.recent("pods", target["name"], target.get("namespace") or namespace)
+        if pod and any(each["ip"] == address["ip"] for each in pod.get("status", {}).get("podIPs", ())):
+            return pod
+        return None
+
+    async def _get(self, resource: str, name: str, namespace: str = "") -> Object:
+        found = await self._client.get(resource, name, namespace)
+        if found is None:
+            raise errors.not_found(self._client.resource(resource), name)
+        return found
+
+
+async def dial(address: Address, *, only_unicast: bool = False) -> socket.socket:
+    """With `only_unicast`, this machine's loopback and the link-local range are refused, whatever name leads there."""
+    loop = asyncio.get_running_loop()
+    failure = OSError(f"{address.host} has no address")
+    try:
+        found = await loop.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+    except (UnicodeError, ValueError, OverflowError):
+        raise failure from None
+    if only_unicast and not all(is_global_unicast(str(target[0])) for *_, target in found):
+        raise errors.bad_request("address not allowed")
+    for family, *_, target in found:
+        connection = socket.socket(family, socket.SOCK_STREAM)
+        connection.setblocking(False)
+        try:
+            await loop.sock_connect(connection, target)
+        except OSError as error:
+            connection.close()
+            failure = error
+        except BaseException:
+            connection.close()
+            raise
+        else:
+            return connection
+    raise failure
+
+
+def is_global_unicast(text: str) -> bool:
+    """In Go's sense, which includes the private ranges."""
+    address = ipaddress.ip_address(text)
+    address = getattr(address, "ipv4_mapped", None) or address
+    is_local = address.is_loopback or address.is_link_local or address.is_unspecified
+    return not (is_local or address.is_multicast or str(address) == "255.255.255.255")
+
+
+def _port_name(service: Object, number: str) -> str:
+    for port in service["spec"].get("ports", ()):
+        if str(port["port"]) == number.lstrip("0"):
+            return str(port.get("name", ""))
+    raise errors.unavailable(f"no service port {number} found for service {quote(service['metadata']['name'])}")

@@ -1,0 +1,123 @@
+"""A WebSocket as a pipe, and Kubernetes' channels in it: each message starts with the number of its channel."""
+
+import asyncio
+import base64
+import binascii
+
+from aiohttp import WSMsgType
+from aiohttp.web_ws import WebSocketResponse
+
+from apiserver.streams.pipes import CHUNK, Inbox
+
+V4 = "v4.channel.k8s.io"
+V4_BASE64 = "v4.base64.channel.k8s.io"
+V5 = "v5.channel.k8s.io"
+
+# From v5 on, a message on this channel names another that the client has finished writing.
+_CLOSE_CHANNEL = 255
+
+
+class WebSocketPipe:
+    def __init__(self, response: WebSocketResponse) -> None:
+        self._response = response
+        self.protocol = response.ws_protocol or ""
+
+    async def read(self) -> bytes:
+        try:
+            async for message in self._response:
+                if message.type not in (WSMsgType.BINARY, WSMsgType.TEXT):
+                    break
+                data: bytes | str = message.data
+                if data:
+                    return data.encode() if isinstance(data, str) else data
+        except ConnectionError:
+            pass  # A ping could not be answered.
+        return b""
+
+    async def write(self, data: bytes | str) -> None:
+        # aiohttp's writers all wait on one future. Cancelling one of them would cancel the rest.
+        if not await asyncio.shield(self._send(data)):
+            raise ConnectionResetError("the WebSocket is closed")
+
+    async def finish(self) -> None:
+        """A WebSocket cannot be half closed."""
+
+    async def _send(self, data: bytes | str) -> bool:
+        try:
+            if isinstance(data, str):
+                await self._response.send_str(data)
+            else:
+                await self._response.send_bytes(data)
+        except ConnectionError:
+            return False
+        return True
+
+
+class Channels:
+    """`receive` must be running for anything to arrive."""
+
+    def __init__(self, pipe: WebSocketPipe) -> None:
+        self._pipe = pipe
+        self._is_base64 = "base64" in pipe.protocol
+        self._inboxes: dict[int, Inbox] = {}
+
+    def open(self, number: int, *, readable: bool = False) -> "Channel":
+        """What the client sends on any channel but a readable one is dropped."""
+        inbox = Inbox()
+        if readable:
+            self._inboxes[number] = inbox
+        else:
+            inbox.end()
+        return Channel(self, number, inbox)
+
+    async def receive(self) -> None:
+        """Hands out messages until the client leaves."""
+        try:
+            while message := await self._pipe.read():
+                number, data = self._decode(message)
+                if number == _CLOSE_CHANNEL and self._pipe.protocol == V5:
+                    self._on_close(data)
+                elif number in self._inboxes:
+                    await self._inboxes[number].put(data)
+        except binascii.Error:
+            pass  # Input that cannot be decoded ends the connection, as if the client had left.
+        finally:
+            for inbox in self._inboxes.values():
+                inbox.end()
+
+    async def send(self, number: int, data: bytes) -> None:
+        if self._is_base64:
+            await self._pipe.write(chr(ord("0") + number) + base64.b64encode(data).decode())
+        else:
+            await self._pipe.write(bytes([number]) + data)
+
+    def _decode(self, message: bytes) -> tuple[int, bytes]:
+        if self._is_base64:
+            return message[0] - ord("0"), base64.b64decode(message[1:])
+        return message[0], message[1:]
+
+    def _on_close(self, data: bytes) -> None:
+        if len(data) == 1 and data[0] in self._inboxes:
+            self._inboxes[data[0]].end()
+
+
+class Channel:
+    def __init__(self, channels: Channels, number: int, inbox: Inbox) -> None:
+        self._channels = channels
+        self._number = number
+        self._inbox = inbox
+
+    async def read(self) -> bytes:
+        return await self._inbox.get()
+
+    async def write(self, data: bytes) -> None:
+        """Even no bytes make a message."""
+        for start in range(0, len(data) or 1, CHUNK):
+            await self._channels.send(self._number, data[start : start + CHUNK])
+
+    async def finish(self) -> None:
+        """Only a client can close a channel."""
+
+    async def close(self) -> None:
+        """Drops whatever else arrives, so that it cannot hold the other channels back."""
+        self._inbox.end()
