@@ -59,9 +59,3 @@ def test_suspending_stops_the_pods_without_counting_them(apiserver):
     assert "failed" not in apiserver.wait_for("jobs", "work", {"status": {"ready": 1}})["status"]
     apiserver.delete("jobs", "work", propagation="Background")
     until(lambda: not apiserver.list("pods"))
-
-
-def test_a_job_that_cannot_be_simulated_says_so(apiserver):
-    apiserver.apply(job(completions=2, completionMode="Indexed", backoffLimitPerIndex=1))
-    [event] = until(lambda: apiserver.list("events"))
-    assert "backoffLimitPerIndex" in event["message"] and not apiserver.list("pods")

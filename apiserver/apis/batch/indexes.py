@@ -1,7 +1,6 @@
 """Sets of completion indexes, written as "1,3-5"."""
 
 import re
-from collections.abc import Iterable
 
 _INTERVAL = re.compile(r"(\+?\d{1,18})(?:-(\+?\d{1,18}))?", re.ASCII)
 
@@ -19,15 +18,3 @@ def parse_indexes(text: str, completions: int) -> list[range]:
             raise ValueError("must be in increasing order")
         intervals.append(range(first, last + 1))
     return intervals
-
-
-def format_indexes(indexes: Iterable[int]) -> str:
-    runs: list[list[int]] = []
-    for index in sorted(indexes):
-        if runs and runs[-1][1] == index - 1:
-            runs[-1][1] = index
-        else:
-            runs.append([index, index])
-    return ",".join(
-        str(first) if first == last else f"{first}{',' if last == first + 1 else '-'}{last}" for first, last in runs
-    )

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from apiserver.apis.batch.indexes import parse_indexes
+from apiserver.apis.shared.pod.spec import condition
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, non_negative
 from apiserver.meta.problems import Problem, Problems, duplicate, invalid, missing, under
@@ -16,7 +17,7 @@ _COUNTS = fields(**dict.fromkeys(("active", "succeeded", "failed", "ready", "ter
 
 
 def true_conditions(job: Object) -> set[str]:
-    return {condition["type"] for condition in job["status"].get("conditions", ()) if condition["status"] == "True"}
+    return {each["type"] for each in job["status"].get("conditions", ()) if each["status"] == "True"}
 
 
 def is_finished(job: Object) -> bool:
@@ -66,8 +67,9 @@ def _times(job: Object, old: Object) -> Problems:
         yield invalid("completionTime", completed, "field is immutable")
     if is_finished(job) and not started:
         yield missing("startTime", "a finished job must have one")
-    if old["status"].get("startTime", started) != started and not job["spec"]["suspend"]:
-        yield missing("startTime", "it can change only while the job is suspended")
+    is_resuming = "Suspended" in true_conditions(old) and condition(job, "Suspended").get("status") == "False"
+    if old["status"].get("startTime", started) != started and not job["spec"]["suspend"] and not is_resuming:
+        yield missing("startTime", "it can change only while the job is suspended, or as it resumes")
 
 
 def _counts(job: Object, old: Object) -> Problems:

@@ -1,0 +1,222 @@
+"""Each pass writes a Job's status, then lets go of the pods that it has listed there, and then scales."""
+
+import asyncio
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, filterfalse, islice
+
+from apiserver.apis.shared.pod.spec import condition, is_finished, is_ready
+from apiserver.client.objects import is_deleting, key_of
+from apiserver.client.protocols import Key
+from apiserver.context import Context
+from apiserver.controllers.job import pods as job_pods
+from apiserver.controllers.job.backoff import Backoff
+from apiserver.controllers.job.cleanup import is_managed_here, release
+from apiserver.controllers.job.pods import Pods, awaits_termination, index_of, is_indexed, is_tracked
+from apiserver.controllers.job.tally import Tally
+from apiserver.controllers.job.verdict import Verdict, verdict_on
+from apiserver.controllers.shared import jobs
+from apiserver.controllers.shared.groups import Groups
+from apiserver.controllers.shared.pod_owner import BURST, PodOwner
+from apiserver.controllers.shared.pods import is_active, most_expendable, rank_of, restart_counts
+from apiserver.meta import Object
+from apiserver.meta.times import epoch_seconds, timestamp
+
+# Upstream's bound on the pods that one pass lists as uncounted, which keeps the status small.
+_MOST_LISTED = 500
+
+
+@dataclass
+class _Memory:
+    uid: str
+    backoff: Backoff = field(default_factory=Backoff)
+    # The indexes that have gained a pod, and may now have two.
+    unchecked_indexes: set[int] = field(default_factory=set)
+
+
+class JobController(PodOwner):
+    resource = jobs.JOBS
+    component = "job-controller"
+    finalizer = job_pods.TRACKING_FINALIZER
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._memories: dict[Key, _Memory] = {}
+
+    async def forget(self, key: Key) -> None:
+        await super().forget(key)
+        self._memories.pop(key, None)
+
+    def classify(self, owner: Object, pod: Object) -> Iterator[Hashable]:
+        if is_tracked(pod):
+            yield from (Pods.TRACKED, pod["metadata"]["uid"])
+            if job_pods.has_succeeded(pod) or job_pods.has_failed(owner, pod):
+                yield Pods.ENDED
+        if is_finished(pod):
+            return
+        if any(restart_counts(pod)):
+            yield Pods.RESTARTED
+        index = index_of(owner, pod)
+        if index is not None and (is_active(pod) or awaits_termination(owner)):
+            self._memory_of(owner).unchecked_indexes.add(index)
+            yield index
+        if is_deleting(pod):
+            yield Pods.TERMINATING
+            return
+        yield from (Pods.ACTIVE, rank_of(pod))
+        if is_ready(pod):
+            yield Pods.READY
+        if index is None and is_indexed(owner):
+            yield Pods.STRAY
+
+    async def reconcile(self, obj: Object) -> None:
+        if not is_managed_here(obj) or is_deleting(obj) or jobs.ending_of(obj):
+            await self.forget(key_of(obj))
+            return
+        pods = await self.claim_pods(obj, obj["spec"].get("completions"), awaits_termination(obj))
+        tally = Tally(obj, pods)
+        status = {
+            **obj["status"],
+            "active": pods.count(Pods.ACTIVE),
+            "ready": pods.count(Pods.READY),
+            "terminating": pods.count(Pods.TERMINATING),
+        }
+        if not obj["spec"]["suspend"]:
+            status.setdefault("startTime", timestamp(self.clock.now()))
+        deadline = self._deadline(obj, status)
+        is_overdue = deadline is not None and deadline <= self.clock.now()
+        if verdict := verdict_on(obj, pods, tally, is_overdue=is_overdue):
+            await self._conclude(obj, pods, tally, status, verdict)
+            return
+        if deadline is not None:
+            self.queue.requeue_at(key_of(obj), deadline)
+        await self._carry_on(obj, pods, tally, status)
+
+    def _memory_of(self, job: Object) -> _Memory:
+        key = key_of(job)
+        uid = job["metadata"]["uid"]
+        if key not in self._memories or self._memories[key].uid != uid:
+            self._memories[key] = _Memory(uid)
+        return self._memories[key]
+
+    @staticmethod
+    def _deadline(job: Object, status: Object) -> float | None:
+        """It does not run while the Job is suspended, and starts anew once its status says that it has resumed."""
+        spec = job["spec"]
+        if "activeDeadlineSeconds" not in spec or spec["suspend"] or jobs.true_condition(job, "Suspended"):
+            return None
+        return float(epoch_seconds(status["startTime"]) + spec["activeDeadlineSeconds"])
+
+    async def _carry_on(self, job: Object, pods: Groups[Object], tally: Tally, status: Object) -> None:
+        is_suspended = job["spec"]["suspend"]
+        was_suspended = bool(jobs.true_condition(job, "Suspended"))
+        if is_suspended and not was_suspended:
+            self._set_condition(status, "Suspended", "True", "JobSuspended", "Job suspended")
+        elif was_suspended and not is_suspended:
+            self._set_condition(status, "Suspended", "False", "JobResumed", "Job resumed")
+            status["startTime"] = timestamp(self.clock.now())
+        ended = tally.releasable()[:_MOST_LISTED]
+        await self.client.update_status(self.resource, job, {**status, **tally.status(ended)})
+        if is_suspended != was_suspended:
+            change = "Suspended" if is_suspended else "Resumed"
+            self.events.normal(job, change, f"Job {change.lower()}")
+        self._memory_of(job).backoff.note([pod for pod in ended if not tally.is_listed(pod)])
+        await self._release(ended)
+        await self._scale(job, pods, tally)
+
+    async def _conclude(
+        self, job: Object, pods: Groups[Object], tally: Tally, status: Object, verdict: Verdict
+    ) -> None:
+        """Announces the end, stops what still runs, and declares the end once no pod is left to wait for."""
+        stopping = list(islice(pods[Pods.ACTIVE].values(), BURST))
+        terminating = (pod for name, pod in pods[Pods.TERMINATING].items() if name not in pods[Pods.ENDED])
+        cut_short = list(islice(filter(is_tracked, chain(stopping, terminating)), _MOST_LISTED))
+        ended = tally.ended[:_MOST_LISTED]
+        # A pod that is stopped has failed with its Job, unless the Job has succeeded.
+        status |= tally.status(ended if verdict.is_success else [*ended, *cut_short])
+        status.setdefault("startTime", timestamp(self.clock.now()))
+        announcement = jobs.SUCCESS_CRITERIA_MET if verdict.is_success else jobs.FAILURE_TARGET
+        self._set_condition(status, announcement, "True", verdict.reason, verdict.message)
+        if any(pods.count(group) for group in (Pods.ACTIVE, Pods.TERMINATING, Pods.TRACKED)):
+            await self.client.update_status(self.resource, job, status)
+            await self._release([*ended, *cut_short])
+            await self.delete_pods(job, stopping)
+        elif verdict.is_success:
+            self._set_condition(status, jobs.COMPLETE, "True", verdict.reason, verdict.message)
+            status["completionTime"] = max(timestamp(self.clock.now()), status["startTime"])
+            await self.client.update_status(self.resource, job, status)
+            self.events.normal(job, "Completed", "Job completed")
+        else:
+            self._set_condition(status, jobs.FAILED, "True", verdict.reason, verdict.message)
+            await self.client.update_status(self.resource, job, status)
+            self.events.warning(job, verdict.reason, verdict.message)
+
+    def _set_condition(self, status: Object, type_: str, value: str, reason: str, message: str) -> None:
+        known = condition({"status": status}, type_)
+        if known.get("status") == value:
+            return
+        now = timestamp(self.clock.now())
+        wanted = {"type": type_, "status": value, "reason": reason, "message": message}
+        wanted |= {"lastProbeTime": now, "lastTransitionTime": now}
+        conditions = [wanted if each is known else each for each in status.get("conditions", ())]
+        status["conditions"] = conditions if known else [*conditions, wanted]
+
+    async def _release(self, pods: list[Object]) -> None:
+        for pod in filter(is_tracked, pods):
+            await release(self.client, pod)
+            await asyncio.sleep(0)
+
+    async def _scale(self, job: Object, pods: Groups[Object], tally: Tally) -> None:
+        lacking = self._wanted(job, pods, tally) - pods.count(Pods.ACTIVE)
+        surplus = self._misindexed(job, pods) or most_expendable(pods, min(-lacking, BURST))
+        if surplus:
+            # A pod that is stopped for being one too many has not failed.
+            await self._release(surplus)
+            await self.delete_pods(job, surplus)
+            return
+        if awaits_termination(job):
+            lacking -= pods.count(Pods.TERMINATING)
+        if lacking <= 0:
+            return
+        if "backoffLimitPerIndex" not in job["spec"] and self._must_wait(job, self._memory_of(job).backoff):
+            return
+        if is_indexed(job):
+            await self.create_pods(job, self._indexed_pods(job, pods, tally, lacking))
+        else:
+            await self.create_pods(job, (job_pods.new_pod(job) for _ in range(lacking)))
+
+    @staticmethod
+    def _wanted(job: Object, pods: Groups[Object], tally: Tally) -> int:
+        spec = job["spec"]
+        if spec["suspend"]:
+            return 0
+        if "completions" in spec:
+            return int(max(0, min(spec["parallelism"], spec["completions"] - tally.succeeded)))
+        # Without a number of completions, the first success means that the work has run out.
+        return pods.count(Pods.ACTIVE) if tally.succeeded else int(spec["parallelism"])
+
+    def _misindexed(self, job: Object, pods: Groups[Object]) -> list[Object]:
+        """A burst of the active pods that have no index, or one that another has had for longer."""
+        found = list(islice(pods[Pods.STRAY].values(), BURST))
+        unchecked = self._memory_of(job).unchecked_indexes
+        for index in list(unchecked):
+            active = list(filter(is_active, pods[index].values()))
+            found += sorted(active, key=lambda pod: pod["metadata"]["creationTimestamp"])[1:]
+            if len(active) <= 1:
+                unchecked.remove(index)
+        return found[:BURST]
+
+    def _indexed_pods(self, job: Object, pods: Groups[Object], tally: Tally, count: int) -> Iterator[Object]:
+        """For the lowest indexes that have no pod and no outcome. One that is backing off keeps its place."""
+        unfinished = (tally.completed_indexes | tally.failed_indexes).gaps(job["spec"]["completions"])
+        for index in islice(filterfalse(pods.occupied().__contains__, chain.from_iterable(unfinished)), count):
+            failures = tally.failures_of(index)
+            predecessor = tally.predecessors.get(index)
+            if not predecessor or not self._must_wait(job, Backoff(failures.total, job_pods.end_time(predecessor))):
+                yield job_pods.new_indexed_pod(job, index, failures)
+
+    def _must_wait(self, job: Object, backoff: Backoff) -> bool:
+        if backoff.ends <= self.clock.now():
+            return False
+        self.queue.requeue_at(key_of(job), backoff.ends)
+        return True
