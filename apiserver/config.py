@@ -1,6 +1,6 @@
 """Everything that can be set on a server, whether by flags or by the fixture."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -65,7 +65,22 @@ class Config:
     # One for each node, or none.
     node_configs: tuple[NodeConfig, ...] = ()
     real_nodes: RealNodesConfig | None = None
+    # A default StorageClass, and a client certificate in the kubeconfig. See `as_full_cluster`.
+    full_cluster: bool = False
     allow_faults: bool = False
     log_requests: bool = False
     # Remembers each request, for a test to look at.
     keep_journal: bool = False
+
+
+def as_full_cluster(config: Config) -> Config:
+    """What a user of kind expects. Nodes and controllers that were chosen stay as they are."""
+    if config.plain_http:
+        raise StartupError("--full-cluster signs in with a client certificate, so it cannot go with --plain-http")
+    return replace(
+        config,
+        full_cluster=True,
+        nodes=config.nodes or 3,
+        controllers=tuple("all" if name == "default" else name for name in config.controllers),
+        service_account_admission=True,
+    )

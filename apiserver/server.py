@@ -12,7 +12,7 @@ from apiserver.admission.chain import Chain
 from apiserver.apis.strategies import initial_objects, strategy_for
 from apiserver.auth.access import Access
 from apiserver.auth.credentials import obtain_credentials
-from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, write_kubeconfig
+from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in_by_certificate, write_kubeconfig
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
 from apiserver.client.machines import Machines
@@ -31,7 +31,9 @@ from apiserver.endpoints.connect.logs import StatedLogs
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
+from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.users import ADMIN, MASTERS
 from apiserver.registry.client import LocalClient
 from apiserver.registry.informers import SharedInformers
 from apiserver.registry.installer import Installer
@@ -68,9 +70,7 @@ async def running(config: Config, *, clock: Clock | None = None, store: Store | 
         stack.push_async_callback(server.stop)
         await server.start(first=True)
         if config.kubeconfig:
-            credentials = server.credentials
-            trust = (credentials.authority_pem, credentials.admin_token) if credentials else (None, "")
-            write_kubeconfig(config.kubeconfig, kubeconfig_for(server.url, *trust))
+            write_kubeconfig(config.kubeconfig, server.admin_kubeconfig())
         yield server
 
 
@@ -94,6 +94,16 @@ class Server:
         self.stated_logs = StatedLogs(clock)
         self._parts = AsyncExitStack()
         self._changing = asyncio.Lock()
+
+    def admin_kubeconfig(self) -> Object:
+        credentials = self.credentials
+        if credentials is None:
+            return kubeconfig_for(self.url, None, {})
+        if self._config.full_cluster:
+            user = signed_in_by_certificate(*credentials.client_certificate(ADMIN.name, [MASTERS], days=3650))
+        else:
+            user = {"token": credentials.admin_token}
+        return kubeconfig_for(self.url, credentials.authority_pem, user)
 
     async def start(self, *, first: bool) -> None:
         config, parts = self._config, self._parts

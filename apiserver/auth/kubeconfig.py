@@ -15,7 +15,14 @@ ENTRY_NAME = "apiserver"
 _SECTIONS = ("clusters", "users", "contexts")
 
 
-def kubeconfig_for(url: str, authority_pem: bytes | None, token: str, namespace: str = "default") -> Object:
+def signed_in_by_certificate(certificate_pem: bytes, key_pem: bytes) -> Object:
+    return {
+        "client-certificate-data": base64.b64encode(certificate_pem).decode(),
+        "client-key-data": base64.b64encode(key_pem).decode(),
+    }
+
+
+def kubeconfig_for(url: str, authority_pem: bytes | None, user: Object, namespace: str = "default") -> Object:
     cluster = {"server": url}
     if authority_pem:
         cluster["certificate-authority-data"] = base64.b64encode(authority_pem).decode()
@@ -24,7 +31,7 @@ def kubeconfig_for(url: str, authority_pem: bytes | None, token: str, namespace:
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": ENTRY_NAME, "cluster": cluster}],
-        "users": [{"name": ENTRY_NAME, "user": {"token": token} if token else {}}],
+        "users": [{"name": ENTRY_NAME, "user": user}],
         "contexts": [{"name": ENTRY_NAME, "context": context}],
         "current-context": ENTRY_NAME,
     }

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from apiserver.cli import logs, real_nodes
-from apiserver.config import Config, EtcdConfig, StartupError
+from apiserver.config import Config, EtcdConfig, StartupError, as_full_cluster
 
 if TYPE_CHECKING:
     from apiserver.server import Server
@@ -127,6 +127,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="none|default|all|NAME,...",
         help="which controllers run; -NAME leaves one out (default: housekeeping, and workloads with --nodes)",
     )
+    add(
+        "--full-cluster",
+        action="store_true",
+        help="as kind: three nodes, all controllers, service account admission, a default StorageClass",
+    )
     add("--nodes", type=_count, default=0, metavar="N", help="adds simulated nodes, on which pods seem to run")
     real_nodes.add_arguments(parser)
 
@@ -157,7 +162,7 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         raise StartupError("--plain-http has no use for --cert-dir or --tls-san")
     if options.read_only and options.load:
         raise StartupError("--load writes, so it cannot go with --read-only")
-    return Config(
+    config = Config(
         host=options.host,
         port=options.port,
         plain_http=options.plain_http,
@@ -178,6 +183,7 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         service_account_admission=options.service_account_admission,
         services=dict(options.service),
     )
+    return as_full_cluster(config) if options.full_cluster else config
 
 
 def run(options: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ from typing import Self, overload
 
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
 from apiserver.cacher.cacher import Cacher
-from apiserver.config import Config
+from apiserver.config import Config, as_full_cluster
 from apiserver.endpoints.metrics import Exchange
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
@@ -73,6 +73,7 @@ class ApiServer:
         controllers: str | Iterable[str] = "default",
         services: Mapping[str, str] | None = None,
         service_account_admission: bool = False,
+        full_cluster: bool = False,
     ) -> None:
         names = controllers.split(",") if isinstance(controllers, str) else controllers
         self._config = Config(
@@ -84,6 +85,8 @@ class ApiServer:
             allow_faults=True,
             keep_journal=True,
         )
+        if full_cluster:
+            self._config = as_full_cluster(self._config)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -94,7 +97,8 @@ class ApiServer:
             assert server.credentials
             self.url, self.faults = server.url, Faults(self._thread)
             self._authority_pem, token = server.credentials.authority_pem, server.credentials.admin_token
-            self.kubeconfig = self._write_kubeconfig(token, self._folder / "kubeconfig")
+            self.kubeconfig = self._folder / "kubeconfig"
+            write_kubeconfig(self.kubeconfig, server.admin_kubeconfig())
             (self._folder / "ca.crt").write_bytes(self._authority_pem)
             stack.enter_context(redirected(self.kubeconfig, self.url, self._folder / "ca.crt", token))
             self._stack = stack.pop_all()
@@ -246,5 +250,5 @@ class ApiServer:
         return LocalClient(self._thread.server.registry, field_manager="apiserver")
 
     def _write_kubeconfig(self, token: str, path: Path, namespace: str = "default") -> Path:
-        write_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, token, namespace))
+        write_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, {"token": token}, namespace))
         return path

@@ -25,11 +25,14 @@ _DEVELOPERS_KUBECONFIG = os.environ.get("KUBECONFIG")
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("apiserver_load", "manifests that every apiserver starts with", type="args")
     parser.addini("apiserver_nodes", "how many simulated nodes every apiserver has", default="0")
+    parser.addini("apiserver_full_cluster", "whether every apiserver is a full cluster", type="bool", default=False)
     parser.addini("apiserver_controllers", "none, default, all, or names with commas between", default="default")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    options = "nodes=0, load=[], controllers='default', services={}, service_account_admission=False"
+    options = (
+        "nodes=0, load=[], controllers='default', services={}, service_account_admission=False, full_cluster=False"
+    )
     config.addinivalue_line("markers", f"apiserver({options}): configures the apiserver fixture")
 
 
@@ -40,6 +43,7 @@ def _suite_options(config: pytest.Config) -> dict[str, Any]:
     folder = config.inipath.parent if config.inipath else config.invocation_params.dir
     return {
         "nodes": int(nodes),
+        "full_cluster": config.getini("apiserver_full_cluster"),
         "load": [folder / path for path in config.getini("apiserver_load")],
         "controllers": _setting(config, "apiserver_controllers", "args"),
     }

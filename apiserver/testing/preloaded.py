@@ -40,7 +40,7 @@ async def _entries(config: Config) -> list[Entry]:
     stamps = [
         (file, (stat := file.stat()).st_mtime_ns, stat.st_size) for file in files_under(config.load) if file.exists()
     ]
-    key = (config.load, *stamps, config.service_account_admission)
+    key = (config.load, *stamps, config.service_account_admission, config.full_cluster)
     if (entries := _loaded.get(key)) is None:
         async with running(replace(config, kubeconfig=None, controllers=(), nodes=0, node_configs=())) as template:
             entries = (await template.registry.store.range("", "\U0010ffff")).entries

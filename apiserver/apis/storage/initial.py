@@ -1,0 +1,17 @@
+"""The default StorageClass of a full cluster, named and set up as kind's is."""
+
+from collections.abc import Iterator
+
+from apiserver.config import Config
+from apiserver.meta import Object
+
+
+def objects(config: Config) -> Iterator[tuple[str, Object]]:
+    if config.full_cluster:
+        standard = {
+            "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+            "provisioner": "apiserver.test/simulated",
+            "reclaimPolicy": "Delete",
+            "volumeBindingMode": "WaitForFirstConsumer",
+        }
+        yield "storageclasses.storage.k8s.io", standard
