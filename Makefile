@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test lint tools test-reference differential robustness soak bench lock
+.PHONY: run test lint tools test-versions test-reference differential robustness soak bench lock
 
 run: $(READY)
 	@$(BIN)/apiserver serve --kubeconfig .run/kubeconfig --cert-dir .run/certs $(ARGS)
@@ -16,6 +16,9 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-versions: .venv/installed-dev tools
+	sh tests/versions/run.sh
+
 test-reference: .venv/installed-dev tools
 	$(BIN)/pytest --reference $(ARGS)
 
@@ -28,9 +31,8 @@ bench: .venv/installed-dev tools
 tools:
 	@sh tests/install-tools.sh
 
-# Needs uv.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev \
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --group dev \
 		pyproject.toml --output-file requirements.lock
 
 $(BIN)/python:
