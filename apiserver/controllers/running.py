@@ -35,9 +35,9 @@ _WORKLOADS = {
     "load-balancer": "controllers.load_balancer",
     "service-account-token": "controllers.service_account_token",
     "certificate-signing": "controllers.certificate_signing",
-    "claims": "controllers.workloads.claims",
+    "claims": "controllers.persistent_volume_binder",
     "disruption": "controllers.disruption",
-    "scheduler": "controllers.nodes.scheduler",
+    "scheduler": "scheduler.scheduler",
     "kubelet": "node.kubelet",
 }
 # Tests assert on a namespace's ConfigMaps, so this one is not in `default` unless pods need it.

@@ -40,7 +40,7 @@ def test_pods_run_with_addresses_of_their_own_and_go_when_deleted(apiserver):
 )
 def test_a_pod_that_fits_nowhere_says_why(apiserver, spec, why):
     apiserver.apply(bare_pod("lone", **spec))
-    assert why_pending(apiserver, "lone") == f"0/3 nodes are available: {why}."
+    assert why_pending(apiserver, "lone").startswith(f"0/3 nodes are available: {why}.")
 
 
 def test_a_waiting_pod_takes_the_room_that_another_leaves(apiserver):
@@ -57,7 +57,7 @@ def test_taints_keep_off_the_pods_that_do_not_tolerate_them(apiserver):
     kubectl(apiserver, "taint", "nodes", "--all", "gpu=yes:NoSchedule")
     apiserver.apply([bare_pod("plain"), bare_pod("hardy", tolerations=[{"key": "gpu", "operator": "Exists"}])])
     apiserver.wait_for("pods", "hardy", "Ready")
-    assert "untolerated taint {gpu: yes}" in why_pending(apiserver, "plain")
+    assert "3 node(s) had untolerated taint(s)" in why_pending(apiserver, "plain")
 
 
 def test_anti_affinity_spreads_pods_and_a_new_node_takes_the_one_left_over(apiserver):

@@ -1,8 +1,7 @@
 """Checks of what the kinds about devices share: names, selectors and drivers' configuration."""
 
 from collections.abc import Callable, Hashable
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from apiserver.apis.shared.volume_spec import csi_driver_name
 from apiserver.codec import json
@@ -10,12 +9,9 @@ from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, each, even_if_absent, fields, holds, matches, max_bytes, required
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_long, too_many
 
-if TYPE_CHECKING:
-    from apiserver.cel.programs import Environment
-
 _LONGEST_TEXT = 10 * 1024
 _HIGHEST_COST = 1_000_000
-_LONGEST_DOMAIN, _LONGEST_IDENTIFIER, _LONGEST_VALUE, _MOST_ATTRIBUTES = 63, 32, 64, 32
+_LONGEST_IDENTIFIER = 32
 
 
 def listing(most: int, check: Check, identity: Callable[[Any], Hashable] | None = None, key: str = "") -> Check:
@@ -70,30 +66,15 @@ def json_object(value: Any) -> Problems:
     return () if type(value) is dict else [invalid("", value, "must be a JSON object")]
 
 
-@cache
-def _selector_environment() -> "Environment":
-    from apiserver.cel.programs import Environment
-    from apiserver.cel.shapes import Shape
-
-    def by_domain_and_name(value: Shape) -> Shape:
-        return Shape("map", _MOST_ATTRIBUTES, items=Shape("map", _MOST_ATTRIBUTES, items=value))
-
-    device = {
-        "driver": Shape("string", _LONGEST_DOMAIN),
-        "attributes": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
-        "capacity": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
-    }
-    named = {name: (name, shape) for name, shape in device.items()}
-    return Environment({"device": Shape("object", fields=named)}, bindings=True)
-
-
 def _expression(source: str) -> Problems:
+    # CEL is loaded only when a selector is first seen.
+    from apiserver.apis.shared.device_selectors import compile_selector
     from apiserver.cel import CompileError
 
     if len(source.encode()) > _LONGEST_TEXT:
         return [too_long("", _LONGEST_TEXT)]
     try:
-        program = _selector_environment().compile(source)
+        program = compile_selector(source)
     except CompileError as error:
         return [invalid("", source, str(error))]
     if program.result_type not in ("bool", "dyn"):

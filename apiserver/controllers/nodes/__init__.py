@@ -1,1 +1,0 @@
-"""Simulated nodes, and the scheduler that places pods on nodes."""

@@ -1,1 +1,0 @@
-"""The controllers that make pods, and those that serve them: endpoints, volumes, budgets and quotas."""

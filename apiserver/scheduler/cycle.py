@@ -1,0 +1,126 @@
+"""One attempt to find a pod its node: the plugins filter the nodes, and score those that are left."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+
+from apiserver.scheduler.framework import Candidate, Plugin, Rejection
+from apiserver.scheduler.node_info import NodeInfo
+from apiserver.scheduler.plugins import node_rules, resources
+from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.ranking import Rank, Ranking, Standing
+from apiserver.scheduler.snapshot import Snapshot
+
+_NOT_NAMED = Rejection(("node(s) didn't satisfy plugin(s) [NodeAffinity]",))
+# So few nodes are judged one by one, which is cheaper than ranking all for a pod that may be the only one of its kind.
+_FEW_NODES = 4
+
+
+class Cycle:
+    def __init__(self, pod: PodInfo, snapshot: Snapshot, plugins: Sequence[Plugin]) -> None:
+        self.pod = pod
+        self.snapshot = snapshot
+        self.plugins = plugins
+        # After `choose` has found no node: how many were refused, and why.
+        self.rejections: Counter[Rejection] = Counter()
+        self._named = node_rules.named_nodes(pod.spec)
+        self._local = [plugin for plugin in plugins if not plugin.counted]
+        self._counting = [plugin for plugin in plugins if plugin.counted]
+        self._counted = [pair for plugin in self._counting for pair in plugin.counted]
+        self._topology_keys = tuple(dict.fromkeys(key for _, key in self._counted))
+
+    @property
+    def signature(self) -> Hashable:
+        """Pods with one signature fit on the same nodes. None if there may be no other like this one."""
+        signatures = tuple(plugin.signature for plugin in self.plugins)
+        return None if None in signatures else signatures
+
+    def possible_nodes(self) -> Collection[NodeInfo]:
+        """No other node can pass the filters."""
+        nodes = self.snapshot.nodes
+        if self._named is not None:
+            return [nodes[name] for name in self._named if name in nodes]
+        return self.snapshot.nodes_that_may_match(node_rules.demanded_node_labels(self.pod.spec))
+
+    def filter(self, node: NodeInfo) -> Rejection | None:
+        return _first_rejection(self.plugins, node)
+
+    def choose(self, preferred: str = "") -> NodeInfo | None:
+        """`preferred` names a node on which room has been made or kept for the pod. If that will do, it is taken."""
+        node = self.snapshot.nodes.get(preferred)
+        if node and not self.filter(node):
+            return node
+        possible = self.possible_nodes()
+        is_narrow = len(possible) <= _FEW_NODES and len(possible) < len(self.snapshot.nodes)
+        if self._named is not None or is_narrow:
+            self.rejections = +Counter({_NOT_NAMED: len(self.snapshot.nodes) - len(possible)})
+            best = self._best(Candidate(node, 1) for node in possible)
+            if best or self._named is not None:
+                return best
+        return self._best(self._ranked_candidates())
+
+    def _ranked_candidates(self) -> Iterable[Candidate]:
+        """A node that holds counted pods differs from its group, unless the ranking goes by those counts too.
+
+        While there are few such nodes they are judged apart, and the ranking is shared with other workloads.
+        """
+        tallies = [tally for tally, _ in self._counted]
+        is_shared = sum(len(tally.by_node) for tally in tallies) <= math.isqrt(len(self.snapshot.nodes))
+        signatures = tuple(plugin.signature for plugin in self._local)
+        counts = () if is_shared else tuple((tally.identity, key) for tally, key in self._counted)
+        if None in signatures:
+            ranking = Ranking()
+        else:
+            ranking = self.snapshot.derived((Ranking, signatures, self._topology_keys, counts), Ranking)
+        ranking.catch_up(self.snapshot, lambda node: self._judge(node, by_counts=not is_shared))
+        self.rejections = +ranking.rejections
+        return ranking.candidates({node for tally in tallies for node in tally.by_node} if is_shared else ())
+
+    def _judge(self, node: NodeInfo, *, by_counts: bool) -> Standing | Rejection:
+        if rejection := _first_rejection(self._local, node):
+            return rejection
+        domains = {key: self.snapshot.shared_domain(node, key) for key in self._topology_keys}
+        group: list[Hashable] = [plugin.score(node) for plugin in self._local if plugin.weight]
+        group += domains.values()
+        if by_counts:
+            # In a domain of one node, the domain's count is the node's own.
+            group += (tally.by_node[node] for tally, key in self._counted if domains[key] is True)
+        return Standing(tuple(group), self._rank(node, resources.score(self.pod, node)))
+
+    def _best(self, candidates: Iterable[Candidate]) -> NodeInfo | None:
+        feasible = []
+        for candidate in candidates:
+            if rejection := self.filter(candidate.node):
+                self.rejections[rejection] += candidate.size
+            else:
+                feasible.append(candidate)
+        if len(feasible) < 2:
+            return feasible[0].node if feasible else None
+        totals = {node: resources.score(self.pod, node) for node, _ in feasible}
+        for plugin in self.plugins:
+            if plugin.weight:
+                for candidate, score in zip(feasible, plugin.scores(feasible), strict=True):
+                    totals[candidate.node] += plugin.weight * score
+        return min(totals, key=lambda node: self._rank(node, totals[node]))
+
+    @staticmethod
+    def _rank(node: NodeInfo, score: int) -> Rank:
+        """Upstream breaks a tie at random. Here the node with fewer pods wins, so that a test can be repeated."""
+        return -score, len(node.pods), node.order
+
+
+def _first_rejection(plugins: Sequence[Plugin], node: NodeInfo) -> Rejection | None:
+    for plugin in plugins:
+        if rejection := plugin.filter(node):
+            return rejection
+    return None
+
+
+def explain(rejections: Mapping[Rejection, int]) -> str:
+    """As in "0/3 nodes are available: 1 Insufficient cpu, 2 node(s) were unschedulable."."""
+    by_reason: Counter[str] = Counter()
+    for rejection, nodes in rejections.items():
+        for reason in rejection.reasons:
+            by_reason[reason] += nodes
+    reasons = sorted(f"{nodes} {reason}" for reason, nodes in by_reason.items() if nodes)
+    return f"0/{sum(rejections.values())} nodes are available: {', '.join(reasons)}."

@@ -1,0 +1,88 @@
+"""What a plugin is, and how it refuses a node or a pod."""
+
+from collections.abc import Hashable, Sequence
+from enum import Flag, auto
+from typing import NamedTuple
+
+from apiserver.client.protocols import Client
+from apiserver.scheduler.node_info import NodeInfo
+from apiserver.scheduler.tallies import Tally
+
+MAX_SCORE = 100
+
+
+class Change(Flag):
+    """What may happen in a cluster that gives a refused pod another chance."""
+
+    NONE = 0
+    NODES = auto()
+    POD_ADDED = auto()
+    POD_REMOVED = auto()
+    STORAGE = auto()
+    DEVICES = auto()
+
+
+class Rejection(NamedTuple):
+    """The reasons are kube-scheduler's phrases, since people and programs search for them."""
+
+    reasons: tuple[str, ...]
+    # Besides a change to the nodes, to the pod itself or to its own claims, which are always worth another try.
+    cured_by: Change = Change.NONE
+    preemption_helps: bool = False
+
+
+class UnschedulableError(Exception):
+    """No node can take the pod, and none need be looked at."""
+
+    def __init__(self, reason: str, cured_by: Change = Change.NONE) -> None:
+        super().__init__(reason)
+        self.rejection = Rejection((reason,), cured_by)
+
+
+class NotReadyError(Exception):
+    """The pod is not to be tried yet, and has no verdict, as when a claim that it names does not exist."""
+
+
+class SchedulingError(Exception):
+    """An attempt failed for another reason than a lack of nodes."""
+
+
+class Candidate(NamedTuple):
+    """The best of `size` nodes that the plugins cannot otherwise tell apart."""
+
+    node: NodeInfo
+    size: int
+
+
+class Plugin:
+    """One rule, made for one attempt to place one pod. It reads the snapshot as it is at each call.
+
+    A plugin is one of two kinds, which is what lets `ranking` avoid looking at every node for every pod:
+
+    - One without `counted` judges a node by that node and its pods alone. Its verdicts are remembered, and are
+      used for all pods that give it the same `signature`.
+    - One with `counted` judges a node by those counts in the node's domains alone.
+    """
+
+    # All that the verdicts depend on, apart from the snapshot. None if they must not be remembered.
+    signature: Hashable = ()
+    # Tallies, each with the topology key by which it is read.
+    counted: Sequence[tuple[Tally, str]] = ()
+    # Of its score. With 0 it gives none.
+    weight = 0
+
+    def filter(self, node: NodeInfo) -> Rejection | None:
+        return None
+
+    def score(self, node: NodeInfo) -> int:
+        return 0
+
+    def scores(self, candidates: Sequence[Candidate]) -> list[int]:
+        """From 0 to MAX_SCORE. By default they are `score`, in proportion to the highest."""
+        raw = [self.score(candidate.node) for candidate in candidates]
+        highest = max(raw) or 1
+        return [MAX_SCORE * each // highest for each in raw]
+
+    async def reserve(self, node: NodeInfo, client: Client) -> bool:
+        """Writes what must be in place before the pod is bound to this node. Returns whether all of it now is."""
+        return True

@@ -1,0 +1,123 @@
+"""Turns each change in the cluster into a change of the snapshot, and wakes the pods that it may help."""
+
+from functools import partial
+
+from apiserver.apis.shared.pod.spec import is_finished
+from apiserver.apis.shared.resource_claims import RESOURCE_CLAIMS, by_resource_claim
+from apiserver.apis.shared.volume_binding import CLAIMS, STORAGE_CLASSES, VOLUMES, claim_id
+from apiserver.client.indexes import by_claim
+from apiserver.client.objects import is_deleting, key_of, labels_of
+from apiserver.client.protocols import Handler, Informer
+from apiserver.meta import Object
+from apiserver.scheduler.framework import Change
+from apiserver.scheduler.plugins.dynamic_resources import DEVICE_CLASSES, RESOURCE_SLICES, allocated_devices
+from apiserver.scheduler.plugins.volume_binding import CAPACITIES, CSI_DRIVERS, CSI_NODES
+from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.queue import SchedulingQueue
+from apiserver.scheduler.snapshot import Snapshot
+
+SCHEDULER_NAME = "default-scheduler"
+
+
+class Observer:
+    def __init__(self, pods: Informer, snapshot: Snapshot, queue: SchedulingQueue) -> None:
+        self._snapshot = snapshot
+        self._queue = queue
+        self._pods_by_claim = pods.index(by_claim)
+        self._pods_by_resource_claim = pods.index(by_resource_claim)
+
+    def handlers(self) -> dict[str, Handler]:
+        """By resource."""
+        return {
+            "namespaces": self._on_namespace,
+            "nodes": self._on_node,
+            "pods": self._on_pod,
+            CLAIMS: self._on_claim,
+            VOLUMES: self._on_volume,
+            RESOURCE_CLAIMS: self._on_resource_claim,
+            **dict.fromkeys((STORAGE_CLASSES, CSI_DRIVERS, CSI_NODES, CAPACITIES), partial(self._on, Change.STORAGE)),
+            **dict.fromkeys((DEVICE_CLASSES, RESOURCE_SLICES), partial(self._on, Change.DEVICES)),
+        }
+
+    def _on(self, change: Change, old: Object | None, new: Object | None) -> None:
+        self._queue.notice(change)
+
+    def _on_namespace(self, old: Object | None, new: Object | None) -> None:
+        if old and new and labels_of(old) != labels_of(new):
+            self._snapshot.relabel_namespace()
+            self._queue.notice(Change.NODES)
+
+    def _on_node(self, old: Object | None, new: Object | None) -> None:
+        node = new or old
+        if node and _description(old) != _description(new):
+            self._snapshot.set_node(node["metadata"]["name"], new)
+            self._queue.notice(Change.NODES)
+
+    def _on_pod(self, old: Object | None, new: Object | None) -> None:
+        pod = new or old
+        assert pod
+        key = key_of(pod)
+        if new and is_waiting(new):
+            self._on_waiting_pod(old, new)
+            return
+        self._queue.remove(key)
+        was_nominated = self._snapshot.withdraw_nomination(key)
+        known = self._snapshot.pod(key)
+        is_placed = new is not None and "nodeName" in new["spec"] and not is_finished(new)
+        was_placed = old is not None and "nodeName" in old["spec"]
+        if known and is_placed and was_placed and known.still_describes(pod):
+            known.pod = pod
+            return
+        if self._snapshot.remove_pod(key) or was_nominated:
+            self._queue.notice(Change.POD_REMOVED)
+        if is_placed:
+            self._snapshot.add_pod(PodInfo(pod), pod["spec"]["nodeName"])
+            self._queue.notice(Change.POD_ADDED)
+
+    def _on_waiting_pod(self, old: Object | None, new: Object) -> None:
+        key = key_of(new)
+        if nominated := new["status"].get("nominatedNodeName"):
+            self._snapshot.nominate(PodInfo(new), nominated)
+        elif old and "nominatedNodeName" in old["status"]:
+            self._snapshot.withdraw_nomination(key)
+            self._queue.notice(Change.POD_REMOVED)
+        # The scheduler's own report on a pod is no reason to try it again.
+        if old is None or not is_waiting(old) or _demands(old) != _demands(new):
+            self._queue.add(key, new["spec"].get("priority", 0))
+
+    def _on_claim(self, old: Object | None, new: Object | None) -> None:
+        if claim := new or old:
+            for key in self._pods_by_claim.keys(claim_id(claim)):
+                self._queue.activate(key)
+
+    def _on_volume(self, old: Object | None, new: Object | None) -> None:
+        if new and (old is None or old["spec"] != new["spec"] or labels_of(old) != labels_of(new)):
+            self._queue.notice(Change.STORAGE)
+        # A pod may be waiting for this very volume to be bound to its claim.
+        if old and (reference := old["spec"].get("claimRef")):
+            for key in self._pods_by_claim.keys(f"{reference.get('namespace')}/{reference.get('name')}"):
+                self._queue.activate(key)
+
+    def _on_resource_claim(self, old: Object | None, new: Object | None) -> None:
+        if claim := new or old:
+            for key in self._pods_by_resource_claim.keys(claim_id(claim)):
+                self._queue.activate(key)
+        if old and allocated_devices(old) and not (new and allocated_devices(new)):
+            self._queue.notice(Change.DEVICES)
+
+
+def is_waiting(pod: Object) -> bool:
+    """Whether a pod is for this scheduler to place now."""
+    spec = pod["spec"]
+    if "nodeName" in spec or "schedulingGates" in spec or spec.get("schedulerName") != SCHEDULER_NAME:
+        return False
+    return not is_deleting(pod) and not is_finished(pod)
+
+
+def _description(node: Object | None) -> object:
+    """All that the plugins read of a node. A heartbeat changes none of it."""
+    return node and (labels_of(node), node["spec"], node["status"].get("allocatable"))
+
+
+def _demands(pod: Object) -> object:
+    return pod["spec"], labels_of(pod), pod["status"].get("resourceClaimStatuses")

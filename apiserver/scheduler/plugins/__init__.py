@@ -1,0 +1,1 @@
+"""The rules by which nodes are filtered and scored, under upstream's names and with its default weights."""

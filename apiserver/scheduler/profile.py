@@ -1,0 +1,45 @@
+"""Which plugins judge a pod, in upstream's order. A node's first rejection is the one that is reported."""
+
+from collections.abc import Iterator
+
+from apiserver.client.protocols import Informers
+from apiserver.scheduler.framework import Plugin
+from apiserver.scheduler.plugins import topology_spread
+from apiserver.scheduler.plugins.dynamic_resources import DynamicResources, Inventory
+from apiserver.scheduler.plugins.node_rules import NodeAffinity, TaintToleration
+from apiserver.scheduler.plugins.pod_affinity import InterPodAffinity
+from apiserver.scheduler.plugins.resources import NodePorts, NodeResourcesFit
+from apiserver.scheduler.plugins.volume_binding import Storage, VolumeBinding
+from apiserver.scheduler.plugins.volume_limits import NodeVolumeLimits, VolumeRestrictions
+from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.snapshot import Snapshot
+
+
+class Profile:
+    def __init__(self, informers: Informers, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._siblings = topology_spread.Siblings(informers)
+        self._storage = Storage(informers)
+        self._inventory = Inventory(informers)
+
+    def plugins_for(self, pod: PodInfo) -> Iterator[Plugin]:
+        """Those with nothing to say about this pod are left out. Raises UnschedulableError and NotReadyError."""
+        snapshot = self._snapshot
+        devices = DynamicResources(pod, self._inventory) if "resourceClaims" in pod.spec else None
+        yield TaintToleration(pod)
+        if NodeAffinity.applies_to(pod):
+            yield NodeAffinity(pod)
+        if pod.ports:
+            yield NodePorts(pod)
+        yield NodeResourcesFit(pod)
+        if pod.claims:
+            claims = self._storage.claims_of(pod)
+            yield VolumeRestrictions(claims, snapshot)
+            yield NodeVolumeLimits(pod, self._storage)
+            yield VolumeBinding(claims, self._storage, snapshot)
+        yield from topology_spread.plugins_for(pod, snapshot, self._siblings)
+        affinity = InterPodAffinity(pod, snapshot)
+        if affinity.counted:
+            yield affinity
+        if devices:
+            yield devices

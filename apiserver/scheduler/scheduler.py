@@ -1,0 +1,197 @@
+"""The scheduler's loop: takes the most important waiting pod, and binds it, preempts for it or says why it waits."""
+
+import asyncio
+import logging
+from collections.abc import Hashable, Iterable
+
+from apiserver.client.disruption import disrupt
+from apiserver.client.events import NORMAL, WARNING
+from apiserver.client.objects import key_of, labels_of, with_condition
+from apiserver.client.protocols import Key
+from apiserver.context import Context
+from apiserver.controller import Controller
+from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
+from apiserver.scheduler import preemption
+from apiserver.scheduler.cycle import Cycle, explain
+from apiserver.scheduler.framework import Change, NotReadyError, Rejection, SchedulingError, UnschedulableError
+from apiserver.scheduler.node_info import NodeInfo
+from apiserver.scheduler.observer import SCHEDULER_NAME, Observer, is_waiting
+from apiserver.scheduler.plugins.dynamic_resources import DynamicResources
+from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.profile import Profile
+from apiserver.scheduler.queue import SchedulingQueue
+from apiserver.scheduler.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+# The work queue has this one key. The order of the pods is the scheduling queue's.
+_ALL_PODS = ("", "")
+
+
+class Scheduler(Controller):
+    component = SCHEDULER_NAME
+    field_manager = "kube-scheduler"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._pods = self.informers.informer("pods")
+        self._namespaces = self.informers.informer("namespaces")
+        self._budgets = self.informers.informer("poddisruptionbudgets.policy")
+        self._snapshot = Snapshot(self._namespace_labels)
+        self._profile = Profile(self.informers, self._snapshot)
+        self._waiting = SchedulingQueue(self.clock, lambda: self.queue.add(_ALL_PODS))
+        for resource, handler in Observer(self._pods, self._snapshot, self._waiting).handlers().items():
+            self.watch(resource, handler)
+
+    async def stop(self) -> None:
+        await super().stop()
+        self._waiting.stop()
+
+    async def handle(self, key: Key) -> None:
+        while pod_key := self._waiting.pop():
+            if pod := self._still_waiting(pod_key):
+                await self._attempt(pod)
+            self._snapshot.drop_unused_tallies()
+            await asyncio.sleep(0)
+            # The snapshot then has the pod that was just bound, so none need be assumed.
+            await self.informers.sync()
+
+    def _still_waiting(self, key: Key) -> Object | None:
+        namespace, name = key
+        pod = self._pods.get(name, namespace)
+        return pod if pod and is_waiting(pod) else None
+
+    def _namespace_labels(self, name: str) -> dict[str, str]:
+        namespace = self._namespaces.get(name)
+        return labels_of(namespace) if namespace else {}
+
+    async def _attempt(self, pod: Object) -> None:
+        key = key_of(pod)
+        try:
+            await self._schedule(PodInfo(pod))
+        except Exception as error:
+            self._waiting.back_off(key)
+            if not isinstance(error, ApiError | SchedulingError):
+                log.exception("cannot schedule the pod %r", key)
+            await self._report_error(pod, error)
+
+    async def _schedule(self, pod: PodInfo) -> None:
+        nominated = pod.pod["status"].get("nominatedNodeName", "")
+        kept = self._snapshot.node_of(pod.key)
+        # A pod does not compete with the room that is kept for it.
+        self._snapshot.withdraw_nomination(pod.key)
+        self._snapshot.remove_pod(pod.key)
+        try:
+            if not self._snapshot.nodes:
+                self._park(pod, None, [])
+                await self._report(pod.pod, "no nodes available to schedule pods")
+                return
+            cycle = Cycle(pod, self._snapshot, list(self._profile.plugins_for(pod)))
+            if node := cycle.choose(preferred=kept or nominated):
+                await self._bind(cycle, node)
+            else:
+                await self._make_room(cycle, nominated)
+        except NotReadyError:
+            self._park(pod, None, [])
+        except UnschedulableError as error:
+            self._park(pod, None, [error.rejection])
+            await self._report(pod.pod, f"0/{len(self._snapshot.nodes)} nodes are available: {error}.")
+        finally:
+            if kept and self._snapshot.node_of(pod.key) != kept:
+                self._waiting.notice(Change.POD_REMOVED)
+            self._restore_nomination(pod)
+
+    def _restore_nomination(self, pod: PodInfo) -> None:
+        current = self._still_waiting(pod.key)
+        if current and "nominatedNodeName" in current["status"] and not self._snapshot.node_of(pod.key):
+            self._snapshot.nominate(pod, current["status"]["nominatedNodeName"])
+
+    async def _bind(self, cycle: Cycle, node: NodeInfo) -> None:
+        pod = cycle.pod
+        namespace, name = pod.key
+        for plugin in cycle.plugins:
+            if not await plugin.reserve(node, self.client):
+                self._keep_room(pod, node)
+                return
+        metadata = {"namespace": namespace, "name": name, "uid": pod.pod["metadata"]["uid"]}
+        binding = {"metadata": metadata, "target": {"kind": "Node", "name": node.name}}
+        await self.client.create("pods", binding, "binding")
+        message = f"Successfully assigned {namespace}/{name} to {node.name}"
+        self.events.record_action(pod.pod, NORMAL, "Scheduled", "Binding", message)
+
+    def _keep_room(self, pod: PodInfo, node: NodeInfo) -> None:
+        """Counts a pod as on its node while its volumes are made, unless it has gone or been bound meanwhile."""
+        if self._still_waiting(pod.key):
+            self._snapshot.add_pod(pod, node.name)
+            self._waiting.notice(Change.POD_ADDED)
+            self._park(pod, None, [])
+
+    async def _make_room(self, cycle: Cycle, nominated: str) -> None:
+        pod = cycle.pod
+        has_claims = pod.claims or "resourceClaims" in pod.spec
+        self._park(pod, None if has_claims else cycle.signature, cycle.rejections)
+        message = explain(cycle.rejections)
+        devices = next((plugin for plugin in cycle.plugins if isinstance(plugin, DynamicResources)), None)
+        if devices and await devices.give_way(self.client):
+            await self._report(pod.pod, f"{message} deallocation of ResourceClaim completed")
+            return
+        outcome = await preemption.find_plan(cycle, nominated, self._budgets)
+        if isinstance(outcome, preemption.Plan):
+            await self._report(pod.pod, message, nominated=outcome.node.name)
+            await self._preempt(pod, outcome)
+        else:
+            about_claims = "still not schedulable" if devices else "no new claims to deallocate"
+            message = f"{message} {about_claims}, preemption: {outcome.message}"
+            await self._report(pod.pod, message, nominated=nominated if outcome.keeps_nomination else "")
+
+    async def _preempt(self, pod: PodInfo, plan: preemption.Plan) -> None:
+        reason = f"{SCHEDULER_NAME}: preempting to accommodate a higher priority pod"
+        note = f"Preempted by pod {pod.pod['metadata']['uid']} on node {plan.node.name}"
+        for victim in plan.victims:
+            await disrupt(self.client, victim.pod, preemption.PREEMPTED, reason, self.clock.now())
+            self.events.record_action(victim.pod, NORMAL, "Preempted", "Preempting", note, related=pod.pod)
+        # The room that these were promised may now be gone, so they must look again.
+        for nominee in list(plan.node.nominees.values()):
+            if nominee.priority < pod.priority:
+                namespace, name = nominee.key
+                patch = {"status": {"nominatedNodeName": None}}
+                await self.client.patch("pods", name, namespace, patch, subresource="status")
+
+    def _park(self, pod: PodInfo, likeness: Hashable, rejections: Iterable[Rejection]) -> None:
+        """It comes before any `await`, so that no change which could help the pod is missed."""
+        cured_by = Change.NODES
+        for rejection in rejections:
+            cured_by |= rejection.cured_by
+        if likeness is None or "nominatedNodeName" in pod.pod["status"]:
+            self._waiting.park(pod.key, pod.key, cured_by)
+        else:
+            self._waiting.park(pod.key, (likeness, pod.spec.get("preemptionPolicy")), cured_by)
+
+    async def _report_error(self, pod: Object, error: Exception) -> None:
+        """A conflict is no news: whatever caused it is seen by the next attempt."""
+        if isinstance(error, ApiError) and error.reason in ("Conflict", "NotFound"):
+            return
+        message = error.message if isinstance(error, ApiError) else str(error)
+        try:
+            await self._report(pod, message, "SchedulerError", pod["status"].get("nominatedNodeName", ""))
+        except ApiError as refusal:
+            log.debug("cannot say why the pod %r waits: %s", key_of(pod), refusal.message)
+
+    async def _report(self, pod: Object, message: str, reason: str = "Unschedulable", nominated: str = "") -> None:
+        self.events.record_action(pod, WARNING, "FailedScheduling", "Scheduling", message)
+        verdict = {
+            "type": "PodScheduled",
+            "status": "False",
+            "reason": reason,
+            "message": message,
+            "lastProbeTime": None,
+            "observedGeneration": pod["metadata"].get("generation", 1),
+        }
+        status = {name: value for name, value in pod["status"].items() if name != "nominatedNodeName"}
+        status["conditions"] = with_condition(status.get("conditions", []), verdict, self.clock.now())
+        if nominated:
+            status["nominatedNodeName"] = nominated
+        await self.client.update_status("pods", pod, status)
+
+
+CONTROLLERS = (Scheduler,)
