@@ -72,6 +72,10 @@ class Config:
     # Remembers each request, for a test to look at.
     keep_journal: bool = False
 
+    def asks_for(self, controller: str) -> bool:
+        """Whether a controller was chosen by its name or by `all`, and has not just come with the nodes."""
+        return "all" in self.controllers or controller in self.controllers
+
 
 def as_full_cluster(config: Config) -> Config:
     """What a user of kind expects. Nodes and controllers that were chosen stay as they are."""

@@ -37,6 +37,10 @@ _WORKLOADS = {
     "certificate-signing": "controllers.certificate_signing",
     "claims": "controllers.persistent_volume_binder",
     "disruption": "controllers.disruption",
+    "resource-claim": "controllers.resource_claim",
+    "node-lifecycle": "controllers.node_lifecycle",
+    "taint-eviction": "controllers.taint_eviction",
+    "pod-garbage-collector": "controllers.pod_garbage_collector",
     "scheduler": "scheduler.scheduler",
     "kubelet": "node.kubelet",
 }
