@@ -13,6 +13,7 @@ from apiserver.apis.strategies import initial_objects, strategy_for
 from apiserver.auth.access import Access
 from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in_by_certificate, write_kubeconfig
+from apiserver.auth.usage import Usage
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import builtin_resources
 from apiserver.client.machines import Machines
@@ -86,6 +87,7 @@ class Server:
         self.credentials = None if config.plain_http else obtain_credentials(config)
         self.url = f"{'https' if self.credentials else 'http'}://{self._address}"
         self.observer = Observer(journal=config.keep_journal, log_requests=config.log_requests)
+        self.usage = Usage() if config.keep_journal else None
         self.injector = None
         if config.allow_faults:
             self._store = InterruptibleStore(store)
@@ -148,7 +150,7 @@ class Server:
         parts.callback(informers.stop)
         client, outbound = LocalClient(registry), Outbound(config)
         parts.push_async_callback(outbound.close)
-        access = Access(config, clock, self.credentials, client, informers)
+        access = Access(config, clock, self.credentials, client, informers, self.usage)
         self.context = Context(
             config=config,
             clock=clock,

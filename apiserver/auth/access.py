@@ -11,6 +11,7 @@ from apiserver.auth.identities import ANONYMOUS, account_username, with_implied_
 from apiserver.auth.policy_rules import full_resource, is_for_path
 from apiserver.auth.rbac import Rbac
 from apiserver.auth.tokens import TokenError, Tokens
+from apiserver.auth.usage import Usage
 from apiserver.catalog.resources import Resource
 from apiserver.client.protocols import Client, Informers
 from apiserver.clock import Clock
@@ -35,11 +36,18 @@ class Caller(Protocol):
 
 class Access:
     def __init__(
-        self, config: Config, clock: Clock, credentials: Credentials | None, client: Client, informers: Informers
+        self,
+        config: Config,
+        clock: Clock,
+        credentials: Credentials | None,
+        client: Client,
+        informers: Informers,
+        usage: Usage | None = None,
     ) -> None:
         """Without credentials nobody signs in, and every caller is the admin."""
         self.credentials, self._clock, self._client = credentials, clock, client
         self.tokens, self.rbac = Tokens(clock, credentials, client), Rbac(informers)
+        self._usage = usage
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
     async def authenticate(self, caller: Caller, info: RequestInfo) -> User:
@@ -63,7 +71,10 @@ class Access:
         return user
 
     async def allows(self, user: User, info: RequestInfo) -> bool:
-        return MASTERS in user.groups or (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
+        allowed = MASTERS in user.groups or (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
+        if allowed and self._usage is not None:
+            self._usage.note(user, info)
+        return allowed
 
     async def demand(self, user: User, info: RequestInfo) -> None:
         """Raises a 403 that says who lacked what."""

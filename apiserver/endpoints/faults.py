@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -52,6 +53,8 @@ class Injector:
     def __init__(self, host: Host, store: InterruptibleStore) -> None:
         self._host, self._store = host, store
         self.active: dict[int, Injected] = {}
+        # Stands in for the answer to each request that no fault has refused. A sweep picks out its write with it.
+        self.interceptor: Callable[[Call, str, Callable[[], Awaitable[Response]]], Awaitable[Response]] | None = None
         self._last_id = 0
         self._cleared = asyncio.Event()
 
@@ -89,6 +92,8 @@ class Injector:
 
     async def around(self, call: Call, verb: str, answer: Callable[[], Awaitable[Response]]) -> Response:
         """Answers a request as the faults that it meets would have it."""
+        if self.interceptor:
+            answer = partial(self.interceptor, call, verb, answer)
         lose_answer = False
         for injected in list(self.active.values()):
             if not _meets(injected, call, verb):
