@@ -8,6 +8,7 @@ from apiserver.codec.json import deep_copy
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
 from apiserver.patch import PatchError, TooCostlyError
+from apiserver.patch.merge import without_nulls
 
 DIRECTIVE = "$patch"
 RETAIN_KEYS = "$retainKeys"
@@ -56,7 +57,7 @@ class _Merger:
 
     def _merge_value(self, current: Any, value: Any, schema: Schema, name: str) -> Any:
         if type(current) is not type(value) or type(value) not in (dict, list):
-            return _without_directives(_without_nulls(value))
+            return _without_directives(without_nulls(value))
         field = _field(schema, name)
         if type(value) is list:
             return self._merge_list(current, value, field)[0]
@@ -167,17 +168,8 @@ def _retained(target: Object, patch: Object) -> Object:
     return {name: value for name, value in target.items() if name in names}
 
 
-def _without_nulls(value: Any) -> Any:
-    """Of a part of the patch that has nothing to merge into, and so nothing to delete."""
-    if type(value) is list:
-        return [_without_nulls(item) for item in value]
-    if type(value) is dict:
-        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
-    return value
-
-
 def _without_directives(value: Any) -> Any:
-    """Of such a part too: whatever bears a `$patch` has nothing to act on, and is left out."""
+    """In a part of the patch that has nothing to merge into, whatever bears a `$patch` is left out."""
     if type(value) is list:
         return [_without_directives(item) for item in value if not _has_directive(item)]
     if type(value) is not dict:

@@ -8,12 +8,13 @@ from apiserver.catalog.schema import Schema
 from apiserver.codec import DecodeError, json
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import quote
 from apiserver.patch import PatchError, managers, pruning
 from apiserver.patch.apply import claims, merge
 from apiserver.patch.fieldsets import FieldSet, difference, intersection, union, union_of
 from apiserver.patch.layout import layout_of
 from apiserver.patch.managers import APPLY, Manager, fields_of
-from apiserver.registry import bodies, last_applied, ownership, writes
+from apiserver.registry import bodies, last_applied, other_versions, ownership, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.other_versions import converted, layout_in
 
@@ -79,6 +80,8 @@ async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, 
     entries = live["metadata"].get("managedFields")
     if not entries:
         entries = await ownership.after_update(call, [], "before-first-apply", ownership.blank(call), live)
+    if call.resource.is_custom:
+        _refuse_removed_versions(call, entries)
     manager = Manager(call.field_manager, APPLY, call.kind.api_version, call.subresource)
     last, others = managers.split(ownership.up_to_date(call, entries), manager)
     merged: Object = merge(layout_of(call.kind.schema), live, config)
@@ -90,6 +93,17 @@ async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, 
     ownership.set_entries(merged, [*others, manager.entry(ownership.ownable(claimed), time)])
     last_applied.refresh(call, merged, config)
     return merged
+
+
+def _refuse_removed_versions(call: Call, entries: list[Object]) -> None:
+    """Upstream forgets a built-in version that is gone. For a custom resource's, it fails every apply with 500."""
+    for entry in entries:
+        if not other_versions.exists(call, entry["apiVersion"]):
+            raise errors.bad_request(
+                f"request to convert CR to an invalid group/version: {entry['apiVersion']}: the manager "
+                f"{quote(entry.get('manager', ''))} owns fields in a version that the definition no longer has. "
+                "Any update or patch of the object removes that entry from its managedFields"
+            )
 
 
 async def _pruned(call: Call, merged: Object, last: Object, entries: list[Object]) -> Object:

@@ -105,12 +105,15 @@ async def test_an_autoscalers_target_has_one_owner_in_both_versions(api):
     assert [cause["field"] for cause in refusal["details"]["causes"]] == [".spec.metrics"]
 
 
-async def test_undeclared_field_is_refused_in_known_words(api):
-    # kube-apiserver answers 500, and this server 400.
-    body = json.dumps({**configmap("a"), "extra": 1})
+async def refused_apply(api, path, config):
+    """The message of a refusal that is a 500 from kube-apiserver, and a 400 from this server."""
     headers = {"Content-Type": PATCH_TYPES["apply"]}
-    refusal = await api.http.patch(api.fill(f"{A}?fieldManager=alice"), content=body, headers=headers)
-    assert ".extra: field not declared in schema" in refusal.json()["message"]
+    body = api.fill(json.dumps(config))
+    return (await api.http.patch(api.fill(f"{path}?fieldManager=bob"), content=body, headers=headers)).json()["message"]
+
+
+async def test_undeclared_field_is_refused_in_known_words(api):
+    assert ".extra: field not declared in schema" in await refused_apply(api, A, {**configmap("a"), "extra": 1})
 
 
 async def test_null_in_a_custom_resource_is_kept_or_refused(api):
@@ -152,6 +155,15 @@ async def test_a_version_that_is_no_longer_served_keeps_its_managers(api):
     await apply(api, "alice", ONE.replace("/v1/", "/v2/"), {**widget(size=1), "apiVersion": f"{GROUP}/v2"})
     await redefine(api, served_version(), served_version(name="v2", served=False))
     assert conflicts(await apply(api, "bob", ONE, widget(size=2), expect=409)) == [".spec.size"]
+
+
+async def test_a_custom_version_that_is_removed_blocks_applies_until_an_update(api):
+    await define(api, served_version(), served_version(name="v2"))
+    await apply(api, "alice", ONE.replace("/v1/", "/v2/"), {**widget(size=1), "apiVersion": f"{GROUP}/v2"})
+    await redefine(api, served_version())
+    assert "invalid group/version" in await refused_apply(api, ONE, widget(size=1))
+    await api.patch(ONE, {"spec": {"size": 2}})
+    assert "alice" not in owners(await apply(api, "bob", ONE, widget(size=2)))
 
 
 async def test_entry_of_a_removed_version_is_dropped(api):

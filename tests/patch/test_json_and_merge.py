@@ -83,6 +83,8 @@ def test_shifting_a_long_list_over_and_over_is_refused():
         ({"a": {"b": 1}}, {"a": {"b": None}}, {"a": {}}),
         ({"a": [1, 2]}, {"a": [3]}, {"a": [3]}),
         ({"a": 1}, {"a": {"b": None, "c": 1}}, {"a": {"c": 1}}),
+        ({"a": [1]}, {"a": [{"b": None}, None]}, {"a": [{}, None]}),
+        ({"a": {}}, {"a": [{"b": None}]}, {"a": [{"b": None}]}),
         ({"a": None}, {"b": 1}, {"a": None, "b": 1}),
     ],
 )

@@ -37,6 +37,11 @@ def _host_ip_is_first(status: Object) -> Problems:
         yield invalid("hostIPs[0].ip", status["hostIPs"][0]["ip"], "must be equal to hostIP")
 
 
+def _claim_status(status: Object) -> Problems:
+    """Upstream reports the claim's name under that of the pod's entry."""
+    return under("name", names.dns_subdomain(status["resourceClaimName"])) if "resourceClaimName" in status else ()
+
+
 _status = fields(
     _host_ip_is_first,
     observedGeneration=non_negative,
@@ -44,7 +49,7 @@ _status = fields(
     nominatedNodeName=names.dns_subdomain,
     podIPs=_one_of_each_family,
     hostIPs=_one_of_each_family,
-    resourceClaimStatuses=each(fields(resourceClaimName=names.dns_subdomain)),
+    resourceClaimStatuses=each(_claim_status),
 )
 _linux_user = fields(uid=unix_id, gid=unix_id, supplementalGroups=each(unix_id))
 _keeps_class = immutable("status.qosClass")

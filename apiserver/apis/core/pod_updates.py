@@ -149,6 +149,9 @@ def _names(spec: Object, group: str) -> list[str]:
 
 
 class Resize(_SpecPart):
+    # Upstream lets a resize own whatever it sends, also the parts that it ignores.
+    unowned = ()
+
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         sent, before = obj["spec"], old["spec"]
         # A body with other containers is left as it is, for validation to refuse.

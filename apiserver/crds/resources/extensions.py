@@ -11,11 +11,22 @@ from apiserver.meta.checks import Check, all_of, each, entries, fields, holds
 from apiserver.meta.metadata import check_metadata
 from apiserver.meta.problems import Problems, duplicate, invalid, missing
 
+
+def _managed_fields_entry(entry: Object) -> Problems:
+    if entry.get("operation") not in ("Apply", "Update"):
+        yield invalid("operation", entry.get("operation", ""), "must be Apply or Update")
+    if entry.get("fieldsType", "FieldsV1") != "FieldsV1":
+        yield invalid("fieldsType", entry["fieldsType"], "must be FieldsV1")
+
+
 _EMBEDDED = fields(
     lambda resource: [missing(name, "must not be empty") for name in ("apiVersion", "kind") if name not in resource],
     apiVersion=holds(lambda text: text and text.count("/") < 2, "must be a version, or a group and a version"),
     kind=lambda kind: names.dns_1035_label(kind.lower()),
-    metadata=lambda metadata: check_metadata({"name": "unnamed", **metadata}, names.path_segment),
+    metadata=all_of(
+        lambda metadata: check_metadata({"name": "unnamed", **metadata}, names.path_segment),
+        fields(managedFields=each(_managed_fields_entry)),
+    ),
 )
 
 

@@ -36,6 +36,10 @@ class CustomScale(Scale):
         if self._selector and type(selector := _value(parent, self._selector, "")) is not str:
             yield invalid(self._selector, selector, "should be a string")
 
+    def validate(self, view: Object) -> Problems:
+        """Only the parent is judged, by its schema and by `problems`."""
+        return ()
+
     def wanted(self, parent: Object) -> int:
         return int(_typed(parent, self._wanted, 0))
 

@@ -112,10 +112,19 @@ def _default_status(status: Object) -> None:
         round_quantities(state.get("resources", {}), "limits", "requests")
 
 
+def _repository(name: str) -> str:
+    """An image's name within its registry."""
+    first, slash, rest = name.partition("/")
+    if not slash:
+        return f"library/{name}"
+    is_host = first == "localhost" or "." in first or ":" in first or first != first.lower()
+    return rest if is_host else name
+
+
 def _pull_policy(image: str) -> str:
     """An image is pulled each time if its tag is, or is taken to be, `latest`."""
     form = _IMAGE_REFERENCE.fullmatch(image)
-    if not form or _is_image_id(image) or len(form["name"]) > _LONGEST_IMAGE_NAME:
+    if not form or _is_image_id(image) or len(_repository(form["name"])) > _LONGEST_IMAGE_NAME:
         return "IfNotPresent"
     return "Always" if form["tag"] == "latest" or not (form["tag"] or form["digest"]) else "IfNotPresent"
 

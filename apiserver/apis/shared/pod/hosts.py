@@ -40,7 +40,9 @@ def host_namespaces(spec: Object) -> Problems:
     if spec.get("shareProcessNamespace") and "hostPID" in spec:
         yield invalid("securityContext.shareProcessNamespace", True, "cannot be combined with hostPID")
     if spec.get("hostUsers") is False:
-        paths: list[str] = [name for name in ("hostNetwork", "hostPID", "hostIPC") if name in spec]
+        # Upstream reports two of them with a capital.
+        reported = {"hostNetwork": "hostNetwork", "hostPID": "HostPID", "hostIPC": "HostIPC"}
+        paths = [path for name, path in reported.items() if name in spec]
         paths += [f"{path}.volumeDevices" for path, c in located_containers(spec) if "volumeDevices" in c]
         yield from (forbidden(path, "cannot be set when hostUsers is false") for path in paths)
     if "hostNetwork" in spec:
