@@ -15,7 +15,7 @@ from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in_by_certificate, write_kubeconfig
 from apiserver.auth.usage import Usage
 from apiserver.cacher.feed import Feed
-from apiserver.catalog.resources import builtin_resources
+from apiserver.catalog.resources import builtin_resources, metrics_resources
 from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
@@ -168,6 +168,9 @@ class Server:
             installer.install(
                 resource, self._crds.definition_strategy if resource.name == DEFINITIONS else strategy_for
             )
+        if config.nodes:
+            for resource in metrics_resources():
+                installer.install(resource, strategy_for)
         await registry.settled()
         await self._crds.start()
         if not config.read_only:

@@ -4,6 +4,7 @@
 
 SOURCES holds checkouts of the kubernetes/api, apimachinery, apiextensions-apiserver and kube-aggregator
 repositories, at one tag. Only facts are taken: names, types, tags, markers and protobuf numbers.
+The few types of metrics.v1beta1.json are kept by hand.
 """
 
 import json

@@ -113,6 +113,17 @@ def builtin_resources() -> tuple[Resource, ...]:
     return tuple(_resource(api_version, facts) for api_version, entries in listed.items() for facts in entries)
 
 
+@cache
+def metrics_resources() -> tuple[Resource, ...]:
+    """What metrics-server adds to a cluster."""
+    facts = (
+        {"plural": "nodes", "kind": "NodeMetrics", "namespaced": False},
+        {"plural": "pods", "kind": "PodMetrics", "namespaced": True},
+    )
+    common = {"verbs": ["get", "list"], "singular": "", "keyPrefix": "metrics"}
+    return tuple(_resource("metrics.k8s.io/v1beta1", {**each, **common}) for each in facts)
+
+
 def _resource(api_version: str, facts: Object) -> Resource:
     subresources = [
         SubresourceInfo(
@@ -127,7 +138,7 @@ def _resource(api_version: str, facts: Object) -> Resource:
         api_version=api_version,
         kind=facts["kind"],
         plural=facts["plural"],
-        singular=facts["kind"].lower(),
+        singular=facts.get("singular", facts["kind"].lower()),
         namespaced=facts["namespaced"],
         list_kind=facts["kind"] + "List",
         key_prefix=facts.get("keyPrefix") or facts["plural"],

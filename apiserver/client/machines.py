@@ -11,6 +11,8 @@ from typing import Any
 from apiserver.client.kubelet import Kubelet
 from apiserver.client.protocols import Key, Unsubscribe
 from apiserver.client.scripts import Script
+from apiserver.client.usage import PodUsage, Usage
+from apiserver.meta import Object
 
 # Pods run on every node that has this label, whoever made it.
 SIMULATED = "apiserver.test/simulated"
@@ -28,6 +30,7 @@ class Machines:
         self.pods: dict[Key, Any] = {}
         # Where this machine reaches the API server, for processes that use the in-cluster config.
         self.api_address = ("127.0.0.1", 0)
+        self.usage = Usage()
         self._ids = count(1)
         self._outages: Counter[str] = Counter()
         self._script_handlers: list[Callable[[], None]] = []
@@ -48,6 +51,10 @@ class Machines:
     def subscribe_to_scripts(self, handler: Callable[[], None]) -> Unsubscribe:
         self._script_handlers.append(handler)
         return lambda: self._script_handlers.remove(handler)
+
+    def usage_of(self, pod: Object) -> PodUsage:
+        """Empty for a pod whose node is down."""
+        return {} if self.is_down(pod["spec"].get("nodeName", "")) else self.usage.of_pod(pod)
 
     def is_down(self, node: str) -> bool:
         return self._outages[node] > 0

@@ -30,6 +30,8 @@ _WORKLOADS = {
     "statefulset": "controllers.statefulset",
     "daemonset": "controllers.daemonset",
     "job": "controllers.job",
+    "cronjob": "controllers.cronjob",
+    "horizontal-pod-autoscaler": "controllers.horizontal_pod_autoscaler",
     "endpoints": "controllers.endpoints",
     "resource-quota": "controllers.resource_quota",
     "load-balancer": "controllers.load_balancer",

@@ -34,7 +34,7 @@ def build_handler(
     pages: dict[str, Pages] = {
         **Discovery(registry, address).pages(),
         **{name: Health(registry, name).answer for name in ("healthz", "livez", "readyz")},
-        "debug": Debug(registry, injector).answer,
+        "debug": Debug(registry, injector, context.machines).answer,
         "metrics": metrics,
     }
 

@@ -1,7 +1,11 @@
-"""/debug: each cacher's state, pausing and resuming one, and faults where the server allows them."""
+"""/debug: each cacher's state, pausing and resuming one, and faults and usage where the server allows them."""
 
 import asyncio
 
+import msgspec
+
+from apiserver.client.machines import Machines
+from apiserver.client.usage import parse_usage
 from apiserver.codec import DecodeError, json
 from apiserver.endpoints.encoders import encode
 from apiserver.endpoints.faults import Injector
@@ -13,8 +17,9 @@ from apiserver.registry.registry import Registry
 
 
 class Debug:
-    def __init__(self, registry: Registry, injector: Injector | None) -> None:
+    def __init__(self, registry: Registry, injector: Injector | None, machines: Machines) -> None:
         self._registry, self._injector = registry, injector
+        self._machines = machines
 
     async def answer(self, request: Request, rest: list[str]) -> Response | None:
         match rest:
@@ -35,7 +40,23 @@ class Debug:
                 return encode(request, JSON, await self._inject(request), 201)
             case ["faults"] | ["faults", _]:
                 return encode(request, JSON, self._show_or_clear(request, rest[1:]))
+            case ["usage"]:
+                return encode(request, JSON, await self._usage(request), 201 if request.method == "POST" else 200)
         return None
+
+    async def _usage(self, request: Request) -> Object:
+        """POST sets the usage of some pods, and DELETE forgets all that was set."""
+        self._allowed_injector()
+        _require(request, "GET", "POST", "DELETE")
+        usage = self._machines.usage
+        if request.method == "POST":
+            try:
+                usage.set(parse_usage(json.decode(await request.read_body())))
+            except (DecodeError, ValueError) as error:
+                raise errors.bad_request(f"the body does not describe a usage: {error}") from None
+        elif request.method == "DELETE":
+            usage.clear()
+        return {"items": msgspec.to_builtins(usage.rules)}
 
     def _allowed_injector(self) -> Injector:
         if not self._injector:

@@ -1,5 +1,6 @@
 """GET, LIST and WATCH: from a client's options to a read of the cacher."""
 
+import asyncio
 import base64
 import random
 
@@ -9,11 +10,11 @@ from apiserver.cacher import reads
 from apiserver.cacher.records import Record
 from apiserver.cacher.states import Source
 from apiserver.cacher.watch import Watch
+from apiserver.client.objects import key_of
 from apiserver.codec import json
 from apiserver.meta import Object, errors
 from apiserver.meta.options import ListOptions, parse_revision, refuse_options
 from apiserver.registry.calls import Call
-from apiserver.registry.collection import Collection
 from apiserver.storage.protocol import CompactedError, Entry
 
 # A watch with no timeout of its own ends at a random moment in this span, so that clients do not all return at once.
@@ -21,6 +22,7 @@ WATCH_SECONDS = (1800, 3600)
 _TOKEN_VERSION = "meta.k8s.io/v1"
 # In a continue token, this revision means "whatever is newest".
 _NEWEST = -1
+_COMPUTED_IN_ONE_TURN = 500
 
 
 class Items(msgspec.Struct):
@@ -37,9 +39,9 @@ class _Token(msgspec.Struct):
 
 async def get(call: Call, resource_version: str = "") -> tuple[Record | None, Source]:
     collection = call.collection
-    if not collection.resource.is_stored:
-        return next((r for r in await _computed(collection) if r.key == call.name), None), Source.STORAGE
     key = collection.key(call.namespace, call.name)
+    if not collection.resource.is_stored:
+        return next((record for record in await _computed(call) if record.key == key), None), Source.STORAGE
     record, source = await reads.get(collection.cacher, key, parse_revision(resource_version))
     return record and await collection.show_one(record), source
 
@@ -49,8 +51,7 @@ async def select(call: Call, options: ListOptions) -> Items:
     collection = call.collection
     selection = collection.selection(call.namespace, options.labels, options.fields)
     if not collection.resource.is_stored:
-        selection.prefix = ""
-        return Items(list(filter(selection.matches, await _computed(collection))), {}, Source.STORAGE)
+        return Items(list(filter(selection.matches, await _computed(call))), {}, Source.STORAGE)
     read = _read(options, selection.prefix)
     try:
         listing, source = await reads.select(collection.cacher, selection, read)
@@ -88,9 +89,14 @@ async def watch(call: Call, options: ListOptions) -> Watch:
     return opened
 
 
-async def _computed(collection: Collection) -> list[Record]:
-    objects = await collection.strategy.computed()
-    return [collection.record_of(Entry(obj["metadata"]["name"], json.encode(obj), 0)) for obj in objects]
+async def _computed(call: Call) -> list[Record]:
+    collection = call.collection
+    records: list[Record] = []
+    for obj in await collection.strategy.computed(call.namespace, call.name):
+        records.append(collection.record_of(Entry(collection.key(*key_of(obj)), json.encode(obj), 0)))
+        if len(records) % _COMPUTED_IN_ONE_TURN == 0:
+            await asyncio.sleep(0)
+    return records
 
 
 def _read(options: ListOptions, prefix: str) -> reads.Read:

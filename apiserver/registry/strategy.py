@@ -85,6 +85,6 @@ class Strategy:
     async def committed(self, attributes: Attributes) -> None:
         """Runs after any write that changed storage. `old` is None for a create, and `new` for a removal."""
 
-    async def computed(self) -> list[Object]:
-        """For a resource that can be read but is not stored: its objects."""
+    async def computed(self, namespace: str, name: str) -> list[Object]:
+        """For a resource that can be read but is not stored: its objects. Others than those named may be left out."""
         return []

@@ -12,6 +12,7 @@ from typing import Self, overload
 
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
 from apiserver.cacher.cacher import Cacher
+from apiserver.client.usage import parse_usage
 from apiserver.config import Config, as_full_cluster
 from apiserver.endpoints.metrics import Exchange
 from apiserver.meta import Object, errors
@@ -240,6 +241,27 @@ class ApiServer:
     def set_logs(self, pod: str, text: str, namespace: str = "default", *, container: str | None = None) -> None:
         """Sets what `kubectl logs` prints for a pod, or for one of its containers."""
         self._thread.server.stated_logs.set(namespace, pod, container or "", text)
+
+    def set_usage(
+        self,
+        *,
+        labels: str | None = None,
+        name: str | None = None,
+        namespace: str | None = None,
+        container: str | None = None,
+        cpu: str | float | None = None,
+        memory: str | int | None = None,
+    ) -> None:
+        """Sets what matching pods use, present and future, for `kubectl top` and autoscalers.
+
+        `labels` is a selector, and `name`, `namespace` and `container` are globs. Without `container`, a pod's first
+        container has the usage. The latest call wins.
+        """
+        if not self._config.nodes:
+            raise ValueError("only pods on simulated nodes have a usage: give the server `nodes`")
+        pods = {"labels": labels, "name": name, "namespace": namespace, "container": container}
+        rule = parse_usage({**pods, "cpu": cpu, "memory": memory})
+        self._thread.call(lambda: self._thread.server.machines.usage.set(rule))
 
     def advance_clock(self, seconds: float) -> None:
         """Moves the server's time forward, for timestamps, expiry, watch timeouts and the controllers."""

@@ -46,3 +46,16 @@ def run(server, name, *arguments, cwd=None):
 
 def kubectl(server, *arguments):
     return run(server, "kubectl", *arguments)
+
+
+def events_about(server, name):
+    return server.list("events", fields=f"involvedObject.name={name}")
+
+
+def reasons_about(server, name):
+    return {event["reason"] for event in events_about(server, name)}
+
+
+def conditions_of(obj):
+    """In their order: each one's type, status and reason."""
+    return [(each["type"], each["status"], each.get("reason")) for each in obj["status"].get("conditions", ())]

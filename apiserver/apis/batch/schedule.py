@@ -1,7 +1,8 @@
 """Cron schedules, in the dialect that CronJobs use: five fields, or a name such as @daily."""
 
 import re
-from datetime import datetime, time, timedelta, tzinfo
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from apiserver.catalog.custom_formats import go_duration_nanos
@@ -48,10 +49,17 @@ class Calendar(NamedTuple):
             fits = (day.day in self.days, day.isoweekday() % 7 in self.weekdays)
             if day.month in self.months and (any(fits) if self.either_day else all(fits)):
                 for hour in sorted(hour for hour in self.hours if offset or hour >= start.hour):
-                    for minute in sorted(self.minutes):
-                        if (due := datetime.combine(day, time(hour, minute), zone).timestamp()) > moment:
-                            return due
+                    if later := [due for due in self._moments_in(day, hour, zone) if due > moment]:
+                        return min(later)
         return None
+
+    def _moments_in(self, day: date, hour: int, zone: tzinfo) -> Iterator[float]:
+        """When the clocks change, a time that is skipped does not come, and one that is repeated comes twice."""
+        for minute in self.minutes:
+            first = datetime.combine(day, time(hour, minute), zone).timestamp()
+            second = datetime.combine(day, time(hour, minute, fold=1), zone).timestamp()
+            if first <= second:
+                yield from (first, second)
 
 
 def parse_schedule(text: str) -> Interval | Calendar:

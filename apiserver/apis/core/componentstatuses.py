@@ -17,12 +17,12 @@ class ComponentStatuses(Strategy):
         Column("Error", lambda obj, _: obj["conditions"][0].get("error", "")),
     )
 
-    async def computed(self) -> list[Object]:
+    async def computed(self, namespace: str, name: str) -> list[Object]:
         health = {"controller-manager": _UNPROBED, "etcd-0": await self._store_health(), "scheduler": _UNPROBED}
         kind = {"apiVersion": self.resource.api_version, "kind": self.resource.kind}
         return [
-            {**kind, "metadata": {"name": name}, "conditions": [{"type": "Healthy", **found}]}
-            for name, found in health.items()
+            {**kind, "metadata": {"name": component}, "conditions": [{"type": "Healthy", **found}]}
+            for component, found in health.items()
         ]
 
     async def _store_health(self) -> Object:

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from apiserver.catalog.builtin import schema_named
+from apiserver.catalog.custom_formats import go_duration_nanos
 from apiserver.catalog.schema import Field, Form, Schema
 from apiserver.codec import json
 from apiserver.meta import Object
@@ -107,6 +108,11 @@ def _wrappers() -> dict[Form, Wrapper]:
         ),
         Form.TIME: _time(micro=False),
         Form.MICRO_TIME: _time(micro=True),
+        Form.DURATION: Wrapper(
+            _message(nanos=INT64),
+            lambda text: {"nanos": go_duration_nanos(text)},
+            lambda fields: f"{fields.get('nanos', 0)}ns",
+        ),
         **dict.fromkeys((Form.JSON, Form.RAW, Form.FIELDS), any_json),
     }
 

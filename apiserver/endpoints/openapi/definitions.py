@@ -3,7 +3,7 @@
 from functools import cache
 
 from apiserver.catalog.builtin import package_of, schema_named, schema_of_kind
-from apiserver.catalog.resources import builtin_resources
+from apiserver.catalog.resources import builtin_resources, metrics_resources
 from apiserver.catalog.scalars import ZEROS
 from apiserver.catalog.schema import Field, Form, Schema
 from apiserver.meta import Object
@@ -15,6 +15,7 @@ _EXTENSIONS = "io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1"
 _HOMES = {
     "meta.v1": _META,
     "apiextensions.v1": _EXTENSIONS,
+    "metrics.v1beta1": "io.k8s.metrics.pkg.apis.metrics.v1beta1",
     "apiregistration.v1": "io.k8s.kube-aggregator.pkg.apis.apiregistration.v1",
 }
 _SCALARS: dict[Form, Object] = {
@@ -54,7 +55,10 @@ def group_version_kind(api_version: str, kind: str) -> Object:
 
 @cache
 def _api_versions() -> dict[str, str]:
-    return {package_of(resource.api_version): resource.api_version for resource in builtin_resources()}
+    return {
+        package_of(resource.api_version): resource.api_version
+        for resource in (*builtin_resources(), *metrics_resources())
+    }
 
 
 class Definitions:

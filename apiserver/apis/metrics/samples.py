@@ -1,0 +1,54 @@
+"""What the metrics of a pod and of a node have in common."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
+from fractions import Fraction
+
+from apiserver.catalog.resources import Resource
+from apiserver.client.usage import RESOURCES
+from apiserver.meta import Object
+from apiserver.meta.quantity import Quantity, amount
+from apiserver.meta.times import timestamp
+from apiserver.registry.tables import NAME, Column, Table, value_at
+
+# The span that metrics-server's figures are an average over.
+_WINDOW = "15s"
+_SLICE = 500
+
+
+def sample_of(obj: Object, resource: Resource, now: float) -> Object:
+    """All but the figures."""
+    metadata = {name: obj["metadata"][name] for name in ("name", "namespace", "labels") if name in obj["metadata"]}
+    return {
+        "apiVersion": resource.api_version,
+        "kind": resource.kind,
+        "metadata": {**metadata, "creationTimestamp": timestamp(now)},
+        "timestamp": timestamp(now),
+        "window": _WINDOW,
+    }
+
+
+def quantities(usages: Iterable[dict[str, Fraction]]) -> dict[str, str]:
+    """Their sum."""
+    listed = list(usages)
+    return {
+        "cpu": str(Quantity(sum((usage["cpu"] for usage in listed), Fraction()))),
+        "memory": str(Quantity(sum((usage["memory"] for usage in listed), Fraction()), "binary")),
+    }
+
+
+async def in_slices(objects: list[Object]) -> AsyncIterator[Object]:
+    for number, obj in enumerate(objects, 1):
+        yield obj
+        if number % _SLICE == 0:
+            await asyncio.sleep(0)
+
+
+def usage_table(usages_in: Callable[[Object], list[Object]]) -> Table:
+    def column(resource: str) -> Column:
+        def cell(obj: Object, _: float) -> str:
+            return quantities({name: amount(usage[name]) for name in RESOURCES} for usage in usages_in(obj))[resource]
+
+        return Column(resource, cell, format="quantity")
+
+    return Table(NAME, *map(column, RESOURCES), Column("Window", value_at("window"), format="duration"))

@@ -1,0 +1,202 @@
+"""Looks at each autoscaler every 15 seconds, and at once when its spec or the pods' usage is changed."""
+
+import asyncio
+from dataclasses import dataclass
+
+from apiserver.client.indexes import by_label, selected
+from apiserver.client.objects import key_of, labels_of, with_condition
+from apiserver.client.protocols import Key
+from apiserver.client.usage import PodUsage
+from apiserver.context import Context
+from apiserver.controller import Controller
+from apiserver.controllers.horizontal_pod_autoscaler.behavior import ScalingHistory
+from apiserver.controllers.horizontal_pod_autoscaler.proposals import MetricError, Proposal, propose
+from apiserver.controllers.shared.children import SLICE
+from apiserver.controllers.shared.pods import PODS
+from apiserver.controllers.shared.scales import get_scale, scalable_resource
+from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
+from apiserver.meta.selectors import LabelSelector, matches_labels, parse_labels
+from apiserver.meta.times import timestamp
+
+_PERIOD_SECONDS = 15
+_MOST_REPLICAS = 2**31 - 1
+_ABLE = "AbleToScale"
+_ACTIVE = "ScalingActive"
+_LIMITED = "ScalingLimited"
+_MESSAGES = {
+    "SucceededGetScale": "the target's current scale was read",
+    "ScalingDisabled": "scaling is disabled while the target has zero replicas",
+    "ReadyForNewScale": "no recent recommendation holds the size back",
+    "ScaleUpStabilized": "a recent recommendation was lower, and holds for its stabilization window",
+    "ScaleDownStabilized": "a recent recommendation was higher, and holds for its stabilization window",
+    "DesiredWithinRange": "the desired count is within the acceptable range",
+    "ScaleUpLimit": "the desired count is rising faster than the policy allows",
+    "ScaleDownLimit": "the desired count is falling faster than the policy allows",
+    "TooManyReplicas": "the desired count is above maxReplicas",
+    "TooFewReplicas": "the desired count is below minReplicas",
+}
+
+
+class _UndecidedError(Exception):
+    """The metrics give no number of replicas."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass
+class _Pass:
+    autoscaler: Object
+    status: Object
+    now: float
+
+    def set_condition(self, type_: str, holds: bool, reason: str, message: str = "") -> None:
+        wanted = {"type": type_, "status": str(holds), "reason": reason, "message": message or _MESSAGES[reason]}
+        self.status["conditions"] = with_condition(self.status.get("conditions", []), wanted, self.now)
+
+
+class HorizontalController(Controller):
+    resource = "horizontalpodautoscalers.v2.autoscaling"
+    component = "horizontal-pod-autoscaler"
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._pods = self.informers.informer(PODS)
+        self._pods.index(by_label)
+        self._histories: dict[Key, ScalingHistory] = {}
+        self._selectors: dict[Key, LabelSelector] = {}
+        self.subscriptions.append(context.machines.usage.subscribe(self._on_usage_change))
+
+    def on_change(self, old: Object | None, new: Object | None) -> None:
+        if old and (new is None or new["metadata"]["uid"] != old["metadata"]["uid"]):
+            self._histories.pop(key_of(old), None)
+        if not old or not new or old["spec"] != new["spec"]:
+            super().on_change(old, new)
+
+    def _on_usage_change(self) -> None:
+        for autoscaler in self.informer.objects():
+            self.queue.add(key_of(autoscaler))
+
+    async def forget(self, key: Key) -> None:
+        self._histories.pop(key, None)
+        self._selectors.pop(key, None)
+
+    async def reconcile(self, obj: Object) -> None:
+        self.queue.requeue_after(key_of(obj), _PERIOD_SECONDS)
+        work = _Pass(obj, dict(obj["status"]), self.clock.now())
+        try:
+            scale = await get_scale(self.client, obj["spec"]["scaleTargetRef"], obj["metadata"]["namespace"])
+        except ApiError as error:
+            self.events.warning(obj, "FailedGetScale", error.message)
+            work.set_condition(_ABLE, False, "FailedGetScale", f"the target's scale cannot be read: {error.message}")
+        else:
+            work.set_condition(_ABLE, True, "SucceededGetScale")
+            await self._follow_metrics(work, scale)
+        if work.status != obj["status"]:
+            # A retry would take one more step of scaling before its time, so this write must not conflict.
+            namespace, name = key_of(obj)
+            await self.client.change(self.resource, name, namespace, lambda it: it.update(status=work.status), "status")
+
+    async def _follow_metrics(self, work: _Pass, scale: Object) -> None:
+        obj = work.autoscaler
+        current = scale["spec"].get("replicas", 0)
+        history = self._histories.setdefault(key_of(obj), ScalingHistory(current, work.now))
+        work.status["currentReplicas"] = current
+        work.status["currentMetrics"] = None
+        try:
+            desired, why = await self._decide(work, scale, history)
+        except _UndecidedError as error:
+            work.set_condition(_ACTIVE, False, error.reason, f"the replica count cannot be computed: {error}")
+            self.events.warning(obj, "FailedComputeMetricsReplicas", str(error))
+            return
+        if desired != current:
+            try:
+                await self._rescale(obj, desired)
+            except ApiError as error:
+                self.events.warning(obj, "FailedRescale", f"New size: {desired}; reason: {why}; error: {error.message}")
+                work.set_condition(_ABLE, False, "FailedUpdateScale", f"the target cannot be scaled: {error.message}")
+                return
+            history.note_change(desired - current, work.now)
+            self.events.normal(obj, "SuccessfulRescale", f"New size: {desired}; reason: {why}")
+            work.set_condition(_ABLE, True, "SucceededRescale", f"the target was scaled to {desired}")
+            work.status["lastScaleTime"] = timestamp(work.now)
+        work.status["desiredReplicas"] = desired
+
+    async def _rescale(self, autoscaler: Object, replicas: int) -> None:
+        target = autoscaler["spec"]["scaleTargetRef"]
+        resource = scalable_resource(self.client, target)
+        namespace = autoscaler["metadata"]["namespace"]
+        await self.client.patch(
+            resource, target["name"], namespace, {"spec": {"replicas": replicas}}, subresource="scale"
+        )
+
+    async def _decide(self, work: _Pass, scale: Object, history: ScalingHistory) -> tuple[int, str]:
+        """The replicas that the target should have, and why."""
+        spec = work.autoscaler["spec"]
+        current = scale["spec"].get("replicas", 0)
+        if current == 0 and spec["minReplicas"]:
+            work.set_condition(_ACTIVE, False, "ScalingDisabled")
+            return 0, ""
+        if current > spec["maxReplicas"]:
+            return spec["maxReplicas"], "Current number of replicas above Spec.MaxReplicas"
+        if current < spec["minReplicas"]:
+            return spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
+        proposal = self._largest_proposal(work, await self._measured_pods(work.autoscaler, scale), current)
+        work.set_condition(_ACTIVE, True, "ValidMetricFound", f"the replica count follows {proposal.description}")
+        decision = history.decide(spec, current, min(proposal.replicas, _MOST_REPLICAS), work.now)
+        work.set_condition(_ABLE, True, decision.stabilization)
+        work.set_condition(_LIMITED, decision.limit != "DesiredWithinRange", decision.limit)
+        if proposal.replicas > current:
+            return decision.replicas, f"{proposal.description} above target"
+        return decision.replicas, "All metrics below target"
+
+    async def _measured_pods(self, autoscaler: Object, scale: Object) -> list[tuple[Object, PodUsage]]:
+        namespace, _ = key = key_of(autoscaler)
+        selector = self._selectors[key] = self._selector_in(autoscaler, scale)
+        others = {other: self._selectors[other] for other in self.informer.keys(namespace) if other in self._selectors}
+        others.pop(key, None)
+        measured = []
+        for number, pod in enumerate(selected(self._pods, namespace, selector), 1):
+            if rivals := [name for (_, name), other in others.items() if matches_labels(other, labels_of(pod))]:
+                why = f"its pods are controlled by multiple HPAs: also by {', '.join(rivals)}"
+                self.events.warning(autoscaler, "AmbiguousSelector", why)
+                raise _UndecidedError("AmbiguousSelector", why)
+            measured.append((pod, self.context.machines.usage_of(pod)))
+            if number % SLICE == 0:
+                await asyncio.sleep(0)
+        return measured
+
+    def _selector_in(self, autoscaler: Object, scale: Object) -> LabelSelector:
+        text = scale["status"].get("selector")
+        if not text:
+            self.events.warning(autoscaler, "SelectorRequired", "selector is required")
+            raise _UndecidedError("InvalidSelector", "the target's scale is missing a selector")
+        try:
+            return parse_labels(text)
+        except ApiError as error:
+            self.events.warning(autoscaler, "InvalidSelector", error.message)
+            raise _UndecidedError("InvalidSelector", error.message) from None
+
+    def _largest_proposal(self, work: _Pass, pods: list[tuple[Object, PodUsage]], current: int) -> Proposal:
+        """While a metric is lacking, the others can raise the replicas but not lower them."""
+        metrics = work.autoscaler["spec"]["metrics"]
+        statuses = work.status["currentMetrics"] = []
+        proposals = []
+        failures = []
+        for metric in metrics:
+            try:
+                proposals.append(propose(metric, pods, current, work.now))
+                statuses.append(proposals[-1].status)
+            except MetricError as error:
+                reason = f"FailedGet{metric['type']}Metric"
+                self.events.warning(work.autoscaler, reason, str(error))
+                failures.append((reason, error))
+                statuses.append({"type": ""})
+        largest = max(proposals, key=lambda proposal: proposal.replicas, default=None)
+        if largest and (not failures or largest.replicas >= current):
+            return largest
+        reason, first = failures[0]
+        count = f"{len(failures)} invalid out of {len(metrics)}"
+        raise _UndecidedError(reason, f"invalid metrics ({count}), first error is: {first}")

@@ -1,0 +1,155 @@
+"""How many replicas one metric asks for."""
+
+import math
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import NamedTuple
+
+from apiserver.apis.shared.pod.spec import condition, is_sidecar
+from apiserver.client.objects import is_deleting
+from apiserver.client.usage import PodUsage
+from apiserver.meta import Object
+from apiserver.meta.quantity import Quantity, amount
+from apiserver.meta.times import epoch_seconds
+
+# Upstream's defaults. Usage within a tenth of the target changes nothing.
+_TOLERANCE = 0.1
+_CPU_START_SECONDS = 300
+_FIRST_READINESS_SECONDS = 30
+_SOURCES = {"Resource": "resource", "ContainerResource": "containerResource"}
+
+
+class MetricError(Exception):
+    """The metric cannot be had."""
+
+
+class Proposal(NamedTuple):
+    replicas: int
+    # How Events name the metric, and its entry in status.currentMetrics.
+    description: str
+    status: Object
+
+
+class _Sample(NamedTuple):
+    # In thousandths. Against an average value, each pod has the weight 1. Against a utilization, its request.
+    used: int
+    weight: int
+
+
+def propose(metric: Object, pods: Iterable[tuple[Object, PodUsage]], replicas: int, now: float) -> Proposal:
+    """Raises MetricError."""
+    field = _SOURCES.get(metric["type"])
+    if field is None:
+        group = "external" if metric["type"] == "External" else "custom"
+        raise MetricError(f"unable to fetch metrics: this server's autoscaler does not read {group}.metrics.k8s.io")
+    source = metric[field]
+    gauge = _Gauge(source)
+    for pod, usage in pods:
+        gauge.add(pod, usage, now)
+    if not gauge.measured:
+        why = "did not receive metrics for targeted pods (pods might be unready)"
+        raise MetricError(f"failed to get {source['name']} usage: {why}")
+    average = Fraction(sum(sample.used for sample in gauge.measured) // len(gauge.measured), 1000)
+    current: Object = {"averageValue": str(Quantity(average))}
+    description = f"{source['name']} {'container ' if 'container' in source else ''}resource"
+    if gauge.is_relative:
+        current["averageUtilization"] = gauge.level(gauge.measured)
+        description += " utilization (percentage of request)"
+    named = {name: source[name] for name in ("name", "container") if name in source}
+    return Proposal(
+        gauge.replicas(replicas), description, {"type": metric["type"], field: {**named, "current": current}}
+    )
+
+
+def _thousandths(value: Fraction) -> int:
+    return math.ceil(value * 1000)
+
+
+class _Gauge:
+    """One resource's usage over a target's pods."""
+
+    def __init__(self, source: Object) -> None:
+        self._resource = source["name"]
+        self._container = source.get("container")
+        target = source["target"]
+        self.is_relative = "averageValue" not in target
+        self._target: int = (
+            target["averageUtilization"] if self.is_relative else _thousandths(amount(target["averageValue"]))
+        )
+        self.measured: list[_Sample] = []
+        # The weights of the pods that are still starting, and of those that have no metrics.
+        self._unready: list[int] = []
+        self._missing: list[int] = []
+
+    def add(self, pod: Object, usage: PodUsage, now: float) -> None:
+        phase = pod["status"].get("phase")
+        if is_deleting(pod) or phase == "Failed":
+            return
+        weight = self._request(pod) if self.is_relative else 1
+        amounts = [used.get(self._resource) for name, used in usage.items() if self._container in (None, name)]
+        if phase == "Pending":
+            self._unready.append(weight)
+        elif not amounts or None in amounts:
+            self._missing.append(weight)
+        elif self._resource == "cpu" and _is_starting(pod, now):
+            self._unready.append(weight)
+        else:
+            self.measured.append(_Sample(sum(_thousandths(each or Fraction()) for each in amounts), weight))
+
+    def level(self, samples: list[_Sample]) -> int:
+        """In the target's unit."""
+        weight = sum(sample.weight for sample in samples)
+        if not weight:
+            raise MetricError(f"failed to get {self._resource} utilization: the pods request none of it")
+        used = sum(sample.used for sample in samples)
+        return used * 100 // weight if self.is_relative else used // weight
+
+    def replicas(self, current: int) -> int:
+        """A pod that is not measured counts in the way that makes the change smaller."""
+        ratio = self.level(self.measured) / self._target
+        assumed = []
+        if ratio > 1:
+            assumed = [_Sample(0, weight) for weight in (*self._missing, *self._unready)]
+        elif ratio < 1:
+            assumed = [_Sample(self._full_usage(weight), weight) for weight in self._missing]
+        samples = [*self.measured, *assumed]
+        careful_ratio = self.level(samples) / self._target
+        if 1 - _TOLERANCE <= careful_ratio <= 1 + _TOLERANCE or (ratio > 1) != (careful_ratio > 1):
+            return current
+        wanted = math.ceil(careful_ratio * len(samples))
+        if not assumed:
+            return wanted
+        return max(wanted, current) if careful_ratio > 1 else min(wanted, current)
+
+    def _full_usage(self, weight: int) -> int:
+        return weight * max(100, self._target) // 100 if self.is_relative else self._target
+
+    def _request(self, pod: Object) -> int:
+        spec = pod["spec"]
+        whole = spec.get("resources", {}).get("requests", {}).get(self._resource)
+        if whole and not self._container:
+            return _thousandths(amount(whole))
+        total = 0
+        for container in (*spec["containers"], *filter(is_sidecar, spec.get("initContainers", ()))):
+            if self._container not in (None, container["name"]):
+                continue
+            request = container["resources"].get("requests", {}).get(self._resource)
+            if request is None:
+                where = f"in container {container['name']} of Pod {pod['metadata']['name']}"
+                raise MetricError(
+                    f"failed to get {self._resource} utilization: missing request for {self._resource} {where}"
+                )
+            total += _thousandths(amount(request))
+        return total
+
+
+def _is_starting(pod: Object, now: float) -> bool:
+    """A pod's CPU counts once it has been ready. Early in its life, it counts only while it is."""
+    ready = condition(pod, "Ready")
+    if not ready or "startTime" not in pod["status"]:
+        return True
+    if ready["status"] != "False":
+        return False
+    started = epoch_seconds(pod["status"]["startTime"])
+    unready_since = epoch_seconds(ready.get("lastTransitionTime") or pod["status"]["startTime"])
+    return now < started + _CPU_START_SECONDS or unready_since < started + _FIRST_READINESS_SECONDS
