@@ -64,6 +64,10 @@ class Config:
     nodes: int = 0
     # One for each node, or none.
     node_configs: tuple[NodeConfig, ...] = ()
+    runtime: Literal["simulated", "process"] = "simulated"
+    script_files: tuple[Path, ...] = ()
+    # What a pod's processes must not see, beside the server's own files.
+    private_paths: tuple[Path, ...] = ()
     real_nodes: RealNodesConfig | None = None
     # A default StorageClass, and a client certificate in the kubeconfig. See `as_full_cluster`.
     full_cluster: bool = False

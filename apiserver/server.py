@@ -2,10 +2,12 @@
 
 import asyncio
 import ipaddress
+import os
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from apiserver.admission.chain import Chain
@@ -19,6 +21,7 @@ from apiserver.catalog.resources import builtin_resources, metrics_resources
 from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
+from apiserver.client.scripts import Script, parse_script
 from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
 from apiserver.config import Config, StartupError
@@ -60,6 +63,7 @@ async def running(config: Config, *, clock: Clock | None = None, store: Store | 
     allow_deepest_nesting()
     if config.plain_http and not _is_loopback(config.host):
         raise StartupError(f"--plain-http has no sign-in, so it listens on loopback only, not on {config.host}")
+    _check_runtime(config)
     if config.kubeconfig:
         read_kubeconfig(config.kubeconfig)
     async with AsyncExitStack() as stack:
@@ -93,6 +97,9 @@ class Server:
             self._store = InterruptibleStore(store)
             self.injector = Injector(self, self._store)
         self.machines = Machines()
+        self.machines.api_address = (_local_host(config.host), bound.getsockname()[1])
+        for file in config.script_files:
+            _add_scripts(self.machines, file)
         self.stated_logs = StatedLogs(clock)
         self._parts = AsyncExitStack()
         self._changing = asyncio.Lock()
@@ -188,6 +195,32 @@ def _in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> No
     stack.push_async_callback(stop)
 
 
+def _check_runtime(config: Config) -> None:
+    if config.runtime not in ("simulated", "process"):
+        raise StartupError(f"the runtime must be simulated or process, not {config.runtime!r}")
+    if (config.runtime == "process" or config.script_files) and not config.nodes:
+        raise StartupError("--runtime process and --scripts need --nodes")
+    if config.runtime != "process":
+        return
+    if config.plain_http or not _is_loopback(config.host):
+        raise StartupError(
+            "--runtime process lets whoever can create a pod run a program, "
+            "so it cannot go with --plain-http or a host other than loopback"
+        )
+    if os.name != "posix":
+        raise StartupError("--runtime process needs Linux or macOS")
+
+
+def _add_scripts(machines: Machines, file: Path) -> None:
+    from apiserver.manifests.reading import read_items
+
+    for number, description in enumerate(read_items(file), 1):
+        try:
+            machines.add_script(Script(parse_script(description)))
+        except ValueError as error:
+            raise StartupError(f"{file}, script {number}: {error}") from None
+
+
 def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -195,7 +228,11 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _address(host: str, port: int) -> str:
+def _local_host(host: str) -> str:
     """Where a client on this machine reaches the server."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+
+
+def _address(host: str, port: int) -> str:
+    host = _local_host(host)
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

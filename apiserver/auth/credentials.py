@@ -20,6 +20,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from apiserver.config import Config, StartupError
 
 _LOCAL_NAMES = ("localhost", "127.0.0.1", "::1")
+# By these a pod's processes reach the server.
+_CLUSTER_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 _AUTHORITY_DAYS = 3650
 # macOS trusts no server certificate that lasts longer than 825 days. Each start issues a new one.
 _SERVER_DAYS = 820
@@ -52,7 +54,7 @@ class Credentials:
 
 
 def obtain_credentials(config: Config) -> Credentials:
-    names = tuple(dict.fromkeys([*_LOCAL_NAMES, config.host, *config.tls_names]))
+    names = tuple(dict.fromkeys([*_LOCAL_NAMES, *_CLUSTER_NAMES, config.host, *config.tls_names]))
     if not config.cert_dir:
         return Credentials(*_ephemeral(names), secrets.token_urlsafe(32), SigningKey())
     folder = config.cert_dir

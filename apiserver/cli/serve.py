@@ -10,7 +10,7 @@ import signal
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from apiserver.cli import logs, real_nodes
 from apiserver.config import Config, EtcdConfig, StartupError, as_full_cluster
@@ -35,6 +35,26 @@ def _count(text: str) -> int:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser().absolute()
+
+
+def _nodes(text: str) -> int | Path:
+    if text.isascii() and text.isdigit():
+        return int(text)
+    if not _path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, nor a file")
+    return _path(text)
+
+
+def _node_settings(nodes: int | Path) -> dict[str, Any]:
+    if isinstance(nodes, int):
+        return {"nodes": nodes}
+    from apiserver.manifests.reading import read_items
+    from apiserver.node.descriptions import node_settings
+
+    described = read_items(nodes)
+    if not described:
+        raise StartupError(f"{nodes}: the file describes no node")
+    return node_settings(described)
 
 
 def _service(text: str) -> tuple[str, str]:
@@ -132,7 +152,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="as kind: three nodes, all controllers, service account admission, a default StorageClass",
     )
-    add("--nodes", type=_count, default=0, metavar="N", help="adds simulated nodes, on which pods seem to run")
+    add(
+        "--nodes",
+        type=_nodes,
+        default=0,
+        metavar="N|FILE",
+        help="adds simulated nodes: so many, or those whose labels, taints and capacity a YAML or JSON file lists",
+    )
+    add(
+        "--scripts",
+        type=_path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="says what simulated containers do; repeatable",
+    )
+    add(
+        "--runtime",
+        choices=["simulated", "process"],
+        default="simulated",
+        help="with process, a container's command really runs on this machine (default: %(default)s)",
+    )
     real_nodes.add_arguments(parser)
 
 
@@ -175,7 +215,9 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         unready=options.unready,
         load=tuple(options.load),
         controllers=tuple(name.strip() for name in options.controllers.split(",")),
-        nodes=options.nodes,
+        **_node_settings(options.nodes),
+        runtime=options.runtime,
+        script_files=tuple(options.scripts),
         real_nodes=real_nodes.config(options),
         allow_faults=options.allow_faults,
         log_requests=options.log_requests,

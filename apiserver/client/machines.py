@@ -28,6 +28,8 @@ class Machines:
         self.kubelet: Kubelet | None = None
         # The kubelet's own: its PodWorker for each pod.
         self.pods: dict[Key, Any] = {}
+        # The kubelet's own: its ProcessRuntime, if it has one.
+        self.runtime: Any = None
         # Where this machine reaches the API server, for processes that use the in-cluster config.
         self.api_address = ("127.0.0.1", 0)
         self.usage = Usage()
@@ -82,3 +84,5 @@ class Machines:
             worker.close()
         for worker in workers:
             await worker.wait_closed()
+        if self.runtime:
+            await self.runtime.close()

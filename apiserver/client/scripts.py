@@ -92,4 +92,7 @@ def parse_script(description: object) -> ScriptData:
     if isinstance(description, dict) and isinstance(description.get("ports"), dict):
         # JSON has only strings for keys, and YAML and Python have numbers too.
         description = {**description, "ports": {str(port): to for port, to in description["ports"].items()}}
-    return msgspec.convert(description, ScriptData, str_keys=True)
+    try:
+        return msgspec.convert(description, ScriptData, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None

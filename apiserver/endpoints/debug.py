@@ -7,6 +7,7 @@ import msgspec
 from apiserver.client.machines import Machines
 from apiserver.client.usage import parse_usage
 from apiserver.codec import DecodeError, json
+from apiserver.endpoints import scripts
 from apiserver.endpoints.encoders import encode
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.messages import JSON, Request, Response
@@ -36,6 +37,8 @@ class Debug:
                 (cacher.pause if action == "pause" else cacher.resume)()
                 await cacher.settled()
                 return encode(request, JSON, cacher.status())
+            case ["scripts"] | ["scripts", _]:
+                return await scripts.answer(self._allowed_injector().machines, request, rest[1:])
             case ["faults"] if request.method == "POST":
                 return encode(request, JSON, await self._inject(request), 201)
             case ["faults"] | ["faults", _]:

@@ -58,6 +58,10 @@ class Injector:
         self._last_id = 0
         self._cleared = asyncio.Event()
 
+    @property
+    def machines(self) -> Machines:
+        return self._host.machines
+
     async def inject(self, fault: faults.Fault) -> Injected:
         self._last_id += 1
         injected = Injected(self._last_id, fault)

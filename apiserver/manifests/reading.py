@@ -50,17 +50,34 @@ def files_under(paths: Iterable[Path]) -> list[Path]:
 
 
 def read_paths(paths: Iterable[Path]) -> list[Document]:
-    documents = []
-    for file in files_under(paths):
-        try:
-            raw = file.read_bytes()
-        except OSError as error:
-            raise ManifestError(f"{file}: {error.strerror}") from None
-        documents += read_text(_as_text(raw, str(file)), str(file))
-    return documents
+    return [document for file in files_under(paths) for document in read_text(_read_file(file), str(file))]
+
+
+def read_items(file: Path) -> list[Any]:
+    """For a file of settings, not of objects: each of its documents is one item, or a list of them."""
+    items = []
+    for value in _values_in(_read_file(file), str(file)):
+        if value is not None:
+            items += value if isinstance(value, list) else [value]
+    return items
+
+
+def _read_file(file: Path) -> str:
+    try:
+        return _as_text(file.read_bytes(), str(file))
+    except OSError as error:
+        raise ManifestError(f"{file}: {error.strerror}") from None
 
 
 def read_text(text: str, source: str) -> list[Document]:
+    return [
+        document
+        for number, value in enumerate(_values_in(text, source), 1)
+        for document in _documents_in(value, f"{source}, document {number}")
+    ]
+
+
+def _values_in(text: str, source: str) -> list[Any]:
     # Files that were joined into one keep their marks, at the starts of lines.
     text = re.sub("(?m)^\ufeff+", "", text).rstrip("\x1a")
     repeated: list[str] = []
@@ -70,11 +87,7 @@ def read_text(text: str, source: str) -> list[Document]:
         raise ManifestError(f"{source}: {error}{_likely_cause(text)}") from None
     if repeated:
         raise ManifestError(f"{source}: the key {quote(repeated[0])} is given twice; is a `---` missing?")
-    return [
-        document
-        for number, value in enumerate(values, 1)
-        for document in _documents_in(value, f"{source}, document {number}")
-    ]
+    return values
 
 
 def _likely_cause(text: str) -> str:

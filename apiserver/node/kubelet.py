@@ -1,6 +1,5 @@
 """The kubelet of every simulated node: gives each pod a worker, writes its status, and finishes its deletion."""
 
-from collections.abc import Callable
 from functools import partial
 
 from apiserver.apis.shared.pod.spec import condition, is_finished
@@ -17,12 +16,13 @@ from apiserver.node import admission
 from apiserver.node.addresses import Addresses, host_addresses
 from apiserver.node.fleet import Fleet
 from apiserver.node.plans import ANNOTATIONS, unknown_annotations
+from apiserver.node.runtimes.protocol import SandboxFactory
 from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
 from apiserver.node.states import Role
 from apiserver.node.status import pod_status
 from apiserver.node.streams import PodStreams
 from apiserver.node.volumes import mount_failures
-from apiserver.node.worker import PodWorker, Sandbox
+from apiserver.node.worker import PodWorker
 
 _SPEC_FIELDS = {
     Role.INIT: "initContainers",
@@ -55,7 +55,11 @@ class Kubelet(Controller):
             self.watch(resource, partial(self._source_changed, resource))
         self.subscriptions.append(self._machines.subscribe_to_scripts(self._scripts_changed))
         self.subscriptions.append(self._machines.subscribe_to_outages(self._wake_node))
-        self._make_sandbox: Callable[[PodWorker], Sandbox] | None = None
+        self._make_sandbox: SandboxFactory | None = None
+        if context.config.runtime == "process":
+            from apiserver.node.runtimes.process.pod import process_sandboxes
+
+            self._make_sandbox = process_sandboxes(context)
 
     def start(self) -> None:
         for key, worker in self._workers.items():

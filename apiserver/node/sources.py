@@ -23,6 +23,7 @@ class Sources:
     def __init__(self, context: Context, client: Client) -> None:
         self._client = client
         self._credentials = context.access.credentials
+        self._has_admission = context.config.service_account_admission
         self._informers = {name: context.informers.informer(name) for name in (CONFIGMAPS, SECRETS, CLAIMS, "nodes")}
 
     def get(self, resource: str, name: str, namespace: str = "") -> Object | None:
@@ -50,14 +51,25 @@ class Sources:
             services += await self._client.select("services", pod["metadata"]["namespace"])
         return services
 
+    async def mounts_account(self, pod: Object) -> bool:
+        """Whether service account admission would have given the pod its token, were it on."""
+        name = pod["spec"].get("serviceAccountName", "default")
+        account = await self._client.get("serviceaccounts", name, pod["metadata"]["namespace"])
+        if account is None or self._has_admission:
+            return False
+        return bool(pod["spec"].get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)))
+
     async def token(self, pod: Object, projection: Object) -> bytes:
         """A token of the pod's service account that ends with the pod. Raises ApiError."""
         metadata = pod["metadata"]
         spec = {
-            "boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]},
             "expirationSeconds": projection.get("expirationSeconds", 3600),
             "audiences": [projection["audience"]] if "audience" in projection else [],
         }
+        # Without service account admission a pod may name no account, and then nothing can be bound to it.
+        if "serviceAccountName" in pod["spec"]:
+            bound = {"apiVersion": "v1", "kind": "Pod", "name": metadata["name"], "uid": metadata["uid"]}
+            spec["boundObjectRef"] = bound
         account = {"namespace": metadata["namespace"], "name": pod["spec"].get("serviceAccountName", "default")}
         request = await self._client.create("serviceaccounts", {"metadata": account, "spec": spec}, "token")
         token: str = request["status"]["token"]

@@ -97,6 +97,4 @@ def _log(run: Run | None) -> ContainerLog:
 
 def _explanation(error: OSError) -> str:
     """Without the address, which is this machine's and would mislead."""
-    if error.errno is None or "simulated" in str(error):
-        return error.strerror or str(error)
-    return os.strerror(error.errno).lower()
+    return os.strerror(error.errno).lower() if error.errno else str(error)

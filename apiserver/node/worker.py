@@ -15,9 +15,9 @@ from apiserver.node import admission
 from apiserver.node.environment import declared_environment
 from apiserver.node.machine import LONGEST_BACKOFF_SECONDS, PodMachine
 from apiserver.node.plans import Plan, plan_for
-from apiserver.node.reports import Exited, HookDone, Notice, Refused, Report
+from apiserver.node.reports import Exited, Notice, Refused, Report
 from apiserver.node.resumption import resumed
-from apiserver.node.runtimes.protocol import Reporter, Run
+from apiserver.node.runtimes.protocol import Run, Sandbox, SandboxFactory
 from apiserver.node.runtimes.simulated import SimulatedRun
 from apiserver.node.sources import ConfigError, Sources
 from apiserver.node.states import ALIVE, ON_ENTRY, Action, Container, State
@@ -34,22 +34,8 @@ class Owner(Protocol):
     def wake(self, key: Key) -> None: ...
 
 
-class Sandbox(Protocol):
-    """What the processes of one pod share. See runtimes/process.py."""
-
-    def create(self, container: Container, report: Reporter) -> Run: ...
-
-    def supervise(self, action: Action, container: Container, run: Run, report: Reporter) -> None:
-        """Runs a hook, or starts the probes."""
-
-    def refresh(self) -> None:
-        """The pod, or an object that it names, has changed."""
-
-    def close(self) -> None: ...
-
-
 class PodWorker:
-    def __init__(self, pod: Object, owner: Owner, make_sandbox: Callable[["PodWorker"], Sandbox] | None) -> None:
+    def __init__(self, pod: Object, owner: Owner, make_sandbox: SandboxFactory | None) -> None:
         self.owner = owner
         self._clock = owner.context.clock
         self._make_sandbox = make_sandbox
@@ -113,6 +99,8 @@ class PodWorker:
         if message not in self._warnings:
             self._warnings.add(message)
             self.machine.notices.append((Notice("Warning", reason, message), None))
+            if not self._is_working:
+                self.owner.wake(key_of(self.machine.pod))
 
     @contextmanager
     def changing(self) -> Iterator[PodMachine]:
@@ -270,15 +258,17 @@ class PodWorker:
             self._create(container)
             return
         run = self._runs[container]
-        if action is Action.TERMINATE:
-            run.terminate()
-        elif action is Action.KILL:
-            run.kill()
-        elif self._sandbox and not isinstance(run, SimulatedRun):
-            self._sandbox.supervise(action, container, run, partial(self._report, container, [run]))
-        elif action is not Action.PROBE:
-            # A simulated container's hooks take no time, and its plan says what its probes find.
-            self.machine.handle(container, HookDone("postStart" if action is Action.RUN_POST_START else "preStop"))
+        match action:
+            case Action.RUN_POST_START:
+                run.run_hook("postStart")
+            case Action.PROBE:
+                run.probe()
+            case Action.RUN_PRE_STOP:
+                run.run_hook("preStop")
+            case Action.TERMINATE:
+                run.terminate()
+            case Action.KILL:
+                run.kill()
 
     def _create(self, container: Container) -> None:
         self._release(container)
@@ -307,7 +297,7 @@ class PodWorker:
         else:
             assert self._make_sandbox
             self._sandbox = self._sandbox or self._make_sandbox(self)
-            run = self._sandbox.create(container, report)
+            run = self._sandbox.create(container.spec, report)
         sender.append(run)
         self._runs[container] = run
         return run

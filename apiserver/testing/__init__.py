@@ -8,16 +8,28 @@ if TYPE_CHECKING:
     from apiserver.meta.errors import ApiError
     from apiserver.testing.api_server import ApiServer, CacherHandle
     from apiserver.testing.faults import FaultHandle, Faults
+    from apiserver.testing.scripts import ContainerCall, ScriptHandle
 
 _HOMES = {
     "ApiError": "meta.errors",
     "ApiServer": "testing.api_server",
     "CacherHandle": "testing.api_server",
+    "ContainerCall": "testing.scripts",
     "Exchange": "endpoints.metrics",
     "FaultHandle": "testing.faults",
     "Faults": "testing.faults",
+    "ScriptHandle": "testing.scripts",
 }
-__all__ = ["ApiError", "ApiServer", "CacherHandle", "Exchange", "FaultHandle", "Faults"]
+__all__ = [
+    "ApiError",
+    "ApiServer",
+    "CacherHandle",
+    "ContainerCall",
+    "Exchange",
+    "FaultHandle",
+    "Faults",
+    "ScriptHandle",
+]
 
 
 def __getattr__(name: str) -> Any:

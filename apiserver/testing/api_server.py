@@ -8,10 +8,11 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self, overload
+from typing import Literal, Self, overload
 
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
 from apiserver.cacher.cacher import Cacher
+from apiserver.client.scripts import Behavior, parse_script
 from apiserver.client.usage import parse_usage
 from apiserver.config import Config, as_full_cluster
 from apiserver.endpoints.metrics import Exchange
@@ -20,9 +21,10 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.node.descriptions import Nodes, node_settings
 from apiserver.registry.client import LocalClient
-from apiserver.testing.environment import redirected
+from apiserver.testing.environment import developers_kubeconfigs, redirected
 from apiserver.testing.faults import Faults
 from apiserver.testing.preloaded import running_preloaded
+from apiserver.testing.scripts import ScriptFunction, ScriptHandle, Scripts
 from apiserver.testing.thread import ServerThread
 from apiserver.testing.waiting import Condition, Wait, next_state
 
@@ -75,6 +77,7 @@ class ApiServer:
         services: Mapping[str, str] | None = None,
         service_account_admission: bool = False,
         full_cluster: bool = False,
+        runtime: Literal["simulated", "process"] = "simulated",
     ) -> None:
         names = controllers.split(",") if isinstance(controllers, str) else controllers
         self._config = Config(
@@ -83,6 +86,8 @@ class ApiServer:
             controllers=tuple(name.strip() for name in names),
             services=dict(services or {}),
             service_account_admission=service_account_admission,
+            runtime=runtime,
+            private_paths=developers_kubeconfigs(),
             allow_faults=True,
             keep_journal=True,
         )
@@ -93,6 +98,8 @@ class ApiServer:
         with ExitStack() as stack:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="apiserver-")))
             self._thread = ServerThread(running_preloaded(self._config))
+            self._scripts = Scripts(self._thread)
+            stack.callback(self._scripts.finish)
             stack.callback(self._thread.stop)
             server = self._thread.server
             assert server.credentials
@@ -193,6 +200,7 @@ class ApiServer:
         wait, deadline = Wait(f"{resource} {name!r}", condition, deleted), time.monotonic() + timeout
         obj = self._thread.run(self._client.get(resource, name, namespace))
         while not wait.is_over(obj):
+            self._scripts.raise_failure()
             if (left := deadline - time.monotonic()) <= 0:
                 raise wait.timed_out(timeout)
             obj = self._thread.run(
@@ -237,6 +245,50 @@ class ApiServer:
     def map_service(self, service: str, url: str) -> None:
         """Says where webhooks that name the Service "NAMESPACE/NAME" are reached."""
         self._config.services[service] = url
+
+    def script(
+        self,
+        *,
+        image: str | None = None,
+        name: str | None = None,
+        labels: str | None = None,
+        namespace: str | None = None,
+        container: str | None = None,
+        behavior: Behavior | None = None,
+        run_seconds: float | None = None,
+        exit_code: int | None = None,
+        reason: str | None = None,
+        message: str | None = None,
+        logs: str | None = None,
+        start_seconds: float | None = None,
+        ready_seconds: float | None = None,
+        stop_seconds: float | None = None,
+        ports: Mapping[int, int] | None = None,
+        on_exec: ScriptFunction | None = None,
+        main: ScriptFunction | None = None,
+    ) -> ScriptHandle:
+        """Says what the containers do that match the first five arguments, now and later. The latest script wins.
+
+        `on_exec` and `main` take a ContainerCall, and return an exit code. What they raise fails the test.
+        """
+        description = {
+            "image": image,
+            "name": name,
+            "labels": labels,
+            "namespace": namespace,
+            "container": container,
+            "behavior": behavior,
+            "runSeconds": run_seconds,
+            "exitCode": exit_code,
+            "reason": reason,
+            "message": message,
+            "logs": logs,
+            "startSeconds": start_seconds,
+            "readySeconds": ready_seconds,
+            "stopSeconds": stop_seconds,
+            "ports": dict(ports or {}),
+        }
+        return self._scripts.add(parse_script(description), on_exec, main)
 
     def set_logs(self, pod: str, text: str, namespace: str = "default", *, container: str | None = None) -> None:
         """Sets what `kubectl logs` prints for a pod, or for one of its containers."""

@@ -68,6 +68,13 @@ def redirect_again(developers_kubeconfig: str | None) -> None:
             _apply(_settings_for(_active[-1]))
 
 
+def developers_kubeconfigs() -> tuple[Path, ...]:
+    """What KUBECONFIG named before any server was started."""
+    with _lock:
+        value = _active[0].replaced.variables["KUBECONFIG"] if _active else os.environ.get("KUBECONFIG")
+    return tuple(Path(path) for path in (value or "").split(os.pathsep) if path)
+
+
 def _is_astray() -> bool:
     kubeconfig = os.environ.get("KUBECONFIG")
     return not kubeconfig or kubeconfig == _active[0].replaced.variables["KUBECONFIG"]

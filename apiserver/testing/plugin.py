@@ -99,6 +99,15 @@ def pytest_runtest_setup() -> None:
         environment.redirect_again(_DEVELOPERS_KUBECONFIG)
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    """Runs after a test that has passed, and fails it if a function of one of its scripts has raised."""
+    __tracebackhide__ = True
+    for name in _FIXTURES:
+        if scripts := getattr(getattr(item, "funcargs", {}).get(name), "_scripts", None):
+            scripts.raise_failure()
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()

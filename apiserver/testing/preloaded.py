@@ -42,7 +42,9 @@ async def _entries(config: Config) -> list[Entry]:
     ]
     key = (config.load, *stamps, config.service_account_admission, config.full_cluster)
     if (entries := _loaded.get(key)) is None:
-        async with running(replace(config, kubeconfig=None, controllers=(), nodes=0, node_configs=())) as template:
+        async with running(
+            replace(config, kubeconfig=None, controllers=(), nodes=0, node_configs=(), runtime="simulated")
+        ) as template:
             entries = (await template.registry.store.range("", "\U0010ffff")).entries
         if len(_loaded) >= _MOST_KEPT:
             _loaded.clear()

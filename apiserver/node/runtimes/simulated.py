@@ -1,9 +1,9 @@
 """A container that does what its plan says, on the server's clock. No program runs but a test's own functions."""
 
 import asyncio
-import errno
 import socket
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from apiserver.client.kubelet import Stdio
 from apiserver.client.scripts import Function, Invocation
@@ -12,14 +12,16 @@ from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.plans import Plan
-from apiserver.node.reports import Evicted, Exited, Notice, Probed, Refused, Started
-from apiserver.node.runtimes.protocol import Host, Reporter
+from apiserver.node.reports import Evicted, Exited, HookDone, Notice, Probed, Refused, Started
+from apiserver.node.runtimes.protocol import Host, Reporter, connect
 from apiserver.node.sources import ConfigError
 from apiserver.node.states import Container, Role
 from apiserver.node.volumes import mounted_files
 
 _KILLED = 137
 _TERMINATED = 143
+# How long a test's function has to return by itself after SIGTERM, unless its script says.
+_MAIN_STOP_SECONDS = 1
 
 
 class SimulatedRun:
@@ -81,10 +83,16 @@ class SimulatedRun:
             if not self._has_come(self._created_at + self._plan.start_seconds):
                 return
             self._begin()
-        if not self._plan.main:
-            self._end_if_due()
+        self._end_if_due()
         if not self._is_over:
             self._report_readiness()
+
+    def run_hook(self, hook: Literal["postStart", "preStop"]) -> None:
+        """It takes no time."""
+        self._report(HookDone(hook))
+
+    def probe(self) -> None:
+        """None is tried: `tick` reports what the plan says they would find."""
 
     def terminate(self) -> None:
         self._terminated_at = self._host.now()
@@ -116,8 +124,8 @@ class SimulatedRun:
 
     async def open_port(self, port: int) -> socket.socket:
         if port not in self._plan.ports:
-            raise OSError(errno.ECONNREFUSED, "connection refused: the pod is simulated, and no script maps this port")
-        return await connect_on_loopback(socket.socket(), self._plan.ports[port])
+            raise ConnectionRefusedError("connection refused: the container is simulated, and no script maps this port")
+        return await connect(socket.socket(), ("127.0.0.1", self._plan.ports[port]))
 
     def _has_come(self, moment: float) -> bool:
         """Sets the timer for a moment that has not."""
@@ -146,10 +154,13 @@ class SimulatedRun:
     def _end_if_due(self) -> None:
         plan = self._plan
         first_start = self._container.first_started_at or self._created_at
-        if self._terminated_at is not None and self._has_come(self._terminated_at + plan.stop_seconds):
+        stop_seconds = plan.stop_seconds or (_MAIN_STOP_SECONDS if plan.main else 0)
+        if self._terminated_at is not None and self._has_come(self._terminated_at + stop_seconds):
             # A server shuts down in good order. Any other container was stopped with its work undone.
             is_server = self._container.role is Role.SIDECAR or self._host.pod["spec"]["restartPolicy"] == "Always"
             self._exit(Exited(0 if is_server else _TERMINATED))
+        elif plan.main:
+            return
         elif plan.behavior in ("succeed", "crash", "evict") and self._has_come(first_start + plan.run_seconds):
             if plan.behavior == "evict":
                 self._report(Evicted(plan.message or "The node was low on resource: memory."))
@@ -201,15 +212,3 @@ class SimulatedRun:
             stopping=stopping,
         )
         return await function(invocation)
-
-
-async def connect_on_loopback(connection: socket.socket, port: int) -> socket.socket:
-    """Takes over the socket, and closes it if it raises OSError."""
-    try:
-        connection.setblocking(False)
-        host = "::1" if connection.family == socket.AF_INET6 else "127.0.0.1"
-        await asyncio.get_running_loop().sock_connect(connection, (host, port))
-    except BaseException:
-        connection.close()
-        raise
-    return connection

@@ -1,0 +1,130 @@
+"""The server's end of supervisor.py: asks it for namespaces, sockets and processes."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from apiserver.meta import Object
+from apiserver.node.runtimes.process import supervisor
+from apiserver.node.runtimes.process.descriptors import readable, writable, write_all
+
+
+class LaunchError(OSError):
+    """The supervisor could not do what it was asked."""
+
+
+class Channel:
+    """To one supervisor."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._received = b""
+        # Those that came with its answers. Whoever takes them closes them.
+        self.descriptors: list[int] = []
+
+    async def answer(self) -> Object:
+        """Raises LaunchError."""
+        while b"\n" not in self._received:
+            if not await self._receive():
+                raise LaunchError("the process' supervisor has gone")
+        line, _, self._received = self._received.partition(b"\n")
+        answer: Object = json.loads(line)
+        if "error" in answer:
+            raise LaunchError(answer["error"])
+        return answer
+
+    def signal(self, number: int) -> None:
+        with suppress(OSError):
+            self._connection.send(bytes([number]))
+
+    def kill_all(self) -> None:
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_WR)
+
+    async def wait_and_close(self) -> None:
+        """Returns once the supervisor has gone, and with it all that it started."""
+        try:
+            while await self._receive():
+                pass
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+    async def _receive(self) -> bool:
+        await readable(self._connection.fileno())
+        try:
+            data, descriptors, _, _ = socket.recv_fds(self._connection, 1 << 16, supervisor.MOST_DESCRIPTORS)
+        except BlockingIOError:
+            return True
+        except ConnectionError:
+            return False
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        self._received += data
+        self.descriptors += descriptors
+        return bool(data)
+
+
+class Launcher:
+    def __init__(self, folder: Path) -> None:
+        """The folder is removed after the last process has gone, even if the server is killed."""
+        self._control, theirs = socket.socketpair()
+        self._control.setblocking(False)
+        self._sending = asyncio.Lock()
+        with theirs:
+            # In a session of its own, it survives the Ctrl+C that ends the server, and can clean up.
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", "-S", supervisor.__file__, str(folder)],
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+    async def close(self) -> None:
+        with suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        self._control.close()
+        await asyncio.to_thread(self._process.wait)
+
+    async def open(self, request: Object, descriptors: Sequence[int]) -> Channel:
+        """Raises OSError."""
+        ours, theirs = socket.socketpair()
+        try:
+            with theirs:
+                ours.setblocking(False)
+                await self._send([theirs.fileno(), *descriptors])
+            await write_all(ours.fileno(), json.dumps(request).encode() + b"\n")
+        except BaseException:
+            ours.close()
+            raise
+        return Channel(ours)
+
+    async def ask(self, request: Object, descriptors: Sequence[int] = ()) -> list[int]:
+        """For a request that is answered with descriptors. Raises OSError."""
+        channel = await self.open(request, descriptors)
+        try:
+            await channel.answer()
+            received = channel.descriptors.copy()
+            channel.descriptors.clear()
+            return received
+        finally:
+            channel.close()
+
+    async def _send(self, descriptors: list[int]) -> None:
+        async with self._sending:
+            while True:
+                try:
+                    socket.send_fds(self._control, [b"."], descriptors)
+                    return
+                except BlockingIOError:
+                    await writable(self._control.fileno())

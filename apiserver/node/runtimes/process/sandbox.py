@@ -1,0 +1,166 @@
+"""What the processes of one pod share: a network, volumes and a folder."""
+
+import asyncio
+import shutil
+import socket
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import Any
+
+from apiserver.clock import Clock
+from apiserver.meta import Object
+from apiserver.node.downward import hostname
+from apiserver.node.environment import command_line, whole_environment
+from apiserver.node.runtimes.process.filesystem import Mount
+from apiserver.node.runtimes.process.launcher import Channel
+from apiserver.node.runtimes.process.network import LOOPBACK, PodNetwork, hosts_file
+from apiserver.node.runtimes.process.runtime import ISOLATION, ProcessRuntime
+from apiserver.node.runtimes.process.storage import ACCOUNT_PATH, PodStorage
+from apiserver.node.runtimes.process.supervisor import remove_tree
+from apiserver.node.runtimes.protocol import Host
+from apiserver.node.sources import ConfigError
+
+# No token lasts less than ten minutes.
+_TOKEN_RENEWAL_SECONDS = 300
+
+
+class PodSandbox:
+    def __init__(self, runtime: ProcessRuntime, host: Host, clock: Clock, api_address: tuple[str, int]) -> None:
+        self.runtime = runtime
+        self.host = host
+        self.clock = clock
+        self._api_address = api_address
+        self._folder = runtime.folder / "pods" / host.pod["metadata"]["uid"]
+        self._storage = PodStorage(host, self._folder / "volumes", runtime.folder)
+        self._network: PodNetwork | None = None
+        self._preparing = asyncio.Lock()
+        self._services: list[asyncio.Task[None]] = []
+        self._channels: set[Channel] = set()
+        # All that may still use the network or the folder.
+        self._users: set[asyncio.Task[Any]] = set()
+
+    @property
+    def is_isolated(self) -> bool:
+        return self._network is not None
+
+    def refresh(self) -> None:
+        self._storage.refresh()
+
+    def close(self) -> None:
+        for channel in self._channels:
+            channel.kill_all()
+        self.runtime.in_background(self._clean_up())
+
+    def use(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """Runs work that the end of the pod waits for."""
+        task = self.runtime.in_background(work)
+        self._users.add(task)
+        task.add_done_callback(self._users.discard)
+        return task
+
+    def termination_log(self, container: Object) -> Path:
+        return Path(self._folder, "containers", container["name"])
+
+    async def request_for(self, container: Object) -> Object:
+        """How the supervisor is to start a container. Raises ConfigError, ApiError and OSError."""
+        if lack := await self.runtime.lack_of_sandbox():
+            return await self._plain_request(container, lack)
+        async with self._preparing:
+            if self._network is None:
+                await self._prepare()
+            return await self._isolated_request(container)
+
+    async def launch(self, request: Object, stdio: Sequence[int]) -> Channel:
+        """Whoever gets the channel hands it back to `dismiss`. Raises OSError."""
+        namespaces = self._network.namespaces if self._network else []
+        channel = await self.runtime.launcher.open(request, [*stdio, *namespaces])
+        self._channels.add(channel)
+        return channel
+
+    def dismiss(self, channel: Channel) -> asyncio.Task[None]:
+        """The task ends when the channel's processes have gone."""
+        task = self.use(channel.wait_and_close())
+        task.add_done_callback(lambda _: self._channels.discard(channel))
+        return task
+
+    async def new_socket(self, family: int) -> socket.socket:
+        """In the pod's network, which without bubblewrap is the machine's."""
+        return await self._network.new_socket(family) if self._network else socket.socket(family)
+
+    async def _prepare(self) -> None:
+        pod = self.host.pod
+        (self._folder / "containers").mkdir(parents=True, exist_ok=True)
+        (self._folder / "hosts").write_text(hosts_file(pod))
+        (self._folder / "hostname").write_text(f"{hostname(pod)}\n")
+        self._network = await PodNetwork.create(self.runtime.launcher, pod, self._api_address[1])
+        self._services = [self.use(self._network.relay_to_api(self._api_address)), self.use(self._renew_tokens())]
+
+    async def _renew_tokens(self) -> None:
+        while True:
+            await self.clock.sleep(_TOKEN_RENEWAL_SECONDS)
+            await self._storage.renew_tokens()
+
+    async def _base_request(self, container: Object, home: str, api_host: str) -> Object:
+        declared = {variable["name"] for variable in container.get("env", ())}
+        variables = await whole_environment(self.host.pod, container, self.host.sources)
+        # The Service's own address leads nowhere.
+        api = {"KUBERNETES_SERVICE_HOST": api_host, "KUBERNETES_SERVICE_PORT": str(self._api_address[1])}
+        variables.update({name: value for name, value in api.items() if name not in declared})
+        env = {"PATH": self.runtime.path, "HOME": home, **variables}
+        if container.get("tty"):
+            env.setdefault("TERM", "xterm")
+        return {
+            "type": "run",
+            "argv": command_line(container, variables),
+            "env": env,
+            "cwd": str(Path("/", container.get("workingDir") or self.runtime.working_directory)),
+            "tty": container.get("tty", False),
+        }
+
+    async def _plain_request(self, container: Object, lack: str) -> Object:
+        mounts = [mount["mountPath"] for mount in container.get("volumeMounts", ())]
+        if needed := [path for path in mounts if path != ACCOUNT_PATH]:
+            raise ConfigError(f"cannot mount {', '.join(needed)}: {lack}")
+        self.host.warn_once("NoSandbox", f"commands run as plain processes of this machine: {lack}")
+        home = self._folder / "home"
+        home.mkdir(parents=True, exist_ok=True)
+        request = await self._base_request(container, str(home), self._api_address[0])
+        request["env"].setdefault("TMPDIR", str(home))
+        return request
+
+    async def _isolated_request(self, container: Object) -> Object:
+        request = await self._base_request(container, "/tmp", LOOPBACK)
+        mounts = await self._storage.mounts(container, request["env"])
+        private = self.runtime.private_paths()
+        for mount in mounts:
+            if mount.is_host_path and any(mount.source.is_relative_to(path) for path in private):
+                raise ConfigError(f"the hostPath {mount.source} holds keys or data that no pod may see")
+        termination_log = self.termination_log(container)
+        termination_log.write_bytes(b"")
+        own_files = [
+            Mount(self._folder / "hosts", Path("/etc/hosts"), is_read_only=False),
+            Mount(self._folder / "hostname", Path("/etc/hostname"), is_read_only=False),
+            Mount(termination_log, Path(container["terminationMessagePath"]), is_read_only=False),
+        ]
+        filesystem = self.runtime.filesystem([*request["argv"], *request["env"].values(), request["cwd"]], private)
+        filesystem.mount([*own_files, *mounts], private)
+        filesystem.make_folder(Path(request["cwd"]))
+        security = {**self.host.pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
+        options = [self.runtime.bubblewrap, *ISOLATION, "--chdir", request["cwd"]]
+        options += ["--uid", str(security.get("runAsUser", 0)), "--gid", str(security.get("runAsGroup", 0))]
+        options += filesystem.options(is_root_read_only=security.get("readOnlyRootFilesystem", False))
+        for name, value in request["env"].items():
+            options += ["--setenv", name, value]
+        if request["tty"] and (setsid := shutil.which("setsid")):
+            # Only then is it the container's controlling terminal, with job control and Ctrl+C.
+            request["argv"] = [setsid, "-c", *request["argv"]]
+        return {**request, "bubblewrap": options}
+
+    async def _clean_up(self) -> None:
+        for task in self._services:
+            task.cancel()
+        while self._users:
+            await asyncio.wait(self._users)
+        if self._network:
+            self._network.close()
+        await asyncio.to_thread(remove_tree, str(self._folder))

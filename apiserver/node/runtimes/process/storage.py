@@ -1,0 +1,151 @@
+"""A pod's volumes, as folders on this machine."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
+from apiserver.node.runtimes.process.filesystem import Mount
+from apiserver.node.runtimes.protocol import Host
+from apiserver.node.sources import ConfigError
+from apiserver.node.volumes import PROJECTED_KINDS, File, bound_claim, files_of, kind_of, sub_path, tokens_of
+
+ACCOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+# What service account admission would have given the pod. No volume of the pod's own can have this name.
+_ACCOUNT_VOLUME: Object = {
+    "name": "_account",
+    "projected": {
+        "sources": [
+            {"serviceAccountToken": {"path": "token"}},
+            {"configMap": {"name": "kube-root-ca.crt"}},
+            {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}]}},
+        ]
+    },
+}
+_CURRENT = "..data"
+
+
+class PodStorage:
+    def __init__(self, host: Host, folder: Path, shared: Path) -> None:
+        """`shared` holds what outlasts the pod."""
+        self._host = host
+        self._folder = folder
+        self._shared = shared
+        # By name, the volumes that the API fills and that a container has mounted, their tokens, and all their files.
+        self._projected: dict[str, Object] = {}
+        self._tokens: dict[str, dict[str, File]] = {}
+        self._written: dict[str, dict[str, File]] = {}
+
+    async def mounts(self, container: Object, variables: Mapping[str, str]) -> list[Mount]:
+        """Raises ConfigError, ApiError and OSError."""
+        pod = self._host.pod
+        if container.get("volumeDevices"):
+            raise ConfigError("the process runtime has no block devices")
+        volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
+        wanted = [(mount, volumes[mount["name"]]) for mount in container.get("volumeMounts", ())]
+        has_account = any(mount["mountPath"] == ACCOUNT_PATH for mount, _ in wanted)
+        if not has_account and await self._host.sources.mounts_account(pod):
+            wanted.append(({"mountPath": ACCOUNT_PATH}, _ACCOUNT_VOLUME))
+        mounts = []
+        for mount, volume in wanted:
+            kind = kind_of(volume)
+            root = await self._root_of(volume)
+            is_host_path = kind == "hostPath" and not root.is_relative_to(self._shared)
+            source = _inside(root, sub_path(mount, variables), may_create=not is_host_path)
+            is_read_only = kind in PROJECTED_KINDS or mount.get("readOnly") or volume[kind].get("readOnly")
+            mounts.append(Mount(source, Path(mount["mountPath"]), bool(is_read_only), is_host_path))
+        return mounts
+
+    def refresh(self) -> None:
+        """Brings the files up to date. A volume whose source has gone keeps what it has."""
+        for name in self._written:
+            try:
+                self._write(name)
+            except (ConfigError, OSError):
+                continue
+
+    async def renew_tokens(self) -> None:
+        for name, volume in list(self._projected.items()):
+            try:
+                self._tokens[name] = await tokens_of(self._host.pod, volume, self._host.sources)
+            except ApiError:
+                continue
+        self.refresh()
+
+    async def _root_of(self, volume: Object) -> Path:
+        name = volume["name"]
+        kind = kind_of(volume)
+        root: Path = self._folder / name
+        if kind in PROJECTED_KINDS:
+            if name not in self._projected:
+                self._tokens[name] = await tokens_of(self._host.pod, volume, self._host.sources)
+                self._projected[name] = volume
+            self._write(name)
+        elif kind == "persistentVolumeClaim":
+            claim = bound_claim(self._host.pod, volume, self._host.sources)
+            root = self._shared / "volumes" / claim["spec"]["volumeName"].replace("/", "_")
+        elif kind == "hostPath":
+            return self._host_path(volume["hostPath"])
+        elif kind not in ("emptyDir", "ephemeral"):
+            raise ConfigError(f'the process runtime cannot mount the {kind} volume "{name}"')
+        root.mkdir(parents=True, exist_ok=True)
+        return root
+
+    def _host_path(self, source: Object) -> Path:
+        """What the machine lacks is made in a folder that stands for the node's disk, never on the machine."""
+        path = Path(os.path.realpath(Path("/", source["path"])))
+        if path.exists():
+            return path
+        if source.get("type", "") not in ("", "DirectoryOrCreate", "FileOrCreate"):
+            raise ConfigError(f"hostPath type check failed: {source['path']} does not exist")
+        disk = self._shared / "nodes" / self._host.pod["spec"]["nodeName"]
+        disk.mkdir(parents=True, exist_ok=True)
+        if source.get("type") != "FileOrCreate":
+            return _inside(disk, PurePosixPath(*path.parts[1:]), may_create=True)
+        file = _inside(disk, PurePosixPath(*path.parent.parts[1:]), may_create=True) / path.name
+        if not os.path.lexists(file):
+            file.touch()
+        return _inside(disk, PurePosixPath(file.relative_to(disk)), may_create=False)
+
+    def _write(self, name: str) -> None:
+        files = {**files_of(self._host.pod, self._projected[name], self._host.sources), **self._tokens[name]}
+        if files != self._written.get(name):
+            _replace_files(self._folder / name, files)
+            self._written[name] = files
+
+
+def _inside(root: Path, part: PurePosixPath, *, may_create: bool) -> Path:
+    """A container may have left a link in the volume that leads out of it."""
+    path = Path(os.path.realpath(root / part))
+    if not path.is_relative_to(root):
+        raise ConfigError(f'the subPath "{part}" leads out of its volume')
+    if may_create and not path.exists():
+        path.mkdir(parents=True)
+    return path
+
+
+def _replace_files(root: Path, files: Mapping[str, File]) -> None:
+    """All at once, by switching one link, as a kubelet does. Programs that reload their files watch for that."""
+    root.mkdir(parents=True, exist_ok=True)
+    current = root / _CURRENT
+    old = current.resolve() if current.is_symlink() else None
+    new = Path(tempfile.mkdtemp(prefix="..", dir=root))
+    new.chmod(0o755)
+    for path, file in files.items():
+        (new / path).parent.mkdir(parents=True, exist_ok=True)
+        (new / path).write_bytes(file.content)
+        (new / path).chmod(file.mode & 0o777)
+    (root / f"{_CURRENT}_tmp").symlink_to(new.name)
+    (root / f"{_CURRENT}_tmp").replace(current)
+    names = {entry.name for entry in new.iterdir()}
+    for name in names:
+        if not os.path.lexists(root / name):
+            (root / name).symlink_to(f"{_CURRENT}/{name}")
+    if old:
+        for entry in old.iterdir():
+            if entry.name not in names and (root / entry.name).is_symlink():
+                (root / entry.name).unlink()
+        shutil.rmtree(old)
