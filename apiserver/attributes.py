@@ -1,15 +1,19 @@
 """What admission and a kind's strategy see of a write."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple
 
 from apiserver.catalog.resources import Kind, Resource
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
+from apiserver.meta.problems import Path
 from apiserver.meta.users import User
 
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 Operation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 # Makes the error for a value that cannot be used, given the reason.
 Refusal = Callable[[str], ApiError]
@@ -24,7 +28,7 @@ class Versions(Protocol):
     async def convert(self, obj: Object, source: Resource, target: Resource) -> Object:
         """Leaves `obj` as it is."""
 
-    def decode(self, value: Any, version: Resource, refuse: Refusal) -> Object:
+    async def decode(self, value: Any, version: Resource, refuse: Refusal) -> Object:
         """A copy in normal form, with that version's defaults. Unknown fields are dropped."""
 
 
@@ -47,6 +51,10 @@ class Attributes:
     # When the attempt began, by the server's clock.
     now: float
     versions: Versions
+    # Whether the object, new or old, is large enough for work on it to hold up other requests.
+    is_large: bool
+    # The lists, maps and bytes that the client sent empty. Normal form has lost them.
+    empty_fields: Sequence[Path]
     # Mutating admission changes or replaces `new`, and keeps it in normal form. For CONNECT it holds the options.
     new: Object | None = None
     # Nothing may change `old`.
@@ -67,6 +75,10 @@ class Attributes:
     def kind(self) -> Kind:
         """What the body is: a Scale for /scale, and for most writes the resource's own kind."""
         return self.resource.subresources[self.subresource] if self.subresource else self.resource
+
+    async def compute(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Runs work that grows with the object: in a thread if that is large, so it must touch no shared state."""
+        return await asyncio.to_thread(function, *arguments) if self.is_large else function(*arguments)
 
 
 class Admission(Protocol):

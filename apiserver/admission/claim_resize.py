@@ -14,5 +14,5 @@ class PersistentVolumeClaimResize(Plugin):
         name = storage_class_of(claim)
         storage_class = await self.context.client.recent("storageclasses", name) if name else None
         if not storage_class or not storage_class.get("allowVolumeExpansion"):
-            why = "only dynamically provisioned pvc can be resized, and its storageclass must support resize"
+            why = "only dynamically provisioned pvc can be resized, if its StorageClass has allowVolumeExpansion"
             raise errors.forbidden(attributes.resource, attributes.name, why)

@@ -141,7 +141,7 @@ async def _apply(review: Review, version: Resource, shown: Object | None, operat
     except PatchError as error:
         raise failure(str(error)) from None
     versions = review.attributes.versions
-    result = versions.decode(patched, version, failure)
+    result = await versions.decode(patched, version, failure)
     if json.encode_sorted(result) == json.encode_sorted(shown):
         return False
     review.attributes.new = await versions.convert(result, version, review.attributes.resource)

@@ -7,6 +7,8 @@ from apiserver.storage.protocol import Store
 
 # Decoding this many objects takes some ten milliseconds, and another request may have to wait for a few such turns.
 PAGE_SIZE = 250
+# A page of large objects takes several turns.
+_BYTES_PER_TURN = 1024 * 1024
 
 
 async def list_from_storage(
@@ -15,6 +17,7 @@ async def list_from_storage(
     """Every page is read at the first one's revision."""
     size = min(limit, PAGE_SIZE) if limit and not selection.is_selective else PAGE_SIZE
     records = []
+    unrested = 0
     while True:
         page = await store.range(*selection.bounds(after), revision=revision, limit=size)
         revision = page.revision
@@ -23,6 +26,10 @@ async def list_from_storage(
                 records.append(record)
                 if len(records) == limit:
                     return Listing(records, revision, page.count - read)
+            unrested += len(entry.value)
+            if unrested > _BYTES_PER_TURN:
+                unrested = 0
+                await asyncio.sleep(0)
         if len(page.entries) >= page.count:
             return Listing(records, revision)
         after = page.entries[-1].key

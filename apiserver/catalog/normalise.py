@@ -5,25 +5,39 @@ canonical. Two bodies that mean the same then encode to the same bytes, whicheve
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from apiserver.catalog.builtin import schema_named
 from apiserver.catalog.scalars import READERS, ZEROS, MismatchError, mismatch
 from apiserver.catalog.schema import Field, Form, Schema
+from apiserver.meta.problems import Path, dotted
 
-# Takes a value, and a list that gets an item for each unknown field met.
+# Takes a value, and a list that gets a mark for each field that is dropped as unknown or as empty.
 Reader = Callable[[Any, list[str]], Any]
+# A refusal or a warning names only the first few.
+MOST_UNKNOWN = 1000
 _OMITTED: Any = object()
+_UNKNOWN = "unknown"
+_EMPTY = "empty"
+# Go tells an empty value of these forms from an absent one, until the object is stored.
+_NULLABLE = {Form.LIST, Form.MAP, Form.BYTES}
 _PLAIN_TYPES = {Form.STRING: str, Form.BOOLEAN: bool}
 _OMITTED_WHEN_ZERO = {Form.STRING, Form.BOOLEAN, Form.INT32, Form.INT64, Form.DOUBLE, Form.BYTES}
 
 
-def normalise(schema: Schema, value: Any, unknown: list[str] | None = None) -> Any:
-    """Returns a normal copy, and adds the paths of dropped fields to `unknown`. Raises MismatchError."""
+def normalise(schema: Schema, value: Any, unknown: list[str] | None = None, empty: list[Path] | None = None) -> Any:
+    """Returns a normal copy. Raises MismatchError.
+
+    The paths of dropped fields are added to `unknown`, and those of lists, maps and bytes that were dropped for being
+    empty to `empty`.
+    """
     dropped: list[str] = []
     result = _reader(schema)(value, dropped)
-    if dropped and unknown is not None:
-        unknown.extend(_unknown_paths(schema, value, ""))
+    if unknown is not None and _UNKNOWN in dropped:
+        unknown += map(dotted, islice(_paths(schema, value, (), _is_unknown), MOST_UNKNOWN))
+    if empty is not None and _EMPTY in dropped:
+        empty += _paths(schema, value, (), _is_empty)
     return result
 
 
@@ -31,15 +45,27 @@ def zero_value(schema: Schema) -> Any:
     return normalise(schema, {}) if schema.form is Form.STRUCT else ZEROS.get(schema.form)
 
 
-def _unknown_paths(schema: Schema, value: Any, path: str) -> Iterator[str]:
+def _is_unknown(schema: Schema, name: str, value: Any) -> bool:
+    return name not in schema.fields and not schema.items
+
+
+def _is_empty(schema: Schema, name: str, value: Any) -> bool:
+    return value is not None and not value and name in schema.fields and schema.fields[name].schema.form in _NULLABLE
+
+
+def _paths(schema: Schema, value: Any, path: Path, is_wanted: Callable[[Schema, str, Any], bool]) -> Iterator[Path]:
+    """Finds again what a reader has met, so that readers need keep no paths."""
     if schema.form is Form.LIST and schema.items:
-        for index, item in enumerate(value or ()):
-            yield from _unknown_paths(schema.items, item, f"{path}[{index}]")
+        for index, item in enumerate(value):
+            if item and type(item) is dict:
+                yield from _paths(schema.items, item, (*path, index), is_wanted)
     elif schema.form in (Form.STRUCT, Form.MAP):
-        for name, item in (value or {}).items():
+        for name, item in value.items():
             child = schema.fields[name].schema if name in schema.fields else schema.items
-            child_path = f"{path}.{name}" if path else name
-            yield from _unknown_paths(child, item, child_path) if child else [child_path]
+            if is_wanted(schema, name, item):
+                yield (*path, name)
+            elif child and item and type(item) in (dict, list):
+                yield from _paths(child, item, (*path, name), is_wanted)
 
 
 def _reader(schema: Schema) -> Reader:
@@ -138,18 +164,22 @@ def _struct_reader(schema: Schema) -> Reader:
                 continue
             if name not in plans:
                 if not (field := schema.fields.get(name)):
-                    dropped.append(name)
+                    dropped.append(_UNKNOWN)
                     del result[name]
                     continue
                 plans[name] = (_reader(field.schema), _drops_zero(field))
             read, drops_zero = plans[name]
-            try:
-                if item is not None and ((item := read(item, dropped)) or not (drops_zero or item is None)):
-                    result[name] = item
-                else:
-                    del result[name]
-            except MismatchError as error:
-                raise error.under(f".{name}") from None
+            if item is not None:
+                try:
+                    item = read(item, dropped)
+                except MismatchError as error:
+                    raise error.under(f".{name}") from None
+            if item or (item is not None and not drops_zero):
+                result[name] = item
+                continue
+            del result[name]
+            if item is not None and schema.fields[name].schema.form in _NULLABLE:
+                dropped.append(_EMPTY)
         for name, zero in absent:
             if name not in result:
                 result[name] = _reader(zero)({}, dropped) if type(zero) is Schema else zero

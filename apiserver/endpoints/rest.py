@@ -45,15 +45,15 @@ async def watch(request: Request, call: Call) -> Response:
     return Response(200, content_type=media, headers=[(SERVED_BY, opened.source)], chunks=frames)
 
 
-def _body(request: Request, call: Call) -> Object:
+async def _body(request: Request, call: Call) -> Object:
     repeated: list[str] = []
-    return bodies.accept(call, decode_body(request, call.kind.schema, repeated), repeated)
+    return await bodies.read(call, decode_body(request, call.kind.schema, repeated), repeated)
 
 
 async def create(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     options.take_write_options(request, call, "CreateOptions")
-    body = _body(request, call)
+    body = await _body(request, call)
     action = call.collection.handler(call.subresource) if call.subresource else call.collection.strategy.action
     if isinstance(action, Action):
         return presenter.one(await writes.act(call, action, body), 201)
@@ -63,7 +63,7 @@ async def create(request: Request, call: Call) -> Response:
 async def update(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     options.take_write_options(request, call, "UpdateOptions")
-    answer, created = await writes.replace(call, _body(request, call))
+    answer, created = await writes.replace(call, await _body(request, call))
     return presenter.one(answer, 201 if created else 200)
 
 

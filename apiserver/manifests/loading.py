@@ -66,7 +66,7 @@ async def put(registry: Registry, obj: Object) -> Object:
         # Every cluster has its own `kubernetes` Service and the like. A dump adds only its labels to ours.
         config = {name: config[name] for name in ("apiVersion", "kind", "metadata")}
     if not call.name:
-        created = (await writes.create(call, bodies.accept(call, config, []))).decode()
+        created = (await writes.create(call, await bodies.read(call, config, []))).decode()
         call.name = config["metadata"]["name"] = created["metadata"]["name"]
     else:
         created = await _apply(call, config)
@@ -92,7 +92,7 @@ async def _restore(call: Call, dumped: Object) -> Object:
             await client.create("namespaces", {"metadata": {"name": call.namespace}})
     # A cluster of another version has other fields, and its dump is no less wanted.
     call.field_validation = "Warn"
-    obj = bodies.accept(call, dumped, [])
+    obj = await bodies.read(call, dumped, [])
     for warning in call.warnings:
         log.warning("dropped from a dump: %s", warning, extra=call.log_fields())
     try:

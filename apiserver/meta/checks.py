@@ -14,6 +14,7 @@ from typing import Any
 
 from apiserver.meta import Object
 from apiserver.meta.problems import (
+    MOST_PROBLEMS,
     Problem,
     Problems,
     duplicate,
@@ -22,6 +23,7 @@ from apiserver.meta.problems import (
     missing,
     too_long,
     too_many,
+    under,
     unsupported,
 )
 
@@ -87,11 +89,12 @@ def fields(*whole: Check, **by_name: Check) -> Check:
         found: list[Problem] = []
         for name, absent in demanded:
             if value.get(name) is None:
-                found += [problem.under(name) for problem in absent()]
+                found += under(name, absent())
         for name, item in value.items():
             if name in present and item is not None:
-                for problem in present[name](item):
-                    found.append(problem.under(name))
+                problems = present[name](item)
+                if problems:
+                    found += under(name, problems)
         for check in whole:
             found += check(value)
         return found
@@ -104,10 +107,12 @@ def each(*checks: Check, indexed: bool = True) -> Check:
     check = all_of(*checks)
 
     def check_items(items: list[Any]) -> Problems:
-        found = []
+        found: list[Problem] = []
         for index, item in enumerate(items):
             for problem in check(item):
                 found.append(problem.under(f"[{index}]") if indexed else problem)
+                if len(found) == MOST_PROBLEMS:
+                    return found
         return found
 
     return check_items
@@ -121,6 +126,8 @@ def entries(*, key: Check | None = None, value: Check | None = None, keyed: bool
         for name, item in mapping.items():
             for problem in (*(key(name) if key else ()), *(value(item) if value else ())):
                 found.append(problem.under(f"[{name}]") if keyed else problem)
+                if len(found) == MOST_PROBLEMS:
+                    return found
         return found
 
     return check_map

@@ -1,12 +1,10 @@
 """Failures as clients see them: each one is a Status."""
 
+from itertools import islice
 from typing import Protocol
 
 from apiserver.meta import Object
-from apiserver.meta.problems import Problems, quote
-
-# Enough to mend an object in one go, while a body of junk cannot make a huge answer.
-_MOST_CAUSES = 500
+from apiserver.meta.problems import MOST_PROBLEMS, Problems, quote
 
 
 class Named(Protocol):
@@ -84,7 +82,7 @@ def forbidden(resource: Named, name: str, why: str, causes: list[Object] | None 
 
 
 def invalid(group: str, kind: str, name: str, problems: Problems) -> ApiError:
-    causes = [{"reason": p.reason, "message": p.message, "field": p.field} for p in list(problems)[:_MOST_CAUSES]]
+    causes = [{"reason": p.reason, "message": p.message, "field": p.field} for p in islice(problems, MOST_PROBLEMS)]
     lines = list(dict.fromkeys(f"{cause['field']}: {cause['message']}" for cause in causes))
     summary = lines[0] if len(lines) == 1 else f"[{', '.join(lines)}]"
     message = f"{f'{kind}.{group}'.rstrip('.')} {quote(name)} is invalid: {summary}"

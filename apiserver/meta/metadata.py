@@ -3,7 +3,7 @@
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, fields, immutable, non_negative
 from apiserver.meta.names import dns_label, labels, path_segment, qualified_name
-from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under
+from apiserver.meta.problems import Problems, forbidden, invalid, missing, quote, too_long, under
 
 ANNOTATION_BYTES = 256 * 1024
 ORPHAN = "orphan"
@@ -79,6 +79,6 @@ def check_metadata_update(metadata: Object, old: Object) -> Problems:
     if "deletionTimestamp" in old:
         added = sorted({*metadata.get("finalizers", ())} - {*old.get("finalizers", ())})
         if added:
-            why = f"no new finalizers can be added if the object is being deleted, found new finalizers {added}"
+            why = f"no new finalizers can be added if the object is being deleted; these are new: {quote(added)}"
             yield forbidden("finalizers", why)
     yield from _FIXED(metadata, old)

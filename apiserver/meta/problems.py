@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any, NamedTuple
 
 _HEADINGS = {
@@ -18,6 +19,12 @@ _HEADINGS = {
 }
 # A message quotes the user's value, which may be megabytes long.
 _LONGEST_QUOTE = 512
+# A path repeats the user's keys, once for each problem below them.
+_LONGEST_PATH = 2048
+_MOST_SUPPORTED_SHOWN = 200
+_LONGEST_DETAIL = 8192
+# Enough to mend an object in one go. Checks stop here, so a body of junk costs little and gets a short answer.
+MOST_PROBLEMS = 500
 NO_VALUE: Any = object()
 
 
@@ -32,24 +39,38 @@ class Problem(NamedTuple):
     @property
     def message(self) -> str:
         shown = "" if self.value is NO_VALUE else quote(self.value)
-        return ": ".join(part for part in (_HEADINGS[self.reason], shown, self.detail) if part)
+        return ": ".join(part for part in (_HEADINGS[self.reason], shown, self.detail[:_LONGEST_DETAIL]) if part)
 
     def under(self, path: str) -> "Problem":
         separator = "." if path and self.field and self.field[0] != "[" else ""
-        return self._replace(field=path + separator + self.field)
+        return Problem(self.reason, shortened(path + separator + self.field), self.value, self.detail)
 
 
 Problems = Iterable[Problem]
+# Field names and list indexes, from the top of an object.
+Path = tuple[str | int, ...]
+
+
+def dotted(path: Path) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{shortened(step)}" for step in path)
+    return shortened("".join(steps).removeprefix("."))
+
+
+def shortened(path: str) -> str:
+    return path if len(path) <= _LONGEST_PATH else path[:_LONGEST_PATH] + "…"
 
 
 def quote(value: Any) -> str:
+    if type(value) in (str, list):
+        value = value[:_LONGEST_QUOTE]
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
 
 
 def under(path: str, problems: Problems) -> list[Problem]:
-    found = list(problems)
-    return found and [problem.under(path) for problem in found]
+    if not problems:
+        return []
+    return [problem.under(path) for problem in islice(problems, MOST_PROBLEMS)]
 
 
 def invalid(field: str, value: Any, detail: str) -> Problem:
@@ -77,7 +98,10 @@ def not_found(field: str, value: Any) -> Problem:
 
 
 def unsupported(field: str, value: Any, supported: Iterable[Any]) -> Problem:
-    return Problem("FieldValueNotSupported", field, value, f"supported values: {', '.join(map(quote, supported))}")
+    shown = [quote(each) for each in islice(supported, _MOST_SUPPORTED_SHOWN + 1)]
+    if len(shown) > _MOST_SUPPORTED_SHOWN:
+        shown[-1] = "…"
+    return Problem("FieldValueNotSupported", field, value, f"supported values: {', '.join(shown)}")
 
 
 def too_long(field: str, limit: int) -> Problem:

@@ -24,6 +24,8 @@ def attributes_of(call: Call, operation: Operation, new: Object | None = None, o
         call.warnings,
         call.collection.context.clock.now(),
         _Versions(call),
+        call.is_large,
+        call.empty_fields,
         new,
         old,
     )
@@ -56,9 +58,11 @@ class _Versions:
             return stored
         return (await self._collection(target).from_stored([stored]))[0]
 
-    def decode(self, value: Any, version: Resource, refuse: Refusal) -> Object:
+    async def decode(self, value: Any, version: Resource, refuse: Refusal) -> Object:
         call = replace(self._call, collection=self._collection(version), field_validation="Ignore")
-        return bodies.accept(call, value, [], refuse)
+        obj = await bodies.read(call, value, [], refuse)
+        self._call.is_large = call.is_large
+        return obj
 
     def _collection(self, version: Resource) -> Collection:
         own = self._call.collection

@@ -1,18 +1,34 @@
 """From what a client sent to an object in normal form, with its defaults."""
 
 from collections.abc import Container
+from functools import partial
 from typing import Any
 
 from apiserver.attributes import Refusal
+from apiserver.catalog.resources import Kind
 from apiserver.catalog.scalars import MismatchError
+from apiserver.codec import json
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
+from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.registry.calls import Call
 from apiserver.registry.decoding import Decoding
-from apiserver.registry.subresources import Action
+from apiserver.registry.subresources import Action, Subresource
+from apiserver.storage.protocol import LARGEST_VALUE
 
 _IDENTIFYING = ("apiVersion", "kind", "metadata")
+# Items of lists and entries of maps, at any depth. The largest real objects have a fifth as many.
+MOST_VALUES = 250_000
+# Room for what a write drops before it is stored, such as a status, and for the 422 of a ConfigMap that is too long.
+_LARGEST_WITH_DEFAULTS = 3 * LARGEST_VALUE
+_MOST_COMPLAINTS = 100
+
+
+async def read(call: Call, value: Any, repeated: list[str], refuse: Refusal | None = None) -> Object:
+    """As `accept`, off the event loop if the value is large."""
+    call.weigh(len(json.encode(value)))
+    return await call.compute(accept, call, value, repeated, refuse)
 
 
 def accept(
@@ -22,19 +38,59 @@ def accept(
 
     `settled` has further top-level fields, which come unchanged from storage and so are in normal form.
     """
-    kind, strategy = call.kind, call.collection.strategy
-    refuse = refuse or (lambda why: errors.bad_request(f"the body cannot be handled as a {kind.kind}: {why}"))
-    obj = normalised(call, {} if value is None else value, repeated, refuse)
+    strategy = call.collection.strategy
+    if call.is_large:
+        check_size(value)
+    obj = _normalised(call, {} if value is None else value, repeated, refuse or partial(_bad_body, call.kind))
     obj.update(settled or ())
     handler = call.collection.handler(call.subresource) if call.subresource else strategy.action
     if isinstance(handler, Action):
         handler.default(obj)
-    elif kind.kind == call.resource.kind:
+    elif call.kind.kind == call.resource.kind:
         if settled:
             strategy.default_patched(obj, settled)
         else:
             strategy.default(obj)
+    size = len(json.encode(obj))
+    if size > _LARGEST_WITH_DEFAULTS:
+        raise errors.too_large(f"with its defaults, an object may take at most {LARGEST_VALUE} bytes in storage")
+    call.weigh(size)
     return obj
+
+
+def accept_changes(call: Call, value: Object, old: Object) -> Object:
+    """As `accept`, for the server's own update. The top-level fields that it leaves as they were are not read again."""
+    same = [name for name in value if name not in _IDENTIFYING and name in old and value[name] == old[name]]
+    changed = {name: item for name, item in value.items() if name not in same}
+    settled = {name: old[name] for name in same}
+    # A strategy may change any field, but a subresource puts back those that are not its own.
+    kept = call.collection.handler(call.subresource) if call.subresource else None
+    is_safe_to_share = isinstance(kept, Subresource) and settled.keys() <= set(kept.keeps)
+    return accept(call, changed, [], None, settled if is_safe_to_share else json.deep_copy(settled))
+
+
+def without_managers(obj: Object) -> Object:
+    """A copy to change. The managers are much of an object, and a write that leaves them out keeps them."""
+    metadata = obj["metadata"].copy()
+    metadata.pop("managedFields", None)
+    copy: Object = json.deep_copy({**obj, "metadata": metadata})
+    return copy
+
+
+def check_size(value: Any) -> None:
+    """Refuses an object of so many values that its normal form would not fit in memory."""
+    level = [value] if type(value) in (dict, list) else []
+    count = 0
+    while level:
+        count += sum(map(len, level))
+        if count > MOST_VALUES:
+            raise errors.too_large(f"an object may hold at most {MOST_VALUES} values")
+        groups = (parent.values() if type(parent) is dict else parent for parent in level)
+        level = [child for group in groups for child in group if child and type(child) in (dict, list)]
+
+
+def _bad_body(kind: Kind, why: str) -> ApiError:
+    return errors.bad_request(f"the body cannot be handled as a {kind.kind}: {why}")
 
 
 def set_aside(obj: Object, touched: Container[str]) -> Object:
@@ -42,16 +98,16 @@ def set_aside(obj: Object, touched: Container[str]) -> Object:
     return {name: obj.pop(name) for name in list(obj) if name not in touched and name not in _IDENTIFYING}
 
 
-def normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> Object:
-    """As `accept`, without the defaults."""
+def _normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) -> Object:
     kind = call.kind
     if type(value) is not dict:
         raise refuse("it is not an object")
     decoding = decoding_of(call)
     decoding.check_type(value, refuse)
     unknown: list[str] = []
+    call.empty_fields = []
     try:
-        obj = decoding.normalise(value, unknown)
+        obj = decoding.normalise(value, unknown, call.empty_fields)
     except MismatchError as error:
         raise refuse(str(error)) from None
     if unknown or repeated:
@@ -68,8 +124,8 @@ def decoding_of(call: Call) -> Decoding:
 
 
 def _complain(call: Call, repeated: list[str], unknown: list[str], refuse: Refusal) -> None:
-    complaints = [f"duplicate field {quote(path)}" for path in repeated[:100]]
-    complaints += [f"unknown field {quote(path)}" for path in unknown[:100]]
+    complaints = [f"duplicate field {quote(path)}" for path in repeated[:_MOST_COMPLAINTS]]
+    complaints += [f"unknown field {quote(path)}" for path in unknown[:_MOST_COMPLAINTS]]
     if call.field_validation == "Strict":
         raise refuse(f"strict decoding error: {', '.join(complaints)}")
     if call.field_validation == "Warn":
@@ -81,7 +137,7 @@ def place(call: Call, obj: Object) -> None:
     metadata = obj["metadata"]
     if call.name and metadata.get("name") != call.name:
         given = quote(metadata.get("name", ""))
-        raise errors.bad_request(f"the name of the object ({given}) does not match the name on the URL ({call.name})")
+        raise errors.bad_request(f"metadata.name {given} does not match the name on the URL, {quote(call.name)}")
     place_in_namespace(call, metadata)
 
 
@@ -89,5 +145,5 @@ def place_in_namespace(call: Call, metadata: Object) -> None:
     if not call.namespace:
         metadata.pop("namespace", None)
     elif metadata.setdefault("namespace", call.namespace) != call.namespace:
-        why = "the namespace of the provided object does not match the namespace sent on the request"
+        why = f"metadata.namespace {quote(metadata['namespace'])} does not match the namespace sent on the request"
         raise errors.bad_request(why)

@@ -93,7 +93,7 @@ class LocalClient:
     async def create(self, resource: str, obj: Object, subresource: str = "") -> Object:
         name = obj["metadata"]["name"] if subresource else ""
         call = self._write_call(resource, name, obj["metadata"].get("namespace", ""), subresource)
-        body = bodies.accept(call, obj, [])
+        body = await bodies.read(call, obj, [])
         if not subresource:
             return (await writes.create(call, body)).decode()
         action = call.collection.handler(subresource)
@@ -111,7 +111,16 @@ class LocalClient:
 
     async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
         call = self._write_call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)
-        return as_object((await writes.replace(call, bodies.accept(call, obj, [])))[0])
+        call.weigh(len(json.encode(obj)))
+
+        async def transform(old: Object | None) -> Object:
+            writes.check_uid(call, obj, old)
+            wanted = await call.compute(bodies.accept_changes, call, obj, old or {})
+            bodies.place(call, wanted)
+            return wanted
+
+        answer, _ = await writes.update(call, transform, may_create=call.collection.strategy.creates_on_update)
+        return as_object(answer)
 
     async def change(
         self,
@@ -124,10 +133,11 @@ class LocalClient:
         """Has `edit` change the current object in place, again if another write comes between."""
         call = self._write_call(resource, name, namespace, subresource)
 
-        def transform(current: Object | None) -> Object:
-            assert current is not None
-            edit(current)
-            return bodies.accept(call, current, [])
+        async def transform(old: Object | None) -> Object:
+            assert old is not None
+            edited = bodies.without_managers(old)
+            edit(edited)
+            return await call.compute(bodies.accept_changes, call, edited, old)
 
         return as_object((await writes.update(call, transform))[0])
 

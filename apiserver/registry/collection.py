@@ -156,7 +156,11 @@ class Collection:
         if value.startswith(b"k8s:enc:"):
             raise DecodeError("kube-apiserver has encrypted it, and encryption at rest is not supported")
         if not value.startswith(b"k8s\0"):
-            return json.decode(value)
+            try:
+                # The limits on what a client may send do not hold for what is already stored.
+                return msgspec.json.decode(value)
+            except (msgspec.DecodeError, UnicodeError):
+                return json.decode(value)
         from apiserver.codec import protobuf
 
         if (found := protobuf.type_of(value)) != (self.resource.api_version, self.resource.kind):

@@ -6,7 +6,7 @@ from apiserver.attributes import Refusal
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.resources import Kind
 from apiserver.meta import Object
-from apiserver.meta.problems import quote
+from apiserver.meta.problems import Path, quote
 
 
 class Decoding:
@@ -29,9 +29,9 @@ class Decoding:
         if (body.get("kind") or kind.kind) != kind.kind:
             raise refuse(f"its kind is {quote(body['kind'])}")
 
-    def normalise(self, obj: Object, unknown: list[str] | None = None) -> Object:
-        """A copy in normal form. Adds the paths of dropped fields to `unknown`. Raises MismatchError."""
-        result: Object = normalise(self._kind.schema, obj, unknown)
+    def normalise(self, obj: Object, unknown: list[str] | None = None, empty: list[Path] | None = None) -> Object:
+        """A copy in normal form, as `catalog.normalise` makes it. Raises MismatchError."""
+        result: Object = normalise(self._kind.schema, obj, unknown, empty)
         return result
 
     def restore(self, stored: Object) -> Object:

@@ -161,7 +161,7 @@ def _check_preconditions(call: Call, options: DeleteOptions, metadata: Object) -
         ("ResourceVersion", "resourceVersion", options.resource_version),
     ):
         if wanted is not None and wanted != metadata.get(field):
-            why = f"the {label} in the precondition ({wanted}) does not match the one in record ({metadata.get(field)})"
+            why = f"the {label} in the precondition ({wanted}) does not match: the object has {metadata.get(field)}"
             # Upstream names the kind here, where it elsewhere names the resource.
             raise errors.conflict(_KindAsResource(call.resource.group, call.resource.kind), call.name, why)
 

@@ -14,7 +14,6 @@ from apiserver.registry.calls import Call
 from apiserver.registry.collection import Collection
 from apiserver.registry.registry import Registry
 from apiserver.registry.strategy import Strategy
-from apiserver.registry.subresources import Subresource
 
 MakeStrategy = Callable[[Resource, Context, Backend], Strategy]
 
@@ -45,12 +44,7 @@ class _Backend:
         return _CachedNames(self._registry.find(resource))
 
     async def update(self, request: Attributes, resource: str, name: str, edit: Callable[[Object], None]) -> None:
-        def transform(current: Object | None) -> Object:
-            assert current is not None
-            edit(current)
-            return current
-
-        await writes.update(self._call(request, resource, name), transform, part=Subresource())
+        await writes.amend(self._call(request, resource, name), edit)
 
     async def delete(self, request: Attributes, resource: str, name: str, options: DeleteOptions) -> None:
         await deletes.delete(self._call(request, resource, name), options, admit=False)

@@ -23,7 +23,7 @@ _UNOWNED_METADATA_STEPS = {SELF, *(f"f:{name}" for name in _UNOWNED_METADATA)}
 async def record_update(call: Call, obj: Object, old: Object | None) -> None:
     """Gives the caller the fields that its create, update or patch changed."""
     stored = old["metadata"].get("managedFields", []) if old else []
-    entries = _starting_entries(call, obj, stored)
+    entries = await call.compute(_starting_entries, call, obj, stored)
     # An object whose managers were cleared stays untracked until someone applies to it.
     if entries or old is None:
         try:
@@ -40,9 +40,9 @@ async def after_update(call: Call, entries: list[Object], name: str, old: Object
     manager = Manager(name, UPDATE, call.kind.api_version, call.subresource)
     changed, removed = await changes(call, manager.api_version, old, new)
     remaining = []
-    for version, group in managers.by_version(up_to_date(call, entries)).items():
+    for version, group in managers.by_version(await call.compute(up_to_date, call, entries)).items():
         touched = (changed, removed) if version == manager.api_version else await changes(call, version, old, new)
-        remaining += managers.release(group, union(*touched))
+        remaining += await call.compute(managers.release, group, union(*touched))
     if not changed:
         return remaining
     own, others = managers.split(remaining, manager)
@@ -67,7 +67,7 @@ async def changes(call: Call, api_version: str, old: Object, new: Object) -> tup
     if api_version != call.kind.api_version:
         old, new = await other_versions.converted(call, [old, new], api_version)
     layout = other_versions.layout_in(call, api_version)
-    changed, removed = compare(layout, _owned_part(old), _owned_part(new))
+    changed, removed = await call.compute(compare, layout, _owned_part(old), _owned_part(new))
     return within_reach(call, changed), within_reach(call, removed)
 
 

@@ -28,21 +28,31 @@ def patch_types(call: Call) -> tuple[str, ...]:
 
 async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created."""
+    call.weigh(len(body))
     if patch_type == APPLY_PATCH:
         return await server_side_apply.apply(call, body, force=force)
     repeated: list[str] = []
-    changes = _decode(patch_type, body, repeated)
-    # A JSON patch can read any field, and a directive can remove any. Other patches reach only those that they name.
-    is_local = patch_type != JSON_PATCH and not any(name.startswith("$") for name in changes)
+    changes = await call.compute(_decode, patch_type, body, repeated)
+    if call.is_large:
+        await call.compute(bodies.check_size, changes)
+    if patch_type == JSON_PATCH and any(operation.get("op") == "copy" for operation in changes):
+        call.is_large = True  # Copies of copies can make a large object of a small one.
 
-    def transform(current: Object | None) -> Object:
-        assert current is not None
-        settled = bodies.set_aside(current, changes) if is_local else None
-        obj = bodies.accept(call, _patched(call, patch_type, current, changes), repeated, _refuse_result, settled)
-        bodies.place(call, obj)
-        return obj
+    async def transform(old: Object | None) -> Object:
+        assert old is not None
+        return await call.compute(_accepted, call, patch_type, changes, repeated, old)
 
     return await writes.update(call, transform)
+
+
+def _accepted(call: Call, patch_type: str, changes: Any, repeated: list[str], old: Object) -> Object:
+    # A JSON patch can read any field, and a directive can remove any. Other patches reach only those that they name.
+    is_local = patch_type != JSON_PATCH and not any(name.startswith("$") for name in changes)
+    current = bodies.without_managers(old) if is_local else json.deep_copy(old)
+    settled = bodies.set_aside(current, changes) if is_local else None
+    obj = bodies.accept(call, _patched(call, patch_type, current, changes), repeated, _refuse_result, settled)
+    bodies.place(call, obj)
+    return obj
 
 
 def _decode(patch_type: str, body: bytes, repeated: list[str]) -> Any:

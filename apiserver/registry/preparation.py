@@ -1,40 +1,79 @@
 """Runs a kind's strategy on an object that is about to be stored: what the server sets, and what it refuses."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 
 from apiserver.attributes import Attributes
 from apiserver.codec.json import deep_copy, encode_sorted
 from apiserver.meta import Object, errors
+from apiserver.meta.checks import each, holds
 from apiserver.meta.metadata import check_metadata, check_metadata_update
-from apiserver.meta.problems import Problem, under
+from apiserver.meta.problems import MOST_PROBLEMS, Problem, under
 from apiserver.patch import managers
 from apiserver.registry.collection import Collection
+from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Subresource, carry_over
 from apiserver.registry.validation import Validation
 
 _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
+_QUALIFIED_FINALIZERS = each(
+    holds(
+        lambda name: "/" in name or name in _STANDARD_FINALIZERS,
+        "name is neither a standard finalizer name nor is it fully qualified",
+    )
+)
+# An update that leaves these as they are cannot make its metadata invalid.
+_CHECKED_METADATA = ("labels", "annotations", "ownerReferences", "finalizers", "generateName")
+# More than fit in an answer's headers.
+_MOST_WARNINGS = 1000
+# Changes the object as the strategy says, and returns its problems.
+_Prepare = Callable[[Strategy, Object, Attributes], list[Problem]]
 
 
 async def for_create(collection: Collection, attributes: Attributes) -> None:
-    strategy = collection.strategy
-    obj = attributes.new
-    assert obj is not None
-    if strategy.generation_fields:
-        obj["metadata"]["generation"] = 1
-    _drop_repeated_owners(attributes, obj["metadata"])
-    strategy.prepare_create(obj, attributes)
-    validation = strategy.validation
-    await _conclude(collection, attributes, [*_metadata_problems(validation, obj["metadata"]), *validation.check(obj)])
-    if validation.warnings:
-        attributes.warnings += validation.warnings(obj, None)
+    await _run(collection, attributes, _create, None)
 
 
 async def for_update(collection: Collection, attributes: Attributes, part: Subresource | None) -> None:
     """Given a `part`, that prepares and validates the object in the strategy's place."""
+    await _run(collection, attributes, partial(_update, part), part)
+
+
+async def for_restore(collection: Collection, attributes: Attributes) -> None:
+    """Judges it as an update that changes nothing, which allows all that an existing object may have."""
+    await _run(collection, replace(attributes, old=deep_copy(attributes.new)), _restore, None)
+
+
+async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare, part: Subresource | None) -> None:
     strategy = collection.strategy
-    obj, old = attributes.new, attributes.old
-    assert obj is not None and old is not None
+    obj = attributes.new
+    assert obj is not None
+    problems = await attributes.compute(prepare, strategy, obj, attributes)
+    if strategy.validation.conclude:
+        await strategy.validation.conclude(collection.context, attributes, obj, attributes.old, problems)
+    if problems:
+        # An Event is refused in the name of the group that stores it.
+        group = collection.stored.resource.group
+        name = obj["metadata"].get("name", "")
+        raise await attributes.compute(errors.invalid, group, collection.resource.kind, name, problems)
+    attributes.warnings += await attributes.compute(_warnings, strategy.validation, part, obj, attributes.old)
+
+
+def _create(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
+    if strategy.generation_fields:
+        obj["metadata"]["generation"] = 1
+    _drop_repeated_owners(attributes, obj["metadata"])
+    strategy.prepare_create(obj, attributes)
+    problems = _metadata_problems(strategy.validation, obj["metadata"], None)
+    problems += islice(strategy.validation.check(obj), MOST_PROBLEMS)
+    return problems + _empty_field_problems(strategy.validation, obj, attributes)
+
+
+def _update(part: Subresource | None, strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
+    old = attributes.old
+    assert old is not None
     old_metadata = old["metadata"]
     carry_over(obj["metadata"], old_metadata, "generation")
     _drop_repeated_owners(attributes, obj["metadata"])
@@ -49,29 +88,44 @@ async def for_update(collection: Collection, attributes: Attributes, part: Subre
         metadata["generation"] = old_metadata.get("generation", 0) + 1
     _keep_identity(metadata, old_metadata)
     validation = strategy.validation
-    problems = _metadata_problems(validation, metadata)
+    problems = _metadata_problems(validation, metadata, old_metadata)
     problems += under("metadata", check_metadata_update(metadata, old_metadata))
-    problems += part.validate(obj, old) if part else validation.problems(obj, old)
-    await _conclude(collection, attributes, problems)
     if part:
-        attributes.warnings += part.warnings(obj, old)
-    elif validation.warnings:
-        attributes.warnings += validation.warnings(obj, old)
+        return [*problems, *islice(part.validate(obj, old), MOST_PROBLEMS)]
+    if not (validation.reads_only_spec and _has_same_spec(obj, old)):
+        problems += islice(validation.problems(obj, old), MOST_PROBLEMS)
+    return problems + _empty_field_problems(validation, obj, attributes)
 
 
-async def for_restore(collection: Collection, attributes: Attributes) -> None:
-    """Judges it as an update that changes nothing, which allows all that an existing object may have."""
-    obj = attributes.new
-    assert obj is not None
+def _restore(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
     if not managers.are_valid(obj["metadata"].get("managedFields", [])):
         del obj["metadata"]["managedFields"]
-    validation = collection.strategy.validation
-    problems = [*_metadata_problems(validation, obj["metadata"]), *validation.problems(obj, deep_copy(obj))]
-    await _conclude(collection, replace(attributes, old=obj), problems)
+    problems = _metadata_problems(strategy.validation, obj["metadata"], None)
+    return [*problems, *islice(strategy.validation.problems(obj, attributes.old), MOST_PROBLEMS)]
+
+
+def _warnings(validation: Validation, part: Subresource | None, obj: Object, old: Object | None) -> list[str]:
+    if part and old:
+        return list(islice(part.warnings(obj, old), _MOST_WARNINGS))
+    return list(islice(validation.warnings(obj, old), _MOST_WARNINGS)) if validation.warnings else []
+
+
+def _empty_field_problems(validation: Validation, obj: Object, attributes: Attributes) -> list[Problem]:
+    check = validation.check_empty_field
+    if not check or not attributes.empty_fields:
+        return []
+    found = chain.from_iterable(check(path, obj, attributes.old) for path in attributes.empty_fields)
+    return list(islice(found, MOST_PROBLEMS))
+
+
+def _has_same_spec(obj: Object, old: Object) -> bool:
+    return bool(obj["spec"] == old["spec"] and obj["metadata"].get("annotations") == old["metadata"].get("annotations"))
 
 
 def _differs(obj: Object, old: Object, names: Iterable[str]) -> bool:
-    return any(encode_sorted(obj.get(name)) != encode_sorted(old.get(name)) for name in names)
+    # Python's `==` takes `true` for 1, which matters where a field holds any JSON.
+    pairs = ((obj.get(name), old.get(name)) for name in names)
+    return any(new is not before and encode_sorted(new) != encode_sorted(before) for new, before in pairs)
 
 
 def _keep_identity(metadata: Object, old: Object) -> None:
@@ -93,22 +147,10 @@ def _drop_repeated_owners(attributes: Attributes, metadata: Object) -> None:
         attributes.warnings.append(".metadata.ownerReferences contains duplicate entries, of which one each is kept")
 
 
-def _metadata_problems(validation: Validation, metadata: Object) -> list[Problem]:
-    problems = under("metadata", check_metadata(metadata, validation.check_name))
-    if validation.demands_qualified_finalizers:
-        for index, name in enumerate(metadata.get("finalizers", ())):
-            if "/" not in name and name not in _STANDARD_FINALIZERS:
-                why = "name is neither a standard finalizer name nor is it fully qualified"
-                problems.append(Problem("FieldValueInvalid", f"metadata.finalizers[{index}]", name, why))
+def _metadata_problems(validation: Validation, metadata: Object, old: Object | None) -> list[Problem]:
+    problems = []
+    if old is None or any(metadata.get(name) != old.get(name) for name in _CHECKED_METADATA):
+        problems = under("metadata", check_metadata(metadata, validation.check_name))
+    if validation.demands_qualified_finalizers and "finalizers" in metadata:
+        problems += under("metadata.finalizers", _QUALIFIED_FINALIZERS(metadata["finalizers"]))
     return problems
-
-
-async def _conclude(collection: Collection, attributes: Attributes, problems: list[Problem]) -> None:
-    obj = attributes.new
-    assert obj is not None
-    if conclude := collection.strategy.validation.conclude:
-        await conclude(collection.context, attributes, obj, attributes.old, problems)
-    if problems:
-        # An Event is refused in the name of the group that stores it.
-        group = collection.stored.resource.group
-        raise errors.invalid(group, collection.resource.kind, obj["metadata"].get("name", ""), problems)

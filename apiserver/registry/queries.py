@@ -59,7 +59,7 @@ async def select(call: Call, options: ListOptions) -> Items:
         if not options.continue_token:
             raise
         error = errors.expired(
-            "The provided continue parameter is too old to display a consistent list result. "
+            "The provided continue parameter is too old: storage no longer has that revision. "
             "List again from the start, or go on with the token in this answer and accept an inconsistent list."
         )
         error.metadata = {"continue": _encode_token(_NEWEST, read.after, selection.prefix)}
@@ -106,7 +106,9 @@ def _read(options: ListOptions, prefix: str) -> reads.Read:
         exact = bool(revision) and (options.match == "Exact" or (not options.match and limit > 0))
         return reads.Read(revision=revision, exact=exact, limit=limit)
     if options.resource_version not in ("", "0"):
-        raise errors.bad_request("specifying resource version is not allowed when using continue")
+        raise errors.bad_request(
+            "a continue token has its own revision, so a resource version is not allowed beside it"
+        )
     token = _decode_token(options.continue_token)
     after = prefix + token.start.removeprefix("/").removesuffix("\0")
     return reads.Read(revision=token.rv if token.rv > 0 else None, exact=token.rv > 0, after=after, limit=limit)

@@ -22,16 +22,20 @@ from apiserver.registry.other_versions import converted, layout_in
 async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created."""
     repeated: list[str] = []
-    config = _decode(body, repeated)
-    claimed = _checked_claims(call, config)
+    call.weigh(len(body))
+    config = await call.compute(_decode, body, repeated)
+    # YAML's aliases can make a large configuration of a small body.
+    call.weigh(len(json.encode(config)))
+    claimed = await call.compute(_checked_claims, call, config)
 
-    async def transform(live: Object | None, _: Object | None) -> Object:
+    async def transform(old: Object | None) -> Object:
+        live = json.deep_copy(old)
         uid = config["metadata"].get("uid")
         if uid and live is None:
-            why = f"uid mismatch: the provided object specified uid {uid}, and no existing object was found"
+            why = f"uid mismatch: the configuration is for the object with uid {uid}, which does not exist"
             raise errors.conflict(call.resource, call.name, why)
         merged = await _applied(call, config, claimed, live or ownership.blank(call), force=force)
-        return _accepted(call, merged, live, repeated)
+        return await call.compute(_accepted, call, merged, live, repeated)
 
     return await writes.update_with_owners(call, transform, may_create=True)
 
@@ -56,6 +60,8 @@ def _checked_claims(call: Call, config: Any) -> FieldSet:
         raise errors.bad_request(
             f"invalid object type: it must have apiVersion {kind.api_version} and kind {kind.kind}"
         )
+    if call.is_large:
+        bodies.check_size(config)
     unknown: list[str] = []
     try:
         bodies.decoding_of(call).normalise(config, unknown)
@@ -83,8 +89,8 @@ async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, 
     if call.resource.is_custom:
         _refuse_removed_versions(call, entries)
     manager = Manager(call.field_manager, APPLY, call.kind.api_version, call.subresource)
-    last, others = managers.split(ownership.up_to_date(call, entries), manager)
-    merged: Object = merge(layout_of(call.kind.schema), live, config)
+    last, others = managers.split(await call.compute(ownership.up_to_date, call, entries), manager)
+    merged: Object = await call.compute(merge, layout_of(call.kind.schema), live, config)
     if last and (last["apiVersion"] != manager.api_version or difference(fields_of(last), claimed)):
         merged = await _pruned(call, merged, last, [*others, manager.entry(claimed, None)])
     others = await _released(call, others, live, merged, force=force)
@@ -112,14 +118,16 @@ async def _pruned(call: Call, merged: Object, last: Object, entries: list[Object
     layout = layout_in(call, version)
     (merged,) = await converted(call, [merged], version)
     whole = merged
-    pruned = pruning.without_last(layout, merged, fields_of(last))
+    pruned = await call.compute(pruning.without_last, layout, merged, fields_of(last))
     groups = managers.by_version(entries)
     # The same version comes first, since a conversion may need fields that it puts back.
     for other in sorted(groups, key=lambda other: other != version):
         whole, pruned = await converted(call, [whole, pruned], other)
-        pruned = pruning.with_owned(layout_in(call, other), whole, pruned, union_of(map(fields_of, groups[other])))
+        owned = await call.compute(union_of, map(fields_of, groups[other]))
+        pruned = await call.compute(pruning.with_owned, layout_in(call, other), whole, pruned, owned)
     (pruned,) = await converted(call, [pruned], version)
-    (result,) = await converted(call, [pruning.finish(layout, merged, pruned, fields_of(last))], call.kind.api_version)
+    finished = await call.compute(pruning.finish, layout, merged, pruned, fields_of(last))
+    (result,) = await converted(call, [finished], call.kind.api_version)
     return result
 
 
@@ -130,7 +138,7 @@ async def _released(call: Call, entries: list[Object], live: Object, merged: Obj
     tolerated = last_applied.fields_to_take_over(call, live)
     for version, group in managers.by_version(entries).items():
         changed, removed = await ownership.changes(call, version, live, merged)
-        remaining += managers.release(group, union(changed, removed))
+        remaining += await call.compute(managers.release, group, union(changed, removed))
         if force:
             continue
         for entry in group:

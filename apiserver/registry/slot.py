@@ -3,9 +3,11 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
+import msgspec
+
 from apiserver.cacher.records import Record
 from apiserver.cacher.states import State
-from apiserver.codec import json
+from apiserver.codec import DEEPEST_NESTING, TOO_DEEP, DecodeError, json
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.registry.calls import Call
@@ -18,6 +20,18 @@ from apiserver.storage.protocol import (
 )
 
 Result = TypeVar("Result")
+# Marking an object as deleted makes it longer, and must not fail for that.
+_ROOM_FOR_DELETION = 1024
+
+
+def _is_too_deep(value: bytes) -> bool:
+    if value.count(b"{") + value.count(b"[") - value.count(b"{}") < DEEPEST_NESTING:
+        return False
+    try:
+        json.check_nesting(msgspec.json.decode(value))
+    except (DecodeError, RecursionError):
+        return True
+    return False
 
 
 class Slot:
@@ -57,30 +71,28 @@ class Slot:
             except ConflictError as conflict:
                 self._learn(conflict.current)
 
-    async def shown(self) -> Record | None:
-        """The record in the version of the call, which may take a call to a conversion webhook."""
-        return await self._collection.show_one(self.record) if self.record else None
-
     async def current(self) -> Object | None:
-        """A copy of the object, in the version of the call."""
-        return shown.decode() if (shown := await self.shown()) else None
-
-    async def encode(self, obj: Object) -> tuple[bytes, int]:
-        return json.encode_stored(await self._collection.to_stored(obj))
+        """A copy of the object in the version of the call, which may take a call to a conversion webhook."""
+        if not self.record:
+            return None
+        self._call.weigh(len(self.record.value))
+        return (await self._collection.show_one(self.record)).decode()
 
     async def put(self, obj: Object) -> Record:
         """Stores the object unless that would change nothing. Raises ConflictError."""
-        collection, expected = self._collection, self.record.revision if self.record else 0
-        value, offset = await self.encode(obj)
-        if len(value) > LARGEST_VALUE:
-            raise errors.too_large(f"an object may take at most {LARGEST_VALUE} bytes in storage")
+        collection = self._collection
+        expected = self.record.revision if self.record else 0
+        stored = await collection.to_stored(obj)
+        value, offset = json.encode_stored(stored)
+        await self._call.compute(self._check_limits, stored, value)
         if self._call.dry_run or (self.record and value == self.record.value):
             await self._confirm()
         revision = expected
         if not self._call.dry_run and value != self._stored_value:
             self._refuse_if_read_only()
-            if not collection.converts:
-                collection.expect(self._key, value, offset, obj)
+            # A Scale can add a custom resource's `spec` itself, whose defaults only reading it back brings.
+            if self._call.subresource != "scale":
+                collection.stored.expect(self._key, value, offset, stored)
             revision = await self._store.put(self._key, value, expected=expected, ttl=collection.strategy.ttl_seconds)
             self._wrote(revision, value)
         self.record = Record(self._key, revision, value, offset)
@@ -96,6 +108,17 @@ class Slot:
         revision = await self._store.delete(self._key, expected=self.record.revision)
         self._wrote(revision, None)
         return revision
+
+    def _check_limits(self, stored: Object, value: bytes) -> None:
+        room = _ROOM_FOR_DELETION if "deletionTimestamp" in stored["metadata"] else 0
+        if len(value) > LARGEST_VALUE + room:
+            raise errors.too_large(f"an object may take at most {LARGEST_VALUE} bytes in storage")
+        # Defaults and managedFields can make a custom resource deeper than its body was. What cannot be sent back is
+        # refused, unless it is stored already: that one must still be able to lose its finalizers.
+        if self._call.resource.is_custom and _is_too_deep(value):
+            was_too_deep = self.record and _is_too_deep(self.record.value)
+            if not was_too_deep:
+                raise errors.bad_request(f"with its defaults and managedFields, {TOO_DEEP}")
 
     def _refuse_if_read_only(self) -> None:
         if self._collection.context.config.read_only:

@@ -7,7 +7,7 @@ from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, UpdateCheck, fields
-from apiserver.meta.problems import Problem
+from apiserver.meta.problems import Path, Problem, Problems
 
 Warnings = Callable[[Object, Object | None], Iterable[str]]
 
@@ -19,6 +19,10 @@ class Validation:
     # Takes the object and the old one. Without it, an update is checked as a create is.
     check_update: UpdateCheck | None = None
     check_name: Check = names.dns_subdomain
+    # Takes the path of a list or a map that the client sent empty, and the two objects. Mostly, empty is absent.
+    check_empty_field: Callable[[Path, Object, Object | None], Problems] | None = None
+    # Whether an update can go unchecked if it leaves the spec and the annotations as they are.
+    reads_only_spec: bool = False
     # Takes a valid object, and the old one if there is one.
     warnings: Warnings | None = None
     # Runs before the object is prepared, and raises unless the caller has the further rights that it needs.

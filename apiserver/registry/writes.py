@@ -6,6 +6,8 @@ Read, transform, mutating admission, the kind's strategy, validating admission, 
 import random
 from collections.abc import Awaitable, Callable
 
+import msgspec
+
 from apiserver.attributes import Attributes
 from apiserver.cacher.records import Record
 from apiserver.catalog.normalise import zero_value
@@ -19,15 +21,17 @@ from apiserver.registry.admission import admit, attributes_of
 from apiserver.registry.calls import Call
 from apiserver.registry.deletes import is_released
 from apiserver.registry.slot import Slot
-from apiserver.registry.subresources import Action, Projection, Subresource
+from apiserver.registry.subresources import Action, Projection, Subresource, carry_over
 from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
 
-# Takes a copy of the current object (None if there is none), and returns the wanted one, in normal form.
-Transform = Callable[[Object | None], Object]
-# A transform that also notes who owns the fields. It takes the copy, and the current object, which it must not change.
-OwningTransform = Callable[[Object | None, Object | None], Awaitable[Object]]
+# Takes the current object (None if there is none), which it must not change, and returns the wanted one in normal form.
+Transform = Callable[[Object | None], Awaitable[Object]]
 
-_SUFFIX_LENGTH, _LONGEST_PREFIX, _NAME_ATTEMPTS = 5, 58, 8
+_SUFFIX_LENGTH = 5
+_LONGEST_PREFIX = 58
+_NAME_ATTEMPTS = 8
+# Prepares nothing, and refuses nothing.
+_AS_GIVEN = Subresource()
 _SERVER_OWNED = ("uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink")
 
 
@@ -49,70 +53,80 @@ async def create(call: Call, obj: Object) -> Record:
         except ConflictError as conflict:
             holder = conflict.current
             if attempts_left:
-                obj = json.decode(pristine)
+                obj = msgspec.json.decode(pristine)
     terminating = bool(holder and "deletionTimestamp" in call.collection.cacher.decode(holder).decode()["metadata"])
     raise errors.already_exists(call.resource, name, terminating=terminating)
 
 
 async def replace(call: Call, obj: Object) -> tuple[Record | Object, bool]:
-    """A PUT. Returns the result, and whether it was created."""
+    """A PUT of what `bodies.accept` has made. Returns the result, and whether it was created."""
     bodies.place(call, obj)
-    uid = obj["metadata"].get("uid")
 
-    def transform(current: Object | None) -> Object:
-        stored_uid = current["metadata"].get("uid", "") if current else ""
-        if uid and uid != stored_uid:
-            why = f"Precondition failed: UID in precondition: {uid}, UID in object meta: {stored_uid}"
-            raise errors.conflict(call.resource, call.name, why)
+    async def transform(old: Object | None) -> Object:
+        check_uid(call, obj, old)
         copy: Object = json.deep_copy(obj)
         return copy
 
     return await update(call, transform, may_create=call.collection.strategy.creates_on_update)
 
 
-async def update(
-    call: Call, transform: Transform, *, may_create: bool = False, part: Subresource | None = None
-) -> tuple[Record | Object, bool]:
-    """Returns the result, and whether it was created.
+def check_uid(call: Call, obj: Object, old: Object | None) -> None:
+    """An update that states a uid is for that object alone, and not for another of the same name."""
+    uid = obj["metadata"].get("uid")
+    stored_uid = old["metadata"].get("uid", "") if old else ""
+    if uid and uid != stored_uid:
+        why = f"Precondition failed: UID in precondition: {uid}, UID in object meta: {stored_uid}"
+        raise errors.conflict(call.resource, call.name, why)
 
-    Given a `part`, the write is the server's own, on behalf of a call that admission has already seen.
-    """
 
-    async def owning(current: Object | None, old: Object | None) -> Object:
-        obj = transform(current)
-        if not part:
-            await ownership.record_update(call, obj, old)
+async def update(call: Call, transform: Transform, *, may_create: bool = False) -> tuple[Record | Object, bool]:
+    """The caller comes to own what it changes. Returns the result, and whether it was created."""
+
+    async def owning(old: Object | None) -> Object:
+        obj = await transform(old)
+        await ownership.record_update(call, obj, old)
         return obj
 
-    return await update_with_owners(call, owning, may_create=may_create, part=part)
+    return await update_with_owners(call, owning, may_create=may_create)
 
 
-async def update_with_owners(
-    call: Call, transform: OwningTransform, *, may_create: bool, part: Subresource | None = None
-) -> tuple[Record | Object, bool]:
+async def update_with_owners(call: Call, transform: Transform, *, may_create: bool) -> tuple[Record | Object, bool]:
     """As `update`, for a transform that decides itself who owns what."""
     collection = call.collection
-    handler = part or (collection.handler(call.subresource) if call.subresource else None)
+    handler = collection.handler(call.subresource) if call.subresource else None
 
     async def attempt(slot: Slot) -> tuple[Record | Object, bool]:
-        shown = await slot.shown()
-        if shown is None:
+        old = await slot.current()
+        if old is None:
             if not may_create or call.subresource:
                 raise errors.not_found(call.resource, call.name)
-            obj = await transform(None, None)
+            obj = await transform(None)
             obj["metadata"].pop("resourceVersion", None)
             await collection.context.access.authorize_create(call.user, call.resource, call.namespace, call.name)
             return await _insert(call, slot, await _admit_new(call, obj)), True
-        old = shown.decode()
         if isinstance(handler, Projection):
             return await _update_projection(call, slot, handler, transform, old), False
-        change = attributes_of(call, "UPDATE", await transform(shown.decode(), old), old)
-        if not part:
-            await _mutate(call, change)
-        subresource = handler if isinstance(handler, Subresource) else None
-        return await _overwrite(call, change, slot, subresource, admit=not part), False
+        change = attributes_of(call, "UPDATE", await transform(old), old)
+        await _mutate(call, change)
+        part = handler if isinstance(handler, Subresource) else None
+        return await _overwrite(call, change, slot, part, admit=True), False
 
     return await Slot(call, call.name).retrying(attempt)
+
+
+async def amend(call: Call, edit: Callable[[Object], None]) -> None:
+    """Changes an object on behalf of a call that admission has already seen. Its managers stay as they are."""
+
+    async def attempt(slot: Slot) -> None:
+        old = await slot.current()
+        if old is None:
+            raise errors.not_found(call.resource, call.name)
+        obj = bodies.without_managers(old)
+        edit(obj)
+        carry_over(obj["metadata"], old["metadata"], "managedFields")
+        await _overwrite(call, attributes_of(call, "UPDATE", obj, old), slot, _AS_GIVEN, admit=False)
+
+    await Slot(call, call.name).retrying(attempt)
 
 
 async def restore(call: Call, obj: Object) -> Record:
@@ -203,11 +217,11 @@ async def _overwrite(
 
 
 async def _update_projection(
-    call: Call, slot: Slot, projection: Projection, transform: OwningTransform, old: Object
+    call: Call, slot: Slot, projection: Projection, transform: Transform, old: Object
 ) -> Object:
     admission = call.collection.admission
     view = scale_ownership.with_managers(call, projection.show(old), old)
-    change = attributes_of(call, "UPDATE", await transform(json.deep_copy(view), view), view)
+    change = attributes_of(call, "UPDATE", await transform(view), view)
     await _mutate(call, change)
     assert change.new is not None
     if problems := list(projection.validate(change.new)):

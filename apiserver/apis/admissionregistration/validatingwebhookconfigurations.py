@@ -1,9 +1,11 @@
 """ValidatingWebhookConfigurations."""
 
 from apiserver.apis.admissionregistration import criteria
+from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.admission import REVIEW_VERSIONS
 from apiserver.apis.shared.client_config import client_config
 from apiserver.apis.shared.expressions import Scope
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, between, each, fields, holds, one_of, required, unique
 from apiserver.meta.problems import Problems, invalid, missing
@@ -49,6 +51,9 @@ class ValidatingWebhookConfigurations(Strategy):
             webhook.setdefault("timeoutSeconds", 10)
             if "service" in webhook["clientConfig"]:
                 webhook["clientConfig"]["service"].setdefault("port", 443)
+
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        empty_fields.raise_generation_if_any(obj, attributes, "webhooks")
 
 
 STRATEGY = ValidatingWebhookConfigurations

@@ -14,6 +14,7 @@ from apiserver.apis.apps.workload import (
     pod_template_warnings,
     selects_template,
 )
+from apiserver.apis.shared import empty_fields
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at, fields, immutable, non_negative
@@ -100,7 +101,13 @@ class DaemonSets(Workload):
         SELECTOR,
     )
     subresources = {"status": DaemonSetStatus((*_SHOWN_COUNTS.values(), "numberMisscheduled", "numberUnavailable"))}
-    validation = Validation(_DAEMON_SET, _validate_update, warnings=pod_template_warnings)
+    validation = Validation(
+        _DAEMON_SET,
+        _validate_update,
+        warnings=pod_template_warnings,
+        check_empty_field=empty_fields.in_pod_spec,
+        reads_only_spec=True,
+    )
 
     def default(self, obj: Object) -> None:
         super().default(obj)

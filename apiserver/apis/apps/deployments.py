@@ -15,6 +15,7 @@ from apiserver.apis.apps.workload import (
     workload_warnings,
 )
 from apiserver.apis.scale import Scale
+from apiserver.apis.shared import empty_fields
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable, non_negative
@@ -83,7 +84,13 @@ class Deployments(Workload):
             keeps_metadata=("labels",),
         ),
     }
-    validation = Validation(_DEPLOYMENT, _validate_update, warnings=workload_warnings)
+    validation = Validation(
+        _DEPLOYMENT,
+        _validate_update,
+        warnings=workload_warnings,
+        check_empty_field=empty_fields.in_pod_spec,
+        reads_only_spec=True,
+    )
 
     def default(self, obj: Object) -> None:
         super().default(obj)

@@ -11,6 +11,7 @@ from apiserver.apis.apps.workload import (
     workload_warnings,
 )
 from apiserver.apis.scale import Scale
+from apiserver.apis.shared import empty_fields
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable, non_negative
 from apiserver.meta.problems import Problems
@@ -40,7 +41,13 @@ def _validate_update(obj: Object, old: Object) -> Problems:
 class ReplicaSets(Workload):
     table = Table(*REPLICA_COLUMNS, SELECTOR)
     subresources = {"scale": Scale(), "status": REPLICA_STATUS}
-    validation = Validation(_REPLICA_SET, _validate_update, warnings=workload_warnings)
+    validation = Validation(
+        _REPLICA_SET,
+        _validate_update,
+        warnings=workload_warnings,
+        check_empty_field=empty_fields.in_pod_spec,
+        reads_only_spec=True,
+    )
 
     def default(self, obj: Object) -> None:
         super().default(obj)

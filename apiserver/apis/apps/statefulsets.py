@@ -13,6 +13,7 @@ from apiserver.apis.apps.workload import (
     workload_warnings,
 )
 from apiserver.apis.scale import Scale
+from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.claim_spec import CLAIM_KIND, claim_spec, default_claim_spec, round_quantities
 from apiserver.apis.shared.pod.template import pod_template
 from apiserver.meta import Object, names
@@ -23,6 +24,7 @@ from apiserver.meta.quantity import amount
 from apiserver.registry.tables import AGE, NAME, Table
 from apiserver.registry.validation import Validation
 
+_CHANGEABLE = "its replicas, template, ordinals, strategy, history, retention and minReadySeconds"
 _FIXED = ("selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy")
 
 
@@ -74,7 +76,8 @@ def _validate(obj: Object) -> Problems:
 def _validate_update(obj: Object, old: Object) -> Problems:
     yield from under("spec", _ANY_TIME(obj["spec"]))
     if changed := [name for name in _FIXED if obj["spec"].get(name) != old["spec"].get(name)]:
-        yield forbidden("spec", f"updates to statefulset spec for these fields are forbidden: {', '.join(changed)}")
+        why = f"updates to statefulset spec for fields other than {_CHANGEABLE} are forbidden"
+        yield forbidden("spec", f"{why}; this one changes {', '.join(changed)}")
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
@@ -96,7 +99,14 @@ class StatefulSets(Workload):
             (("currentReplicas", "replicas"), ("updatedReplicas", "replicas"), *READINESS_BOUNDS),
         ),
     }
-    validation = Validation(_validate, _validate_update, check_name=names.dns_label, warnings=_warnings)
+    validation = Validation(
+        _validate,
+        _validate_update,
+        check_name=names.dns_label,
+        warnings=_warnings,
+        check_empty_field=empty_fields.in_pod_spec,
+        reads_only_spec=True,
+    )
 
     def default(self, obj: Object) -> None:
         super().default(obj)

@@ -5,7 +5,7 @@ from apiserver.apis.autoscaling.v1 import SPEC_ANNOTATIONS, STATUS_ANNOTATIONS, 
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at, fields, non_negative
-from apiserver.meta.problems import Problems, under
+from apiserver.meta.problems import Path, Problems, dotted, missing, under
 from apiserver.registry.conversion import Conversion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
@@ -58,6 +58,12 @@ def _validate(obj: Object) -> Problems:
     return [*under("spec", autoscaler_spec(spec)), *target_has_a_group(spec["scaleTargetRef"])]
 
 
+def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
+    """Only policies that are left out get the default ones."""
+    if path[:2] == ("spec", "behavior") and path[-1] == "policies":
+        yield missing(dotted(path), "must specify at least one Policy")
+
+
 class Autoscalers(Strategy):
     table = Table(
         NAME,
@@ -69,7 +75,7 @@ class Autoscalers(Strategy):
         AGE,
     )
     subresources = {"status": Status(_STATUS)}
-    validation = Validation(_validate)
+    validation = Validation(_validate, check_empty_field=_check_empty_field)
 
     def default(self, obj: Object) -> None:
         default_spec(obj["spec"])

@@ -100,7 +100,7 @@ def _bounds(spec: Object) -> Problems:
     if spec["maxReplicas"] < spec["minReplicas"]:
         yield invalid("maxReplicas", spec["maxReplicas"], "must be greater than or equal to `minReplicas`")
     if spec["minReplicas"] == 0 and not any(metric["type"] in ("Object", "External") for metric in spec["metrics"]):
-        yield forbidden("metrics", "must specify at least one Object or External metric to scale to zero replicas")
+        yield forbidden("metrics", "scaling to zero needs an Object or External metric")
 
 
 def target_has_a_group(target: Object) -> Problems:

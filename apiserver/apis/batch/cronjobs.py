@@ -12,6 +12,7 @@ from apiserver.apis.apps.workload import (
 )
 from apiserver.apis.batch.job_spec import default_job_spec, job_spec, job_spec_warnings
 from apiserver.apis.batch.schedule import parse_schedule
+from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.pod.template import template_warnings
 from apiserver.meta import Object
 from apiserver.meta.checks import all_of, fields, holds, non_negative, one_of, required
@@ -96,7 +97,7 @@ class CronJobs(Workload):
         # A job template never has one.
         Column("Selector", lambda obj, _: NONE, priority=1),
     )
-    validation = Validation(_validate, _validate_update, warnings=_warnings)
+    validation = Validation(_validate, _validate_update, warnings=_warnings, check_empty_field=empty_fields.in_pod_spec)
 
     def default(self, obj: Object) -> None:
         super().default(obj)

@@ -13,6 +13,7 @@ from apiserver.apis.apps.workload import (
 )
 from apiserver.apis.batch.job_spec import default_job_spec, job_spec, job_spec_warnings
 from apiserver.apis.batch.job_status import COMPLETE, FAILED, FAILING, SUCCEEDING, JobStatus, true_conditions
+from apiserver.apis.shared import empty_fields
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import immutable
@@ -116,7 +117,7 @@ def _validate_update(obj: Object, old: Object) -> Problems:
 
 def _delete_warnings(options: DeleteOptions) -> Iterable[str]:
     if options.propagation is None and options.orphan_dependents is None:
-        yield "child pods are preserved by default when jobs are deleted; set propagationPolicy to choose"
+        yield "child pods are preserved by default: set propagationPolicy=Background to delete them with their Job"
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
@@ -146,7 +147,7 @@ class Jobs(Workload):
     )
     subresources = {"status": JobStatus()}
     conversion = _Conversion()
-    validation = Validation(_validate, _validate_update, warnings=_warnings)
+    validation = Validation(_validate, _validate_update, warnings=_warnings, check_empty_field=empty_fields.in_pod_spec)
     deletion = Deletion(default_propagation="Orphan", warnings=_delete_warnings)
 
     def default(self, obj: Object) -> None:

@@ -4,18 +4,25 @@ import base64
 
 from apiserver.meta import Object, names
 from apiserver.meta.checks import entries, fields
-from apiserver.meta.problems import Problems, forbidden, invalid, too_long
+from apiserver.meta.problems import Path, Problems, dotted, forbidden, invalid, too_long
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.tables import AGE, NAME, Column, Table
 from apiserver.registry.validation import Validation
 
 LARGEST_DATA = 1024 * 1024
+_IMMUTABLE = "field is immutable when `immutable` is set"
 
 
 def frozen_if_immutable(obj: Object, old: Object, *frozen: str) -> Problems:
     if old.get("immutable"):
         changed = (name for name in ("immutable", *frozen) if obj.get(name) != old.get(name))
-        yield from (forbidden(name, "field is immutable when `immutable` is set") for name in changed)
+        yield from (forbidden(name, _IMMUTABLE) for name in changed)
+
+
+def empty_data_of_immutable(path: Path, obj: Object, old: Object | None) -> Problems:
+    """An empty map counts as a change from none."""
+    if old and old.get("immutable") and path in (("data",), ("binaryData",)) and path[0] not in {*obj, *old}:
+        yield forbidden(dotted(path), _IMMUTABLE)
 
 
 def _data_fits(obj: Object) -> Problems:
@@ -40,7 +47,7 @@ class ConfigMaps(Strategy):
         Column("Data", lambda obj, _: len(obj.get("data", ())) + len(obj.get("binaryData", ()))),
         AGE,
     )
-    validation = Validation(_CONFIG_MAP, _validate_update)
+    validation = Validation(_CONFIG_MAP, _validate_update, check_empty_field=empty_data_of_immutable)
 
 
 STRATEGY = ConfigMaps

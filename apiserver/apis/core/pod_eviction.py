@@ -71,7 +71,7 @@ async def _budget_at_stake(pod: Object, context: Context) -> Object | None:
         and matches_labels(from_object(budget["spec"]["selector"]), metadata.get("labels"))
     ]
     if len(budgets) > 1:
-        raise ApiError(500, "", "This pod has more than one PodDisruptionBudget, which eviction does not support.")
+        raise ApiError(500, "", "This pod has more than one PodDisruptionBudget, so it cannot be evicted.")
     if not budgets or is_ready(pod):
         return budgets[0] if budgets else None
     # A pod that is not ready was not counted as healthy, so the budget loses nothing by it.

@@ -6,6 +6,7 @@ from apiserver.apis.core import pod_table, pod_updates
 from apiserver.apis.core.bindings import Bind
 from apiserver.apis.core.pod_eviction import Evict
 from apiserver.apis.core.pod_status import PodStatus, set_condition
+from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.pod.annotations import adopt_app_armor
 from apiserver.apis.shared.pod.defaults import default_pod
 from apiserver.apis.shared.pod.disabled import drop_disabled_fields
@@ -69,7 +70,13 @@ class Pods(Strategy):
         "ephemeralcontainers": pod_updates.EphemeralContainers(),
         "resize": pod_updates.Resize(),
     }
-    validation = Validation(check_new_pod, pod_updates.check_update, warnings=_warnings)
+    validation = Validation(
+        check_new_pod,
+        pod_updates.check_update,
+        warnings=_warnings,
+        check_empty_field=empty_fields.in_pod_spec,
+        reads_only_spec=True,
+    )
     deletion = Deletion(returns_object=True, grace_seconds=_grace_seconds)
 
     def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.pod.template import default_template, drop_disabled_fields, pod_template, template_warnings
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
@@ -38,7 +39,7 @@ class PodTemplates(Strategy):
         Column("Images", _of_containers("image")),
         Column("Pod Labels", _labels),
     )
-    validation = Validation(_validate, warnings=_warnings)
+    validation = Validation(_validate, warnings=_warnings, check_empty_field=empty_fields.in_pod_spec)
     deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:

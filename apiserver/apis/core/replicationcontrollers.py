@@ -3,6 +3,7 @@
 from apiserver.apis.apps.replicasets import REPLICA_COLUMNS, REPLICA_STATUS
 from apiserver.apis.apps.workload import Workload, labels_text, lasting_template, selects_template, workload_warnings
 from apiserver.apis.scale import Scale
+from apiserver.apis.shared import empty_fields
 from apiserver.meta import Object
 from apiserver.meta.checks import at, fields, non_negative, required
 from apiserver.meta.problems import Problems
@@ -41,7 +42,7 @@ class ReplicationControllers(Workload):
         Column("Selector", lambda obj, _: labels_text(obj["spec"].get("selector")), priority=1),
     )
     subresources = {"scale": MapSelectorScale(), "status": REPLICA_STATUS}
-    validation = Validation(_CONTROLLER, warnings=workload_warnings)
+    validation = Validation(_CONTROLLER, warnings=workload_warnings, check_empty_field=empty_fields.in_pod_spec)
     deletion = Deletion(default_propagation="Orphan")
 
     def default(self, obj: Object) -> None:

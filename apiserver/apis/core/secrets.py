@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from apiserver.apis.core.configmaps import LARGEST_DATA, frozen_if_immutable
+from apiserver.apis.core.configmaps import LARGEST_DATA, empty_data_of_immutable, frozen_if_immutable
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, entries, fields, immutable
 from apiserver.meta.problems import Problems, invalid, missing, too_long
@@ -85,7 +85,7 @@ def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
 class Secrets(Strategy):
     selectable_fields = {"type": text_at("type")}
     table = Table(NAME, Column("Type", value_at("type")), Column("Data", lambda obj, _: len(obj.get("data", ()))), AGE)
-    validation = Validation(_SECRET, _validate_update, warnings=_warnings)
+    validation = Validation(_SECRET, _validate_update, warnings=_warnings, check_empty_field=empty_data_of_immutable)
 
     def default(self, obj: Object) -> None:
         obj.setdefault("type", "Opaque")

@@ -116,7 +116,7 @@ class Allocator(Allocation):
 
     async def _take_named(self, address: Address, service: Object, dry_run: bool) -> str:
         if not await self._addresses.is_in_range(address):
-            return "the provided IP is not in the valid range of any ServiceCIDR"
+            return "the provided network does not match the current range"
         return "" if dry_run or await self._addresses.take(address, service) else "provided IP is already allocated"
 
     async def _reserve_ports(self, holding: Holding, old: Object, dry_run: bool) -> None:

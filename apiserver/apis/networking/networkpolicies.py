@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from apiserver.apis.shared import empty_fields
+from apiserver.attributes import Attributes
 from apiserver.meta import Object, addresses
 from apiserver.meta.checks import each, fields, one_of, required
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
@@ -91,6 +93,9 @@ class NetworkPolicies(Strategy):
         for rule in (*spec.get("ingress", ()), *spec.get("egress", ())):
             for port in rule.get("ports", ()):
                 port.setdefault("protocol", "TCP")
+
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        empty_fields.raise_generation_if_any(obj, attributes, "spec")
 
 
 STRATEGY = NetworkPolicies

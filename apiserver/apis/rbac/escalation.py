@@ -1,5 +1,7 @@
 """Nobody grants a right that they do not hold, unless they have the verb `escalate` or `bind`."""
 
+import asyncio
+
 from apiserver.attributes import Attributes
 from apiserver.auth.policy_rules import first_not_held
 from apiserver.auth.rbac import GROUP
@@ -60,7 +62,8 @@ async def _may(context: Context, attributes: Attributes, verb: str, plural: str,
 
 async def _confirm_held(context: Context, attributes: Attributes, granted: list[Object]) -> None:
     rights = await context.access.rbac.rights(attributes.user, attributes.namespace)
-    if lacking := first_not_held(rights.rules, granted):
+    # The writer's own roles may be large even if this one is small.
+    if lacking := await asyncio.to_thread(first_not_held, rights.rules, granted):
         why = (
             f"user {quote(attributes.user.name)} is attempting to grant RBAC permissions not currently held: {lacking}"
         )

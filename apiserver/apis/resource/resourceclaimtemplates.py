@@ -1,12 +1,13 @@
 """ResourceClaimTemplates."""
 
 from apiserver.apis.resource import requests
+from apiserver.apis.shared import empty_fields
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable
 from apiserver.meta.metadata import claim_template_metadata
-from apiserver.meta.problems import Problem, Problems
+from apiserver.meta.problems import Path, Problem, Problems
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.validation import Validation
@@ -27,8 +28,12 @@ async def _conclude(
         problems += await requests.check_admin_access(context, attributes, "spec.devices.requests", listed)
 
 
+def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
+    return empty_fields.in_claim_template_metadata(path) if path[:-1] == ("spec", "metadata") else ()
+
+
 class ResourceClaimTemplates(Strategy):
-    validation = Validation(_TEMPLATE, _validate_update, conclude=_conclude)
+    validation = Validation(_TEMPLATE, _validate_update, check_empty_field=_check_empty_field, conclude=_conclude)
     deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:

@@ -12,8 +12,8 @@ from apiserver.crds.definitions.structural import branches, descendants, has_typ
 from apiserver.crds.resources.correlation import UNPAIRED
 from apiserver.crds.resources.expressions import RuleTree
 from apiserver.crds.resources.extensions import embedded_check
-from apiserver.crds.resources.keywords import Keywords
-from apiserver.crds.resources.pruning import pruner
+from apiserver.crds.resources.keywords import Keywords, naming_its_field
+from apiserver.crds.resources.pruning import Dropped, pruner
 from apiserver.crds.resources.schemas import version_schema
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, holds, never, one_of
@@ -140,21 +140,25 @@ def _defaults(schema: Object, place: tuple[str, ...] | None) -> Problems:
 
 
 def _default(schema: Object, place: tuple[str, ...] | None) -> Problems:
-    unknown: list[str] = []
+    dropped = Dropped()
     value = schema["default"]
     try:
         if place and any(_in_a_resource(value, place)):
             return [invalid("", value, "must result in valid metadata")]
-        pruned = pruner({PRESERVES: True} if place else schema)(value, unknown)
+        pruned = pruner({PRESERVES: True} if place else schema)(value, dropped)
     except MismatchError as error:
         return [invalid("", value, str(error))]
-    found = [invalid("", value, "must not have unknown fields")] if any(".metadata." not in p for p in unknown) else []
+    found = (
+        [invalid("", value, "must not have unknown fields")]
+        if any(".metadata." not in p for p in dropped.paths)
+        else []
+    )
     # Pruning drops a null that the schema does not allow, and here that must be reported instead.
     value = value if type(value) is dict and None in value.values() else pruned
     rules = RuleTree(schema)
     return found + (
         list(embedded_check(schema)(pruned))
-        or Keywords(schema).problems(value)
+        or list(map(naming_its_field, Keywords(schema).problems(value)))
         or rules.run(value, value, ratchets=False).problems
         or rules.run(value, UNPAIRED, ratchets=False).problems
     )
@@ -164,4 +168,4 @@ def _in_a_resource(value: Any, place: tuple[str, ...]) -> Problems:
     for name in reversed(place):
         value = [value] if name == "[]" else {name: value}
     schema = {EMBEDDED: True}
-    return embedded_check(schema)(pruner(schema)({"apiVersion": "v1", "kind": "Example", **value}, []))
+    return embedded_check(schema)(pruner(schema)({"apiVersion": "v1", "kind": "Example", **value}, Dropped()))

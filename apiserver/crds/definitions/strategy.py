@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from itertools import islice
 
 from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
@@ -9,7 +10,7 @@ from apiserver.context import Context
 from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, condition, with_condition
 from apiserver.meta import Object
 from apiserver.meta.checks import at
-from apiserver.meta.problems import Problem, Problems, under
+from apiserver.meta.problems import MOST_PROBLEMS, Path, Problem, Problems, under
 from apiserver.meta.times import timestamp
 from apiserver.registry.backend import Backend
 from apiserver.registry.deletion import Deletion
@@ -18,7 +19,7 @@ from apiserver.registry.subresources import Status
 from apiserver.registry.tables import NAME, Column, Table, value_at
 from apiserver.registry.validation import Validation
 
-_PENDING = "CustomResourceDefinition marked for deletion; CustomResource deletion will begin soon"
+_PENDING = "the definition is being deleted, and its custom resources will be deleted first"
 
 
 class DefinitionStatus(Status):
@@ -35,7 +36,13 @@ async def _conclude(
         from apiserver.crds.definitions.validation import definition_problems
 
         # Compiling the rules of a large schema takes a good part of a second.
-        problems += await asyncio.to_thread(lambda: list(definition_problems(obj, old)))
+        problems += await asyncio.to_thread(lambda: list(islice(definition_problems(obj, old), MOST_PROBLEMS)))
+
+
+def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
+    from apiserver.crds.definitions.validation import empty_keyword_problems
+
+    return empty_keyword_problems(path, obj)
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
@@ -58,7 +65,9 @@ class CustomResourceDefinitions(Strategy):
     generation_fields = ("spec",)
     subresources = {"status": DefinitionStatus()}
     table = Table(NAME, Column("Created At", value_at("metadata.creationTimestamp"), "date"))
-    validation = Validation(warnings=_warnings, conclude=_conclude, demands_qualified_finalizers=False)
+    validation = Validation(
+        check_empty_field=_check_empty_field, warnings=_warnings, conclude=_conclude, demands_qualified_finalizers=False
+    )
     deletion = Deletion(start_terminating=_start_terminating)
 
     def __init__(

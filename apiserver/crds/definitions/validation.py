@@ -19,7 +19,7 @@ from apiserver.crds.resources.conversion import REVIEW_VERSIONS
 from apiserver.crds.resources.expressions import follow
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, at, each, fields, holds, immutable, one_of, required, unless_empty
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_many, under
+from apiserver.meta.problems import Path, Problems, dotted, duplicate, forbidden, invalid, missing, too_many, under
 
 _MOST_SELECTABLE_FIELDS = 8
 _COLUMN_TYPES = ("boolean", "date", "integer", "number", "string")
@@ -257,3 +257,20 @@ def unknown_formats(obj: Object) -> Iterator[str]:
         for node in descendants(_schema(version) or {}):
             if node.get("type") == "string" and "format" in node and not format_test(node["format"]):
                 yield node["format"]
+
+
+def empty_keyword_problems(path: Path, obj: Object) -> Problems:
+    """For a keyword of a schema that was sent as an empty list or map."""
+    if path[:2] != ("spec", "versions") or path[3:5] != ("schema", "openAPIV3Schema"):
+        return
+    versions = obj["spec"]["versions"] or []
+    index = int(path[2])
+    if index >= len(versions):
+        return
+    is_shared = all(version.get("schema") == versions[0].get("schema") for version in versions)
+    root = "spec.validation.openAPIV3Schema" if is_shared else f"spec.versions[{index}].schema.openAPIV3Schema"
+    keyword = path[-1]
+    if keyword == "dependencies":
+        yield forbidden(f"{root}.{dotted(path[5:])}", "is not supported")
+    if len(path) == 6 and keyword not in _BESIDE_STATUS and "status" in versions[index].get("subresources", ()):
+        yield invalid(root, [keyword], "are not allowed at the root if the status subresource is enabled")

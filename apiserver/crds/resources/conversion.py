@@ -6,6 +6,8 @@ from typing import Any
 from apiserver.catalog.scalars import MismatchError
 from apiserver.client.outbound import CallError, Outbound
 from apiserver.codec import json
+from apiserver.crds.resources.defaulting import Room
+from apiserver.crds.resources.pruning import Dropped
 from apiserver.crds.resources.resources import CustomResource
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
@@ -34,7 +36,7 @@ class CustomConversion(Conversion):
             return obj
         else:
             obj = json.deep_copy(obj)
-        stored.compiled.default(obj)
+        stored.compiled.default(obj, Room())
         return obj
 
 
@@ -43,7 +45,7 @@ async def _convert(objects: list[Object], target: CustomResource, outbound: Outb
     conversion = target.family.definition.spec.conversion
     try:
         if conversion.get("strategy") != "Webhook":
-            return [target.compiled.prune({**obj, "apiVersion": target.api_version}, []) for obj in objects]
+            return [target.compiled.prune_stored({**obj, "apiVersion": target.api_version}) for obj in objects]
         converted = await _review(conversion["webhook"], objects, target.api_version, outbound)
         return [_accept(new, old, target) for new, old in zip(converted, objects, strict=True)]
     except (CallError, MismatchError) as error:
@@ -71,7 +73,7 @@ async def _review(webhook: Object, objects: list[Object], api_version: str, outb
 
 def _accept(converted: Any, original: Object, target: CustomResource) -> Object:
     """Of the metadata, a webhook may change only the labels and the annotations."""
-    obj: Object = target.compiled.prune(converted, []) if type(converted) is dict else {}
+    obj: Object = target.compiled.prune(converted, Dropped()) if type(converted) is dict else {}
     if (obj.get("apiVersion"), obj.get("kind")) != (target.api_version, target.kind) or "metadata" not in obj:
         raise CallError(f"it must return a {target.kind} of {target.api_version}, with its metadata")
     returned, obj["metadata"] = obj["metadata"], dict(original["metadata"])

@@ -1,11 +1,16 @@
 """Brings a custom resource into normal form, by its own schema."""
 
 from apiserver.attributes import Refusal
+from apiserver.codec import json
+from apiserver.crds.resources.defaulting import Room
+from apiserver.crds.resources.pruning import Dropped
 from apiserver.crds.resources.resources import CustomResource
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
-from apiserver.meta.problems import invalid, quote
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import Path, invalid, quote
 from apiserver.registry.decoding import Decoding
+from apiserver.storage.protocol import LARGEST_VALUE
 
 
 class CustomDecoding(Decoding):
@@ -26,18 +31,23 @@ class CustomDecoding(Decoding):
             problem = invalid("kind", kind, f"must be {resource.kind}")
             raise errors.invalid(resource.group, kind, name if type(name) is str else "", [problem])
 
-    def normalise(self, obj: Object, unknown: list[str] | None = None) -> Object:
-        dropped: list[str] = []
+    def normalise(self, obj: Object, unknown: list[str] | None = None, empty: list[Path] | None = None) -> Object:
+        dropped = Dropped()
         result: Object = self._resource.compiled.prune(obj, dropped)
         result.setdefault("metadata", {})
-        if dropped and unknown is not None:
-            unknown += sorted(path[1:] for path in dropped)
+        if unknown is not None:
+            unknown += sorted(path[1:] for path in dropped.paths)
         return result
 
     def restore(self, stored: Object) -> Object:
         """An object stays in the version in which it was stored, and gets that version's present defaults."""
         version = self._resource.family.versions.get(stored.get("apiVersion", ""), self._resource)
-        obj: Object = version.compiled.prune(stored, [])
-        obj["apiVersion"], obj["kind"] = version.api_version, version.kind
-        version.compiled.default(obj)
+        obj = version.compiled.prune_stored(stored)
+        try:
+            version.compiled.default(obj, Room(LARGEST_VALUE - len(json.encode(obj))))
+        except ApiError:
+            # Defaults that came later have no room in it. It is served without them, so that it can be deleted.
+            obj = version.compiled.prune_stored(stored)
+        obj["apiVersion"] = version.api_version
+        obj["kind"] = version.kind
         return obj

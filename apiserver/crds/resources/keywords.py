@@ -4,7 +4,8 @@ Given an old value, a check ratchets: it lets pass what the update did not chang
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any
 
 from apiserver.catalog.custom import INT_OR_STRING, part
@@ -15,7 +16,18 @@ from apiserver.cel.patterns import pattern
 from apiserver.crds.resources.correlation import UNPAIRED, is_unchanged, old_field, old_items
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, holds, max_items
-from apiserver.meta.problems import Problem, Problems, invalid, missing, too_long, under, unsupported, wrong_type
+from apiserver.meta.problems import (
+    MOST_PROBLEMS,
+    Problem,
+    Problems,
+    invalid,
+    missing,
+    quote,
+    too_long,
+    under,
+    unsupported,
+    wrong_type,
+)
 
 _CLASSES: dict[str, set[type]] = {
     "object": {dict},
@@ -25,7 +37,17 @@ _CLASSES: dict[str, set[type]] = {
     "integer": {int},
     "number": {int, float},
 }
+# A list of names that is too short to be worth charging for.
+_FEW = 16
+# Clients match on "PATH in body should ...". `naming_its_field` adds the path, once that is known.
+IN_BODY = "in body"
 _NAMES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "integer", float: "number"}
+
+
+def naming_its_field(problem: Problem) -> Problem:
+    if not problem.detail.startswith(IN_BODY):
+        return problem
+    return problem._replace(detail=f"{problem.field} {problem.detail}".lstrip())
 
 
 class Keywords:
@@ -50,6 +72,8 @@ class Keywords:
             for index, (item, before) in enumerate(zip(value, old_items(self._schema, value, old), strict=True)):
                 if inner := self._items.problems(item, before):
                     found += under(f"[{index}]", inner)
+                    if len(found) >= MOST_PROBLEMS:
+                        break
         return [] if found and is_unchanged(self._schema, value, old) else found
 
     def reach(self, value: Any) -> int:
@@ -67,7 +91,12 @@ class Keywords:
             node = fields.get(name, values)
             if node and (inner := node.problems(item, old if old is UNPAIRED else old_field(old, name))):
                 found += under(name, inner)
-        for name in self._schema.get("required", ()):
+                if len(found) >= MOST_PROBLEMS:
+                    return
+        required = self._schema.get("required", ())
+        if len(required) > _FEW:
+            spend(len(required))
+        for name in required:
             if name not in value:
                 found.append(missing(name))
 
@@ -88,12 +117,15 @@ def _checks(schema: Object, kind: type) -> Iterator[Check]:
     wanted = "integer,string" if schema.get(INT_OR_STRING) else schema.get("type", "")
     fits = any(kind in _CLASSES.get(name, ()) for name in wanted.split(","))
     if wanted and not fits and not (kind is type(None) and schema.get("nullable")):
-        problem = wrong_type("", _NAMES.get(kind, "null"), f"must be of type {wanted}")
+        problem = wrong_type(
+            "", _NAMES.get(kind, "null"), f"{IN_BODY} must be of type {wanted}: {quote(_NAMES.get(kind, 'null'))}"
+        )
         yield lambda _: [problem]
     if "enum" in schema:
         allowed = {identity(int(word) if type(word) is float and word % 1 == 0 else word) for word in schema["enum"]}
         allowed.discard(identity(None))
-        yield lambda value: () if identity(value) in allowed else [unsupported("", value, schema["enum"])]
+        refusal = unsupported("", None, schema["enum"])
+        yield lambda value: () if identity(value) in allowed else [refusal._replace(value=value)]
     if kind is not type(None):
         yield from _BY_TYPE[kind](schema) if kind in _BY_TYPE else ()
         yield from _junctors(schema)
@@ -107,27 +139,39 @@ def _text(schema: Object) -> Iterator[Check]:
         if longest is not None and len(text) > longest:
             return [too_long("", longest)]
         if len(text) < shortest:
-            return [invalid("", text, f"should be at least {shortest} chars long")]
-        return [invalid("", text, f"should match '{source}'")] if compiled and not compiled.occurs_in(text) else ()
+            return [invalid("", text, f"{IN_BODY} should be at least {shortest} chars long")]
+        return (
+            [invalid("", text, f"{IN_BODY} should match '{source}'")]
+            if compiled and not compiled.occurs_in(text)
+            else ()
+        )
 
     if shortest or longest is not None or source:
         yield check_text
     if test := format_test(schema.get("format", "")):
-        yield lambda text: () if test(text) else [wrong_type("", text, f"must be of type {schema['format']}")]
+        yield (
+            lambda text: (
+                ()
+                if test(text)
+                else [wrong_type("", text, f"{IN_BODY} must be of type {schema['format']}: {quote(text)}")]
+            )
+        )
 
 
 def _number(schema: Object) -> Iterator[Check]:
     low, high, factor = schema.get("minimum"), schema.get("maximum"), schema.get("multipleOf")
     if low is not None and schema.get("exclusiveMinimum"):
-        yield holds(lambda number: number > low, f"should be greater than {low}")
+        yield holds(lambda number: number > low, f"{IN_BODY} should be greater than {low}")
     elif low is not None:
-        yield holds(lambda number: number >= low, f"should be greater than or equal to {low}")
+        yield holds(lambda number: number >= low, f"{IN_BODY} should be greater than or equal to {low}")
     if high is not None and schema.get("exclusiveMaximum"):
-        yield holds(lambda number: number < high, f"should be less than {high}")
+        yield holds(lambda number: number < high, f"{IN_BODY} should be less than {high}")
     elif high is not None:
-        yield holds(lambda number: number <= high, f"should be less than or equal to {high}")
+        yield holds(lambda number: number <= high, f"{IN_BODY} should be less than or equal to {high}")
     if factor is not None:
-        yield holds(lambda number: factor > 0 and _is_multiple(number, factor), f"should be a multiple of {factor}")
+        yield holds(
+            lambda number: factor > 0 and _is_multiple(number, factor), f"{IN_BODY} should be a multiple of {factor}"
+        )
 
 
 def _is_multiple(number: float, factor: float) -> bool:
@@ -141,7 +185,8 @@ def _is_multiple(number: float, factor: float) -> bool:
 def _sizes(schema: Object, least: str, most: str) -> Iterator[Check]:
     if least in schema:
         fewest = schema[least]
-        yield lambda value: [invalid("", len(value), f"should have at least {fewest} items")] * (len(value) < fewest)
+        detail = f"{IN_BODY} should have at least {fewest} {'items' if least == 'minItems' else 'properties'}"
+        yield lambda value: [invalid("", len(value), detail)] if len(value) < fewest else ()
     if most in schema:
         yield max_items(schema[most])
 
@@ -155,7 +200,7 @@ def _object(schema: Object) -> Iterator[Check]:
 
 def _junctors(schema: Object) -> Iterator[Check]:
     if every := list(map(Keywords, schema.get("allOf", ()))):
-        yield lambda value: [problem for branch in every for problem in branch.problems(value)]
+        yield partial(_all_branches, every)
     if "anyOf" in schema:
         yield _alternatives(schema["anyOf"], "at least one schema (anyOf)", len(schema["anyOf"]))
     if "oneOf" in schema:
@@ -163,6 +208,11 @@ def _junctors(schema: Object) -> Iterator[Check]:
     if "not" in schema:
         negated = Keywords(schema["not"])
         yield holds(negated.problems, "must not validate the schema (not)")
+
+
+def _all_branches(branches: list[Keywords], value: Any) -> Problems:
+    spend(len(branches))
+    return list(islice(chain.from_iterable(branch.problems(value) for branch in branches), MOST_PROBLEMS))
 
 
 def _alternatives(schemas: list[Object], demand: str, most: int) -> Check:

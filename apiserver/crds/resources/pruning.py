@@ -1,35 +1,56 @@
-"""A custom resource's normal form: without the fields that its schema lacks, and with the schema's defaults.
+"""A custom resource's normal form, without the fields that its schema lacks.
 
 A value of the wrong type is left as it is, for validation to report.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
-
-import msgspec
 
 from apiserver.catalog.builtin import schema_named
 from apiserver.catalog.custom import EMBEDDED, PRESERVES, part
-from apiserver.catalog.normalise import normalise
+from apiserver.catalog.normalise import MOST_UNKNOWN, normalise
 from apiserver.catalog.scalars import MismatchError, mismatch
-from apiserver.codec import json
 from apiserver.meta import Object
+from apiserver.meta.problems import shortened
 
-# Returns a copy, and adds the paths of dropped fields to the list. Raises MismatchError for broken metadata.
-Pruner = Callable[[Any, list[str]], Any]
-# Changes a value in place.
-Defaulter = Callable[[Any], None]
 _UNCHANGED = frozenset({str, bool, type(None)})
 _INT64 = range(-(2**63), 2**63)
 
 
-def _plain(value: Any, _: list[str]) -> Any:
+class Dropped:
+    """The paths of the fields that pruning has dropped. Each starts with a dot."""
+
+    __slots__ = ("includes_misfits", "paths")
+
+    def __init__(self, *, includes_misfits: bool = False) -> None:
+        self.paths: list[str] = []
+        # For a value from storage, which must stay readable whatever its schema has come to say. A field that cannot
+        # be read, such as an embedded resource's `apiVersion: 1`, is then dropped instead of refused.
+        self.includes_misfits = includes_misfits
+
+    def add(self, path: str) -> None:
+        if len(self.paths) < MOST_UNKNOWN:
+            self.paths.append(shortened(path))
+
+    def place(self, start: int, step: str) -> None:
+        """Says that the paths from this one on lie under a step."""
+        step = shortened(step)
+        self.paths[start:] = [shortened(step + path) for path in self.paths[start:]]
+
+
+# Returns a copy. Raises MismatchError for broken metadata.
+Pruner = Callable[[Any, Dropped], Any]
+
+
+def plain(value: Any, _: Dropped | None = None) -> Any:
     """A copy with each number as Go would write it: 2.0 is 2, and what an int64 cannot hold is a double."""
     kind = type(value)
     if kind is dict:
-        return {key: item if type(item) in _UNCHANGED else _plain(item, _) for key, item in value.items()}
+        return {key: item if type(item) in _UNCHANGED else plain(item) for key, item in value.items()}
     if kind is list:
-        return [item if type(item) in _UNCHANGED else _plain(item, _) for item in value]
+        return [item if type(item) in _UNCHANGED else plain(item) for item in value]
     if kind is int and value not in _INT64:
         if value.bit_length() > 1023:
             raise MismatchError("the number is too large")
@@ -37,15 +58,27 @@ def _plain(value: Any, _: list[str]) -> Any:
     return int(value) if kind is float and value.is_integer() and int(value) in _INT64 else value
 
 
-def _metadata(value: Any, unknown: list[str]) -> Any:
-    dropped: list[str] = []
-    metadata = normalise(schema_named("meta.v1.ObjectMeta"), {} if value is None else value, dropped)
-    unknown += [f".{path}" for path in dropped]
+def _metadata(value: Any, dropped: Dropped) -> Any:
+    schema = schema_named("meta.v1.ObjectMeta")
+    unknown: list[str] = []
+    try:
+        metadata = normalise(schema, {} if value is None else value, unknown)
+    except MismatchError:
+        if not dropped.includes_misfits or type(value) is not dict:
+            raise
+        metadata = {}
+        for name, item in value.items():
+            with suppress(MismatchError):
+                metadata |= normalise(schema, {name: item})
+    for path in unknown:
+        dropped.add(f".{path}")
     return metadata
 
 
-def _not_text(value: Any, _: list[str]) -> Any:
-    raise mismatch(value, "a string")
+def _text(value: Any, _: Dropped) -> Any:
+    if type(value) is not str:
+        raise mismatch(value, "a string")
+    return value
 
 
 def _drops_null(schema: Object | None) -> bool:
@@ -53,89 +86,76 @@ def _drops_null(schema: Object | None) -> bool:
 
 
 def pruner(schema: Object, *, is_resource: bool = False, in_preserved_list: bool = False) -> Pruner:
-    """The paths that it reports each start with a dot."""
     preserves = in_preserved_list or schema.get(PRESERVES, False)
     is_resource = is_resource or schema.get(EMBEDDED, False)
-    properties, values = schema.get("properties", {}), part(schema, "additionalProperties")
-    if preserves and not (is_resource or properties or "items" in schema or "additionalProperties" in schema):
-        return _plain
-    # A field's pruner is made when a body first has it.
-    known: dict[str, Pruner] = {}
-    if is_resource:
-        known = {"apiVersion": _not_text, "kind": _not_text, "metadata": _metadata}
-    unchanged = frozenset({str}) if is_resource else frozenset({str, bool})
-    rest = pruner(values or {}) if "additionalProperties" in schema else _plain if preserves else None
-    items: list[Pruner] = []
+    has_parts = schema.get("properties") or "items" in schema or "additionalProperties" in schema
+    if preserves and not is_resource and not has_parts:
+        return plain
+    return _Node(schema, is_resource=is_resource, preserves=preserves).prune
 
-    def prune_object(value: Object, unknown: list[str]) -> Object:
+
+class _Node:
+    """One node of a schema. The pruners of its parts are made when a body first has them."""
+
+    def __init__(self, schema: Object, *, is_resource: bool, preserves: bool) -> None:
+        self._schema = schema
+        self._preserves = preserves
+        self._properties = schema.get("properties", {})
+        self._values = part(schema, "additionalProperties")
+        self._fields: dict[str, Pruner] = (
+            {"apiVersion": _text, "kind": _text, "metadata": _metadata} if is_resource else {}
+        )
+        # Values of these types need no pruner, unless they stand where a resource has its own fields.
+        self._kept_types = frozenset() if is_resource else frozenset({str, bool})
+
+    @cached_property
+    def _others(self) -> Pruner | None:
+        """For the fields that the schema does not name. None if those are dropped."""
+        if "additionalProperties" in self._schema:
+            return pruner(self._values or {})
+        return plain if self._preserves else None
+
+    @cached_property
+    def _items(self) -> Pruner:
+        return pruner(part(self._schema, "items") or {}, in_preserved_list=self._preserves)
+
+    def prune(self, value: Any, dropped: Dropped) -> Any:
+        if type(value) is dict:
+            return self._prune_object(value, dropped)
+        if type(value) is list:
+            return self._prune_list(value, dropped)
+        return plain(value)
+
+    def _field(self, name: str) -> Pruner | None:
+        if name not in self._properties:
+            return self._others
+        return self._fields.setdefault(name, pruner(self._properties[name]))
+
+    def _prune_object(self, value: Object, dropped: Dropped) -> Object:
         result = {}
         for name, item in value.items():
-            prune = known.get(name) or (
-                known.setdefault(name, pruner(properties[name])) if name in properties else rest
-            )
+            prune = self._fields.get(name) or self._field(name)
             if prune is None:
-                unknown.append(f".{name}")
-            elif type(item) in unchanged and prune is not _metadata:
+                dropped.add(f".{name}")
+            elif type(item) in self._kept_types:
                 result[name] = item
-            elif item is not None or prune is _metadata or not _drops_null(properties.get(name, values)):
-                seen = len(unknown)
+            elif item is not None or prune is _metadata or not _drops_null(self._properties.get(name, self._values)):
+                seen = len(dropped.paths)
                 try:
-                    result[name] = prune(item, unknown)
+                    result[name] = prune(item, dropped)
                 except MismatchError as error:
-                    raise error.under(f".{name}") from None
-                if len(unknown) > seen:
-                    unknown[seen:] = [f".{name}{path}" for path in unknown[seen:]]
+                    if not dropped.includes_misfits:
+                        raise error.under(f".{name}") from None
+                if len(dropped.paths) > seen:
+                    dropped.place(seen, f".{name}")
         return result
 
-    def prune_list(value: list[Any], unknown: list[str]) -> list[Any]:
-        if not items:
-            items.append(pruner(part(schema, "items") or {}, in_preserved_list=preserves))
+    def _prune_list(self, value: list[Any], dropped: Dropped) -> list[Any]:
+        prune = self._items
         result: list[Any] = []
-        for item in value:
-            seen = len(unknown)
-            result.append(item if type(item) is str else items[0](item, unknown))
-            if len(unknown) > seen:
-                unknown[seen:] = [f"[{len(result) - 1}]{path}" for path in unknown[seen:]]
+        for index, item in enumerate(value):
+            seen = len(dropped.paths)
+            result.append(item if type(item) is str else prune(item, dropped))
+            if len(dropped.paths) > seen:
+                dropped.place(seen, f"[{index}]")
         return result
-
-    def prune_value(value: Any, unknown: list[str]) -> Any:
-        kind = type(value)
-        return (prune_object if kind is dict else prune_list if kind is list else _plain)(value, unknown)
-
-    return prune_value
-
-
-def _filler(schema: Object) -> Callable[[], Any] | None:
-    if (default := schema.get("default")) is None:
-        return None
-    encoded = json.encode(_plain(default, []))
-    return lambda: msgspec.json.decode(encoded)
-
-
-def defaulter(schema: Object) -> Defaulter | None:
-    """None where there is no default at any depth."""
-    properties = schema.get("properties", {})
-    fillers = [(name, fill, inner.get("nullable")) for name, inner in properties.items() if (fill := _filler(inner))]
-    deeper = [(name, apply) for name, inner in properties.items() if (apply := defaulter(inner))]
-    each = part(schema, "items") or part(schema, "additionalProperties") or {}
-    fill_each, apply_each = None if each.get("nullable") else _filler(each), defaulter(each) if each else None
-    container: Any = list if "items" in schema else dict
-
-    def default_members(value: Any) -> None:
-        if type(value) is container:
-            for key, item in enumerate(value) if container is list else value.items():
-                if item is None and fill_each:
-                    item = value[key] = fill_each()
-                if apply_each:
-                    apply_each(item)
-
-    def default_fields(value: Any) -> None:
-        if type(value) is dict:
-            for name, fill, is_nullable in fillers:
-                if value.get(name) is None and not (is_nullable and name in value):
-                    value[name] = fill()
-            for name, apply in deeper:
-                if name in value:
-                    apply(value[name])
-
-    return default_members if fill_each or apply_each else default_fields if fillers or deeper else None

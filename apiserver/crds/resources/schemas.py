@@ -7,7 +7,8 @@ import msgspec
 
 from apiserver.catalog.custom import PRESERVES, compile_schema
 from apiserver.catalog.schema import Schema
-from apiserver.crds.resources.pruning import Defaulter, Pruner, defaulter, pruner
+from apiserver.crds.resources.defaulting import Defaulter, defaulter
+from apiserver.crds.resources.pruning import Dropped, Pruner, pruner
 from apiserver.meta import Object
 
 if TYPE_CHECKING:
@@ -27,9 +28,14 @@ class VersionSchema:
     def prune(self) -> Pruner:
         return pruner(self._structure, is_resource=True)
 
+    def prune_stored(self, stored: Object) -> Object:
+        """Never fails: what the schema cannot read is dropped."""
+        pruned: Object = self.prune(stored, Dropped(includes_misfits=True))
+        return pruned
+
     @cached_property
     def default(self) -> Defaulter:
-        return defaulter(self._structure) or (lambda _: None)
+        return defaulter(self._structure) or (lambda value, room: None)
 
     @cached_property
     def validator(self) -> "Validator":

@@ -1,14 +1,16 @@
 """The strategy of one version of a custom resource."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from functools import partial
 
 from apiserver.attributes import Attributes
-from apiserver.cel.budget import metered
+from apiserver.cel.budget import PER_WRITE, Meter, metered, within
 from apiserver.codec import json
 from apiserver.context import Context
 from apiserver.crds.resources.columns import printer_columns, selectable_field
 from apiserver.crds.resources.conversion import CustomConversion
 from apiserver.crds.resources.decoding import CustomDecoding
+from apiserver.crds.resources.defaulting import Room
 from apiserver.crds.resources.resources import CustomResource, Family
 from apiserver.crds.resources.subresources import CustomScale, CustomStatus
 from apiserver.meta import Object, errors
@@ -27,7 +29,7 @@ _MOST_WARNINGS = 100
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
-    known = ("kubernetes", ORPHAN, FOREGROUND, *(at(old, "metadata", "finalizers") or ()))
+    known = {"kubernetes", ORPHAN, FOREGROUND, *(at(old, "metadata", "finalizers") or ())}
     return [
         f"metadata.finalizers: {quote(name)}: prefer a domain-qualified finalizer name, as in example.com/name"
         for name in sorted(set(obj["metadata"].get("finalizers", ())))
@@ -75,7 +77,18 @@ class CustomResourceStrategy(Strategy):
         self.selectable_fields = {path[1:]: selectable_field(path) for path in selectable}
 
     def default(self, obj: Object) -> None:
-        self.resource.compiled.default(obj)
+        self.resource.compiled.default(obj, Room())
+
+    def default_patched(self, obj: Object, settled: Container[str]) -> None:
+        """The settled fields got their defaults when they were read, if the stored version's are the same."""
+        if self.resource.api_version != self.resource.family.stored.api_version:
+            self.default(obj)
+            return
+        kept = {name: obj[name] for name in obj if name in settled}
+        # A value that is no list or object has nothing to default.
+        obj.update(dict.fromkeys(kept, True))
+        self.default(obj)
+        obj.update(kept)
 
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         obj["metadata"]["generation"] = 1
@@ -90,7 +103,10 @@ class CustomResourceStrategy(Strategy):
         only_status, validator = attributes.subresource == "status", self.resource.compiled.validator
         if self._scale:
             problems += self._scale.problems(obj, only_status=only_status)
-        findings = await metered(lambda: validator.examine(obj, old, problems, only_status=only_status))
+        examine = partial(validator.examine, obj, old, problems, only_status=only_status)
+        findings = await (
+            attributes.compute(within, Meter(PER_WRITE), examine) if attributes.is_large else metered(examine)
+        )
         problems += [problem if problem.field else problem.under(_WHOLE_OBJECT) for problem in findings.problems]
         attributes.warnings += [
             f"{problem.field}: {problem.message}" for problem in findings.ratcheted[:_MOST_WARNINGS]

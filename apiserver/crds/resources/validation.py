@@ -4,7 +4,7 @@ from apiserver.cel import OverBudgetError
 from apiserver.crds.resources.correlation import UNPAIRED, old_field
 from apiserver.crds.resources.expressions import Findings, RuleTree
 from apiserver.crds.resources.extensions import embedded_check, list_check
-from apiserver.crds.resources.keywords import Keywords
+from apiserver.crds.resources.keywords import Keywords, naming_its_field
 from apiserver.meta import Object
 from apiserver.meta.problems import Problem, invalid, under
 
@@ -45,4 +45,6 @@ class Validator:
 def _ratcheted(keywords: Keywords, value: object, old: object) -> list[Problem]:
     """Pairing values with their old ones takes time, so only an object with problems pays for it."""
     problems = keywords.problems(value)
-    return keywords.problems(value, old) if problems and old is not UNPAIRED else problems
+    if problems and old is not UNPAIRED:
+        problems = keywords.problems(value, old)
+    return list(map(naming_its_field, problems))
