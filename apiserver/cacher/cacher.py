@@ -6,7 +6,6 @@ No `await` falls inside a change to the cache, so a reader never sees half of on
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from apiserver.cacher.contents import Contents
@@ -33,10 +32,6 @@ class Watcher(Protocol):
         """The cacher's state has changed."""
 
 
-# Told of each change as it is applied, and with None when the cacher has listed anew. It must not block or fail.
-Observer = Callable[["Cacher", Event | None], None]
-
-
 class Cacher:
     def __init__(
         self,
@@ -48,8 +43,13 @@ class Cacher:
         *,
         fall_back: bool = True,
     ) -> None:
-        self.name, self.key_prefix, self.decode = name, key_prefix, decode
-        self.feed, self.store, self.clock, self.fall_back = feed, feed.store, clock, fall_back
+        self.name = name
+        self.key_prefix = key_prefix
+        self.decode = decode
+        self.feed = feed
+        self.store = feed.store
+        self.clock = clock
+        self.fall_back = fall_back
         self.state = State.INITIALIZING
         self.state_since = clock.monotonic()
         # Why the last attempt to list failed.
@@ -63,7 +63,6 @@ class Cacher:
         self.sleepers = Sleepers()
         self.served: Counter[Source] = Counter()
         self.fallbacks_under_way = 0
-        self.observers: Sequence[Observer] = ()
         self._own_revision = 0
         # The feed's changes, held back while the cacher lists or lags.
         self._backlog: list[Change] | None = None
@@ -173,14 +172,6 @@ class Cacher:
         if self.history.trim(now):
             self.horizon = max(self.horizon, self.history.start)
         self.sleepers.wake_for(event)
-        self._tell_observers(event)
-
-    def _tell_observers(self, event: Event | None) -> None:
-        for observer in self.observers:
-            try:
-                observer(self, event)
-            except Exception:
-                log.exception("an observer failed", extra={"resource": self.name})
 
     def _move(self, trigger: Trigger) -> None:
         target = TRANSITIONS[self.state].get(trigger)
@@ -226,7 +217,6 @@ class Cacher:
         self._own_revision, self.trouble, self._listing = listing.revision, "", None
         self.horizon = self.horizon or listing.revision
         self._move("listed")
-        self._tell_observers(None)
         self.catch_up()
 
     async def _next_change_of(self, key: str) -> None:

@@ -4,17 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, cast
 
-from apiserver.cacher.cacher import Cacher
-from apiserver.cacher.history import Event
 from apiserver.config import Config, StartupError
 from apiserver.context import Context
-from apiserver.controller import Controller as InformedController
-from apiserver.registry.client import LocalClient
-
-if TYPE_CHECKING:
-    from apiserver.controllers.controller import Controller
+from apiserver.controller import Controller
 
 # Each name stands for the CONTROLLERS of a module, which is imported only if it is chosen.
 _HOUSEKEEPING = {
@@ -90,33 +83,15 @@ async def controlling(context: Context) -> AsyncIterator[None]:
 @asynccontextmanager
 async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
     modules = (import_module(f"apiserver.{_MODULES[name]}") for name in names)
-    made = [make(context) for module in modules for make in module.CONTROLLERS]
-    informed = [each for each in made if isinstance(each, InformedController)]
-    controllers: list[Controller] = [each for each in made if not isinstance(each, InformedController)]
-    listeners: dict[str, list[Controller]] = {}
-
-    def dispatch(cacher: Cacher, event: Event | None) -> None:
-        if cacher.name not in listeners:
-            listeners[cacher.name] = [each for each in controllers if each.hears_all or cacher.name in each.follows]
-        for controller in listeners[cacher.name]:
-            if event:
-                controller.observe(cacher, event)
-            else:
-                controller.catch_up()
-
-    registry = cast(LocalClient, context.client).registry
-    for controller in made:
+    controllers: list[Controller] = [make(context) for module in modules for make in module.CONTROLLERS]
+    for controller in controllers:
         await controller.prepare()
     # What `prepare` stored would otherwise come as news, and be looked at once more.
-    await registry.find("namespaces").cacher.reach(registry.last_written, patient=False)
-    registry.observers.append(dispatch)
+    await context.informers.sync()
     try:
         for controller in controllers:
-            controller.catch_up()
-        for each in informed:
-            each.start()
+            controller.start()
         yield
     finally:
-        registry.observers.remove(dispatch)
-        for controller in made:
+        for controller in controllers:
             await controller.stop()

@@ -31,23 +31,23 @@ class LocalClient:
         field_manager: str = "kube-apiserver",
         guard: Callable[[], None] | None = None,
     ) -> None:
-        self.registry = registry
+        self._registry = registry
         self._user = user
         self._field_manager = field_manager
         self._guard = guard
 
     @property
     def catalog(self) -> Catalog:
-        return self.registry.catalog
+        return self._registry.catalog
 
     def resource(self, name: str) -> Resource:
-        return self.registry.find(name).resource
+        return self._registry.find(name).resource
 
     def acting_as(self, field_manager: str) -> "LocalClient":
-        return LocalClient(self.registry, self._user, field_manager, self._guard)
+        return LocalClient(self._registry, self._user, field_manager, self._guard)
 
     def guarded_by(self, guard: Callable[[], None]) -> "LocalClient":
-        return LocalClient(self.registry, self._user, self._field_manager, guard)
+        return LocalClient(self._registry, self._user, self._field_manager, guard)
 
     def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
         if self._guard:
@@ -55,7 +55,7 @@ class LocalClient:
         return self.call(resource, name, namespace, subresource)
 
     def call(self, resource: str, name: str = "", namespace: str = "", subresource: str = "") -> Call:
-        collection = self.registry.find(resource)
+        collection = self._registry.find(resource)
         namespace = namespace if collection.resource.namespaced else ""
         return Call(self._user, collection, namespace, name, subresource, field_manager=self._field_manager)
 
@@ -71,7 +71,7 @@ class LocalClient:
 
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
-        collection = self.registry.find(resource)
+        collection = self._registry.find(resource)
         cacher, key = collection.cacher, collection.key(namespace, name)
         is_current = cacher.is_current or await cacher.reach(cacher.last_written, patient=False)
         if is_current and (record := cacher.contents.records.get(key)):
@@ -107,7 +107,7 @@ class LocalClient:
         return await self.update(resource, {**obj, "status": status}, "status")
 
     async def seed(self, objects: Iterable[tuple[str, Object]]) -> None:
-        await seeds.seed(self.registry, objects)
+        await seeds.seed(self._registry, objects)
 
     async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
         call = self._write_call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from apiserver.cacher.cacher import Cacher, Observer
+from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.resources import Catalog
 from apiserver.clock import Clock
@@ -19,7 +19,6 @@ class Registry:
         self.catalog = Catalog()
         # By key prefix.
         self.cachers: dict[str, Cacher] = {}
-        self.observers: list[Observer] = []
         # Called with the key prefix of each resource that has come or gone.
         self.on_change: list[Callable[[str], None]] = []
         self._collections: dict[tuple[str, str], Collection] = {}
@@ -35,7 +34,6 @@ class Registry:
         if resource.is_stored and collection.stored is collection:
             self._stored[resource.key_prefix] = collection
             self.cachers[resource.key_prefix] = collection.cacher
-            collection.cacher.observers = self.observers
         if listed:
             self.catalog.add(resource)
             self._collections[resource.api_version, resource.plural] = collection
