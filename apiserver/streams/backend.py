@@ -8,7 +8,7 @@ import ssl
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -108,10 +108,13 @@ class Backend:
         The exchange is made by hand, because aiohttp's client upgrades only to a WebSocket.
         """
         lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {value}" for name, value in self._with_host(headers))]
+        reader = asyncio.StreamReader()
+        protocol = asyncio.StreamReaderProtocol(reader)
         try:
-            reader, writer = await asyncio.open_connection(**await self._connection_arguments())
+            transport = await self.open(protocol)
         except OSError as error:
             raise self.unreachable(str(error) or type(error).__name__) from None
+        writer = asyncio.StreamWriter(transport, protocol, reader, asyncio.get_running_loop())
         with closing(SocketPipe(reader, writer)) as pipe:
             try:
                 async with asyncio.timeout(_CONNECT_SECONDS):
@@ -126,10 +129,20 @@ class Backend:
         async with self.upgrade(method, target, headers) as backend:
             await splice(await handshake.raw(backend.headers), backend.pipe)
 
-    async def _connection_arguments(self) -> dict[str, Any]:
+    async def open(self, protocol: asyncio.Protocol) -> asyncio.Transport:
+        """Connects the protocol to the backend. Raises ApiError or OSError."""
+        loop = asyncio.get_running_loop()
         async with asyncio.timeout(_CONNECT_SECONDS):
             connected = await self.connect()
-        return {"sock": connected, "ssl": self.tls, "server_hostname": self.host if self.tls else None}
+            if not self.tls:
+                return (await loop.create_connection(lambda: protocol, sock=connected))[0]
+            tcp, _ = await loop.create_connection(asyncio.Protocol, sock=connected)
+            tls = await loop.start_tls(tcp, protocol, self.tls, server_hostname=self.host)
+        if tls is None:
+            raise ConnectionResetError("the connection was closed after the TLS handshake")
+        transport = cast(asyncio.Transport, _PausedBelowTls(tls, tcp))
+        protocol.connection_made(transport)
+        return transport
 
     def _with_host(self, headers: Headers) -> Headers:
         if any(name.lower() == "host" for name, _ in headers):
@@ -145,10 +158,31 @@ class _Connector(aiohttp.BaseConnector):
         self._backend = backend
 
     async def _create_connection(self, req: object, traces: object, timeout: object) -> ResponseHandler:
-        loop = asyncio.get_running_loop()
-        arguments = await self._backend._connection_arguments()
-        _, protocol = await loop.create_connection(lambda: ResponseHandler(loop), **arguments)
+        protocol = ResponseHandler(asyncio.get_running_loop())
+        await self._backend.open(protocol)
         return protocol
+
+
+class _PausedBelowTls:
+    """A TLS transport whose reader, when it is behind, pauses the socket instead.
+
+    uvloop's own keeps reading the socket, and discards what it holds if the peer closes meanwhile.
+    A file that is copied from a pod would lose its end.
+    """
+
+    def __init__(self, tls: asyncio.Transport, tcp: asyncio.Transport) -> None:
+        self._tls = tls
+        self._tcp = tcp
+        self.pause_reading = tcp.pause_reading
+        self.resume_reading = tcp.resume_reading
+
+    def close(self) -> None:
+        # TLS would wait for the peer's goodbye, which a paused socket never delivers.
+        self._tls.close()
+        self._tcp.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tls, name)
 
 
 async def _read_upgrade(reader: asyncio.StreamReader) -> Headers:

@@ -121,7 +121,7 @@ async def copy(source: Pipe, target: Pipe) -> None:
     await target.finish()
 
 
-async def splice(client: Pipe, server: Pipe, patience: float = LINGER) -> None:
+async def splice(client: Pipe, server: Pipe, patience: float = 1) -> None:
     """Copies both ways until the server ends. Once the client has ended, the server has `patience` seconds more."""
     async with running(copy(client, server)) as upload, running(copy(server, client)) as download:
         await asyncio.wait([upload, download], return_when=asyncio.FIRST_COMPLETED)

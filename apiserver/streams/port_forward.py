@@ -10,7 +10,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.streams import spdy
 from apiserver.streams.handshake import SPDY, Handshake
-from apiserver.streams.pipes import Pipe, SocketPipe, running, splice
+from apiserver.streams.pipes import LINGER, Pipe, SocketPipe, running, splice
 from apiserver.streams.websocket import V4, V4_BASE64, Channel, Channels
 
 PROTOCOL = "portforward.k8s.io"
@@ -87,7 +87,8 @@ async def _serve_channels(handshake: Handshake, ports: Sequence[int], open_port:
 async def _forward(port: str, data: spdy.Stream | Channel, error: spdy.Stream | Channel, open_port: OpenPort) -> None:
     try:
         with closing(await SocketPipe.of(await open_port(parse_port(port)))) as target:
-            await splice(data, target)
+            # A client that has finished writing may still wait for the answer.
+            await splice(data, target, patience=LINGER)
     except ApiError as refusal:
         with suppress(ConnectionError):
             await error.write(f"error forwarding port {port}: {refusal.message}".encode())

@@ -126,7 +126,9 @@ class Connection:
             case Control.RST_STREAM if stream:
                 stream.drop()
             case Control.PING:
-                await self._send(Control.PING, body)
+                # A peer that has already closed may still have unread frames here.
+                with suppress(ConnectionError):
+                    await self._send(Control.PING, body)
                 return
             case Control.GOAWAY:
                 raise EOFError

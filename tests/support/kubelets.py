@@ -144,7 +144,7 @@ class Cluster:
             url = httpx.URL(self.server.url)
             with closing(SocketPipe(*await asyncio.open_connection(url.host, url.port, ssl=self.tls))) as near:
                 await near.write(f"{method} /api/v1/namespaces/default/pods/near/{subresource}{query} {rest}".encode())
-                await splice(caller, near, patience=0)
+                await splice(caller, near, patience=0.1)
 
 
 @asynccontextmanager
