@@ -27,11 +27,10 @@ _SPOKEN_UNITS = [
 _LONGEST_DURATION = 1000
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _TIME = re.compile(r"(\d\d):(\d\d):(\d\d)(?:.(\d+))?(?:z|([+-])(\d\d):(\d\d))", re.ASCII | re.IGNORECASE)
-_URI = re.compile(r"(?:([A-Za-z][-+.A-Za-z0-9]*):(?://([^/?#]*))?|(?=/))([^?#]*)(?:\?([^#]*))?(?:#(.*))?")
-_AUTHORITY = re.compile(
-    r"(?:[-\w.:~!$&'()*+,;=%@]*@)?(?:\[[^\]\s]*\](?::[0-9]*)?"
-    r"|[^\s\\^`{|}\[@:/]*(?::[^\s\\^`{|}@:/]*(?=:))*(?::[0-9]*)?)"
-)
+_URI = re.compile(r"(?:([A-Za-z][-+.A-Za-z0-9]*):(?://([^/?]*))?|(?=/))([^?]*)(?:\?(.*))?")
+_USER = re.compile(r"[-\w.:~!$&'()*+,;=%@]*", re.ASCII)
+_HOST = re.compile(r"""(?:[-\w.:~!$&'()*+,;=\[\]<>"\x80-\U0010ffff]|%25|%[89a-fA-F].)*+""", re.ASCII)
+BAD_ESCAPE = re.compile("%(?![0-9A-Fa-f]{2})")
 _ATOM = r"[^\x00-\x20\x7f()<>\[\]:;@\\,\".]+"
 _ADDRESS = rf'(?:{_ATOM}(?:\.{_ATOM})*|"(?:[^"\\]|\\.)+")@(?:{_ATOM}(?:\.{_ATOM})*|\[[0-9a-fA-F.:]+\])'
 _HOST_CHARACTER = r"(?:[^\W_]|[$+<=>^`|~\u2190-\u2bff\U0001f300-\U0001faff])"
@@ -84,17 +83,27 @@ def instant_nanos(text: str) -> int:
 
 
 def parse_uri(text: str) -> SplitResult:
-    """An absolute URI or an absolute path. Raises ValueError."""
+    """An absolute URI or an absolute path, as in a request, where `#` starts no fragment. Raises ValueError."""
     found = None if re.search(r"[\x00-\x1f\x7f]", text) else _URI.fullmatch(text)
     if not found and text != "*":
         raise ValueError("not an absolute URI or path")
-    scheme, authority, path, query, fragment = found.groups("") if found else ("", "", text, "", "")
-    if len(authority) > 2000 or not _AUTHORITY.fullmatch(authority):
-        raise ValueError("the URI's host is not valid")
+    scheme, authority, path, query = found.groups("") if found else ("", "", text, "")
+    _check_authority(authority)
     is_opaque = bool(scheme and path) and not path.startswith("/")
-    if not is_opaque and re.search("%(?![0-9A-Fa-f]{2})", authority + path):
+    if not is_opaque and BAD_ESCAPE.search(authority + path):
         raise ValueError("the URI has an invalid escape")
-    return SplitResult(scheme.lower(), authority, "" if is_opaque else path, query, fragment)
+    return SplitResult(scheme.lower(), authority, "" if is_opaque else path, query, "")
+
+
+def _check_authority(authority: str) -> None:
+    user, _, host = authority.rpartition("@")
+    if "[" in host:
+        address, bracket, port = host.rpartition("[")[2].rpartition("]")
+        ipaddress.IPv6Address(address[:100].partition("%25")[0] if bracket else "")
+    else:
+        port = "".join(host.rpartition(":")[1:]) if ":" in host else ""
+    if not (_USER.fullmatch(user) and _HOST.fullmatch(host) and re.fullmatch("(?::[0-9]*)?", port)):
+        raise ValueError("the URI's host is not valid")
 
 
 def _date(text: str) -> date:

@@ -27,7 +27,8 @@ class Meter:
     __slots__ = ("floor", "is_trial", "left")
 
     def __init__(self, left: int, *, is_trial: bool = False) -> None:
-        self.left, self.is_trial = left, is_trial
+        self.left = left
+        self.is_trial = is_trial
         # What must remain when the expression that is running ends.
         self.floor = 0
 

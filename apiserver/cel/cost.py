@@ -1,174 +1,246 @@
-"""The most that an expression can cost, given the sizes that a schema allows. The numbers are upstream's.
+"""The most that an expression can cost, given the sizes that a schema allows.
 
-The same walk notes each node's shape, from which the interpreter learns how to read and compare its value.
+A definition that upstream refuses as too costly must be refused here, and no other. So the numbers are upstream's,
+and so are the places where it loses track of a size: behind `filter()`, `map()`, `orValue()` and most functions.
 """
 
+import math
 from collections.abc import Mapping
-from dataclasses import replace
+from typing import NamedTuple
 
-from apiserver.cel.shapes import UNBOUNDED, UNKNOWN, Shape
+from apiserver.cel.shapes import UNBOUNDED, Shape, is_reserved
 from apiserver.cel.tree import Node
+from apiserver.cel.types import Type
 
-_LIST_COST, _MAP_COST = 10, 30
-_ONE = Shape("dyn", 1)
-_SCALAR_TYPES = ("bool", "int", "uint", "double", "timestamp", "duration", "type", "null")
-_TEXT_TYPES = ("string", "bytes")
-# Upstream gives a map's keys no size, so rules about them pass with no bound on their length.
-_KEY = Shape("string", 0)
+_LIST_COST = 10
+_MAP_COST = 30
+_PER_BYTE = 0.1
+_PER_PATTERN_BYTE = 0.25
 _FORMAT_PATTERN_COST = 32
-_PARSERS = {"ip", "isIP", "cidr", "isCIDR", "quantity", "isQuantity", "semver", "isSemver"}
-_SAME_SIZE = {"lowerAscii", "upperAscii", "substring", "trim", "url"}
-_URL_PARTS = {"getScheme", "getHost", "getHostname", "getPort", "getEscapedPath"}
-_SCANS = {"isSorted", "sum", "min", "max", "indexOf", "lastIndexOf"}
+_SCALAR_TYPES = ("bool", "int", "uint", "double", "timestamp", "duration")
+_TEXT_TYPES = {"string", "bytes"}
+_EQUALITY_COSTS = {"IP": 1, "CIDR": 1, "Quantity": 1, "Semver": 1, "Format": 7}
+_PARSERS = ("ip", "isIP", "cidr", "isCIDR", "quantity", "isQuantity", "semver", "isSemver")
+_SAME_SIZE = ("lowerAscii", "upperAscii", "substring", "trim", "url")
+_SCANS = ("isSorted", "sum", "min", "max", "indexOf", "lastIndexOf")
 _SET_PASSES = {"sets.contains": 1, "sets.intersects": 1, "sets.equivalent": 2}
+# A map's keys have no size, so rules about them pass with no bound on their length.
+_KEY = Shape("string", 0)
+# The place of a value that the expression computed.
+_COMPUTED = Shape("computed")
 
 
-def estimate(node: Node, scope: Mapping[str, Shape]) -> int:
-    if node.form == "loop":
-        cost, shape = _loop(node, scope)
-    else:
-        costs = [estimate(child, scope) for child in node.children]
-        own, shape = _own(node, scope)
-        cost = own + (costs[0] + max(costs[1:]) if node.name == "_?_:_" else sum(costs))
-    node.shape = _ONE if shape is UNKNOWN and node.type in _SCALAR_TYPES else shape
-    return min(cost, UNBOUNDED)
+class _Estimate(NamedTuple):
+    cost: int
+    # The most items, entries or bytes of the value, if that is known.
+    known_size: int | None = None
+    # Where in the schema the value is taken to be, or None if the way there was lost.
+    place: Shape | None = _COMPUTED
+    # The size of its largest item, for a collection that the expression builds.
+    item_size: int | None = None
+
+    @property
+    def size(self) -> int:
+        return UNBOUNDED if self.known_size is None else self.known_size
 
 
-def _own(node: Node, scope: Mapping[str, Shape]) -> tuple[int, Shape]:
-    shapes = [child.shape for child in node.children]
-    match node.form:
-        case "constant":
-            return 0, Shape(node.type, len(node.value)) if node.type in _TEXT_TYPES else _ONE
-        case "name":
-            return 1, scope.get(node.name, UNKNOWN)
-        case "has":
-            return 0, _ONE
-        case "select":
-            return int(node.children[0].type in ("object", "map")), _field(shapes[0], node.name)
-        case "list":
-            return _LIST_COST, Shape("list", len(shapes), items=_widest(shapes))
-        case "map":
-            return _MAP_COST, Shape("map", len(shapes) // 2, items=_widest(shapes[1::2]))
-    return _operator(node, shapes) or _function(node, shapes) or (1, UNKNOWN)
+_Scope = Mapping[str, _Estimate]
+# A call's own cost, and the size of its result.
+_Price = tuple[int, int | None]
 
 
-def _loop(node: Node, scope: Mapping[str, Shape]) -> tuple[int, Shape]:
-    over, start, condition, step, result = node.children
-    cost = estimate(over, scope) + estimate(start, scope)
-    item, is_map = over.shape.items or UNKNOWN, "map" in (over.type, over.shape.type)
-    position = _KEY if is_map else _ONE
-    variables = (position, item) if len(node.loop_variables) == 2 else (position if is_map else item,)
-    inner = {**scope, node.name: start.shape, **dict(zip(node.loop_variables, variables, strict=True))}
-    cost += over.shape.most * (estimate(condition, inner) + estimate(step, inner))
-    cost += estimate(result, {**scope, node.name: start.shape})
-    if result.form == "name" and start.form in ("list", "map"):
-        return cost, Shape(start.form, over.shape.most, items=step.shape.items)
-    return cost, result.shape
+def estimate(tree: Node, variables: Mapping[str, Shape]) -> int:
+    """Takes a tree that passed the checker. The first variable is the one whose schema gives the sizes."""
+    return _Estimator(next(iter(variables.values()), _KEY)).visit(tree, {}).cost
 
 
-def _field(shape: Shape, name: str) -> Shape:
-    if shape.type == "optional":
-        return _optional(_field(shape.items or UNKNOWN, name))
-    return shape.fields[name][1] if name in shape.fields else shape.items or UNKNOWN
+class _Estimator:
+    def __init__(self, root: Shape) -> None:
+        self._root = root
+
+    def visit(self, node: Node, scope: _Scope) -> _Estimate:
+        found = self._visit(node, scope)
+        size = found.known_size
+        if size is None and found.place and found.place is not _COMPUTED:
+            size = found.place.most
+        if size is None and _is_scalar(node.type):
+            size = 1
+        if size is not None:
+            size = min(size, UNBOUNDED)
+        return _Estimate(min(found.cost, UNBOUNDED), size, found.place, found.item_size)
+
+    def _visit(self, node: Node, scope: _Scope) -> _Estimate:
+        match node.form:
+            case "constant":
+                return _Estimate(0, len(node.value) if node.type.name in _TEXT_TYPES else 1)
+            case "name":
+                return scope[node.name]._replace(cost=1) if node.name in scope else _Estimate(1, place=self._root)
+            case "bind":
+                value = self.visit(node.children[0], scope)
+                body = self.visit(node.children[1], {**scope, node.name: value})
+                return body._replace(cost=_LIST_COST + value.cost + body.cost, place=_COMPUTED)
+            case "loop":
+                return self._loop(node, scope)
+        parts = [self.visit(child, scope) for child in node.children]
+        cost = sum(part.cost for part in parts)
+        match node.form:
+            case "has":
+                return _Estimate(cost)
+            case "select":
+                is_lookup = node.children[0].type.name in ("object", "map")
+                return _Estimate(cost + is_lookup, place=self._step(parts[0].place, node.name))
+            case "list":
+                return _Estimate(cost + _LIST_COST, len(parts), item_size=_largest(parts))
+            case "map":
+                return _Estimate(cost + _MAP_COST, len(parts) // 2, item_size=_largest(parts[1::2]))
+        return self._call(node, parts, cost)
+
+    def _step(self, place: Shape | None, name: str) -> Shape | None:
+        """The place of a field, of "@items" or of "@keys"."""
+        # Upstream takes the first step of any path for the variable, even where a computed value came before it.
+        if place is _COMPUTED:
+            return self._root
+        if place is None:
+            return None
+        if name == "@items":
+            return place.items
+        if name == "@keys":
+            return _KEY if place.type == "map" else None
+        return place.fields[name][1] if name in place.fields and not is_reserved(name) else None
+
+    def _loop(self, node: Node, scope: _Scope) -> _Estimate:
+        over_node, start_node, condition_node, step_node, result_node = node.children
+        over = self.visit(over_node, scope)
+        start = self.visit(start_node, scope)
+        is_list = over_node.type.name == "list"
+        steps = ["@indexes" if is_list else "@keys", "@items"]
+        if len(node.loop_variables) == 1:
+            steps = ["@items" if is_list else "@keys"]
+        outer = {**scope, node.name: start}
+        inner = dict(outer)
+        for name, step_name in zip(node.loop_variables, steps, strict=True):
+            inner[name] = _Estimate(0, place=self._step(over.place, step_name))
+        step = self.visit(step_node, inner)
+        each_turn = self.visit(condition_node, inner).cost + step.cost
+        cost = over.cost + start.cost + over.size * each_turn + self.visit(result_node, outer).cost
+        if start_node.form == "constant":
+            return _Estimate(cost, 1)
+        return _Estimate(cost, over.size, item_size=step.item_size)
+
+    def _call(self, node: Node, parts: list[_Estimate], cost: int) -> _Estimate:
+        # With a dyn argument several overloads are possible, and the dearest one counts.
+        kinds = {overload.parameters[0].name for overload in node.overloads if overload.parameters}
+        match node.name:
+            case "_&&_" | "_||_":
+                return _Estimate(cost)
+            case "_?_:_":
+                condition, *branches = parts
+                cost = condition.cost + max(branch.cost for branch in branches)
+                return _Estimate(cost, _largest(branches), item_size=_largest_item(branches))
+            case "dyn":
+                return parts[0]._replace(cost=cost + 1, place=_COMPUTED)
+            case "_[_]" if kinds & {"list", "map"}:
+                return _Estimate(cost + 1, parts[0].item_size, self._step(parts[0].place, "@items"))
+            case "_+_" if kinds & {"list", *_TEXT_TYPES}:
+                size = min(parts[0].size + parts[1].size, UNBOUNDED)
+                own = _scan(size) if kinds & _TEXT_TYPES else 0
+                return _Estimate(cost + max(own, "list" in kinds), size, item_size=_largest_item(parts))
+        own, size_of_result = _price(node, parts, kinds) if parts else (1, None)
+        return _Estimate(cost + own, size_of_result)
 
 
-def _optional(shape: Shape) -> Shape:
-    return shape if shape.type == "optional" else Shape("optional", shape.most, items=shape)
+def _is_scalar(type_: Type) -> bool:
+    return _is_scalar(type_.parameters[0]) if type_.name == "optional" else type_.name in _SCALAR_TYPES
 
 
-def _widest(shapes: list[Shape]) -> Shape | None:
-    # An object has no size, but it is the one that knows its fields.
-    return max(shapes, key=lambda shape: (bool(shape.fields), shape.most), default=None)
+def _largest(parts: list[_Estimate]) -> int:
+    return max((part.size for part in parts), default=0)
+
+
+def _largest_item(parts: list[_Estimate]) -> int | None:
+    sizes = [part.item_size for part in parts if part.item_size is not None]
+    return max(sizes) if len(sizes) == len(parts) else None
 
 
 def _scan(size: int, passes: int = 1) -> int:
-    return -(-size * passes // 10)
+    return math.ceil(size * (passes * _PER_BYTE))
 
 
-def _operator(node: Node, shapes: list[Shape]) -> tuple[int, Shape] | None:
-    sizes, types = [shape.most for shape in shapes], {child.type for child in node.children}
-    may_be_text = types <= {*_TEXT_TYPES, "dyn"}
-    match node.name:
-        case "_&&_" | "_||_":
-            return 0, _ONE
-        case "_?_:_":
-            return 0, _widest(shapes[1:]) or UNKNOWN
-        case "_==_" | "_!=_":
-            return 1 if types == {"opaque"} else _scan(min(sizes)), _ONE
-        case "_<_" | "_<=_" | "_>_" | "_>=_" if may_be_text:
-            return _scan(min(sizes)), _ONE
-        case "@in" if node.children[1].type != "map":
-            return sizes[1], _ONE
-        case "_+_" if "list" in types:
-            items = _widest([shape.items for shape in shapes if shape.items])
-            return 1, replace(shapes[0], type="list", most=sum(sizes), items=items)
-        case "_+_" if may_be_text:
-            return _scan(sum(sizes)), Shape(node.type, sum(sizes))
-        case "_[_]" | "_[?_]":
-            item = _field(shapes[0], "")
-            return 1, item if node.name == "_[_]" else _optional(item)
-        case "_?._":
-            return 1, _optional(_field(shapes[0], node.children[1].value))
-        case "value" | "orValue":
-            return 1, shapes[0].items or UNKNOWN
-        case "or" | "dyn":
-            return 1, shapes[0]
-        case "optional.of" | "optional.ofNonZeroValue":
-            return 1, _optional(shapes[0])
-    return None
+def _item_size(collection: _Estimate) -> int:
+    """As the library's functions see it: only from the schema."""
+    place = collection.place
+    return place.items.most if place and place.items else UNBOUNDED
 
 
-def _function(node: Node, shapes: list[Shape]) -> tuple[int, Shape] | None:
-    if not shapes:
-        return None
-    name, receiver, size, last = node.name, node.children[0].type, shapes[0].most, shapes[-1].most
-    item = shapes[0].items or UNKNOWN
+def _price(node: Node, parts: list[_Estimate], kinds: set[str]) -> _Price:
+    name = node.name
+    first = parts[0].size
+    last = parts[-1].size
+    receiver = node.children[0].type
     if name in _SAME_SIZE:
-        return _scan(size), Shape("string", size)
-    if name in _URL_PARTS:
-        return 1, Shape("string", size)
-    if name in _PARSERS and receiver != "opaque":
-        return _scan(size), UNKNOWN
-    if name in _SCANS:
-        each = 1 + (_scan(item.most) if item.type in _TEXT_TYPES else 0)
-        return size * each if receiver == "list" else _scan(size), UNKNOWN
+        return _scan(first), first
+    if name in _PARSERS and not node.has_receiver:
+        return _scan(first), None
     if name in _SET_PASSES:
-        return 1 + size * last * _SET_PASSES[name], _ONE
+        return 1 + first * last * _SET_PASSES[name], None
+    if name in _SCANS and receiver.parameters:
+        has_texts = receiver.parameters[0].name in _TEXT_TYPES
+        return first * (1 + (_scan(_item_size(parts[0])) if has_texts else 0)), None
+    if name in _SCANS:
+        return _scan(first), None
     match name:
+        case "_==_" if receiver.name in _EQUALITY_COSTS and receiver == node.children[1].type:
+            return _EQUALITY_COSTS[receiver.name], None
+        case "_==_" | "_!=_":
+            return _scan(min(first, last)), None
+        case "_<_" | "_<=_" | "_>_" | "_>=_" if kinds & _TEXT_TYPES:
+            return _scan(min(first, last)), None
+        case "@in" if node.children[1].type.name != "map":
+            return last, None
+        case "containsIP" | "containsCIDR":
+            parsing = _scan(last) if node.children[1].type.name in ("string", "dyn") else 0
+            return parsing + (4 if name == "containsIP" else 7), None
+        case "ip.isCanonical":
+            return _scan(first, 2), None
+        case "validate":
+            return _scan(last) * _FORMAT_PATTERN_COST, None
+    return _text_price(node, parts, kinds)
+
+
+def _text_price(node: Node, parts: list[_Estimate], kinds: set[str]) -> _Price:
+    first = parts[0].size
+    last = parts[-1].size
+    match node.name:
         case "startsWith" | "endsWith":
-            return _scan(last), _ONE
+            return _scan(last), None
         case "contains":
-            return _scan(size) * _scan(last), _ONE
-        case "matches" | "find" | "findAll":
-            return _scan(size + 1) * -(-shapes[1].most // 4), _ONE if name == "matches" else Shape("dyn", size)
-        case "bytes" if receiver != "bytes":
-            return _scan(size), Shape("bytes", size * 4)
-        case "string" if receiver in ("bytes", "dyn"):
-            return _scan(size), Shape("string", size)
+            return _scan(first) * _scan(last), None
+        case "matches" | "find" | "findAll" if node.has_receiver:
+            cost = _scan(first + 1) * math.ceil(parts[1].size * _PER_PATTERN_BYTE)
+            return cost, None if node.name == "matches" else first
+        case "bytes" if "string" in kinds:
+            return _scan(first), first * 4
+        case "string" if "bytes" in kinds:
+            return _scan(first), first
         case "format":
-            return _scan(size), UNKNOWN
+            return _scan(first), None
         case "strings.quote":
-            return _scan(size), Shape("string", size * 2 + 2)
+            return _scan(first), first * 2 + 2
         case "split":
             limit = node.children[-1].value
-            parts = limit if type(limit) is int and limit >= 0 else size
-            return _scan(size, 2), Shape("list", parts, items=Shape("string", size))
+            return _scan(first, 2), limit % 2**64 if type(limit) is int else first
         case "join":
-            joined = size * item.most + (max(size - 1, 0) * last if len(shapes) > 1 else 0)
-            return _scan(joined), Shape("string", joined)
+            size = first * _item_size(parts[0]) if node.children[0].type.parameters else 0
+            if len(parts) > 1:
+                size += max(first - 1, 0) * last
+            return _scan(min(size, UNBOUNDED)), size
         case "replace":
-            return _scan(size, 2), Shape("string", _replaced_size(size, node.children[1], shapes[2].most))
-        case "ip.isCanonical":
-            return _scan(size, 2), _ONE
-        case "containsIP" | "containsCIDR":
-            return (4 if name == "containsIP" else 7) + (_scan(last) if node.children[1].type == "string" else 0), _ONE
-        case "validate":
-            return _scan(last) * _FORMAT_PATTERN_COST, UNKNOWN
-    return None
+            return _scan(first, 2), _replaced_size(first, node.children[1], parts[2].size)
+    return 1, None
 
 
 def _replaced_size(size: int, old: Node, new_size: int) -> int:
-    shortest = old.shape.most if old.form == "constant" else 0
+    shortest = len(old.value) if old.form == "constant" else 0
     if not shortest:
         return size + (size + 1) * new_size
-    return size if new_size <= shortest else -(-size // shortest) * new_size
+    return size if new_size <= shortest else math.ceil(size / shortest) * new_size

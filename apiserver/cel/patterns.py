@@ -14,7 +14,8 @@ _STEPS_PER_UNIT = 200
 class Pattern:
     def __init__(self, source: str) -> None:
         options = re2.Options()
-        options.log_errors, options.never_capture = False, True
+        options.log_errors = False
+        options.never_capture = True
         try:
             # As bytes, since the binding spends most of its time on offsets when given text.
             self._compiled = re2.compile(source.encode(), options)
@@ -28,9 +29,10 @@ class Pattern:
         return self._compiled.search(text.encode()) is not None
 
     def find_all(self, text: str, limit: int = -1) -> list[str]:
-        found, raw, end = [], text.encode(), -1
+        found = []
+        end = -1
         spend(10 + len(text) * self.size // _STEPS_PER_UNIT)
-        for match in islice(self._compiled.finditer(raw), None if limit < 0 else limit):
+        for match in islice(self._compiled.finditer(text.encode()), None if limit < 0 else limit):
             spend(10)
             # Go skips an empty match that touches the one before.
             if match.end() > end:

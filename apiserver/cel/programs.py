@@ -1,35 +1,47 @@
 """Compiles expressions, and evaluates them on plain JSON values."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any
 
-from apiserver.cel import CompileError, EvaluationError
+from apiserver.cel import CompileError, EvaluationError, ExpressionError
 from apiserver.cel.budget import PER_EXPRESSION, Meter, current, within
-from apiserver.cel.checker import Checker
+from apiserver.cel.checker import check
 from apiserver.cel.cost import estimate
-from apiserver.cel.interpreter import FAILURES, build, weight
-from apiserver.cel.library import dispatcher
-from apiserver.cel.patterns import pattern
-from apiserver.cel.shapes import UNKNOWN, Shape
-from apiserver.cel.tree import Node
+from apiserver.cel.interpreter import build, weight
+from apiserver.cel.literals import literal_errors
+from apiserver.cel.parser import parse
+from apiserver.cel.shapes import Shape
+from apiserver.cel.tree import Node, walk
+from apiserver.cel.types import type_of
+from apiserver.cel.values import FAILURES
+
+_LONGEST_REASON = 300
 
 
 class Program:
     """A compiled expression. It holds no state, so threads and servers may share it."""
 
-    def __init__(self, tree: Node, variables: Mapping[str, Shape]) -> None:
-        # The most that one evaluation can cost, as far as the variables' shapes tell.
-        self.cost = estimate(tree, variables)
+    def __init__(self, tree: Node, variables: Mapping[str, Shape], flaw: str) -> None:
+        self._flaw = flaw
+        self.type = tree.type
         # "bool", "string", "null", "list" and so on, or "dyn" where only evaluating can tell.
-        self.result_type = tree.shape.type if tree.type == "dyn" and tree.form in ("name", "select") else tree.type
-        nodes = list(_walk(tree))
-        # The variables that it mentions, and as "variable.field" what it selects straight from them.
-        self.uses = {node.name for node in nodes if node.form == "name"} & variables.keys()
-        selections = [(node.children[0].name, node.name) for node in nodes if _is_selection_from_name(node)]
-        self.uses |= {f"{variable}.{name}" for variable, name in selections if variable in variables}
-        _check_literals(tree)
-        self._run, self._weight = build(tree, frozenset(variables)), weight(tree)
+        self.result_type = tree.type.name
+        # The most that one evaluation can cost, as far as the variables' shapes tell.
+        self.cost = 0 if flaw else estimate(tree, variables)
+        # The variables that it mentions.
+        self.uses = {node.name for node in walk(tree) if node.form == "name"} & variables.keys()
+        self._run = build(tree, frozenset(variables))
+        self._weight = weight(tree)
+
+    def vet(self, *result_types: str) -> None:
+        """Raises CompileError unless the expression may be accepted, with one of these types if any are given.
+
+        An expression that is stored already runs without this, so a check that has grown stricter does not break it.
+        """
+        if self._flaw:
+            raise CompileError(self._flaw)
+        if result_types and self.result_type not in result_types:
+            raise CompileError(f"must evaluate to {' or '.join(result_types)} but got {self.type}")
 
     def evaluate(self, variables: dict[str, Any]) -> Any:
         """Raises EvaluationError or OverBudgetError. Inside `budget.metered`, it draws on that budget."""
@@ -44,59 +56,34 @@ class Program:
         except EvaluationError:
             raise
         except (*FAILURES, RecursionError) as error:
-            raise EvaluationError(str(error)[:200]) from None
+            raise EvaluationError(str(error)[:_LONGEST_REASON]) from None
         finally:
             meter.floor = floor
 
 
 class Environment:
-    """The variables that expressions may use. Both it and `compile` raise CompileError."""
+    """The variables that expressions may use."""
 
     def __init__(self, variables: Mapping[str, Shape], *, bindings: bool = False) -> None:
         """`bindings` allows cel.bind, which Kubernetes has only in device selectors."""
-        self._variables, self._checker = variables, Checker(variables, bindings=bindings)
+        self._variables = variables
+        self._types = {name: type_of(shape) for name, shape in variables.items()}
+        self._bindings = bindings
 
     def compile(self, source: str) -> Program:
+        """Raises CompileError if the text cannot be parsed. `Program.vet` tells what else is wrong with it."""
         try:
-            return Program(self._checker.check(source), self._variables)
+            tree = parse(source, bindings=self._bindings)
+            errors = check(tree, self._types)
+            flaw = errors[0] if errors else next(literal_errors(tree), None)
+            return Program(tree, self._variables, _describe(flaw, source) if flaw else "")
+        except ExpressionError as error:
+            raise CompileError(_describe(error, source)) from None
         except RecursionError:
-            raise CompileError("the expression nests too deeply") from None
+            raise CompileError("compilation failed: the expression nests too deeply") from None
 
 
-@lru_cache(maxsize=16)
-def _untyped(variables: tuple[str, ...]) -> Environment:
-    return Environment(dict.fromkeys(variables, UNKNOWN))
-
-
-@lru_cache(maxsize=1024)
-def compile_expression(source: str, variables: tuple[str, ...]) -> Program:
-    """For variables of any type. Raises CompileError."""
-    return _untyped(variables).compile(source)
-
-
-def _walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in node.children:
-        yield from _walk(child)
-
-
-def _is_selection_from_name(node: Node) -> bool:
-    return node.form in ("select", "has") and node.children[0].form == "name"
-
-
-def _check_literals(node: Node, *, may_mix: bool = False) -> None:
-    """Refuses what Kubernetes does beyond the type check: mixed collections, and literals that cannot be parsed."""
-    children = node.children
-    if node.form in ("list", "map") and not node.optional and not may_mix:
-        groups: Iterable[list[Node]] = [children] if node.form == "list" else [children[::2], children[1::2]]
-        if any(len({child.type for child in group} - {"dyn"}) > 1 for group in groups):
-            raise CompileError(f"compilation failed: the items of a {node.form} must all have the same type")
-    try:
-        if node.name in ("matches", "find", "findAll") and len(children) > 1 and type(children[1].value) is str:
-            pattern(children[1].value)
-        elif node.form == "call" and node.name in ("duration", "timestamp") and type(children[0].value) is str:
-            dispatcher(node.name)((str,))(children[0].value)
-    except FAILURES as error:
-        raise CompileError(f"compilation failed: invalid {node.name} argument: {error}") from None
-    for child in children:
-        _check_literals(child, may_mix=may_mix or (node.form, node.name) == ("call", "format"))
+def _describe(error: ExpressionError, source: str) -> str:
+    line = source.count("\n", 0, error.position) + 1
+    column = error.position - source.rfind("\n", 0, error.position)
+    return f"compilation failed: ERROR: <input>:{line}:{column}: {str(error)[:_LONGEST_REASON]}"

@@ -45,18 +45,25 @@ class Shape:
     fields: dict[str, tuple[str, "Shape"]] = field(default_factory=dict)
     list_type: str = ""
     list_keys: tuple[str, ...] = ()
+    key_type: str = "string"
+    # Whether the value is JSON that a schema describes. Any other is a CEL value already.
+    has_schema: bool = False
 
     def reader(self) -> Callable[[Any], Any] | None:
         """What turns JSON into this type, if anything must. An object's fields are turned as they are selected."""
         inner = self.items.reader() if self.items else _READERS.get(self.type)
-        if inner is None:
+        if inner is None or not self.has_schema:
             return None
 
         def read(value: Any) -> Any:
-            if value is None or not self.items:
-                return None if value is None else inner(value)
+            if value is None:
+                return None
+            if not self.items:
+                return inner(value)
             spend(len(value))
-            return list(map(inner, value)) if self.type == "list" else {key: inner(v) for key, v in value.items()}
+            if self.type == "list":
+                return [inner(item) for item in value]
+            return {key: inner(item) for key, item in value.items()}
 
         return read
 
@@ -89,6 +96,17 @@ UNKNOWN = Shape("dyn")
 
 def shape_of(schema: Object, *, is_resource: bool = False) -> Shape | None:
     """None for a value that expressions cannot see, because its schema gives it no type."""
+    shape = _shape_of(schema, is_resource)
+    if shape:
+        shape.has_schema = True
+    return shape
+
+
+def is_reserved(name: str) -> bool:
+    return bool(_RESERVED.fullmatch(name))
+
+
+def _shape_of(schema: Object, is_resource: bool) -> Shape | None:
     if schema.get("x-kubernetes-int-or-string"):
         return Shape("dyn", _most_bytes(schema), 1)
     kind = schema.get("type", "")
@@ -101,14 +119,15 @@ def shape_of(schema: Object, *, is_resource: bool = False) -> Shape | None:
         return _collection_shape("list", schema, schema.get("items"), "maxItems", 1)
     if kind != "object":
         return None
-    if type(values := schema.get("additionalProperties")) is dict:
+    values = schema.get("additionalProperties")
+    if type(values) is dict:
         return _collection_shape("map", schema, values, "maxProperties", 6)
     return _object_shape(schema, is_resource or schema.get("x-kubernetes-embedded-resource", False))
 
 
 def spellings(name: str) -> list[str]:
     """The ways in which an expression can name a field. Some names have none."""
-    if _RESERVED.fullmatch(name):
+    if is_reserved(name):
         return [f"__{name}__", name]
     if not re.fullmatch(r"[A-Za-z_./-][\w./-]*", name, re.ASCII):
         return []
@@ -131,7 +150,8 @@ def _text_shape(schema: Object) -> Shape:
 
 
 def _collection_shape(name: str, schema: Object, inner: Any, limit: str, punctuation: int) -> Shape | None:
-    if type(inner) is not dict or not (items := shape_of(inner)):
+    items = shape_of(inner) if type(inner) is dict else None
+    if not items:
         return None
     most = max(0, schema.get(limit, (REQUEST_BYTES - 2) // (items.least_bytes + punctuation)))
     keys = tuple(schema.get("x-kubernetes-list-map-keys", ()))
@@ -139,7 +159,8 @@ def _collection_shape(name: str, schema: Object, inner: Any, limit: str, punctua
 
 
 def _object_shape(schema: Object, is_resource: bool) -> Shape:
-    shape, properties = Shape("object", 0), schema.get("properties", {})
+    shape = Shape("object", 0)
+    properties = schema.get("properties", {})
     if is_resource:
         declared = properties.get("metadata", {}).get("properties", {})
         if not ({"kind", "apiVersion"} <= properties.keys() and {"name", "generateName"} <= declared.keys()):

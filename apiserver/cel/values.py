@@ -8,6 +8,8 @@ from apiserver.cel import EvaluationError
 from apiserver.cel.budget import spend
 
 ABSENT: Any = object()
+# The library's functions leave it to Python to refuse a bad index, number or date.
+FAILURES = (EvaluationError, ValueError, ArithmeticError, LookupError, TypeError, AttributeError)
 
 
 class UInt(int):
@@ -38,7 +40,8 @@ class Lazy:
     """An object whose fields are computed when an expression first reads them."""
 
     def __init__(self, makers: Mapping[str, Callable[[], Any]]) -> None:
-        self._makers, self._made = makers, dict[str, Any]()
+        self._makers = makers
+        self._made: dict[str, Any] = {}
 
     def get(self, name: str, default: Any) -> Any:
         if name not in self._made:
@@ -52,7 +55,8 @@ class Lazy:
             except Exception:
                 del self._made[name]
                 raise
-        if isinstance(made := self._made[name], EvaluationError):
+        made = self._made[name]
+        if isinstance(made, EvaluationError):
             raise made
         return made
 

@@ -5,7 +5,7 @@ import asyncio
 from apiserver.apis.admissionregistration import criteria, parameters
 from apiserver.apis.conditions import conditions
 from apiserver.apis.shared.admission import REASONS, is_identifier, scope_of
-from apiserver.apis.shared.expressions import Scope
+from apiserver.apis.shared.expressions import Scope, refusal
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object, names
@@ -70,8 +70,8 @@ def _variable_problems(spec: Object, scope: Scope) -> Problems:
             yield invalid(f"{path}.name", name, "must be a CEL identifier")
         if not source.strip():
             yield missing(f"{path}.expression")
-        elif isinstance(program, str):
-            yield invalid(f"{path}.expression", source, program)
+        elif why := refusal(program):
+            yield invalid(f"{path}.expression", source, why)
 
 
 def _expressions(policy: str, spec: Object) -> Check:

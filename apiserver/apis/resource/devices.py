@@ -75,10 +75,9 @@ def _expression(source: str) -> Problems:
         return [too_long("", _LONGEST_TEXT)]
     try:
         program = compile_selector(source)
+        program.vet("bool", "dyn")
     except CompileError as error:
         return [invalid("", source, str(error))]
-    if program.result_type not in ("bool", "dyn"):
-        return [invalid("", source, f"must evaluate to bool, not {program.result_type}")]
     return [forbidden("", "too complex, exceeds cost limit")] if program.cost > _HIGHEST_COST else ()
 
 

@@ -13,11 +13,10 @@ from apiserver.meta.problems import Problems, invalid, missing
 # Most webhooks have no match condition, and never need the compiler.
 if TYPE_CHECKING:
     from apiserver.cel.programs import Environment, Program
+    from apiserver.cel.types import Type
 
-# A variable of another type counts as dyn.
-_KEPT_TYPES = ("bool", "int", "double", "string", "dyn")
 _WORD = re.compile(r"\w+", re.ASCII)
-_Typed = tuple[tuple[str, str], ...]
+_Typed = tuple[tuple[str, "Type"], ...]
 
 
 def _object(texts: str = "", **others: Object) -> Object:
@@ -62,14 +61,15 @@ _NAMESPACE = _object(
 def _environment(has_params: bool, has_authorizer: bool, variables: _Typed) -> "Environment":
     from apiserver.cel.programs import Environment
     from apiserver.cel.shapes import UNKNOWN, Shape, shape_of
-    from apiserver.cel.tree import OPAQUE_PACKAGE
+    from apiserver.cel.types import variable_shape
 
     shapes = dict.fromkeys(("object", "oldObject", *["params"] * has_params), UNKNOWN)
     shapes["request"], shapes["namespaceObject"] = shape_of(_REQUEST) or UNKNOWN, shape_of(_NAMESPACE) or UNKNOWN
     if has_authorizer:
-        shapes["authorizer"] = shapes["authorizer.requestResource"] = Shape(f"{OPAQUE_PACKAGE}.Authorizer")
-    if variables:
-        shapes["variables"] = Shape("object", fields={name: (name, Shape(kind)) for name, kind in variables})
+        shapes["authorizer"] = Shape("Authorizer")
+        shapes["authorizer.requestResource"] = Shape("ResourceCheck")
+    fields = {name: (name, variable_shape(type_)) for name, type_ in variables}
+    shapes["variables"] = Shape("object", fields=fields)
     return Environment(shapes)
 
 
@@ -86,36 +86,40 @@ class Scope:
 
     def __init__(self, *, has_params: bool = False, variables: Iterable[Object] = ()) -> None:
         self._has_params = has_params
-        self._types: dict[str, str] = {}
+        self._programs: dict[str, Program] = {}
         # Each sees those before it. One that does not compile has the reason in place of its program.
         self.variables: list[tuple[str, Program | str]] = []
         for variable in variables:
-            name, program = variable["name"], self.compile(variable["expression"])
-            self.variables.append((name, program))
-            self._types[name] = "dyn" if isinstance(program, str) else program.result_type
+            program = self.compile(variable["expression"])
+            self.variables.append((variable["name"], program))
+            # A broken variable is reported once, and not again by each expression that uses it.
+            usable = self.compile("dyn(null)") if isinstance(program, str) else program
+            assert not isinstance(usable, str)
+            self._programs[variable["name"]] = usable
 
     def compile(self, source: str, *, has_authorizer: bool = True) -> "Program | str":
         """The program, or why there is none."""
         # Declaring only the variables that the text mentions lets expressions share environments.
-        declared = tuple((name, kind if kind in _KEPT_TYPES else "dyn") for name, kind in self._mentioned(source))
-        return _compiled(source, self._has_params, has_authorizer, declared)
-
-    def _mentioned(self, source: str) -> _Typed:
         words = set(_WORD.findall(source)) if "variables" in source else set()
-        return tuple((name, self._types[name]) for name in sorted(words & self._types.keys()))
-
-    def _may_yield(self, source: str, found: str, wanted: Iterable[str]) -> bool:
-        """Where a variable has lost its type, what comes of it gets the benefit of the doubt."""
-        lost = (kind for _, kind in self._mentioned(source) if kind not in _KEPT_TYPES)
-        return found in wanted or (found == "dyn" and any(lost))
+        declared = tuple((name, self._programs[name].type) for name in sorted(words & self._programs.keys()))
+        return _compiled(source, self._has_params, has_authorizer, declared)
 
     def yields(self, *types: str, has_authorizer: bool = True) -> Check:
         def check_expression(source: str) -> Problems:
             if not source.strip():
                 yield missing("")
-            elif isinstance(program := self.compile(source, has_authorizer=has_authorizer), str):
-                yield invalid("", source, program)
-            elif not self._may_yield(source, program.result_type, types):
-                yield invalid("", source, f"must evaluate to {' or '.join(types)} but got {program.result_type}")
+            elif why := refusal(self.compile(source, has_authorizer=has_authorizer), *types):
+                yield invalid("", source, why)
 
         return check_expression
+
+
+def refusal(program: "Program | str", *types: str) -> str:
+    """Why a new expression is not accepted, if it is not."""
+    if isinstance(program, str):
+        return program
+    try:
+        program.vet(*types)
+    except CompileError as error:
+        return str(error)
+    return ""

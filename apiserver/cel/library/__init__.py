@@ -1,18 +1,17 @@
 """Every function that an expression can call: CEL's own, its extensions, and Kubernetes' libraries."""
 
-from apiserver.cel.library import authorizer, collections, named_formats, network, operators, ordered, strings, times
-from apiserver.cel.library.table import DECLARED, TYPE_NAMES, dispatcher
+# Each of these adds its functions to the table as it is imported.
+from apiserver.cel.library import (  # noqa: F401
+    authorizer,
+    collections,
+    formatting,
+    named_formats,
+    network,
+    operators,
+    ordered,
+    strings,
+    times,
+)
+from apiserver.cel.library.table import OVERLOADS, TYPE_NAMES, dispatcher
 
-__all__ = [
-    "DECLARED",
-    "TYPE_NAMES",
-    "authorizer",
-    "collections",
-    "dispatcher",
-    "named_formats",
-    "network",
-    "operators",
-    "ordered",
-    "strings",
-    "times",
-]
+__all__ = ["OVERLOADS", "TYPE_NAMES", "dispatcher"]

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from apiserver.cel.budget import spend
-from apiserver.cel.library.table import Function, define, opaque
+from apiserver.cel.library.table import CLASSES, Function, define, opaque
 
 # Upstream's price, which lets an expression make two checks.
 _CHECK_COST = 350_000
-_NARROWINGS = ("path", "group", "resource", "subresource", "namespace", "name", "fieldSelector", "labelSelector")
 
 
 @opaque
@@ -39,10 +38,15 @@ def _narrowing(key: str) -> Function:
     return lambda question, *words: replace(question, asked={**question.asked, key: ":".join(words)})
 
 
-for name in _NARROWINGS:
-    define(f"Authorizer .{name}(string): Authorizer", _narrowing(name))
+# To the checker each stage of a question is a type, so that its steps come in order.
+CLASSES.update(PathCheck=Authorizer, GroupCheck=Authorizer, ResourceCheck=Authorizer)
 define("Authorizer .serviceAccount(string, string): Authorizer", _narrowing("serviceAccount"))
-define("Authorizer .check(string): Decision", Authorizer.check)
+define("Authorizer .path(string): PathCheck", _narrowing("path"))
+define("Authorizer .group(string): GroupCheck", _narrowing("group"))
+define("GroupCheck .resource(string): ResourceCheck", _narrowing("resource"))
+for name in ("subresource", "namespace", "name", "fieldSelector", "labelSelector"):
+    define(f"ResourceCheck .{name}(string): ResourceCheck", _narrowing(name))
+define("PathCheck|ResourceCheck .check(string): Decision", Authorizer.check)
 define("Decision .allowed(): bool", lambda decision: decision.allowed)
 define("Decision .reason(): string", lambda decision: decision.reason)
 define("Decision .error(): string", lambda decision: decision.error)

@@ -1,6 +1,6 @@
 """Lists, maps, sets and optional values."""
 
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -8,7 +8,7 @@ from apiserver.cel import EvaluationError
 from apiserver.cel.budget import spend
 from apiserver.cel.library.operators import ORDERED
 from apiserver.cel.library.table import Function, define, dispatcher
-from apiserver.cel.values import ABSENT, NONE, NUMBERS, Duration, Optional, Timestamp, equal, holds
+from apiserver.cel.values import ABSENT, NONE, NUMBERS, Duration, Optional, Timestamp, UInt, equal, holds
 
 
 def _look_up(holder: Any, key: Any) -> Any:
@@ -20,8 +20,10 @@ def _look_up(holder: Any, key: Any) -> Any:
 
 
 def _index(holder: Any, key: Any) -> Any:
-    if (item := _look_up(holder, key)) is ABSENT:
-        raise EvaluationError(f"{'no such key' if type(holder) is dict else 'index out of bounds'}: {key}")
+    item = _look_up(holder, key)
+    if item is ABSENT:
+        why = "no such key" if type(holder) is dict else "index out of bounds"
+        raise EvaluationError(f"{why}: {key}")
     return item
 
 
@@ -45,7 +47,8 @@ def _value(optional: Optional) -> Any:
 
 
 def _unless_zero(value: Any) -> Optional:
-    return Optional(value) if (value.nanos if type(value) in (Duration, Timestamp) else value) else NONE
+    amount = value.nanos if type(value) in (Duration, Timestamp) else value
+    return Optional(value) if amount else NONE
 
 
 def _scanning(function: Function) -> Function:
@@ -56,11 +59,19 @@ def _scanning(function: Function) -> Function:
     return call
 
 
-def _sum(items: list[Any]) -> Any:
-    add = dispatcher("_+_")
-    if items and type(items[0]) not in (*NUMBERS, Duration):
+def _sum(zero: Any, items: list[Any]) -> Any:
+    if not items:
+        return zero
+    if type(items[0]) not in (*NUMBERS, Duration):
         raise EvaluationError("no such overload: only numbers and durations have a sum")
-    return reduce(lambda left, right: add((type(left), type(right)))(left, right), items) if items else 0
+    add = dispatcher("_+_")
+    return reduce(lambda left, right: add((type(left), type(right)))(left, right), items)
+
+
+def _extreme(choose: Function, items: list[Any]) -> Any:
+    if not items:
+        raise EvaluationError(f"{choose.__name__} called on empty list")
+    return choose(items)
 
 
 def _positions(items: list[Any], wanted: Any) -> list[int]:
@@ -75,32 +86,42 @@ def _unwrap(items: list[Optional]) -> list[Any]:
     return [item.value for item in items if item.value is not ABSENT]
 
 
-define("size(string|bytes|list|map)", len)
-define("_[_](list|map, dyn)", _index)
-define("_[_](optional, dyn)", _index_optionally)
-define("_[?_](list|map|optional, dyn)", _index_optionally)
-define("@in(dyn, list)", lambda item, items: holds(items, item))
-define("@in(dyn, map)", lambda key, entries: key in entries)
-define("cel.@mapInsert(map, dyn, dyn)", lambda collected, key, value: _insert(collected, {key: value}))
-define("cel.@mapInsert(map, map)", _insert)
+_SIZED = "string|bytes|list<A>|map<A,B>"
+define(f"size({_SIZED}): int", len)
+define(f"{_SIZED} .size(): int", len)
+define("_[_](list<A>, int): A", _index)
+define("_[_](map<A,B>, A): B", _index)
+define("_[_](optional<list<A>>, int): optional<A>", _index_optionally)
+define("_[_](optional<map<A,B>>, A): optional<B>", _index_optionally)
+define("_[?_](list<A>|optional<list<A>>, int): optional<A>", _index_optionally)
+define("_[?_](map<A,B>|optional<map<A,B>>, A): optional<B>", _index_optionally)
+define("_[_](list<A>, uint|double): A", _index, is_dynamic=True)
+define("_[?_](list<A>, uint|double): optional<A>", _index_optionally, is_dynamic=True)
+define("@in(A, list<A>): bool", lambda item, items: holds(items, item))
+define("@in(A, map<A,B>): bool", lambda key, entries: key in entries)
+define("cel.@mapInsert(map<A,B>, A, B): map<A,B>", lambda collected, key, value: _insert(collected, {key: value}))
+define("cel.@mapInsert(map<A,B>, map<A,B>): map<A,B>", _insert)
 
-define("optional.of(dyn)", Optional)
-define("optional.ofNonZeroValue(dyn)", _unless_zero)
-define("optional.none()", lambda: NONE)
-define("optional .hasValue()", lambda optional: optional.value is not ABSENT)
-define("optional .value()", _value)
-define("list .first()", lambda items: Optional(*items[:1]))
-define("list .last()", lambda items: Optional(*items[-1:]))
-define("optional.unwrap(list): list", _scanning(_unwrap))
-define("list .unwrapOpt(): list", _scanning(_unwrap))
+define("optional.of(A): optional<A>", Optional)
+define("optional.ofNonZeroValue(A): optional<A>", _unless_zero)
+define("optional.none(): optional<A>", lambda: NONE)
+define("optional<A> .hasValue(): bool", lambda optional: optional.value is not ABSENT)
+define("optional<A> .value(): A", _value)
+define("optional<A> .or(optional<A>): optional<A>", None)
+define("optional<A> .orValue(A): A", None)
+define("list<A> .first(): optional<A>", lambda items: Optional(*items[:1]))
+define("list<A> .last(): optional<A>", lambda items: Optional(*items[-1:]))
+define("optional.unwrap(list<optional<A>>): list<A>", _scanning(_unwrap))
+define("list<optional<A>> .unwrapOpt(): list<A>", _scanning(_unwrap))
 
 define("list<T> .isSorted(): bool", _scanning(lambda items: not any(a > b for a, b in pairwise(items))), each=ORDERED)
-define("list<T> .min(): T", _scanning(min), each=ORDERED)
-define("list<T> .max(): T", _scanning(max), each=ORDERED)
-define("list<T> .sum(): T", _scanning(_sum), each=("int", "uint", "double", "duration"))
-define("list .indexOf(dyn): int", _scanning(lambda items, wanted: _positions(items, wanted)[0]))
-define("list .lastIndexOf(dyn): int", _scanning(lambda items, wanted: _positions(items, wanted)[-1]))
+define("list<T> .min(): T", _scanning(partial(_extreme, min)), each=ORDERED)
+define("list<T> .max(): T", _scanning(partial(_extreme, max)), each=ORDERED)
+for name, zero in {"int": 0, "uint": UInt(0), "double": 0.0, "duration": Duration(0)}.items():
+    define(f"list<{name}> .sum(): {name}", _scanning(partial(_sum, zero)))
+define("list<A> .indexOf(A): int", _scanning(lambda items, wanted: _positions(items, wanted)[0]))
+define("list<A> .lastIndexOf(A): int", _scanning(lambda items, wanted: _positions(items, wanted)[-1]))
 
-define("sets.contains(list, list): bool", _includes)
-define("sets.equivalent(list, list): bool", lambda left, right: _includes(left, right) and _includes(right, left))
-define("sets.intersects(list, list): bool", lambda left, right: any(holds(left, item) for item in right))
+define("sets.contains(list<A>, list<A>): bool", _includes)
+define("sets.equivalent(list<A>, list<A>): bool", lambda left, right: _includes(left, right) and _includes(right, left))
+define("sets.intersects(list<A>, list<A>): bool", lambda left, right: any(holds(left, item) for item in right))

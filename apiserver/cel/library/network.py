@@ -3,14 +3,15 @@
 import ipaddress
 import re
 from dataclasses import dataclass
-from urllib.parse import SplitResult, parse_qs, quote
+from urllib.parse import SplitResult, parse_qs, quote, unquote, unquote_to_bytes
 
-from apiserver.catalog.custom_formats import parse_uri
+from apiserver.catalog.custom_formats import BAD_ESCAPE, parse_uri
 from apiserver.cel.budget import spend
 from apiserver.cel.library.table import Function, define, opaque, succeeds
 
 _LINK_LOCAL_MULTICAST = ipaddress.ip_network("224.0.0.0/24")
 _LONGEST_ADDRESS = 45
+_BARE_IN_PATHS = "/$&+,:;=@"
 
 
 @opaque
@@ -20,12 +21,25 @@ class URL:
 
     @property
     def host(self) -> str:
-        return self.parts.netloc.rpartition("@")[2]
+        return unquote(self.parts.netloc.rpartition("@")[2])
 
     def split_host(self) -> tuple[str, str]:
         name, colon, port = self.host.rpartition(":")
-        name, port = (name, port) if colon and "]" not in port else (self.host, "")
+        if not colon or "]" in port:
+            return self.host.strip("[]"), ""
         return name.strip("[]"), port
+
+    def escaped_path(self) -> str:
+        """As it was written, unless something in it needs an escape. Then all of it is escaped anew."""
+        path = self.parts.path
+        if quote(path, _BARE_IN_PATHS + "%!'()*[]") == path:
+            return path
+        return quote(unquote_to_bytes(path), _BARE_IN_PATHS)
+
+    def query(self) -> dict[str, list[str]]:
+        """Go passes over the pairs that it cannot read."""
+        pairs = [pair for pair in self.parts.query.split("&") if ";" not in pair and not BAD_ESCAPE.search(pair)]
+        return parse_qs("&".join(pairs), keep_blank_values=True)
 
 
 @opaque
@@ -61,9 +75,20 @@ class CIDR:
         return other.length >= self.length and self.contains_ip(other.ip)
 
 
-def _url(text: str) -> URL:
+def _request_uri(text: str) -> SplitResult:
     spend(10 + len(text) // 10)
-    return URL(parse_uri(text))
+    return parse_uri(text)
+
+
+def _url(text: str) -> URL:
+    """It has to pass as a request's URI, and is then read as a link, in which `#` and a leading `//` are special."""
+    _request_uri(text)
+    address, _, fragment = text.partition("#")
+    if BAD_ESCAPE.search(fragment):
+        raise ValueError("the URL's fragment has an invalid escape")
+    if address.startswith("//") and not address.startswith("///"):
+        return URL(parse_uri(f"any:{address}")._replace(scheme="", fragment=fragment))
+    return URL(parse_uri(address)._replace(fragment=fragment))
 
 
 def _ip(text: str) -> IP:
@@ -91,13 +116,13 @@ def _of_url(read: Function) -> Function:
 
 
 define("url(string): URL", _url)
-define("isURL(string): bool", succeeds(_url))
+define("isURL(string): bool", succeeds(_request_uri))
 define("URL .getScheme(): string", lambda url: url.parts.scheme)
 define("URL .getHost(): string", lambda url: url.host)
 define("URL .getHostname(): string", lambda url: url.split_host()[0])
 define("URL .getPort(): string", lambda url: url.split_host()[1])
-define("URL .getEscapedPath(): string", _of_url(lambda url: quote(url.parts.path, "/%$&+,:;=@!'()*[]")))
-define("URL .getQuery(): map<list<string>>", _of_url(lambda url: parse_qs(url.parts.query, keep_blank_values=True)))
+define("URL .getEscapedPath(): string", _of_url(URL.escaped_path))
+define("URL .getQuery(): map<string,list<string>>", _of_url(URL.query))
 
 define("ip(string): IP", _ip)
 define("isIP(string): bool", succeeds(_ip))

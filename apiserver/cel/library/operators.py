@@ -44,7 +44,28 @@ def _whole(text: str) -> int:
 def _double(text: str) -> float:
     if text != text.strip() or "_" in text or not text.isascii():
         raise EvaluationError("type conversion error from 'string' to 'double'")
-    return float(text)
+    number = float.fromhex(text) if "x" in text.lower() and "p" in text.lower() else float(text)
+    if math.isinf(number) and "inf" not in text.lower():
+        raise EvaluationError("type conversion error from 'string' to 'double'")
+    return number
+
+
+def _truncate(number: float) -> int:
+    if not -(2**63) < number < 2**63:
+        raise EvaluationError("integer overflow")
+    return int(number)
+
+
+def _remainder(left: int, right: int) -> int:
+    if (left, right) == (-(2**63), -1):
+        raise EvaluationError("integer overflow")
+    return left - right * _quotient(left, right)
+
+
+def _boolean(text: str) -> bool:
+    if text not in _BOOLEANS:
+        raise EvaluationError("type conversion error from 'string' to 'bool'")
+    return _BOOLEANS[text]
 
 
 def spell_double(number: float) -> str:
@@ -74,35 +95,40 @@ _ARITHMETIC: dict[str, Function] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": _quotient,
-    "%": lambda left, right: left - right * _quotient(left, right),
+    "%": _remainder,
 }
 for sign, calculate in _ARITHMETIC.items():
-    define(f"_{sign}_(int, int)", _bounded(calculate, signed))
-    define(f"_{sign}_(uint, uint)", _bounded(calculate, unsigned))
+    define(f"_{sign}_(int, int): int", _bounded(calculate, signed))
+    define(f"_{sign}_(uint, uint): uint", _bounded(calculate, unsigned))
     if sign != "%":
-        define(f"_{sign}_(double, double)", _divide_doubles if sign == "/" else calculate)
-define("_+_(T, T)", _concatenate, each=("string", "bytes", "list"))
-define("-_(int)", lambda number: signed(-number))
-define("-_(double)", operator.neg)
-define("!_(bool)", operator.not_)
+        define(f"_{sign}_(double, double): double", _divide_doubles if sign == "/" else calculate)
+define("_+_(T, T): T", _concatenate, each=("string", "bytes"))
+define("_+_(list<A>, list<A>): list<A>", _concatenate)
+define("-_(int): int", lambda number: signed(-number))
+define("-_(double): double", operator.neg)
+define("!_(bool): bool", operator.not_)
+define("@not_strictly_false(bool): bool", None)
+define("_?_:_(bool, A, A): A", None)
 
+define("_==_(A, A): bool", None)
+define("_!=_(A, A): bool", None)
 for sign, compare in {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}.items():
-    define(f"_{sign}_(T, T)", compare, each=ORDERED)
+    define(f"_{sign}_(T, T): bool", compare, each=ORDERED)
     for one, other in permutations(("int", "uint", "double"), 2):
         define(f"_{sign}_({one}, {other}): bool", compare)
 
-define("dyn(dyn)", lambda value: value)
-define("type(dyn)", lambda value: TypeName(type_name(type(value))))
-define("T(T)", lambda value: value, each=ORDERED)
-define("int(uint|double)", lambda number: signed(int(number)))
-define("int(string)", _measured(lambda text: signed(_whole(text))))
-define("uint(int|double)", lambda number: unsigned(-1 if number < 0 else int(number)))
-define("uint(string)", _measured(lambda text: unsigned(_whole(text))))
-define("double(int|uint)", float)
-define("double(string)", _measured(_double))
-define("bool(string)", _BOOLEANS.__getitem__)
-define("bytes(string)", _measured(str.encode))
-define("string(bytes)", _measured(bytes.decode))
-define("string(int|uint)", str)
-define("string(double)", spell_double)
-define("string(bool)", lambda truth: str(truth).lower())
+define("dyn(A): dyn", lambda value: value)
+define("type(A): type<A>", lambda value: TypeName(type_name(type(value))))
+define("T(T): T", lambda value: value, each=ORDERED)
+define("int(uint|double): int", _truncate)
+define("int(string): int", _measured(lambda text: signed(_whole(text))))
+define("uint(int|double): uint", lambda number: unsigned(-1 if number < 0 else int(number)))
+define("uint(string): uint", _measured(lambda text: unsigned(_whole(text))))
+define("double(int|uint): double", float)
+define("double(string): double", _measured(_double))
+define("bool(string): bool", _boolean)
+define("bytes(string): bytes", _measured(str.encode))
+define("string(bytes): string", _measured(bytes.decode))
+define("string(int|uint): string", str)
+define("string(double): string", spell_double)
+define("string(bool): string", lambda truth: str(truth).lower())

@@ -1,13 +1,13 @@
 """Kubernetes' libraries for the two kinds of text that have an order: quantities and semantic versions."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from apiserver.cel import EvaluationError
 from apiserver.cel.budget import spend
 from apiserver.cel.library.table import define, opaque, succeeds
-from apiserver.meta.quantity import amount
+from apiserver.meta.quantity import amount, machine_scale
 
 _NUMBER = "0|[1-9][0-9]{0,18}"
 _WORDS = r"[-0-9A-Za-z]+(?:\.[-0-9A-Za-z]+)*"
@@ -18,14 +18,28 @@ _SEMVER = re.compile(rf"({_NUMBER})\.({_NUMBER})\.({_NUMBER})(?:-({_WORDS}))?(?:
 @dataclass(frozen=True, order=True)
 class Quantity:
     value: Fraction
+    # See `machine_scale`. Upstream goes by this, so `1000m` and `1.0` are not integers.
+    scale: int | None = field(default=0, compare=False)
 
     def is_integer(self) -> bool:
-        return self.value.denominator == 1 and abs(self.value) < 2**63
+        return self.scale is not None and self.scale >= 0 and -(2**63) <= self.value < 2**63
 
     def as_integer(self) -> int:
         if not self.is_integer():
             raise EvaluationError("cannot convert value to integer")
         return int(self.value)
+
+    def plus(self, other: "Quantity | int", sign: int = 1) -> "Quantity":
+        if isinstance(other, int):
+            other = Quantity(Fraction(other))
+        total = self.value + sign * other.value
+        if self.scale is None or other.scale is None:
+            return Quantity(total, None)
+        if not other.value:
+            return self
+        scale = min(self.scale, other.scale) if self.value else other.scale
+        fits = abs(total / Fraction(10) ** scale) < 2**63
+        return Quantity(total, scale if fits else None)
 
 
 @opaque
@@ -41,11 +55,7 @@ class Semver:
 
 def _quantity(text: str) -> Quantity:
     spend(10)
-    return Quantity(amount(text))
-
-
-def _amount(other: Quantity | int) -> Fraction | int:
-    return other if isinstance(other, int) else other.value
+    return Quantity(amount(text), machine_scale(text))
 
 
 def _semver(text: str, tidy: bool = False) -> Semver:
@@ -68,8 +78,8 @@ define("sign(Quantity): int", lambda quantity: (quantity.value > 0) - (quantity.
 define("Quantity .isInteger(): bool", Quantity.is_integer)
 define("Quantity .asInteger(): int", Quantity.as_integer)
 define("Quantity .asApproximateFloat(): double", lambda quantity: float(quantity.value))
-define("Quantity .add(Quantity|int): Quantity", lambda left, right: Quantity(left.value + _amount(right)))
-define("Quantity .sub(Quantity|int): Quantity", lambda left, right: Quantity(left.value - _amount(right)))
+define("Quantity .add(Quantity|int): Quantity", Quantity.plus)
+define("Quantity .sub(Quantity|int): Quantity", lambda left, right: left.plus(right, sign=-1))
 
 define("semver(string): Semver", _semver)
 define("semver(string, bool): Semver", _semver)

@@ -1,20 +1,17 @@
 """Text: CEL's own functions, its strings extension, and Kubernetes' regular expressions."""
 
-import math
-import re
 import string
 from typing import Any
 
 from apiserver.cel import EvaluationError
 from apiserver.cel.budget import spend
-from apiserver.cel.library.table import Function, define, dispatcher
+from apiserver.cel.library.table import Function, define
 from apiserver.cel.patterns import pattern
-from apiserver.cel.values import NUMBERS, Duration, Timestamp, TypeName, UInt
 
 _TO_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _TO_UPPER = str.maketrans(string.ascii_lowercase, string.ascii_uppercase)
-_QUOTED = {ord(raw): f"\\{letter}" for raw, letter in zip('\a\b\f\n\r\t\v\\"', 'abfnrtv\\"', strict=True)}
-_CLAUSE = re.compile(r"%(?:\.([0-9]{1,3}))?(.?)", re.DOTALL)
+# Python's own list also has the four separators from U+001C on.
+_SPACES = string.whitespace + "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
 def _define(signature: str, function: Function) -> None:
@@ -41,11 +38,17 @@ def _substring(text: str, start: int, end: int | None = None) -> str:
 
 
 def _index_of(text: str, part: str, start: int = 0) -> int:
-    return text.find(part, _inside(text, min(start, len(text))))
+    _inside(text, min(start, len(text)))
+    return text.find(part, start) if part else start
 
 
 def _last_index_of(text: str, part: str, start: int | None = None) -> int:
-    return text.rfind(part) if start is None else text.rfind(part, 0, _inside(text, start) + len(part))
+    if start is None:
+        return text.rfind(part)
+    _inside(text, min(start, len(text)))
+    if not part:
+        return start
+    return text.rfind(part, 0, start + len(part)) if start < len(text) else -1
 
 
 def _replace(text: str, old: str, new: str, limit: int = -1) -> str:
@@ -68,53 +71,13 @@ def _join(parts: list[str], separator: str = "") -> str:
     return separator.join(parts)
 
 
-def _quote(text: str) -> str:
-    return f'"{text.translate(_QUOTED)}"'
+def _matches(text: str, source: str) -> bool:
+    return pattern(source).occurs_in(text)
 
 
-def _show(value: Any, *, nested: bool = False) -> str:
-    kind = type(value)
-    spend(1 + (len(value) // 10 if kind in (str, bytes) else 0))
-    if kind is list:
-        return f"[{', '.join(_show(item, nested=True) for item in value)}]"
-    if kind is dict:
-        entries = sorted(f"{_show(key, nested=True)}:{_show(item, nested=True)}" for key, item in value.items())
-        return f"{{{', '.join(entries)}}}"
-    if value is None or kind is TypeName:
-        return str(value.name) if value else "null"
-    text: str = dispatcher("string")((kind,))(value)
-    if not nested:
-        return text
-    wrappers = {str: "{}", bytes: "b{}", Timestamp: "timestamp({})", Duration: "duration({})"}
-    return wrappers[kind].format(_quote(text)) if kind in wrappers else f"{value:f}" if kind is float else text
-
-
-def _clause(value: Any, verb: str, precision: str | None) -> str:
-    kind = type(value)
-    if verb == "s":
-        return _show(value)
-    if verb in ("f", "e") and kind in NUMBERS:
-        return f"{value:.{precision or 6}{verb}}" if math.isfinite(value) else _show(value)
-    if verb in ("d", "b", "o", "x", "X") and (kind in (int, UInt) or (kind, verb) == (bool, "b")):
-        return f"{value:{verb}}"
-    if verb in ("x", "X") and kind in (str, bytes):
-        spend(len(value) // 5)
-        digits: str = (value.encode() if kind is str else value).hex()
-        return digits.upper() if verb == "X" else digits
-    raise EvaluationError(f"the formatting clause %{verb} does not fit its argument")
-
-
-def _format(template: str, arguments: list[Any]) -> str:
-    remaining = arguments[::-1]
-    spend(len(arguments))
-    return _CLAUSE.sub(
-        lambda found: "%" if found[0] == "%%" else _clause(remaining.pop(), found[2], found[1]), template
-    )
-
-
-define("string .startsWith(string)", str.startswith)
-define("string .endsWith(string)", str.endswith)
-_define("string .contains(string)", str.__contains__)
+define("string .startsWith(string): bool", str.startswith)
+define("string .endsWith(string): bool", str.endswith)
+_define("string .contains(string): bool", str.__contains__)
 define("string .charAt(int): string", lambda text, position: text[_inside(text, position) : position + 1])
 _define("string .indexOf(string): int", _index_of)
 _define("string .indexOf(string, int): int", _index_of)
@@ -128,13 +91,12 @@ _define("string .split(string): list<string>", _split)
 _define("string .split(string, int): list<string>", _split)
 _define("string .substring(int): string", _substring)
 _define("string .substring(int, int): string", _substring)
-_define("string .trim(): string", str.strip)
-_define("string .format(list): string", _format)
-_define("strings.quote(string): string", _quote)
+_define("string .trim(): string", lambda text: text.strip(_SPACES))
 define("list<string> .join(): string", _join)
 define("list<string> .join(string): string", _join)
 
-define("string .matches(string)", lambda text, source: pattern(source).occurs_in(text))
+define("string .matches(string): bool", _matches)
+define("matches(string, string): bool", _matches)
 define("string .find(string): string", lambda text, source: "".join(pattern(source).find_all(text, 1)))
 define("string .findAll(string): list<string>", lambda text, source: pattern(source).find_all(text))
 define("string .findAll(string, int): list<string>", lambda text, source, most: pattern(source).find_all(text, most))

@@ -65,22 +65,26 @@ def _whole_units(unit: int) -> Function:
     return lambda duration: abs(duration.nanos) // unit * (-1 if duration.nanos < 0 else 1)
 
 
-define("timestamp(string)", _parse_timestamp)
-define("timestamp(int)", lambda seconds: _timestamp(seconds * SECOND))
-define("duration(string)", lambda text: Duration(go_duration_nanos(text)))
-define("int(timestamp)", lambda timestamp: timestamp.nanos // SECOND)
-define("int(duration)", lambda duration: duration.nanos)
-define("string(timestamp)", _spell_timestamp)
-define("string(duration)", lambda duration: f"{(Decimal(duration.nanos) / SECOND).normalize():f}s")
+define("timestamp(string): timestamp", _parse_timestamp)
+define("timestamp(int): timestamp", lambda seconds: _timestamp(seconds * SECOND))
+define("duration(string): duration", lambda text: Duration(go_duration_nanos(text)))
+define("int(timestamp): int", lambda timestamp: timestamp.nanos // SECOND)
+define("int(duration): int", lambda duration: duration.nanos)
+define("string(timestamp): string", _spell_timestamp)
+define("string(duration): string", lambda duration: f"{(Decimal(duration.nanos) / SECOND).normalize():f}s")
 
-define("_+_(duration, duration)", lambda left, right: Duration(signed(left.nanos + right.nanos)))
-define("_+_(timestamp, duration)", lambda left, right: _timestamp(left.nanos + right.nanos))
-define("_+_(duration, timestamp)", lambda left, right: _timestamp(left.nanos + right.nanos))
-define("_-_(T, T)", lambda left, right: Duration(signed(left.nanos - right.nanos)), each=("timestamp", "duration"))
-define("_-_(timestamp, duration)", lambda left, right: _timestamp(left.nanos - right.nanos))
+define("_+_(duration, duration): duration", lambda left, right: Duration(signed(left.nanos + right.nanos)))
+define("_+_(timestamp, duration): timestamp", lambda left, right: _timestamp(left.nanos + right.nanos))
+define("_+_(duration, timestamp): timestamp", lambda left, right: _timestamp(left.nanos + right.nanos))
+define(
+    "_-_(T, T): duration",
+    lambda left, right: Duration(signed(left.nanos - right.nanos)),
+    each=("timestamp", "duration"),
+)
+define("_-_(timestamp, duration): timestamp", lambda left, right: _timestamp(left.nanos - right.nanos))
 
 for name, read in _PARTS.items():
-    define(f"timestamp .get{name}()", _part(read))
-    define(f"timestamp .get{name}(string)", _part(read))
+    define(f"timestamp .get{name}(): int", _part(read))
+    define(f"timestamp .get{name}(string): int", _part(read))
 for name, unit in _UNITS.items():
-    define(f"duration .get{name}()", _whole_units(unit))
+    define(f"duration .get{name}(): int", _whole_units(unit))

@@ -88,9 +88,11 @@ class _Audit:
         facts, uses_old = rule.facts, False
         try:
             key = "rule"
+            rule.program.vet("bool")
             self._charge(path + key, rule.program.cost * times)
             key, uses_old = "messageExpression", rule.is_transition
             if rule.message_program:
+                rule.message_program.vet("string")
                 self._charge(path + key, rule.message_program.cost)
         except CompileError as error:
             self.problems.append(invalid(path + key, facts[key], str(error)))

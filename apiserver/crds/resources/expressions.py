@@ -54,12 +54,12 @@ class Rule:
 
     @cached_property
     def program(self) -> "Program":
-        return self._compile(self.facts["rule"], "bool")
+        return self._compile(self.facts["rule"])
 
     @cached_property
     def message_program(self) -> "Program | None":
         source = self.facts.get("messageExpression")
-        return self._compile(source, "string") if source else None
+        return self._compile(source) if source else None
 
     @cached_property
     def is_transition(self) -> bool:
@@ -83,11 +83,8 @@ class Rule:
         text = text.strip() if type(text) is str else ""
         return "" if "\n" in text or len(text.encode()) > _LONGEST_MESSAGE else text
 
-    def _compile(self, source: str, result_type: str) -> "Program":
-        program = self._owner.environment(self.has_optional_old).compile(source)
-        if program.result_type != result_type:
-            raise CompileError(f"the expression must evaluate to a {result_type}")
-        return program
+    def _compile(self, source: str) -> "Program":
+        return self._owner.environment(self.has_optional_old).compile(source)
 
 
 class RuleTree:
