@@ -59,6 +59,11 @@ class Config:
     # Where webhooks that name a Service are reached, by "NAMESPACE/NAME".
     services: dict[str, str] = field(default_factory=dict)
 
+    enable_priority_and_fairness: bool = True
+    # With priority and fairness, their sum is the seats that the levels share.
+    max_requests_inflight: int = 400
+    max_mutating_requests_inflight: int = 200
+
     load: tuple[Path, ...] = ()
     controllers: tuple[str, ...] = ("none",)
     nodes: int = 0

@@ -29,7 +29,7 @@ from apiserver.context import Context
 from apiserver.controllers.running import controlling
 from apiserver.crds.controller import CrdController
 from apiserver.crds.registration import DEFINITIONS
-from apiserver.endpoints.application import build_handler
+from apiserver.endpoints.application import application
 from apiserver.endpoints.connect.handler import Connecter
 from apiserver.endpoints.connect.logs import StatedLogs
 from apiserver.endpoints.faults import Injector
@@ -42,7 +42,7 @@ from apiserver.registry.client import LocalClient
 from apiserver.registry.informers import SharedInformers
 from apiserver.registry.installer import Installer
 from apiserver.registry.registry import Registry
-from apiserver.registry.seeds import seed
+from apiserver.registry.seeds import seed, seed_new_memory
 from apiserver.storage.opening import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
@@ -117,7 +117,7 @@ class Server:
     async def start(self, *, first: bool) -> None:
         config, parts = self._config, self._parts
         try:
-            registry = self.registry = await self._start_registry()
+            registry = self.registry = await self._start_registry(first=first)
             if first and config.load:
                 from apiserver.manifests import loading, reading
 
@@ -127,8 +127,8 @@ class Server:
         except ApiError as error:
             raise StartupError(error.message) from None
         connecter = Connecter(self.context, self.stated_logs)
-        handler = build_handler(self.context, registry, connecter, self._address, self.observer, self.injector)
-        listener = Listener(handler)
+        serving = application(self.context, registry, connecter, self._address, self.observer, self.injector)
+        listener = Listener(await parts.enter_async_context(serving))
         await listener.start(self._bound.dup(), self.credentials.tls if self.credentials else None)
         parts.push_async_callback(listener.stop)
         parts.callback(registry.end_watches)
@@ -147,7 +147,7 @@ class Server:
             await self._parts.aclose()
             await self.start(first=False)
 
-    async def _start_registry(self) -> Registry:
+    async def _start_registry(self, *, first: bool) -> Registry:
         config, clock, parts = self._config, self._clock, self._parts
         feed = Feed(self._store, await self._store.revision())
         _in_background(parts, feed.run())
@@ -181,7 +181,9 @@ class Server:
         await registry.settled()
         await self._crds.start()
         if not config.read_only:
-            await seed(registry, initial_objects(replace(config, port=self._bound.getsockname()[1])))
+            is_new_memory = first and not (config.etcd or config.data_dir)
+            store_objects = seed_new_memory if is_new_memory else seed
+            await store_objects(registry, initial_objects(replace(config, port=self._bound.getsockname()[1])))
         return registry
 
 

@@ -175,6 +175,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     real_nodes.add_arguments(parser)
 
+    add = parser.add_argument_group("flow control").add_argument
+    add(
+        "--enable-priority-and-fairness",
+        choices=["true", "false"],
+        default="true",
+        help="false leaves only the two limits on requests in flight (default: %(default)s)",
+    )
+    add(
+        "--max-requests-inflight",
+        type=_count,
+        default=Config.max_requests_inflight,
+        metavar="N",
+        help="with the next, the seats that the priority levels share (default: %(default)s)",
+    )
+    add(
+        "--max-mutating-requests-inflight",
+        type=_count,
+        default=Config.max_mutating_requests_inflight,
+        metavar="N",
+        help="(default: %(default)s)",
+    )
+
 
 def _etcd_config(options: argparse.Namespace) -> EtcdConfig | None:
     if options.etcd is None:
@@ -224,6 +246,9 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         service_cluster_ip_range=options.service_cluster_ip_range,
         service_account_admission=options.service_account_admission,
         services=dict(options.service),
+        enable_priority_and_fairness=options.enable_priority_and_fairness == "true",
+        max_requests_inflight=options.max_requests_inflight,
+        max_mutating_requests_inflight=options.max_mutating_requests_inflight,
     )
     return as_full_cluster(config) if options.full_cluster else config
 

@@ -1,5 +1,7 @@
-"""Where a request goes once it has passed the filters: to a resource's verb, or to a page."""
+"""Puts the API's handler together. Once a request has passed the filters, it goes to a resource's verb or to a page."""
 
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from apiserver.context import Context
@@ -9,33 +11,49 @@ from apiserver.endpoints.debug import Debug
 from apiserver.endpoints.discovery import Discovery
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.filters.chain import with_filters
+from apiserver.endpoints.flowcontrol import controllers as flow_controllers
+from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.health import Health
 from apiserver.endpoints.messages import Handler, Pages, Request, Response, no_such_page
 from apiserver.endpoints.metrics import Observer
+from apiserver.endpoints.parts import Parts
 from apiserver.registry.registry import Registry
 
 
-def build_handler(
+@asynccontextmanager
+async def application(
     context: Context,
     registry: Registry,
     connecter: Connecter,
     address: str,
     observer: Observer,
     injector: Injector | None,
-) -> Handler:
-    async def metrics(request: Request, segments: list[str]) -> Response | None:
-        from apiserver.endpoints.exposition import expose
+) -> AsyncIterator[Handler]:
+    """The controllers that it runs belong to the API server itself, so `--controllers` has no say in them."""
+    config = context.config
+    async with AsyncExitStack() as stack:
+        parts = Parts(
+            config=config,
+            address=address,
+            registry=registry,
+            access=context.access,
+            observer=observer,
+            injector=injector,
+            flow_control=FlowControl(context) if config.enable_priority_and_fairness else None,
+        )
+        if not config.read_only:
+            for controller in [make(context) for make in flow_controllers.CONTROLLERS]:
+                controller.start()
+                stack.push_async_callback(controller.stop)
+        yield with_filters(_dispatcher(context, parts, connecter), parts)
 
-        if segments:
-            return None
-        # With a thousand custom resources, writing them out takes a good part of a second.
-        return await request.turns.in_a_thread(partial(expose, list(observer.metrics(registry))))
 
+def _dispatcher(context: Context, parts: Parts, connecter: Connecter) -> Handler:
     pages: dict[str, Pages] = {
-        **Discovery(registry, address).pages(),
-        **{name: Health(registry, name).answer for name in ("healthz", "livez", "readyz")},
-        "debug": Debug(registry, injector, context.machines).answer,
-        "metrics": metrics,
+        **Discovery(parts.registry, parts.address).pages(),
+        **{name: Health(parts.registry, name).answer for name in ("healthz", "livez", "readyz")},
+        "debug": Debug(parts.registry, parts.injector, context.machines).answer,
+        "metrics": partial(_metrics, parts),
     }
 
     async def dispatch(request: Request) -> Response:
@@ -47,4 +65,16 @@ def build_handler(
         response = await pages[first](request, segments) if first in pages else None
         return response or no_such_page()
 
-    return with_filters(dispatch, context.config, registry, context.access, observer, injector)
+    return dispatch
+
+
+async def _metrics(parts: Parts, request: Request, segments: list[str]) -> Response | None:
+    from apiserver.endpoints.exposition import expose
+
+    if segments:
+        return None
+    metrics = list(parts.observer.metrics(parts.registry))
+    if parts.flow_control:
+        metrics += parts.flow_control.metrics()
+    # With a thousand custom resources, writing them out takes a good part of a second.
+    return await request.turns.in_a_thread(partial(expose, metrics))

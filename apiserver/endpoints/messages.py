@@ -70,6 +70,8 @@ class Request:
         self.path = unquote(url.raw_path)
         self.parameters = _parameters(url)
         self.query = dict(reversed(self.parameters))
+        # Sent with the response, whichever filter or handler gives it.
+        self.response_headers: list[tuple[str, str]] = []
         # Each is called with the response once that has ended, however it ended.
         self.when_answered: list[Callable[[Response], None]] = []
 

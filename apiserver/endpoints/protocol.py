@@ -44,7 +44,8 @@ class Phase(Enum):
     READING_BODY = auto()
     # Runs to its end even if the client leaves, so that a commit is never cut off.
     ANSWERING = auto()
-    # Cancelled if the client leaves.
+    # These two are cancelled if the client leaves.
+    QUEUED = auto()
     STREAMING = auto()
     # Reads an end of file if the client leaves.
     UPGRADED = auto()
@@ -89,7 +90,7 @@ class HttpProtocol(RequestHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
         self.writable.set()
-        if self.task and self.phase is Phase.STREAMING:
+        if self.task and self.phase in (Phase.QUEUED, Phase.STREAMING):
             self.task.cancel()
         elif not self.task and not self._body.is_eof():
             # aiohttp would go on waiting to drain a refused body, and keep the connection's buffers alive.

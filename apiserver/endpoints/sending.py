@@ -39,7 +39,7 @@ async def _body(request: Request, response: Response) -> StreamResponse:
     if len(response.body) > _SLICE_BYTES and request.method != "HEAD":
         response.headers.append(("Content-Length", str(len(response.body))))
         return await _stream(request, response, _only(response.body))
-    sent = web_response.Response(status=response.status, body=response.body, headers=_headers(response))
+    sent = web_response.Response(status=response.status, body=response.body, headers=_headers(request, response))
     await _begin(request, response, sent)
     await sent.write_eof()
     return sent
@@ -50,7 +50,7 @@ async def _only(body: bytes) -> AsyncGenerator[bytes]:
 
 
 async def _stream(request: Request, response: Response, chunks: AsyncGenerator[bytes]) -> StreamResponse:
-    sent = StreamResponse(status=response.status, headers=_headers(response))
+    sent = StreamResponse(status=response.status, headers=_headers(request, response))
     request.connection.phase = Phase.STREAMING
     async with aclosing(chunks):
         await _begin(request, response, sent)
@@ -66,7 +66,7 @@ async def _stream(request: Request, response: Response, chunks: AsyncGenerator[b
 
 
 async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade], Awaitable[None]]) -> StreamResponse:
-    upgrade = Upgrade(request.http, request.connection, response.headers)
+    upgrade = Upgrade(request.http, request.connection, [*request.response_headers, *response.headers])
     request.connection.phase = Phase.UPGRADED
     try:
         await run(upgrade)
@@ -97,8 +97,8 @@ def _can_be_reused(request: Request, response: Response) -> bool:
     return not may_never_come or request.http.content.is_eof()
 
 
-def _headers(response: Response) -> list[tuple[str, str]]:
-    headers = [("Cache-Control", "no-cache, private"), *response.headers]
+def _headers(request: Request, response: Response) -> list[tuple[str, str]]:
+    headers = [("Cache-Control", "no-cache, private"), *request.response_headers, *response.headers]
     if response.content_type:
         headers.append(("Content-Type", response.content_type))
     return headers

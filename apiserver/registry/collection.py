@@ -1,6 +1,6 @@
 """One version of a resource as a server serves it: its strategy, its keys and its cacher."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cached_property
 from sys import intern
 from typing import Any
@@ -51,6 +51,8 @@ class Collection:
         # Those and the ones that a definition declares without serving them, in which managers may still own fields.
         self.known_versions: dict[str, Collection] = stored.known_versions if stored else {}
         self.known_versions[resource.api_version] = self
+        # Stores the default objects, if that was put off. Every read and write awaits it first.
+        self.before_first_use: Callable[[], Awaitable[None]] | None = None
         self._make_strategy = make_strategy
         self._expected: dict[str, Record] = {}
         if stored:

@@ -38,6 +38,8 @@ class _Token(msgspec.Struct):
 
 
 async def get(call: Call, resource_version: str = "") -> tuple[Record | None, Source]:
+    if call.collection.before_first_use:
+        await call.collection.before_first_use()
     collection = call.collection
     key = collection.key(call.namespace, call.name)
     if not collection.resource.is_stored:
@@ -48,6 +50,8 @@ async def get(call: Call, resource_version: str = "") -> tuple[Record | None, So
 
 async def select(call: Call, options: ListOptions) -> Items:
     refuse_options("ListOptions", options.problems())
+    if call.collection.before_first_use:
+        await call.collection.before_first_use()
     collection = call.collection
     selection = collection.selection(call.namespace, options.labels, options.fields)
     if not collection.resource.is_stored:
@@ -74,6 +78,8 @@ async def select(call: Call, options: ListOptions) -> Items:
 
 async def watch(call: Call, options: ListOptions) -> Watch:
     refuse_options("ListOptions", options.problems())
+    if call.collection.before_first_use:
+        await call.collection.before_first_use()
     revision = parse_revision(options.resource_version)
     initial_events = not revision if options.send_initial_events is None else options.send_initial_events
     opened = Watch(

@@ -51,6 +51,8 @@ class Slot:
         self.written = False
 
     async def retrying(self, attempt: Callable[["Slot"], Awaitable[Result]]) -> Result:
+        if self._collection.before_first_use:
+            await self._collection.before_first_use()
         cacher = self._collection.cacher
         self.record = cacher.contents.records.get(self._key) if cacher.state is State.READY else None
         if not self.record:
@@ -80,6 +82,8 @@ class Slot:
 
     async def put(self, obj: Object) -> Record:
         """Stores the object unless that would change nothing. Raises ConflictError."""
+        if self._collection.before_first_use:
+            await self._collection.before_first_use()
         collection = self._collection
         expected = self.record.revision if self.record else 0
         stored = await collection.to_stored(obj)

@@ -4,10 +4,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from apiserver.endpoints import protocol
-from apiserver.endpoints.filters import flow_control
 from tests.support.objects import CONFIGMAPS, PODS, configmap
 from tests.support.serving import served
-from tests.support.waiting import eventually
 
 YAML = {"Content-Type": "application/yaml"}
 CREATE = b"POST /api/v1/namespaces/default/configmaps HTTP/1.1\r\nHost: localhost\r\n"
@@ -72,20 +70,6 @@ async def test_an_idle_connection_is_closed(monkeypatch):
     monkeypatch.setattr(protocol, "IDLE_SECONDS", 0)
     async with served() as api:
         assert await exchange(api, b"") == b""
-
-
-async def test_past_the_limit_in_flight_only_health_and_the_admin_get_through(apiserver, api, monkeypatch):
-    monkeypatch.setattr(flow_control, "MOST_IN_FLIGHT", 2)
-    await api.kubectl("create", "rolebinding", "ada", "--clusterrole=view", "--user=ada")
-    with apiserver.faults.delay(3000, resource="configmaps") as fault:
-        slow = asyncio.gather(api.get(CONFIGMAPS), api.get(CONFIGMAPS))
-        await eventually(lambda: fault.hits == 2)
-        await api.get(PODS, headers={"Impersonate-User": "ada"}, expect=429)
-        assert api.last.headers["Retry-After"] == "1"
-        await api.get(PODS)
-        await api.get("/readyz", headers={"Impersonate-User": "ada"})
-        apiserver.advance_clock(3000)
-        await slow
 
 
 async def test_metrics_count_requests_and_show_the_cachers(apiserver, api):

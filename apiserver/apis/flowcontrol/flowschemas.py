@@ -1,5 +1,6 @@
-"""FlowSchemas. They are stored and have no effect: requests are not queued by priority."""
+"""FlowSchemas. `endpoints.flowcontrol` acts on them."""
 
+from apiserver.apis.flowcontrol.initial import MANDATORY, SCHEMA_SPECS
 from apiserver.apis.flowcontrol.shared import FlowControlStrategy
 from apiserver.apis.shared.pod.spec import condition
 from apiserver.meta import Object, names
@@ -10,25 +11,6 @@ from apiserver.registry.validation import Validation
 
 _VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "proxy", "update", "watch")
 _SUBJECT_FIELDS = {"User": "user", "Group": "group", "ServiceAccount": "serviceAccount"}
-
-
-def _matching_everything(level: str, precedence: int, *groups: str) -> Object:
-    everything = {name: ["*"] for name in ("verbs", "apiGroups", "resources", "namespaces")}
-    rule = {
-        "subjects": [{"kind": "Group", "group": {"name": group}} for group in groups],
-        "resourceRules": [{**everything, "clusterScope": True}],
-        "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
-    }
-    return {"priorityLevelConfiguration": {"name": level}, "matchingPrecedence": precedence, "rules": [rule]}
-
-
-_FIXED_SPECS = {
-    "exempt": _matching_everything("exempt", 1, "system:masters"),
-    "catch-all": {
-        **_matching_everything("catch-all", 10_000, "system:unauthenticated", "system:authenticated"),
-        "distinguisherMethod": {"type": "ByUser"},
-    },
-}
 
 
 def _wildcard_or(check: Check = lambda _: ()) -> Check:
@@ -74,7 +56,7 @@ def _matches_something(rule: Object) -> Problems:
 
 def _keeps_to_reserved_names(obj: Object) -> Problems:
     name, spec = obj["metadata"].get("name", ""), obj["spec"]
-    if spec != _FIXED_SPECS.get(name, spec):
+    if name in MANDATORY and spec != SCHEMA_SPECS[name]:
         yield invalid("spec", spec, f"the spec of '{name}' is fixed")
     if spec["matchingPrecedence"] == 1 and name != "exempt":
         yield invalid("spec.matchingPrecedence", 1, "only the schema named 'exempt' may come first")

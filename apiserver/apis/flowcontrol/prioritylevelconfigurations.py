@@ -1,7 +1,8 @@
-"""PriorityLevelConfigurations. They are stored and have no effect: requests are not queued by priority."""
+"""PriorityLevelConfigurations. `endpoints.flowcontrol` acts on them."""
 
 import math
 
+from apiserver.apis.flowcontrol.initial import LEVEL_SPECS
 from apiserver.apis.flowcontrol.shared import FlowControlStrategy
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, at, between, fields, never, non_negative, positive, required
@@ -13,10 +14,6 @@ _QUEUING = {"queues": 64, "handSize": 8, "queueLengthLimit": 50}
 # A hand of queues is dealt from one hash of this many bits.
 _HASH_BITS = 60
 _RESERVED_ANNOTATION = "flowcontrol.k8s.io/v1beta3-preserve-zero-concurrency-shares"
-_CATCH_ALL = {
-    "type": "Limited",
-    "limited": {"nominalConcurrencyShares": 5, "limitResponse": {"type": "Reject"}, "lendablePercent": 0},
-}
 
 
 def _by_type(**checks: Check) -> Check:
@@ -39,7 +36,7 @@ def _keeps_to_reserved_names(obj: Object) -> Problems:
     name, spec = obj["metadata"].get("name"), obj["spec"]
     if (name == "exempt") != (spec["type"] == "Exempt"):
         yield invalid("spec.type", spec["type"], "must be 'Exempt' if and only if the name is 'exempt'")
-    if (name == "catch-all" and spec != _CATCH_ALL) or (name == "exempt" and spec["type"] != "Exempt"):
+    if (name == "catch-all" and spec != LEVEL_SPECS[name]) or (name == "exempt" and spec["type"] != "Exempt"):
         yield invalid("spec", spec, f"the spec of '{name}' is fixed")
     if _RESERVED_ANNOTATION in obj["metadata"].get("annotations", ()):
         yield forbidden("metadata.annotations", f"the annotation {_RESERVED_ANNOTATION} is reserved")

@@ -3,9 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from apiserver.auth.access import Access
-from apiserver.config import Config
-from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.filters.authentication import with_authentication
 from apiserver.endpoints.filters.authorization import with_authorization
 from apiserver.endpoints.filters.body import with_body
@@ -14,35 +11,34 @@ from apiserver.endpoints.filters.failures import with_failures
 from apiserver.endpoints.filters.faults import with_faults
 from apiserver.endpoints.filters.flow_control import with_flow_control
 from apiserver.endpoints.filters.impersonation import with_impersonation
+from apiserver.endpoints.filters.max_in_flight import with_max_in_flight
 from apiserver.endpoints.filters.metrics import with_metrics
 from apiserver.endpoints.filters.request_info import with_request_info
 from apiserver.endpoints.filters.routing import with_routing
 from apiserver.endpoints.filters.warning_headers import with_warning_headers
 from apiserver.endpoints.filters.websocket_watches import with_websocket_watches
 from apiserver.endpoints.messages import Handler
-from apiserver.endpoints.metrics import Observer
-from apiserver.registry.registry import Registry
+from apiserver.endpoints.parts import Parts
 
 
-def with_filters(
-    handler: Handler, config: Config, registry: Registry, access: Access, observer: Observer, injector: Injector | None
-) -> Handler:
+def with_filters(handler: Handler, parts: Parts) -> Handler:
     """A filter that the server's settings leave no work for returns the handler that it was given."""
     filters: list[Callable[[Handler], Handler]] = [
         with_request_info,
-        partial(with_metrics, observer=observer),
+        partial(with_metrics, observer=parts.observer),
         with_warning_headers,
         # The filters below refuse a request by raising ApiError. Those above see only responses.
         with_failures,
-        partial(with_cross_site_check, config=config),
-        partial(with_authentication, access=access),
-        partial(with_impersonation, access=access),
-        partial(with_flow_control, observer=observer),
-        partial(with_authorization, access=access),
-        partial(with_routing, registry=registry),
+        partial(with_cross_site_check, config=parts.config),
+        partial(with_authentication, access=parts.access),
+        partial(with_impersonation, access=parts.access),
+        partial(with_flow_control, flow_control=parts.flow_control, registry=parts.registry),
+        partial(with_max_in_flight, config=parts.config),
+        partial(with_authorization, access=parts.access),
+        partial(with_routing, registry=parts.registry),
         with_body,
         with_websocket_watches,
-        partial(with_faults, injector=injector),
+        partial(with_faults, injector=parts.injector),
     ]
     for wrap in reversed(filters):
         handler = wrap(handler)

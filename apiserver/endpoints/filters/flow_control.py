@@ -1,18 +1,80 @@
-"""Answers 429 when too many requests are in flight."""
+"""Priority and fairness: a request waits for seats at its priority level, or is answered with 429."""
 
+import math
+from itertools import islice
+
+from apiserver.catalog.custom_formats import go_duration_nanos
+from apiserver.endpoints.connect.handler import SUBRESOURCES
+from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.messages import Handler, Request, Response
-from apiserver.endpoints.metrics import Observer
-from apiserver.meta import errors
-from apiserver.meta.users import MASTERS
+from apiserver.endpoints.protocol import Phase
+from apiserver.registry.registry import Registry
 
-# Upstream's 400 reads and 200 writes together. A watch counts only until its stream begins.
-MOST_IN_FLIGHT = 600
+# Upstream lets a request wait for a quarter of its timeout, which is a minute unless it asks for less.
+_USUAL_WAIT_SECONDS = 15.0
+# Upstream's measure of a list.
+_BYTES_PER_SEAT = 100_000
+_MOST_SEATS = 10
+_SAMPLED_OBJECTS = 8
 
 
-def with_flow_control(handler: Handler, observer: Observer) -> Handler:
+def with_flow_control(handler: Handler, flow_control: FlowControl | None, registry: Registry) -> Handler:
+    if flow_control is None:
+        return handler
+
     async def handle(request: Request) -> Response:
-        if observer.in_flight > MOST_IN_FLIGHT and request.info.resource and MASTERS not in request.user.groups:
-            raise errors.too_many_requests("Too many requests, please try again later.", 1)
-        return await handler(request)
+        if request.info.subresource in SUBRESOURCES:
+            return await handler(request)
+        schema, level = flow_control.classify(request.user, request.info)
+        request.response_headers += (
+            ("X-Kubernetes-Pf-Flowschema-Uid", schema.uid),
+            ("X-Kubernetes-Pf-Prioritylevel-Uid", level.uid),
+        )
+        if level.is_exempt:
+            flow_control.count_exempt(schema)
+            return await handler(request)
+
+        seats = min(_seats_for(request, registry), level.widest)
+        flow = schema.flow(request.user, request.info)
+        request.connection.phase = Phase.QUEUED
+        try:
+            release = await flow_control.acquire(schema, flow, seats, _patience(request))
+        finally:
+            request.connection.phase = Phase.ANSWERING
+        if request.info.verb != "watch":
+            # A long list does its work while it is being sent.
+            request.when_answered.append(lambda _: release())
+            return await handler(request)
+        try:
+            return await handler(request)
+        finally:
+            release()
 
     return handle
+
+
+def _seats_for(request: Request, registry: Registry) -> int:
+    """A list takes seats by the bytes that it may come to. Any other request takes one."""
+    info = request.info
+    if info.verb != "list" or info.name:
+        return 1
+    collection = registry.collection(info.api_version, info.resource)
+    if collection is None or not collection.resource.is_stored:
+        return 1
+    records = collection.cacher.contents.records
+    sizes = [len(records[key].value) for key in islice(records, _SAMPLED_OBJECTS)]
+    if not sizes:
+        return 1
+    limit = request.integer("limit") or 0
+    count = min(len(records), limit) if limit > 0 else len(records)
+    return min(math.ceil(count * sum(sizes) / len(sizes) / _BYTES_PER_SEAT), _MOST_SEATS)
+
+
+def _patience(request: Request) -> float:
+    if "timeout" not in request.query:
+        return _USUAL_WAIT_SECONDS
+    try:
+        seconds = go_duration_nanos(request.query["timeout"]) / 1e9
+    except ValueError:
+        return _USUAL_WAIT_SECONDS
+    return min(seconds / 4, _USUAL_WAIT_SECONDS) if seconds > 0 else _USUAL_WAIT_SECONDS

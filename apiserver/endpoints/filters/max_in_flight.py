@@ -1,0 +1,31 @@
+"""Without priority and fairness: one limit on reads in flight and one on writes, past which the answer is 429."""
+
+from apiserver.config import Config
+from apiserver.endpoints.connect.handler import SUBRESOURCES
+from apiserver.endpoints.messages import Handler, Request, Response
+from apiserver.meta import errors
+from apiserver.meta.users import MASTERS
+
+
+def with_max_in_flight(handler: Handler, config: Config) -> Handler:
+    if config.enable_priority_and_fairness:
+        return handler
+    # A limit of 0 is none.
+    limits = {"reads": config.max_requests_inflight, "writes": config.max_mutating_requests_inflight}
+    in_flight = dict.fromkeys(limits, 0)
+
+    async def handle(request: Request) -> Response:
+        if request.info.subresource in SUBRESOURCES or request.info.verb == "watch":
+            return await handler(request)
+        sort = "reads" if request.info.verb in ("get", "list") else "writes"
+        if 0 < limits[sort] <= in_flight[sort] and MASTERS not in request.user.groups:
+            raise errors.too_many_requests("Too many requests, please try again later.", 1)
+
+        def leave(response: Response) -> None:
+            in_flight[sort] -= 1
+
+        in_flight[sort] += 1
+        request.when_answered.append(leave)
+        return await handler(request)
+
+    return handle

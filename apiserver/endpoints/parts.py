@@ -1,0 +1,24 @@
+"""What the filters and the handlers are made from."""
+
+from dataclasses import dataclass
+
+from apiserver.auth.access import Access
+from apiserver.config import Config
+from apiserver.endpoints.faults import Injector
+from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
+from apiserver.endpoints.metrics import Observer
+from apiserver.registry.registry import Registry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parts:
+    """A part is None if the server's settings turn it off."""
+
+    config: Config
+    # Where a client on this machine reaches the server: HOST:PORT.
+    address: str
+    registry: Registry
+    access: Access
+    observer: Observer
+    injector: Injector | None
+    flow_control: FlowControl | None
