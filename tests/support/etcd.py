@@ -138,3 +138,22 @@ def running_cluster(folder, *flags, name="etcd", size=3):
             member.launch()
         until(lambda: all(member.has_leader() for member in members), 60)
         yield members
+
+
+@contextmanager
+def running_proxy(etcd):
+    """`etcd grpc-proxy` in front of a member. Gives its URL."""
+    with reserved_port() as port, etcd.log.with_name("proxy.log").open("ab") as output:
+        command = [etcd.program, "grpc-proxy", "start", f"--endpoints={etcd.url}", f"--listen-addr=127.0.0.1:{port}"]
+        process = subprocess.Popen(command, stdout=output, stderr=output, cwd=etcd.log.parent)
+
+        def is_listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        try:
+            until(is_listening, 60)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+            process.wait()

@@ -16,6 +16,7 @@ class Failure(Enum):
     FUTURE_REVISION = auto()
     NO_SPACE = auto()
     TOO_LARGE = auto()
+    NO_LEASE = auto()
 
 
 _BY_TEXT = {
@@ -33,6 +34,7 @@ _BY_TEXT = {
     "required revision has been compacted": Failure.COMPACTED,
     "required revision is a future revision": Failure.FUTURE_REVISION,
     "database space exceeded": Failure.NO_SPACE,
+    "requested lease not found": Failure.NO_LEASE,
     "request is too large": Failure.TOO_LARGE,
     "received message larger than max": Failure.TOO_LARGE,
 }

@@ -4,6 +4,7 @@ import asyncio
 import os
 import ssl
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -61,6 +62,8 @@ class Member:
     async def call(self, method: str, request: Message, token: str, seconds: float) -> Message:
         """Raises CallError."""
         try:
+            if method == "LeaseKeepAlive":
+                return await self._ask_on_stream(method, request, token, seconds)
             return await self._methods[method](request, timeout=seconds, metadata=_metadata(token))
         except grpc.aio.AioRpcError as error:
             raise classify(error.code().name, error.details() or "") from None
@@ -68,13 +71,24 @@ class Member:
             _raise_if_task_is_cancelled()
             raise CallError(Failure.NO_ANSWER, "the connection was closed") from None
 
+    async def _ask_on_stream(self, method: str, request: Message, token: str, seconds: float) -> Message:
+        stream = self._methods[method](timeout=seconds, metadata=_metadata(token))
+        try:
+            await _send(stream, request)
+            response = await stream.read()
+        finally:
+            stream.cancel()
+        if response is grpc.aio.EOF:
+            raise CallError(Failure.NO_ANSWER, "the stream was closed")
+        return response
+
     async def watch(self, request: Message, token: str) -> AsyncGenerator[Message]:
         """The responses to one watch, on a stream of its own. It ends only by raising CallError."""
         stream = None
         try:
-            # etcd goes on sending after the client has closed its half of the stream.
-            stream = self._methods["Watch"](iter([request]), metadata=_metadata(token))
+            stream = self._methods["Watch"](metadata=_metadata(token))
             self._streams.add(stream)
+            await _send(stream, request)
             while (response := await stream.read()) is not grpc.aio.EOF:
                 yield response
         except grpc.aio.AioRpcError as error:
@@ -93,6 +107,13 @@ class Member:
 
     async def close(self) -> None:
         await self._channel.close()
+
+
+async def _send(stream: Any, request: Message) -> None:
+    """Leaves our half of the stream open, since `etcd grpc-proxy` ends a stream whose client has finished."""
+    # If the stream has failed, the read that follows says why.
+    with suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
+        await stream.write(request)
 
 
 def _raise_if_task_is_cancelled() -> None:

@@ -12,6 +12,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.storage.etcd.cluster import Cluster
 from apiserver.storage.etcd.compaction import Compactor
 from apiserver.storage.etcd.failures import CallError, Failure
+from apiserver.storage.etcd.leases import Leases
 from apiserver.storage.etcd.member import Message, messages
 from apiserver.storage.etcd.probe import RevisionProbe
 from apiserver.storage.etcd.tail import BARRIER_KEY, RestoredError, Tail, decode_key
@@ -35,9 +36,12 @@ BARRIER_SECONDS = 0.005
 
 class EtcdStore:
     def __init__(self, config: EtcdConfig, clock: Clock, *, read_only: bool) -> None:
-        self._cluster, self._read_only = Cluster(config), read_only
+        self._cluster = Cluster(config)
+        self._read_only = read_only
         self._prefix = self._cluster.prefix
-        self._probe, self._watches = RevisionProbe(self._cluster), Watches(self._cluster)
+        self._probe = RevisionProbe(self._cluster)
+        self._watches = Watches(self._cluster)
+        self._leases = Leases(self._cluster)
         self._compactor = Compactor(self._cluster, clock)
         self._tail = Tail(self._cluster, with_previous=False, on_other_key=self._compactor.observe)
         # How far `follow` has come, and the furthest that a reader has waited for since the last barrier.
@@ -97,14 +101,23 @@ class EtcdStore:
     async def put(self, key: str, value: bytes, *, expected: int, ttl: int = 0) -> int:
         transaction = self._transaction(key, expected)
         put = transaction.success.add().request_put
-        put.key, put.value = self._whole(key), value
-        if ttl:
-            # Keys that shared a lease would go in one revision, and a client that resumed between them would miss some.
-            try:
-                put.lease = (await self._cluster.repeat("LeaseGrant", messages.LeaseGrantRequest(TTL=ttl))).ID
-            except CallError as error:
-                raise self._out_of_space(error) from None
-        revision = await self._commit(key, expected, transaction)
+        put.key = self._whole(key)
+        put.value = value
+        held = self._leases.take(key)
+        try:
+            lease = await self._leases.lasting(ttl, held) if ttl else None
+        except CallError as error:
+            raise self._out_of_space(error) from None
+        put.lease = lease.id if lease else 0
+        is_same_lease = bool(held and held.id == put.lease)
+        try:
+            revision = await self._commit(key, expected, transaction)
+        except ConflictError:
+            self._leases.keep(key, lease if is_same_lease else held)
+            await self._leases.revoke(None if is_same_lease else lease)
+            raise
+        self._leases.keep(key, lease)
+        await self._leases.revoke(None if is_same_lease else held)
         if self._full:
             self._full = False
             log.info("etcd takes writes again")
@@ -113,7 +126,14 @@ class EtcdStore:
     async def delete(self, key: str, *, expected: int) -> int:
         transaction = self._transaction(key, expected)
         transaction.success.add().request_delete_range.key = self._whole(key)
-        return await self._commit(key, expected, transaction)
+        held = self._leases.take(key)
+        try:
+            revision = await self._commit(key, expected, transaction)
+        except ConflictError:
+            self._leases.keep(key, held)
+            raise
+        await self._leases.revoke(held)
+        return revision
 
     async def follow(self, after: int) -> AsyncGenerator[Batch]:
         self._followed = after
@@ -169,6 +189,8 @@ class EtcdStore:
         try:
             response = await self._cluster.write(transaction)
         except CallError as error:
+            if error.failure is Failure.NO_LEASE:
+                raise UnavailableError("the key's lease ended before it was written") from None
             full = self._out_of_space(error)
             # The write that takes etcd over its quota can be applied and still be answered with this error.
             if await self._is_still_at(key, expected):
