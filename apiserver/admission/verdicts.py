@@ -1,5 +1,7 @@
 """Reads the AdmissionReview with which a webhook answers."""
 
+import base64
+
 import msgspec
 
 from apiserver.catalog.builtin import schema_named
@@ -16,10 +18,20 @@ class Verdict(msgspec.Struct, rename="camel"):
     uid: str | None = None
     allowed: bool | None = None
     status: Object | None = None
-    patch: bytes | None = None
+    encoded_patch: str | None = msgspec.field(default=None, name="patch")
     patch_type: str | None = None
-    warnings: list[str] | None = None
-    audit_annotations: dict[str, str] | None = None
+    warnings: list[str | None] | None = None
+    audit_annotations: dict[str, str | None] | None = None
+
+    @property
+    def patch(self) -> bytes:
+        """Raises CallError."""
+        # Go passes over line breaks, which the base64 of Ruby and of the shell puts in.
+        text = (self.encoded_patch or "").replace("\n", "").replace("\r", "")
+        try:
+            return base64.b64decode(text, validate=True)
+        except ValueError:
+            raise CallError("response.patch is not base64") from None
 
     def refusal(self, webhook: str) -> ApiError:
         status = self.status or {}

@@ -72,6 +72,9 @@ class Outbound:
     def _trusting(self, bundle: str) -> ssl.SSLContext:
         if bundle not in self._trust:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            # Go's rules: any certificate in the bundle is an anchor, and a common name is no host name.
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+            context.hostname_checks_common_name = False
             try:
                 if bundle:
                     context.load_verify_locations(cadata=base64.b64decode(bundle).decode("ascii", "ignore"))
@@ -95,6 +98,8 @@ class Outbound:
                 headers=_HEADERS,
                 skip_auto_headers=("Accept-Encoding",),
                 auto_decompress=False,
+                # uvloop drops what it has buffered if the peer closes while reading is paused, so it never is.
+                read_bufsize=LARGEST_ANSWER,
                 trust_env=False,
             )
         request = self._session.post(url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from tests.support.certificates import IS_AUTHORITY, LOOPBACK, Certificate
 from tests.support.objects import CONFIGMAPS, configmap
 from tests.support.waiting import eventually
+from tests.support.webhooks import serving_webhooks
 
 ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 OWN = {"matchLabels": {"kubernetes.io/metadata.name": "{ns}"}}
@@ -98,3 +100,39 @@ async def test_a_policy_judges_by_its_parameters(api):
     await api.post(ADMISSION + "/validatingadmissionpolicybindings", {"metadata": {"name": api.ns}, "spec": bound})
     assert (await eventually(refusal))["code"] == 422
     await api.post(CONFIGMAPS, configmap("small", size="5"))
+
+
+async def test_an_answer_may_wrap_its_patch_in_lines_and_hold_nulls(api, register, webhooks):
+    async def answer(request):
+        patch = json.dumps([{"op": "add", "path": "/data", "value": {"long": "x" * 100}}]).encode()
+        nulls = {"warnings": [None], "auditAnnotations": {"a": None}}
+        return {"allowed": True, "patchType": "JSONPatch", "patch": base64.encodebytes(patch).decode(), **nulls}
+
+    await register("mutating", {"clientConfig": webhooks.add("wrap", answer)})
+    assert (await api.post(CONFIGMAPS, configmap("a")))["data"] == {"long": "x" * 100}
+
+
+@pytest.mark.parametrize(
+    ("trusted", "names", "code"),
+    [
+        ("root", [LOOPBACK], 201),
+        ("intermediate", [LOOPBACK], 201),
+        ("leaf", [LOOPBACK], 201),
+        ("other", [LOOPBACK], 500),
+        ("root", [], 500),
+    ],
+)
+async def test_a_webhooks_certificate_is_judged_as_go_judges_it(api, register, tmp_path, trusted, names, code):
+    async def allow(request):
+        return {"allowed": True}
+
+    root = Certificate("CN=root", *IS_AUTHORITY)
+    intermediate = Certificate("CN=intermediate", *IS_AUTHORITY, issuer=root)
+    leaf = Certificate("CN=localhost", *names, issuer=intermediate)
+    anchors = {"root": root, "intermediate": intermediate, "leaf": leaf, "other": Certificate("CN=root", *IS_AUTHORITY)}
+    (tmp_path / "bundle").write_bytes(anchors[trusted].pem)
+    async with serving_webhooks(tmp_path, [tmp_path / "bundle", *leaf.write(tmp_path, "leaf")]) as other:
+        if not names:
+            other.url = other.url.replace("127.0.0.1", "localhost")
+        await register("validating", {"clientConfig": other.add("allow", allow)})
+        await api.post(CONFIGMAPS, configmap("a"), expect=code)

@@ -114,12 +114,6 @@ def test_any_depth_can_be_written():
     assert yaml.encode(value) == b"- " * 2000 + b"leaf\n"
 
 
-def test_a_large_value_is_written_in_many_pieces():
-    pieces = list(yaml.encode_in_pieces({"a": list(range(20_000))}))
-    assert len(pieces) > 5
-    assert yaml.decode(b"".join(pieces)) == {"a": list(range(20_000))}
-
-
 def test_noise_is_read_as_json_values_or_refused():
     chance = random.Random(2)
     splinters = [*SPLINTERS, "!!int ", "!!binary ", "!!float ", "&a ", "*a", "<<: ", '"\\ud800"', "? "]

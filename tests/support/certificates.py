@@ -8,34 +8,47 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 PEM = serialization.Encoding.PEM
+LOOPBACK = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+IS_AUTHORITY = (x509.BasicConstraints(True, None), x509.KeyUsage(*[False] * 5, True, *[False] * 3))
+
+
+def private_pem(key):
+    return key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+
+
+class Certificate:
+    """With its key. Without an issuer it signs itself. `days` says when it starts and ends, counted from now."""
+
+    def __init__(self, subject, *extensions, issuer=None, days=(-1, 1)):
+        self.key = ec.generate_private_key(ec.SECP256R1())
+        self.subject = x509.Name.from_rfc4514_string(subject)
+        self.issuer = issuer
+        signer = issuer or self
+        start, end = (datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=day) for day in days)
+        serial = x509.random_serial_number()
+        draft = x509.CertificateBuilder(signer.subject, self.subject, self.key.public_key(), serial, start, end)
+        identifiers = (
+            x509.SubjectKeyIdentifier.from_public_key(self.key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.key.public_key()),
+        )
+        for extension in (*extensions, *identifiers):
+            draft = draft.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
+        self.pem = draft.sign(signer.key, hashes.SHA256()).public_bytes(PEM)
+
+    def chain(self):
+        """What its holder sends: itself, and its issuers but for the root."""
+        return self.pem + (self.issuer.chain() if self.issuer and self.issuer.issuer else b"")
+
+    def write(self, folder, name):
+        """The paths of its chain and of its key."""
+        (folder / f"{name}.crt").write_bytes(self.chain())
+        (folder / f"{name}.key").write_bytes(private_pem(self.key))
+        return folder / f"{name}.crt", folder / f"{name}.key"
 
 
 def write_certificates(folder):
     """The paths of a new authority, of a certificate that serves for both ends of a connection, and of its key."""
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-
-    def issue(name, holder, *extensions):
-        issuer, subject = (x509.Name.from_rfc4514_string(f"CN={each}") for each in ("authority", name))
-        draft = x509.CertificateBuilder(
-            issuer, subject, holder.public_key(), x509.random_serial_number(), now - day, now + day
-        )
-        identifiers = (
-            x509.SubjectKeyIdentifier.from_public_key(holder.public_key()),
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key()),
-        )
-        for extension in (*extensions, *identifiers):
-            draft = draft.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
-        return draft.sign(authority_key, hashes.SHA256()).public_bytes(PEM)
-
-    signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    contents = {
-        "ca.crt": issue("authority", authority_key, x509.BasicConstraints(True, None), signs_certificates),
-        "peer.crt": issue("peer", key, loopback),
-        "peer.key": key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
-    }
+    authority = Certificate("CN=authority", *IS_AUTHORITY)
     folder.mkdir()
-    for name, content in contents.items():
-        (folder / name).write_bytes(content)
-    return [folder / name for name in contents]
+    (folder / "ca.crt").write_bytes(authority.pem)
+    return [folder / "ca.crt", *Certificate("CN=peer", LOOPBACK, issuer=authority).write(folder, "peer")]

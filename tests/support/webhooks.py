@@ -26,8 +26,9 @@ class Webhooks:
 
 
 @asynccontextmanager
-async def serving_webhooks(folder):
-    authority, certificate, key = write_certificates(folder / "webhooks")
+async def serving_webhooks(folder, files=None):
+    """`files` are the paths of the caBundle, the certificate and its key, if not the usual ones."""
+    authority, certificate, key = files or write_certificates(folder / "webhooks")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     hooks = Webhooks(base64.b64encode(authority.read_bytes()).decode())
