@@ -110,9 +110,7 @@ def as_yaml(envelope: Object, key: str, items: Items, batches: Batches) -> Itera
     yield yaml.encode({name: value for name, value in envelope.items() if name < key})
     before = b"%b:\n" % key.encode()
     for batch in batches:
-        text = yaml.encode([msgspec.json.decode(item) for item in items(batch)])
-        # After text that ends in blank lines, the emitter marks the end of the document.
-        yield before + (text[:-4] if text.endswith(b"\n...\n") else text)
+        yield before + yaml.encode([msgspec.json.decode(item) for item in items(batch)])
         before = b""
     if before:
         yield b"%b: []\n" % key.encode()

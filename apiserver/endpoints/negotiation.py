@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from apiserver.catalog.schema import Schema
-from apiserver.codec import DecodeError, json
+from apiserver.codec import DecodeError, decode_off_the_loop, json
 from apiserver.endpoints.messages import JSON, Request
 from apiserver.meta import errors
 
@@ -62,7 +62,7 @@ def content_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
+async def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
     media = content_type(request) or JSON
     # Only a built-in type has a name, and field numbers.
     accepted = MEDIA_TYPES if schema.name else (JSON, YAML)
@@ -72,14 +72,14 @@ def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
         )
     try:
         if media == JSON:
-            return json.decode(request.body, repeated)
+            return await decode_off_the_loop(json.decode, request.body, repeated)
         if media == YAML:
             from apiserver.codec import yaml
 
-            return yaml.decode(request.body, repeated)
+            return await decode_off_the_loop(yaml.decode, request.body, repeated)
         from apiserver.codec import protobuf
 
-        return protobuf.decode(request.body, schema)
+        return await decode_off_the_loop(protobuf.decode, request.body, schema)
     except DecodeError as error:
         raise errors.bad_request(f"the body cannot be decoded: {error}") from None
 

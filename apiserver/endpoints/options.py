@@ -57,13 +57,13 @@ def _write_problems(manager: str, validation: str) -> Problems:
         yield unsupported("fieldValidation", validation, _VALIDATION_MODES)
 
 
-def delete_options(request: Request, call: Call) -> DeleteOptions:
+async def delete_options(request: Request, call: Call) -> DeleteOptions:
     """From the body if there is one, else from the query. A dry run counts in either place."""
     dry_run = request.values("dryRun")
     if request.body:
         schema = schema_named("meta.v1.DeleteOptions")
         try:
-            sent = normalise(schema, decode_body(request, schema, []) or {})
+            sent = normalise(schema, await decode_body(request, schema, []) or {})
         except MismatchError as error:
             raise errors.bad_request(f"the body cannot be handled as DeleteOptions: {error}") from None
         if sent.get("kind", "DeleteOptions") != "DeleteOptions":

@@ -47,7 +47,7 @@ async def watch(request: Request, call: Call) -> Response:
 
 async def _body(request: Request, call: Call) -> Object:
     repeated: list[str] = []
-    return await bodies.read(call, decode_body(request, call.kind.schema, repeated), repeated)
+    return await bodies.read(call, await decode_body(request, call.kind.schema, repeated), repeated)
 
 
 async def create(request: Request, call: Call) -> Response:
@@ -85,7 +85,7 @@ async def patch(request: Request, call: Call) -> Response:
 
 async def delete(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
-    how = options.delete_options(request, call)
+    how = await options.delete_options(request, call)
     answer, removed = await deletes.delete(call, how)
     return presenter.one(answer, 202 if not removed and how.orphan_dependents is False else 200)
 
@@ -93,7 +93,7 @@ async def delete(request: Request, call: Call) -> Response:
 async def delete_collection(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     selecting = options.list_options(request)
-    items = await deletes.delete_collection(call, options.delete_options(request, call), selecting)
+    items = await deletes.delete_collection(call, await options.delete_options(request, call), selecting)
     return presenter.many(items.records, items.metadata)
 
 

@@ -17,9 +17,14 @@ _DOMAIN_LOOKUP = re.compile(r"""\b(attributes|capacity)\s*(?:\[\s*["']|\.)([\w.-
 
 @cache
 def _environment() -> Environment:
-    by_name = Shape("map", _MOST_ATTRIBUTES, items=Shape("dyn", _LONGEST_VALUE))
-    by_domain = Shape("map", _MOST_ATTRIBUTES, items=by_name)
-    fields = {"driver": Shape("string", _LONGEST_DOMAIN), "attributes": by_domain, "capacity": by_domain}
+    def by_domain_and_name(value: Shape) -> Shape:
+        return Shape("map", _MOST_ATTRIBUTES, items=Shape("map", _MOST_ATTRIBUTES, items=value))
+
+    fields = {
+        "driver": Shape("string", _LONGEST_DOMAIN),
+        "attributes": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
+        "capacity": by_domain_and_name(Shape("Quantity", 0)),
+    }
     device = Shape("object", fields={name: (name, shape) for name, shape in fields.items()})
     return Environment({"device": device}, bindings=True)
 

@@ -4,6 +4,6 @@ libyaml parses and emits. Values are turned into its events and back here, witho
 """
 
 from apiserver.codec.yaml.reading import decode, decode_all
-from apiserver.codec.yaml.writing import encode, encode_in_pieces
+from apiserver.codec.yaml.writing import encode
 
-__all__ = ["decode", "decode_all", "encode", "encode_in_pieces"]
+__all__ = ["decode", "decode_all", "encode"]

@@ -10,37 +10,23 @@ import yaml
 from apiserver.codec.yaml.scalars import needs_quotes
 
 _Emitter = getattr(yaml, "CBaseDumper", yaml.BaseDumper)
-# A few milliseconds of work.
-_EVENTS_PER_PIECE = 2000
 _UNTAGGED = (True, True)
 _MAPPING_START = yaml.MappingStartEvent(None, None, True, flow_style=False)
 _SEQUENCE_START = yaml.SequenceStartEvent(None, None, True, flow_style=False)
 _MAPPING_END = yaml.MappingEndEvent()
 _SEQUENCE_END = yaml.SequenceEndEvent()
-_DOCUMENT_END = yaml.DocumentEndEvent(explicit=False)
 
 
 def encode(value: Any) -> bytes:
-    return b"".join(encode_in_pieces(value))
-
-
-def encode_in_pieces(value: Any) -> Iterator[bytes]:
-    """Lets the caller pause between pieces, some of which are empty.
-
-    No marker ends the document, so the text of one list or mapping can be followed by more of it.
-    """
+    """No marker ends the document, so the text of one list or mapping can be followed by more of it."""
     output = io.BytesIO()
     emitter = _Emitter(output, allow_unicode=True, encoding="utf-8")
     emitter.emit(yaml.StreamStartEvent(encoding="utf-8"))
     emitter.emit(yaml.DocumentStartEvent(explicit=False))
-    for count, event in enumerate(_events(value), 1):
+    for event in _events(value):
         emitter.emit(event)
-        if count % _EVENTS_PER_PIECE == 0:
-            yield output.getvalue()
-            output.seek(0)
-            output.truncate()
-    emitter.emit(_DOCUMENT_END)
-    yield output.getvalue()
+    emitter.emit(yaml.DocumentEndEvent(explicit=False))
+    return output.getvalue()
 
 
 def _events(root: Any) -> Iterator[yaml.Event]:
