@@ -59,3 +59,8 @@ def reasons_about(server, name):
 def conditions_of(obj):
     """In their order: each one's type, status and reason."""
     return [(each["type"], each["status"], each.get("reason")) for each in obj["status"].get("conditions", ())]
+
+
+def next_image():
+    """A merge patch that starts a rollout."""
+    return {"spec": {"template": {"spec": {"containers": [{"name": "app", "image": "example.test/app:2"}]}}}}
