@@ -155,7 +155,9 @@ class Server:
         parts.push_async_callback(registry.stop)
         informers = SharedInformers(registry)
         parts.callback(informers.stop)
-        client, outbound = LocalClient(registry), Outbound(config)
+        client = LocalClient(registry)
+        network = Network(config, client, self.machines)
+        outbound = Outbound(config, network)
         parts.push_async_callback(outbound.close)
         access = Access(config, clock, self.credentials, client, informers, self.usage)
         self.context = Context(
@@ -166,7 +168,7 @@ class Server:
             access=access,
             outbound=outbound,
             machines=self.machines,
-            network=Network(config, client, self.machines),
+            network=network,
         )
         installer = Installer(registry, self.context, Chain(self.context))
         self._crds = CrdController(registry, installer, self.context)

@@ -6,9 +6,11 @@ import ssl
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from apiserver.client.network import Endpoint, Network
 from apiserver.codec import DecodeError, json
 from apiserver.config import Config
 from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
 
 if TYPE_CHECKING:
     import aiohttp
@@ -25,7 +27,8 @@ class CallError(Exception):
 
 
 class Outbound:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, network: Network) -> None:
+        self._network = network
         self._services = config.services
         self._session: aiohttp.ClientSession | None = None
         self._trust: dict[str, ssl.SSLContext] = {}
@@ -34,18 +37,18 @@ class Outbound:
         """The JSON object with which the webhook answers. Raises CallError."""
         import aiohttp
 
-        url, service_name = self._locate(client_config)
+        url, service_name, endpoint = await self._locate(client_config)
         url += f"?timeout={timeout:g}s"
         trust, body = self._trusting(client_config.get("caBundle") or ""), json.encode(payload)
         try:
             async with asyncio.timeout(timeout):
                 try:
-                    return await self._exchange(url, body, trust, service_name)
+                    return await self._exchange(url, body, trust, service_name, endpoint)
                 except aiohttp.ClientConnectorCertificateError:
                     if not service_name:
                         raise
                     # A certificate made for running locally names the host, not the Service.
-                    return await self._exchange(url, body, trust, None)
+                    return await self._exchange(url, body, trust, None, endpoint)
         except TimeoutError:
             raise CallError(f"no answer from {url}: context deadline exceeded") from None
         except aiohttp.ClientResponseError:
@@ -58,16 +61,26 @@ class Outbound:
         if self._session:
             await self._session.close()
 
-    def _locate(self, client_config: Object) -> tuple[str, str | None]:
-        """The URL, and for a Service over TLS the name that it would have in a cluster."""
+    async def _locate(self, client_config: Object) -> tuple[str, str | None, Endpoint | None]:
+        """The URL, for a Service over TLS the name that it would have in a cluster, and the pod if one answers."""
         service = client_config.get("service")
         if not service:
-            return client_config.get("url") or "", None
+            return client_config.get("url") or "", None, None
         key = f"{service['namespace']}/{service['name']}"
-        if key not in self._services:
-            raise CallError(f"there is no cluster network to reach the service {key}: map it with --service {key}=URL")
-        url = self._services[key].rstrip("/") + (service.get("path") or "/")
-        return url, f"{service['name']}.{service['namespace']}.svc" if urlsplit(url).scheme == "https" else None
+        name = f"{service['name']}.{service['namespace']}.svc"
+        path = service.get("path") or "/"
+        if key in self._services:
+            url = self._services[key].rstrip("/") + path
+            return url, name if urlsplit(url).scheme == "https" else None, None
+        port = service.get("port") or 443
+        try:
+            endpoint = await self._network.find_endpoint(service["namespace"], service["name"], str(port))
+        except ApiError as error:
+            raise CallError(
+                f"cannot reach the service {key}: {error.message}; run its pod, or map it with --service {key}=URL"
+            ) from None
+        # The connection goes to the pod. The host is only the second name that its certificate may have.
+        return f"https://127.0.0.1:{port}{path}", name, endpoint
 
     def _trusting(self, bundle: str) -> ssl.SSLContext:
         if bundle not in self._trust:
@@ -87,22 +100,26 @@ class Outbound:
             self._trust[bundle] = context
         return self._trust[bundle]
 
-    async def _exchange(self, url: str, body: bytes, trust: ssl.SSLContext, server_name: str | None) -> Object:
+    async def _exchange(
+        self, url: str, body: bytes, trust: ssl.SSLContext, server_name: str | None, endpoint: Endpoint | None
+    ) -> Object:
         import aiohttp
 
+        if endpoint:
+            from apiserver.client.service_connector import ServiceConnector
+
+            async with _new_session(ServiceConnector(self._network, endpoint)) as session:
+                return await self._send(session, url, body, trust, server_name)
         if self._session is None:
-            self._session = aiohttp.ClientSession(
-                # No cap on connections: a webhook that hangs must not use up those of the others.
-                connector=aiohttp.TCPConnector(limit=0),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                headers=_HEADERS,
-                skip_auto_headers=("Accept-Encoding",),
-                auto_decompress=False,
-                # uvloop drops what it has buffered if the peer closes while reading is paused, so it never is.
-                read_bufsize=LARGEST_ANSWER,
-                trust_env=False,
-            )
-        request = self._session.post(url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)
+            # No cap on connections: a webhook that hangs must not use up those of the others.
+            self._session = _new_session(aiohttp.TCPConnector(limit=0))
+        return await self._send(self._session, url, body, trust, server_name)
+
+    @staticmethod
+    async def _send(
+        session: "aiohttp.ClientSession", url: str, body: bytes, trust: ssl.SSLContext, server_name: str | None
+    ) -> Object:
+        request = session.post(url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)
         async with request as response:
             if not 200 <= response.status <= 206:
                 raise CallError(f"{url} answered with status {response.status}")
@@ -118,3 +135,18 @@ class Outbound:
         if not isinstance(answer, dict):
             raise CallError(f"the answer from {url} is not a JSON object")
         return answer
+
+
+def _new_session(connector: "aiohttp.BaseConnector") -> "aiohttp.ClientSession":
+    import aiohttp
+
+    return aiohttp.ClientSession(
+        connector=connector,
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers=_HEADERS,
+        skip_auto_headers=("Accept-Encoding",),
+        auto_decompress=False,
+        # uvloop drops what it has buffered if the peer closes while reading is paused, so it never is.
+        read_bufsize=LARGEST_ANSWER,
+        trust_env=False,
+    )
