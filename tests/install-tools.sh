@@ -12,8 +12,9 @@ want helm kubernetes-helm
 want k9s k9s
 want tmux tmux
 want docker-compose docker-compose
-# The control plane is built for Linux only.
+# These are built for Linux only.
 [ "$(uname)" != Linux ] || want kube-apiserver kubernetes-server=1.34.3
+[ "$(uname)" != Linux ] || want bwrap bubblewrap
 [ -n "$wanted" ] || exit 0
 
 installer=$(command -v micromamba || command -v mamba || command -v conda || true)
