@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from apiserver.client.indexes import by_label, selected
-from apiserver.client.objects import key_of, labels_of, with_condition
+from apiserver.client.objects import key_of, with_condition
 from apiserver.client.protocols import Key
 from apiserver.client.usage import PodUsage
 from apiserver.context import Context
@@ -12,11 +12,12 @@ from apiserver.controller import Controller
 from apiserver.controllers.horizontal_pod_autoscaler.behavior import ScalingHistory
 from apiserver.controllers.horizontal_pod_autoscaler.proposals import MetricError, Proposal, propose
 from apiserver.controllers.shared.children import SLICE
+from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.shared.scales import get_scale, scalable_resource
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
-from apiserver.meta.selectors import LabelSelector, matches_labels, parse_labels
+from apiserver.meta.selectors import LabelSelector, parse_labels
 from apiserver.meta.times import timestamp
 
 _PERIOD_SECONDS = 15
@@ -66,7 +67,8 @@ class HorizontalController(Controller):
         self._pods = self.informers.informer(PODS)
         self._pods.index(by_label)
         self._histories: dict[Key, ScalingHistory] = {}
-        self._selectors: dict[Key, LabelSelector] = {}
+        # The autoscalers' names, grouped by the uids of the pods that each measured in its last pass.
+        self._by_pod: Groups[str] = Groups()
         self.subscriptions.append(context.machines.usage.subscribe(self._on_usage_change))
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
@@ -81,10 +83,11 @@ class HorizontalController(Controller):
 
     async def forget(self, key: Key) -> None:
         self._histories.pop(key, None)
-        self._selectors.pop(key, None)
+        self._by_pod.discard("/".join(key))
 
     async def reconcile(self, obj: Object) -> None:
         self.queue.requeue_after(key_of(obj), _PERIOD_SECONDS)
+        self._by_pod.discard("/".join(key_of(obj)))
         work = _Pass(obj, dict(obj["status"]), self.clock.now())
         try:
             scale = await get_scale(self.client, obj["spec"]["scaleTargetRef"], obj["metadata"]["namespace"])
@@ -153,18 +156,19 @@ class HorizontalController(Controller):
         return decision.replicas, "All metrics below target"
 
     async def _measured_pods(self, autoscaler: Object, scale: Object) -> list[tuple[Object, PodUsage]]:
-        namespace, _ = key = key_of(autoscaler)
-        selector = self._selectors[key] = self._selector_in(autoscaler, scale)
-        others = {other: self._selectors[other] for other in self.informer.keys(namespace) if other in self._selectors}
-        others.pop(key, None)
+        namespace, name = key_of(autoscaler)
+        pods = selected(self._pods, namespace, self._selector_in(autoscaler, scale))
+        uids = [pod["metadata"]["uid"] for pod in pods]
+        rivals = {rival for uid in uids for rival in self._by_pod[uid].values()}
+        self._by_pod.put(f"{namespace}/{name}", name, uids)
+        if rivals:
+            why = f"its pods are controlled by multiple HPAs: also by {', '.join(sorted(rivals))}"
+            self.events.warning(autoscaler, "AmbiguousSelector", why)
+            raise _UndecidedError("AmbiguousSelector", why)
         measured = []
-        for number, pod in enumerate(selected(self._pods, namespace, selector), 1):
-            if rivals := [name for (_, name), other in others.items() if matches_labels(other, labels_of(pod))]:
-                why = f"its pods are controlled by multiple HPAs: also by {', '.join(rivals)}"
-                self.events.warning(autoscaler, "AmbiguousSelector", why)
-                raise _UndecidedError("AmbiguousSelector", why)
+        for pod in pods:
             measured.append((pod, self.context.machines.usage_of(pod)))
-            if number % SLICE == 0:
+            if len(measured) % SLICE == 0:
                 await asyncio.sleep(0)
         return measured
 

@@ -69,6 +69,8 @@ def most_expendable(
             epoch_seconds(pod["metadata"]["creationTimestamp"]),
         )
 
+    if count <= 0:
+        return []
     chosen: list[Object] = []
     for rank in sorted(group for group in pods.occupied() if isinstance(group, Rank)):
         if len(chosen) >= count:

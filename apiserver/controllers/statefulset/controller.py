@@ -1,11 +1,8 @@
 """Creates, replaces and removes a StatefulSet's pods: one at a time and in order, or in bursts."""
 
 import asyncio
-from collections.abc import Awaitable, Collection, Hashable, Iterator
-from dataclasses import dataclass
-from enum import Enum, auto
-from itertools import chain, filterfalse, islice
-from typing import NamedTuple
+from collections.abc import Awaitable, Hashable, Iterator
+from itertools import chain, islice
 
 from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.client.indexes import by_claim
@@ -19,61 +16,11 @@ from apiserver.controllers.shared.pod_owner import BURST, PodOwner, is_namespace
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.statefulset import identity
 from apiserver.controllers.statefulset.identity import ordinal_of, ordinals
+from apiserver.controllers.statefulset.snapshot import Pods, Revision, Snapshot
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 
 _CLAIMS = "persistentvolumeclaims"
-
-
-class _Pods(Enum):
-    """Groups of pods. Each is also in the group of its ordinal, and in that of its revision."""
-
-    READY = auto()
-    AVAILABLE = auto()
-    # Its labels or its claims are not as they should be.
-    NEEDS_REPAIR = auto()
-    # Outside the ordinals, and of those the ones that are not being deleted yet.
-    CONDEMNED = auto()
-    TO_DELETE = auto()
-    # The rest are of pods within the ordinals.
-    UNSETTLED = auto()
-    FINISHED = auto()
-    OUTDATED = auto()
-
-
-class _Revision(NamedTuple):
-    """The group of the pods that were made from one revision."""
-
-    name: str | None
-    is_staying: bool = True
-
-
-@dataclass
-class _Pass:
-    stateful_set: Object
-    pods: Groups[Object]
-    # The revision that the pods had before the rollout, and the one that they move to.
-    current: Object
-    update: Object
-
-    def missing(self) -> Iterator[int]:
-        return filterfalse(self.pods.occupied().__contains__, ordinals(self.stateful_set))
-
-    def uses(self, revision: Object) -> bool:
-        if revision is self.current or revision is self.update:
-            return True
-        return any(self.pods.count(_Revision(_name(revision), is_staying)) for is_staying in (True, False))
-
-    def highest(self, group: _Pods) -> Object:
-        return self.pods.all[max(_by_ordinal(self.pods[group]))[1]]
-
-    def lowest(self, group: _Pods) -> Object:
-        return self.pods.all[min(_by_ordinal(self.pods[group]))[1]]
-
-
-def _by_ordinal(names: Collection[str]) -> Iterator[tuple[int, str]]:
-    """Names that differ only in their number sort by length, and then as text. That is quicker than parsing them."""
-    return zip(map(len, names), names, strict=True)
 
 
 def _name(obj: Object) -> str:
@@ -120,18 +67,18 @@ class StatefulSetController(PodOwner):
         is_wanted = ordinal in ordinals(owner)
         is_outdated = revision != self._update_revisions[key_of(owner)] and ordinal >= identity.partition(owner)
         memberships = {
-            _Pods.READY: is_ready(pod),
-            _Pods.AVAILABLE: is_available,
-            _Pods.NEEDS_REPAIR: is_staying and self._needs_repair(owner, pod),
-            _Pods.CONDEMNED: not is_wanted,
-            _Pods.TO_DELETE: not is_wanted and is_staying,
-            _Pods.UNSETTLED: is_wanted and (not is_staying or not is_available or is_finished(pod)),
-            _Pods.FINISHED: is_wanted and is_staying and is_finished(pod),
-            _Pods.OUTDATED: is_wanted and is_staying and is_outdated,
+            Pods.READY: is_ready(pod),
+            Pods.AVAILABLE: is_available,
+            Pods.NEEDS_REPAIR: is_staying and self._needs_repair(owner, pod),
+            Pods.CONDEMNED: not is_wanted,
+            Pods.TO_DELETE: not is_wanted and is_staying,
+            Pods.UNSETTLED: is_wanted and (not is_staying or not is_available or is_finished(pod)),
+            Pods.FINISHED: is_wanted and is_staying and is_finished(pod),
+            Pods.OUTDATED: is_wanted and is_staying and is_outdated,
         }
         yield from (group for group, is_member in memberships.items() if is_member)
         yield ordinal
-        yield _Revision(revision, is_staying)
+        yield Revision(revision, is_staying)
 
     async def reconcile(self, obj: Object) -> None:
         if is_deleting(obj):
@@ -140,85 +87,86 @@ class StatefulSetController(PodOwner):
         history = await self._history.revisions(obj)
         update = history[-1]
         current = next((each for each in history if _name(each) == obj["status"].get("currentRevision")), update)
-        work = _Pass(obj, await self._pods_of(obj, _name(update)), current, update)
+        snapshot = Snapshot(obj, await self._pods_of(obj, _name(update)), current, update)
         try:
-            await self._step(work)
+            await self._step(snapshot)
         except ApiError:
             await self._report(obj, _name(current), _name(update))
             raise
         await self._report(obj, _name(current), _name(update))
-        await self._history.trim(obj, [each for each in history if not work.uses(each)])
+        await self._history.trim(obj, [each for each in history if not snapshot.uses(each)])
 
     async def _pods_of(self, obj: Object, update: str) -> Groups[Object]:
         self._update_revisions[key_of(obj)] = update
         return await self.claim_pods(obj, obj["metadata"].get("generation"), update)
 
-    async def _step(self, work: _Pass) -> None:
+    async def _step(self, snapshot: Snapshot) -> None:
         # First, since a pod that is about to be deleted may have to take its claims with it.
-        if damaged := list(islice(work.pods[_Pods.NEEDS_REPAIR].values(), BURST)):
+        if damaged := list(islice(snapshot.pods[Pods.NEEDS_REPAIR].values(), BURST)):
             for pod in damaged:
-                await self._repair(work.stateful_set, pod)
+                await self._repair(snapshot.stateful_set, pod)
             return
-        spec = work.stateful_set["spec"]
+        spec = snapshot.stateful_set["spec"]
         if spec["podManagementPolicy"] == "OrderedReady":
-            has_right_pods = await self._scale_in_order(work)
+            has_right_pods = await self._scale_in_order(snapshot)
         else:
-            has_right_pods = await self._scale_in_parallel(work)
+            has_right_pods = await self._scale_in_parallel(snapshot)
         if has_right_pods and spec["updateStrategy"]["type"] == "RollingUpdate":
-            await self._replace_one(work)
+            await self._replace_one(snapshot)
 
-    async def _scale_in_order(self, work: _Pass) -> bool:
+    async def _scale_in_order(self, snapshot: Snapshot) -> bool:
         """True if there was nothing to do, and nothing to wait for."""
-        pods = work.pods
-        missing = next(work.missing(), None)
-        if pods.count(_Pods.UNSETTLED):
-            unsettled = work.lowest(_Pods.UNSETTLED)
+        pods = snapshot.pods
+        missing = next(snapshot.missing(), None)
+        if pods.count(Pods.UNSETTLED):
+            unsettled = snapshot.lowest(Pods.UNSETTLED)
             if missing is None or ordinal_of(unsettled) < missing:
-                if _name(unsettled) in pods[_Pods.FINISHED]:
-                    await self._delete(work.stateful_set, unsettled)
+                if _name(unsettled) in pods[Pods.FINISHED]:
+                    await self._delete(snapshot.stateful_set, unsettled)
                 return False
         if missing is not None:
-            await self._create(work, missing)
+            await self._create(snapshot, missing)
             return False
-        if not pods.count(_Pods.CONDEMNED):
+        if not pods.count(Pods.CONDEMNED):
             return True
-        last = work.highest(_Pods.CONDEMNED)
+        last = snapshot.highest(Pods.CONDEMNED)
         if not is_deleting(last) and not self._waits_for_a_lower_pod(pods, last):
-            await self._delete(work.stateful_set, last)
+            await self._delete(snapshot.stateful_set, last)
         return False
 
     @staticmethod
     def _waits_for_a_lower_pod(pods: Groups[Object], last: Object) -> bool:
         """A condemned pod that is not available may go only if all below it are."""
-        unavailable = len(pods.all) - pods.count(_Pods.AVAILABLE)
-        return _name(last) not in pods[_Pods.AVAILABLE] and unavailable > 1
+        unavailable = len(pods.all) - pods.count(Pods.AVAILABLE)
+        return _name(last) not in pods[Pods.AVAILABLE] and unavailable > 1
 
-    async def _scale_in_parallel(self, work: _Pass) -> bool:
+    async def _scale_in_parallel(self, snapshot: Snapshot) -> bool:
         """True if there was nothing to do."""
-        missing = list(islice(work.missing(), BURST))
-        unwanted = list(islice(chain(work.pods[_Pods.FINISHED].values(), work.pods[_Pods.TO_DELETE].values()), BURST))
+        missing = list(islice(snapshot.missing(), BURST))
+        pods = snapshot.pods
+        unwanted = list(islice(chain(pods[Pods.FINISHED].values(), pods[Pods.TO_DELETE].values()), BURST))
         for pod in unwanted:
-            await self._delete(work.stateful_set, pod)
+            await self._delete(snapshot.stateful_set, pod)
         for ordinal in missing:
-            await self._create(work, ordinal)
+            await self._create(snapshot, ordinal)
         return not missing and not unwanted
 
-    async def _replace_one(self, work: _Pass) -> None:
+    async def _replace_one(self, snapshot: Snapshot) -> None:
         """The highest outdated pod, once all above it have settled."""
-        if not work.pods.count(_Pods.OUTDATED):
+        if not snapshot.pods.count(Pods.OUTDATED):
             return
-        outdated = work.highest(_Pods.OUTDATED)
-        if work.pods.count(_Pods.UNSETTLED) and ordinal_of(work.highest(_Pods.UNSETTLED)) > ordinal_of(outdated):
+        outdated = snapshot.highest(Pods.OUTDATED)
+        if snapshot.pods.count(Pods.UNSETTLED) and ordinal_of(snapshot.highest(Pods.UNSETTLED)) > ordinal_of(outdated):
             return
-        await self._delete(work.stateful_set, outdated)
+        await self._delete(snapshot.stateful_set, outdated)
 
-    async def _create(self, work: _Pass, ordinal: int) -> None:
-        obj = work.stateful_set
+    async def _create(self, snapshot: Snapshot, ordinal: int) -> None:
+        obj = snapshot.stateful_set
         strategy = obj["spec"]["updateStrategy"]
         first_updated = identity.partition(obj)
         if strategy["type"] == "RollingUpdate" and "rollingUpdate" not in strategy:
             first_updated += obj["status"].get("currentReplicas", 0)
-        pod = identity.new_pod(obj, ordinal, work.update if ordinal >= first_updated else work.current)
+        pod = identity.new_pod(obj, ordinal, snapshot.update if ordinal >= first_updated else snapshot.current)
         stored_claims = (self._stored(claim) for claim in identity.claims_of(obj, _name(pod)).values())
         if not self.is_current(obj) or any(claim and identity.is_doomed(claim, _name(pod)) for claim in stored_claims):
             return
@@ -292,8 +240,8 @@ class StatefulSetController(PodOwner):
 
     async def _report(self, obj: Object, current: str, update: str) -> None:
         pods = await self._pods_of(obj, update)
-        updated = pods.count(_Revision(update))
-        ready = pods.count(_Pods.READY)
+        updated = pods.count(Revision(update))
+        ready = pods.count(Pods.READY)
         is_rolling = obj["spec"]["updateStrategy"]["type"] == "RollingUpdate"
         if is_rolling and updated == ready == len(pods.all) == obj["spec"]["replicas"]:
             current = update
@@ -303,9 +251,9 @@ class StatefulSetController(PodOwner):
             "observedGeneration": obj["metadata"].get("generation", 0),
             "replicas": len(pods.all),
             "readyReplicas": ready,
-            "availableReplicas": pods.count(_Pods.AVAILABLE),
+            "availableReplicas": pods.count(Pods.AVAILABLE),
             "currentRevision": current,
-            "currentReplicas": pods.count(_Revision(current)),
+            "currentReplicas": pods.count(Revision(current)),
             "updateRevision": update,
             "updatedReplicas": updated,
         }
