@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -19,6 +20,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from apiserver.config import Config, StartupError
 
+FRONT_PROXY_NAME = "front-proxy-client"
 _LOCAL_NAMES = ("localhost", "127.0.0.1", "::1")
 # By these a pod's processes reach the server.
 _CLUSTER_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
@@ -71,6 +73,30 @@ def obtain_credentials(config: Config) -> Credentials:
         return Credentials(authority_pem, key, _tls_context(authority_pem, key, names), token, SigningKey(signing_key))
     except (OSError, ValueError, TypeError) as error:
         raise StartupError(f"cannot use the certificate folder {folder}: {error}") from None
+
+
+class FrontProxy(NamedTuple):
+    """What the server shows to extension servers. Its authority signs nothing else, so no user can pose as it."""
+
+    authority_pem: bytes
+    key_and_certificate_pem: bytes
+
+
+@cache
+def front_proxy_credentials(folder: Path | None) -> FrontProxy:
+    """Made once in a process, so that extension servers go on trusting a server that restarts."""
+    try:
+        key = _kept_key(folder / "front-proxy-ca.key") if folder else _new_key()
+        authority_pem = _authority(key, "front-proxy-ca")
+        if folder:
+            authority_pem = keep(folder / "front-proxy-ca.crt", authority_pem)
+        authority = x509.load_pem_x509_certificate(authority_pem)
+    except (OSError, ValueError, TypeError) as error:
+        raise StartupError(f"cannot use the certificate folder {folder}: {error}") from None
+    client_key = _new_key()
+    draft = _certificate(FRONT_PROXY_NAME, client_key, _SERVER_DAYS)
+    certificate = _issue(draft, ExtendedKeyUsageOID.CLIENT_AUTH, authority, key)
+    return FrontProxy(authority_pem, _key_pem(client_key) + certificate)
 
 
 def keep(path: Path, candidate: bytes) -> bytes:
@@ -126,7 +152,7 @@ def _certificate(
     )
 
 
-def _authority(key: ec.EllipticCurvePrivateKey) -> bytes:
+def _authority(key: ec.EllipticCurvePrivateKey, name: str = "apiserver-ca") -> bytes:
     denied = (
         "content_commitment",
         "key_encipherment",
@@ -137,8 +163,8 @@ def _authority(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
     usage = x509.KeyUsage(digital_signature=True, key_cert_sign=True, crl_sign=True, **dict.fromkeys(denied, False))
     return (
-        _certificate("apiserver-ca", key, _AUTHORITY_DAYS)
-        .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "apiserver-ca")]))
+        _certificate(name, key, _AUTHORITY_DAYS)
+        .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]))
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
         .add_extension(usage, critical=True)
         .sign(key, hashes.SHA256())

@@ -5,7 +5,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
 from apiserver.context import Context
+from apiserver.controller import Controller
 from apiserver.endpoints import rest
+from apiserver.endpoints.aggregation.aggregator import Aggregator
+from apiserver.endpoints.aggregation.availability import AvailabilityController
+from apiserver.endpoints.aggregation.registration import RegistrationController
 from apiserver.endpoints.connect.handler import SUBRESOURCES, Connecter
 from apiserver.endpoints.debug import Debug
 from apiserver.endpoints.discovery import Discovery
@@ -37,20 +41,23 @@ async def application(
             address=address,
             registry=registry,
             access=context.access,
+            aggregator=Aggregator(context),
             observer=observer,
             injector=injector,
             flow_control=FlowControl(context) if config.enable_priority_and_fairness else None,
         )
+        controllers: list[Controller] = [AvailabilityController(context, parts.aggregator)]
         if not config.read_only:
-            for controller in [make(context) for make in flow_controllers.CONTROLLERS]:
-                controller.start()
-                stack.push_async_callback(controller.stop)
+            controllers += [make(context) for make in (RegistrationController, *flow_controllers.CONTROLLERS)]
+        for controller in controllers:
+            controller.start()
+            stack.push_async_callback(controller.stop)
         yield with_filters(_dispatcher(context, parts, connecter), parts)
 
 
 def _dispatcher(context: Context, parts: Parts, connecter: Connecter) -> Handler:
     pages: dict[str, Pages] = {
-        **Discovery(parts.registry, parts.address).pages(),
+        **Discovery(parts.registry, parts.aggregator, parts.address).pages(),
         **{name: Health(parts.registry, name).answer for name in ("healthz", "livez", "readyz")},
         "debug": Debug(parts.registry, parts.injector, context.machines).answer,
         "metrics": partial(_metrics, parts),
@@ -73,7 +80,7 @@ async def _metrics(parts: Parts, request: Request, segments: list[str]) -> Respo
 
     if segments:
         return None
-    metrics = list(parts.observer.metrics(parts.registry))
+    metrics = [*parts.observer.metrics(parts.registry), *parts.aggregator.metrics()]
     if parts.flow_control:
         metrics += parts.flow_control.metrics()
     # With a thousand custom resources, writing them out takes a good part of a second.

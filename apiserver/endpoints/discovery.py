@@ -7,6 +7,7 @@ from functools import partial
 
 from apiserver.catalog.resources import builtin_resources
 from apiserver.endpoints import groups
+from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.endpoints.encoders import encode, serialise
 from apiserver.endpoints.messages import JSON, Pages, Request, Response
 from apiserver.endpoints.negotiation import AGGREGATED, YAML, Format, Offer, negotiate
@@ -44,11 +45,13 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 class Discovery:
-    def __init__(self, registry: Registry, address: str) -> None:
-        self._registry, self._address = registry, address
-        self._generation = -1
+    def __init__(self, registry: Registry, aggregator: Aggregator, address: str) -> None:
+        self._registry = registry
+        self._aggregator = aggregator
+        self._address = address
+        self._generations = (-1, -1)
         self._groups: groups.Groups = {}
-        # Each document in each format that was asked for, with its ETag, until the catalog changes.
+        # Each document in each format that was asked for, with its ETag, until the groups change.
         self._encoded: dict[tuple[str, Format], tuple[bytes, str]] = {}
 
     def pages(self) -> dict[str, Pages]:
@@ -72,7 +75,7 @@ class Discovery:
     async def openapi(self, request: Request, rest: list[str]) -> Response | None:
         from apiserver.endpoints import openapi
 
-        return await openapi.answer(request, rest, self._registry, self._served())
+        return await openapi.answer(request, rest, self._registry, self._aggregator, self._served())
 
     async def core(self, request: Request, rest: list[str]) -> Response | None:
         return await self._answer(request, "", *rest)
@@ -81,15 +84,17 @@ class Discovery:
         return None if "" in rest else await self._answer(request, *rest)
 
     def _served(self) -> groups.Groups:
-        if self._generation != self._registry.catalog.generation:
-            self._generation, self._groups = self._registry.catalog.generation, groups.arrange(self._registry.catalog)
+        generations = (self._registry.catalog.generation, self._aggregator.generation)
+        if generations != self._generations:
+            self._generations = generations
+            self._groups = groups.arrange(self._registry.catalog, self._aggregator)
             self._encoded = {}
         return self._groups
 
     async def _answer(self, request: Request, group: str | None = None, version: str | None = None) -> Response | None:
         """No group stands for the list of named groups."""
         served = self._served()
-        if group is not None and (group not in served or (version is not None and version not in served[group])):
+        if group is not None and (group not in served or (version is not None and not served[group].get(version))):
             if any(resource.group == group for resource in builtin_resources()):
                 raise errors.no_such_path()
             return None
@@ -110,7 +115,7 @@ class Discovery:
 
     def _aggregated(self, group: str | None) -> Object:
         names = [name for name in self._groups if bool(name) == (group is None)]
-        items = [groups.aggregated(name, self._groups[name]) for name in names]
+        items = [groups.aggregated(name, self._groups[name], self._aggregator) for name in names]
         return {"kind": AGGREGATED, "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
 
     def _legacy(self, group: str | None, version: str | None) -> Object:

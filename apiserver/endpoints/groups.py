@@ -3,24 +3,33 @@
 import base64
 import hashlib
 
-from apiserver.catalog.resources import Catalog, Kind, Resource, builtin_resources
+from apiserver.catalog.resources import Catalog, Kind, Resource
 from apiserver.catalog.versions import version_priority
+from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.meta import Object
 from apiserver.registry.registry import Registry
 
+# The resources of each version. One that an extension server has taken over has none here.
 Versions = dict[str, list[Resource]]
 Groups = dict[str, Versions]
 
 
-def arrange(catalog: Catalog) -> Groups:
-    """Built-in groups in upstream's order, which decides what a bare name means to kubectl, then others by name."""
-    ranks = {group: rank for rank, group in enumerate(dict.fromkeys(r.group for r in builtin_resources()))}
+def arrange(catalog: Catalog, aggregator: Aggregator) -> Groups:
+    """By their APIServices' priorities, and then by name. The order decides what a bare name means to kubectl."""
     groups: Groups = {}
-    for resource in sorted(
-        catalog, key=lambda r: (ranks.get(r.group, len(ranks)), r.group, version_priority(r.version), r.plural)
-    ):
+    for resource in sorted(catalog, key=lambda resource: resource.plural):
         groups.setdefault(resource.group, {}).setdefault(resource.version, []).append(resource)
-    return groups
+    for api_service in aggregator.remotes():
+        groups.setdefault(api_service["spec"]["group"], {})[api_service["spec"]["version"]] = []
+
+    def group_rank(group: str) -> tuple[int, str]:
+        return -max(aggregator.priorities(group, version)[0] for version in groups[group]), group
+
+    def in_order(group: str) -> Versions:
+        ranks = {each: (-aggregator.priorities(group, each)[1], version_priority(each)) for each in groups[group]}
+        return {version: groups[group][version] for version in sorted(ranks, key=ranks.__getitem__)}
+
+    return {group: in_order(group) for group in sorted(groups, key=group_rank)}
 
 
 def summary(name: str, versions: Versions) -> Object:
@@ -44,11 +53,17 @@ def resource_list(resources: list[Resource], registry: Registry) -> Object:
     return {**kind, "groupVersion": resources[0].api_version, "resources": entries}
 
 
-def aggregated(name: str, versions: Versions) -> Object:
-    listed = [
-        {"version": version, "resources": [_aggregated_entry(r) for r in resources], "freshness": "Current"}
-        for version, resources in versions.items()
-    ]
+def aggregated(name: str, versions: Versions, aggregator: Aggregator) -> Object:
+    listed: list[Object] = []
+    for version, resources in versions.items():
+        entries: list[Object] | None = [_aggregated_entry(resource) for resource in resources]
+        if api_service := aggregator.remote(name, version):
+            offer = aggregator.offer(api_service)
+            entries = offer.resources if offer else None
+        if entries is None:
+            listed.append({"version": version, "freshness": "Stale"})
+        else:
+            listed.append({"version": version, "resources": entries, "freshness": "Current"})
     return {"metadata": {"name": name} if name else {}, "versions": listed}
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from apiserver.auth.access import Access
 from apiserver.config import Config
+from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.metrics import Observer
@@ -19,6 +20,7 @@ class Parts:
     address: str
     registry: Registry
     access: Access
+    aggregator: Aggregator
     observer: Observer
     injector: Injector | None
     flow_control: FlowControl | None

@@ -1,5 +1,6 @@
-"""APIServices. They are stored and have no effect: no request is passed on to another server."""
+"""APIServices. `endpoints.aggregation` acts on them."""
 
+from apiserver.apis.apiregistration.initial import LOCAL
 from apiserver.apis.shared.pod.spec import condition
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
@@ -69,9 +70,7 @@ class ApiServices(Strategy):
 
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         if "service" not in obj["spec"]:
-            available = {"type": "Available", "status": "True", "reason": "Local"}
-            available["lastTransitionTime"] = obj["metadata"]["creationTimestamp"]
-            obj["status"] = {"conditions": [{**available, "message": "Local APIServices are always available"}]}
+            obj["status"] = {"conditions": [{**LOCAL, "lastTransitionTime": obj["metadata"]["creationTimestamp"]}]}
 
 
 STRATEGY = ApiServices

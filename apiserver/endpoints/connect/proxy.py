@@ -82,7 +82,7 @@ async def forward(request: Request, backend: Backend) -> Response:
         # Relative links on the page work only below a slash.
         return Response(301, content_type="", headers=[("Location", f"{prefix}/{query}")])
     target = (path or "/") + query
-    headers = _request_headers(request)
+    headers = request_headers(request)
     if request.upgrade_to:
         headers = [*headers, ("Connection", "Upgrade"), ("Upgrade", request.headers["upgrade"])]
         passing = partial(backend.pass_upgrade, method=request.method, target=target, headers=headers)
@@ -93,9 +93,9 @@ async def forward(request: Request, backend: Backend) -> Response:
     return _response(answer, prefix)
 
 
-def _request_headers(request: Request) -> Headers:
+def request_headers(request: Request) -> Headers:
     headers = []
-    for name, value in _end_to_end(request.header_list):
+    for name, value in end_to_end(request.header_list):
         if name == "sec-websocket-protocol":
             value = ", ".join(each.strip() for each in value.split(",") if _TOKEN_PROTOCOL not in each)
         if value and not name.startswith(_WITHHELD):
@@ -108,7 +108,7 @@ def _request_headers(request: Request) -> Headers:
     ]
 
 
-def _end_to_end(headers: Headers) -> Headers:
+def end_to_end(headers: Headers) -> Headers:
     named = ",".join(value for name, value in headers if name.lower() == "connection")
     dropped = {*_HOP_BY_HOP, *(name.strip() for name in named.lower().split(","))}
     return [(name, value) for name, value in headers if name.lower() not in dropped]
@@ -117,7 +117,7 @@ def _end_to_end(headers: Headers) -> Headers:
 def _response(answer: Answer, prefix: str) -> Response:
     is_page = answer.header("Content-Type").startswith("text/html") and not answer.header("Content-Encoding")
     headers = []
-    for name, value in _end_to_end(answer.headers):
+    for name, value in end_to_end(answer.headers):
         if name.lower() == "location":
             value = _relocated(value, prefix)
         if not (is_page and name.lower() == "content-length"):

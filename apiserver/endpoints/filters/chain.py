@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from apiserver.endpoints.filters.aggregation import with_aggregation
 from apiserver.endpoints.filters.authentication import with_authentication
 from apiserver.endpoints.filters.authorization import with_authorization
 from apiserver.endpoints.filters.body import with_body
@@ -35,6 +36,7 @@ def with_filters(handler: Handler, parts: Parts) -> Handler:
         partial(with_flow_control, flow_control=parts.flow_control, registry=parts.registry),
         partial(with_max_in_flight, config=parts.config),
         partial(with_authorization, access=parts.access),
+        partial(with_aggregation, aggregator=parts.aggregator),
         partial(with_routing, registry=parts.registry),
         with_body,
         with_websocket_watches,

@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 from apiserver.catalog.resources import Resource
 from apiserver.endpoints import compression
+from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.endpoints.groups import Groups
 from apiserver.endpoints.messages import JSON, Request, Response, json_response
 from apiserver.endpoints.negotiation import accepted_types
@@ -16,11 +17,13 @@ from apiserver.registry.registry import Registry
 _V2_PROTOBUF = "application/com.github.proto-openapi.spec.v2.v1.0+protobuf"
 # Most clients ask by an older name, which Go's own parser of media types refuses in an answer.
 _V2_TYPES = {JSON: JSON, _V2_PROTOBUF: _V2_PROTOBUF, _V2_PROTOBUF.replace(".v1.0", "@v1.0"): _V2_PROTOBUF}
-# For each server: the catalog's generation, and its sections by their paths.
-_sections: WeakKeyDictionary[Registry, tuple[int, dict[str, Section]]] = WeakKeyDictionary()
+# For each server: the groups as they last were, and their sections by path.
+_sections: WeakKeyDictionary[Registry, tuple[Groups, dict[str, Section]]] = WeakKeyDictionary()
 
 
-async def answer(request: Request, rest: list[str], registry: Registry, groups: Groups) -> Response | None:
+async def answer(
+    request: Request, rest: list[str], registry: Registry, aggregator: Aggregator, groups: Groups
+) -> Response | None:
     if request.method not in ("GET", "HEAD"):
         raise errors.method_not_allowed()
     sections = await _current_sections(registry, groups)
@@ -28,6 +31,10 @@ async def answer(request: Request, rest: list[str], registry: Registry, groups: 
         return await _v2(request, tuple(sections.values()))
     if rest == ["v3"]:
         paths = {path: {"serverRelativeURL": _url(section)} for path, section in sections.items()}
+        for api_service in aggregator.remotes():
+            if (offer := aggregator.offer(api_service)) and offer.openapi_url:
+                spec = api_service["spec"]
+                paths[f"apis/{spec['group']}/{spec['version']}"] = {"serverRelativeURL": offer.openapi_url}
         return json_response({"paths": paths})
     if rest[:1] == ["v3"] and (section := sections.get("/".join(rest[1:]))):
         return await _v3(request, section)
@@ -35,15 +42,14 @@ async def answer(request: Request, rest: list[str], registry: Registry, groups: 
 
 
 async def _current_sections(registry: Registry, groups: Groups) -> dict[str, Section]:
-    generation, sections = _sections.get(registry, (-1, {}))
-    if generation != registry.catalog.generation:
-        generation = registry.catalog.generation
-        listed = [resources for versions in groups.values() for resources in versions.values()]
+    described, sections = _sections.get(registry, ({}, {}))
+    if described is not groups:
+        listed = [resources for versions in groups.values() for resources in versions.values() if resources]
         selectable = [[_selectable(registry, resource) for resource in resources] for resources in listed]
         # A section's hash is taken over its schemas, which may be hundreds of megabytes in all.
         made = await asyncio.to_thread(list, map(Section.of, listed, selectable))
         sections = {section.path: section for section in made}
-        _sections[registry] = generation, sections
+        _sections[registry] = groups, sections
     return sections
 
 

@@ -1,0 +1,1 @@
+"""API aggregation: an APIService that names a Service hands its group version to an extension server."""

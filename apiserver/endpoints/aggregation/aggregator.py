@@ -1,0 +1,95 @@
+"""Which group versions extension servers have taken over, and what they serve."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from apiserver.apis.apiregistration.initial import API_SERVICES, CUSTOM_PRIORITIES, PRIORITIES
+from apiserver.context import Context
+from apiserver.endpoints.aggregation.extensions import Extensions
+from apiserver.meta import Object
+from apiserver.metrics import Sample
+
+_OWN_GROUP = "apiregistration.k8s.io"
+_METRICS_API = "v1beta1.metrics.k8s.io"
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What an extension server said at its latest check."""
+
+    # As aggregated discovery lists them. None if its document cannot be read.
+    resources: list[Object] | None
+    # The path and query of its OpenAPI v3 document, if it has one.
+    openapi_url: str
+
+
+class Aggregator:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._informer = context.informers.informer(API_SERVICES)
+        self.extensions = Extensions(context)
+        self._remote: dict[str, Object] = {}
+        self._offers: dict[str, Offer] = {}
+        # Rises whenever discovery may have changed.
+        self.generation = 0
+        self._informer.subscribe(self._on_change)
+
+    @property
+    def has_remotes(self) -> bool:
+        return bool(self._remote)
+
+    def naming_a_service(self) -> list[Object]:
+        return list(self._remote.values())
+
+    def remote(self, group: str, version: str) -> Object | None:
+        """The APIService to whose extension server this group version's requests go."""
+        api_service = self._remote.get(f"{version}.{group}")
+        return None if api_service is None or self._is_simulated(api_service) else api_service
+
+    def remotes(self) -> list[Object]:
+        return [api_service for api_service in self._remote.values() if not self._is_simulated(api_service)]
+
+    def offer(self, api_service: Object) -> Offer | None:
+        return self._offers.get(api_service["metadata"]["name"])
+
+    def note_offer(self, name: str, offer: Offer | None) -> None:
+        if offer == self._offers.get(name):
+            return
+        self.generation += 1
+        if offer:
+            self._offers[name] = offer
+        else:
+            del self._offers[name]
+
+    def priorities(self, group: str, version: str) -> tuple[int, int]:
+        """Of the group, and of the version in it."""
+        name = f"{version}.{group}"
+        if group == _OWN_GROUP:
+            return 1_000_000, 1  # It has no APIService, and always comes first.
+        if stored := self._informer.get(name):
+            return stored["spec"]["groupPriorityMinimum"], stored["spec"]["versionPriority"]
+        return PRIORITIES.get(name, CUSTOM_PRIORITIES)
+
+    def metrics(self) -> Iterator[Sample]:
+        for name, api_service in self._remote.items():
+            is_down = not is_available(api_service)
+            yield Sample("aggregator_unavailable_apiservice", "1 while it is not available.", {"name": name}, is_down)
+
+    def _on_change(self, old: Object | None, new: Object | None) -> None:
+        self.generation += 1
+        if old:
+            self._remote.pop(old["metadata"]["name"], None)
+        # Without the core group or this one, a mistake in an APIService could never be undone.
+        if new and "service" in new["spec"] and new["spec"].get("group", "") not in ("", _OWN_GROUP):
+            self._remote[new["metadata"]["name"]] = new
+
+    def _is_simulated(self, api_service: Object) -> bool:
+        """metrics-server's manifests name a pod that never really runs on simulated nodes. Their own metrics stay."""
+        if api_service["metadata"]["name"] != _METRICS_API or is_available(api_service):
+            return False
+        return any(each.group == "metrics.k8s.io" for each in self._context.client.catalog)
+
+
+def is_available(api_service: Object) -> bool:
+    conditions = api_service.get("status", {}).get("conditions", ())
+    return any(each["type"] == "Available" and each["status"] == "True" for each in conditions)

@@ -1,0 +1,120 @@
+"""How an extension server is reached, and how it is told who the caller is."""
+
+import base64
+import socket
+import ssl
+import tempfile
+from functools import cached_property, partial
+from pathlib import Path
+from urllib.parse import quote as escape
+from urllib.parse import urlsplit
+
+from apiserver.auth.credentials import FRONT_PROXY_NAME, FrontProxy, front_proxy_credentials
+from apiserver.client.network import Address, dial
+from apiserver.codec import json
+from apiserver.context import Context
+from apiserver.meta import Object, errors
+from apiserver.meta.users import User
+from apiserver.streams.backend import Backend, unreachable_service, unverified_tls
+from apiserver.streams.handshake import Headers
+
+_USER = "X-Remote-User"
+_UID = "X-Remote-Uid"
+_GROUP = "X-Remote-Group"
+_EXTRA = "X-Remote-Extra-"
+# Authorities whose TLS contexts are kept. Rotating a caBundle must not grow memory for ever.
+_KEPT_AUTHORITIES = 64
+
+
+def identity_headers(user: User) -> Headers:
+    headers = [(_USER, user.name), *((_GROUP, group) for group in user.groups)]
+    if user.uid:
+        headers.append((_UID, user.uid))
+    headers += [(_EXTRA + escape(key, safe=""), value) for key, values in user.extra.items() for value in values]
+    if not all(value.isprintable() for _, value in headers):
+        raise errors.bad_request("the user has a name, group or extra that cannot be passed on in a header")
+    return headers
+
+
+class Extensions:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._trust: dict[str | None, ssl.SSLContext] = {}
+
+    def mapped_url(self, api_service: Object) -> str:
+        """What --service gives in place of its Service, or ""."""
+        service = api_service["spec"]["service"]
+        return self._context.config.services.get(f"{service['namespace']}/{service['name']}", "")
+
+    def locate(self, api_service: Object) -> tuple[Backend, str]:
+        """Its extension server, and what goes before each path there. Raises ApiError."""
+        service = api_service["spec"]["service"]
+        host = f"{service['name']}.{service['namespace']}.svc"
+        if not (mapped := self.mapped_url(api_service)):
+            return Backend(partial(self._open_service, service), host, self._tls(api_service["spec"])), ""
+        url = urlsplit(mapped)
+        tls = self._tls(api_service["spec"]) if url.scheme == "https" else None
+        try:
+            address = Address(url.hostname or "", url.port or (443 if tls else 80))
+        except ValueError as error:
+            raise unreachable_service(f"{mapped}: {error}") from None
+        return Backend(partial(dial, address), host, tls), url.path.rstrip("/")
+
+    def authentication_settings(self) -> dict[str, str]:
+        """The data of the ConfigMap from which extension servers learn whom to believe."""
+        lists = {
+            "requestheader-allowed-names": FRONT_PROXY_NAME,
+            "requestheader-username-headers": _USER,
+            "requestheader-uid-headers": _UID,
+            "requestheader-group-headers": _GROUP,
+            "requestheader-extra-headers-prefix": _EXTRA,
+        }
+        data = {key: json.encode([value]).decode() for key, value in lists.items()}
+        data["requestheader-client-ca-file"] = self._front_proxy.authority_pem.decode()
+        if credentials := self._context.access.credentials:
+            data["client-ca-file"] = credentials.authority_pem.decode()
+        return data
+
+    @cached_property
+    def _front_proxy(self) -> FrontProxy:
+        return front_proxy_credentials(self._context.config.cert_dir)
+
+    async def _open_service(self, reference: Object) -> socket.socket:
+        namespace, name, port = reference["namespace"], reference["name"], reference["port"]
+        service = await self._context.client.recent("services", name, namespace)
+        if service and service["spec"]["type"] == "ExternalName":
+            host = service["spec"]["externalName"]
+            if host not in ("localhost", "127.0.0.1") and not self._context.config.real_nodes:
+                raise unreachable_service(f"{host} is not dialled: map it with --service {namespace}/{name}=URL")
+            return await dial(Address(host, port))
+        network = self._context.network
+        return await network.open_port(*await network.find_endpoint(namespace, name, str(port)))
+
+    def _tls(self, spec: Object) -> ssl.SSLContext:
+        bundle = None if spec.get("insecureSkipTLSVerify") else spec.get("caBundle", "")
+        if bundle not in self._trust:
+            if len(self._trust) >= _KEPT_AUTHORITIES:
+                self._trust.clear()
+            context = unverified_tls() if bundle is None else _trusting(bundle)
+            # The ssl module loads a key from a file only.
+            with tempfile.TemporaryDirectory() as folder:
+                chain = Path(folder, "front-proxy.pem")
+                chain.write_bytes(self._front_proxy.key_and_certificate_pem)
+                context.load_cert_chain(chain)
+            self._trust[bundle] = context
+        return self._trust[bundle]
+
+
+def _trusting(bundle: str) -> ssl.SSLContext:
+    """As in Go, any certificate in the bundle can end a chain, and a common name is no host name."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    try:
+        if bundle:
+            context.load_verify_locations(cadata=base64.b64decode(bundle).decode("ascii", "ignore"))
+        else:
+            context.load_default_certs()
+    except (ssl.SSLError, ValueError):
+        raise unreachable_service("the caBundle holds no PEM certificate") from None
+    return context
