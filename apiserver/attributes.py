@@ -48,6 +48,8 @@ class Attributes:
     query: Mapping[str, str]
     # Shown to the client beside the answer.
     warnings: list[str]
+    # Added to the request's audit event, if it has one.
+    audit_annotations: dict[str, str]
     # When the attempt began, by the server's clock.
     now: float
     versions: Versions

@@ -64,6 +64,15 @@ class Config:
     max_requests_inflight: int = 400
     max_mutating_requests_inflight: int = 200
 
+    audit_policy_file: Path | None = None
+    # "-" is standard output.
+    audit_log_path: str = ""
+    audit_log_format: Literal["json", "legacy"] = "json"
+    # In megabytes, files and days.
+    audit_log_maxsize: int = 0
+    audit_log_maxbackup: int = 0
+    audit_log_maxage: int = 0
+
     load: tuple[Path, ...] = ()
     controllers: tuple[str, ...] = ("none",)
     nodes: int = 0

@@ -90,11 +90,15 @@ class PodSecurity(Plugin):
         labels = _labels(await find_namespace(self.context, attributes.namespace))
         if not labels:
             return
+        if resource == "pods":
+            attributes.audit_annotations[_PREFIX + "enforce-policy"] = ":".join(_policy(labels, "enforce"))
         if resource == "pods" and (verdict := _policy(labels, "enforce").verdict(obj)):
             raise refusal(attributes, f"violates {verdict}")
         holder = obj if resource == "pods" else at(obj, *_TEMPLATE_PATHS.get(resource, ("spec", "template")))
         if holder and (verdict := _policy(labels, "warn").verdict(holder)):
             attributes.warnings.append(f"would violate {verdict}")
+        if holder and (verdict := _policy(labels, "audit").verdict(holder)):
+            attributes.audit_annotations[_PREFIX + "audit-violations"] = f"would violate {verdict}"
 
     async def _review_namespace(self, attributes: Attributes) -> None:
         labels, before = _labels(attributes.new), _labels(attributes.old)

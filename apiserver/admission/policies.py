@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from apiserver.admission.compiled import Compiled
@@ -15,6 +15,7 @@ from apiserver.apis.shared.expressions import Scope
 from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.cel import EvaluationError, OverBudgetError
+from apiserver.codec import json
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
@@ -23,6 +24,8 @@ from apiserver.meta.selectors import selector_text
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 5 * 1024
+_LONGEST_ANNOTATION = 10 * 1024
+_FAILURE_ANNOTATION = "validation.policy.admission.k8s.io/validation_failure"
 # A broken policy must leave a way to remove it, and to ask who one is and what one may do.
 _EXEMPT_RESOURCES = (POLICIES, "validatingadmissionpolicybindings.admissionregistration.k8s.io")
 _EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
@@ -35,6 +38,8 @@ class _Failure(NamedTuple):
     is_error: bool = False
     # Whatever the binding's validationActions.
     always_denies: bool = False
+    # Which of the policy's validations it is.
+    position: int = 0
 
 
 class _Binding:
@@ -63,25 +68,28 @@ class _Policy:
             evaluation = Evaluation(review, request, self._scope, params, await review.namespace_object())
             matches, trouble = await evaluation.meets(self.spec.get("matchConditions", ()))
             try:
-                for failure in await evaluation.run(self._check) if matches else ():
+                for failure in await evaluation.run(partial(self._check, review.attributes)) if matches else ():
                     yield failure
             except OverBudgetError as error:
                 trouble = f"the validations were cut off: {error}"
             if trouble:
                 yield _Failure(trouble, is_error=True)
 
-    def _check(self, evaluate: Evaluate) -> list[_Failure]:
+    def _check(self, attributes: Attributes, evaluate: Evaluate) -> list[_Failure]:
         found = []
-        for validation in self.spec.get("validations", ()):
+        for position, validation in enumerate(self.spec.get("validations", ())):
             try:
                 if evaluate(validation["expression"]) is not True:
-                    found.append(_Failure(_message(validation, evaluate), validation.get("reason", "Invalid")))
+                    reason = validation.get("reason", "Invalid")
+                    found.append(_Failure(_message(validation, evaluate), reason, position=position))
             except EvaluationError as error:
-                found.append(_Failure(str(error), is_error=True))
-        # There is no audit log for the values to go to, but an error in one counts.
+                found.append(_Failure(str(error), is_error=True, position=position))
         for annotation in self.spec.get("auditAnnotations", ()):
             try:
-                evaluate(annotation["valueExpression"])
+                value = evaluate(annotation["valueExpression"])
+                if isinstance(value, str) and value.strip():
+                    key = f"{self.name}/{annotation['key']}"
+                    attributes.audit_annotations[key] = value.strip()[:_LONGEST_ANNOTATION]
             except EvaluationError as error:
                 found.append(_Failure(str(error), is_error=True, always_denies=True))
         return found
@@ -162,6 +170,10 @@ class BoundPolicies:
                 elif "Warn" in actions:
                     review.attributes.warnings.append(f"Validation failed for {source}: {failure.message}")
                 if "Audit" in actions:
+                    audited: Object = {"message": failure.message, "policy": policy.name, "binding": binding.name}
+                    audited |= {"expressionIndex": failure.position, "validationActions": actions}
+                    # As upstream, only the first failure is recorded.
+                    review.attributes.audit_annotations.setdefault(_FAILURE_ANNOTATION, json.encode([audited]).decode())
                     # The message is left out, because it may quote a Secret.
                     where = quote(f"{review.attributes.namespace}/{review.name}".lstrip("/"))
                     log.warning("audit: %s %s failed %s", review.attributes.resource.name, where, source)

@@ -60,6 +60,8 @@ class Webhook:
             )
             verdict = read_verdict(answer, sent, may_patch=may_patch)
             review.attributes.warnings += [text for text in verdict.warnings or () if text and text.isprintable()]
+            for key, value in (verdict.audit_annotations or {}).items():
+                review.attributes.audit_annotations[f"{self.name}/{key}"] = value or ""
             if not verdict.allowed:
                 raise verdict.refusal(self.name)
             return verdict.operations() if may_patch else []

@@ -175,6 +175,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     real_nodes.add_arguments(parser)
 
+    add = parser.add_argument_group("audit").add_argument
+    add("--audit-policy-file", type=_path, metavar="FILE", help="an audit.k8s.io/v1 Policy: what is recorded")
+    add("--audit-log-path", default="", metavar="FILE", help="where the events go; - is standard output")
+    add("--audit-log-format", choices=["json", "legacy"], default="json", help="(default: %(default)s)")
+    add("--audit-log-maxsize", type=_count, default=0, metavar="MB", help="rotates the log at this size (default: 100)")
+    add("--audit-log-maxbackup", type=_count, default=0, metavar="N", help="rotated files to keep (default: all)")
+    add("--audit-log-maxage", type=_count, default=0, metavar="DAYS", help="how long to keep them (default: for ever)")
+
     add = parser.add_argument_group("flow control").add_argument
     add(
         "--enable-priority-and-fairness",
@@ -246,6 +254,12 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         service_cluster_ip_range=options.service_cluster_ip_range,
         service_account_admission=options.service_account_admission,
         services=dict(options.service),
+        audit_policy_file=options.audit_policy_file,
+        audit_log_path=options.audit_log_path,
+        audit_log_format=options.audit_log_format,
+        audit_log_maxsize=options.audit_log_maxsize,
+        audit_log_maxbackup=options.audit_log_maxbackup,
+        audit_log_maxage=options.audit_log_maxage,
         enable_priority_and_fairness=options.enable_priority_and_fairness == "true",
         max_requests_inflight=options.max_requests_inflight,
         max_mutating_requests_inflight=options.max_mutating_requests_inflight,

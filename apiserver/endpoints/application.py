@@ -10,6 +10,7 @@ from apiserver.endpoints import rest
 from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.endpoints.aggregation.availability import AvailabilityController
 from apiserver.endpoints.aggregation.registration import RegistrationController
+from apiserver.endpoints.audit.auditor import auditing
 from apiserver.endpoints.connect.handler import SUBRESOURCES, Connecter
 from apiserver.endpoints.debug import Debug
 from apiserver.endpoints.discovery import Discovery
@@ -43,6 +44,7 @@ async def application(
             access=context.access,
             aggregator=Aggregator(context),
             observer=observer,
+            auditor=stack.enter_context(auditing(config, context.clock)),
             injector=injector,
             flow_control=FlowControl(context) if config.enable_priority_and_fairness else None,
         )
@@ -83,5 +85,7 @@ async def _metrics(parts: Parts, request: Request, segments: list[str]) -> Respo
     metrics = [*parts.observer.metrics(parts.registry), *parts.aggregator.metrics()]
     if parts.flow_control:
         metrics += parts.flow_control.metrics()
+    if parts.auditor:
+        metrics += parts.auditor.metrics()
     # With a thousand custom resources, writing them out takes a good part of a second.
     return await request.turns.in_a_thread(partial(expose, metrics))

@@ -82,6 +82,9 @@ def encode(request: Request, media: str, value: Object, status: int = 200) -> Re
 
 
 def failure(request: Request, error: ApiError) -> Response:
+    if request.audit:
+        request.audit.answer = error.status()
+        request.audit.items = None
     form = _format_or_json(request)
     response = Response(error.code, serialise(form, error.status()), form.media, refusal=error.message)
     if error.retry_after:
@@ -110,6 +113,8 @@ class Presenter:
                 self._large_bytes = 0
 
     def one(self, answer: Record | Object, status: int = 200) -> Response:
+        if self._request.audit:
+            self._request.audit.answer = answer
         form = self._format
         if form == PLAIN_JSON and isinstance(answer, Record):
             response = Response(status, answer.json() + b"\n")
@@ -134,6 +139,9 @@ class Presenter:
             metadata = {"continue": "", **metadata}
         envelope: Object = {"kind": shape or resource.list_kind, "apiVersion": version or resource.api_version}
         envelope["metadata"] = metadata
+        if self._request.audit:
+            self._request.audit.answer = {**envelope, "kind": resource.list_kind, "apiVersion": resource.api_version}
+            self._request.audit.items = records
         if shape == TABLE:
             envelope["columnDefinitions"] = self._table.columns()
         if shape == METADATA_LIST and not records:

@@ -7,6 +7,7 @@ import msgspec
 from aiohttp.web_request import BaseRequest
 from yarl import URL
 
+from apiserver.cacher.records import Record
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
 from apiserver.endpoints.turns import Turns
@@ -42,6 +43,24 @@ class Response(msgspec.Struct):
     refusal: str = ""
 
 
+class AuditNotes(msgspec.Struct):
+    """What the filters and the handler tell the audit log of a request."""
+
+    annotations: dict[str, str] = {}
+    impersonated: User | None = None
+    # The object in the body as JSON, and its metadata.
+    sent: bytes = b""
+    sent_metadata: Object = {}
+    # The object in the response, or a list's envelope and its items.
+    answer: Record | Object | None = None
+    items: list[Record] | None = None
+
+    def note_sent(self, obj: Object) -> None:
+        """Takes a copy, since the write goes on to change the object."""
+        self.sent = json.encode(obj)
+        self.sent_metadata = dict(obj.get("metadata", {}))
+
+
 class Request:
     """What the client sent, and what the filters have found out about it."""
 
@@ -52,6 +71,8 @@ class Request:
     user = User("")
     # Set by the filter `routing`, if the path leads to a resource that is served here.
     call: Call | None = None
+    # Set by the filter `audit`, if the request is recorded.
+    audit: AuditNotes | None = None
     # Set by `read_body`.
     body = b""
 

@@ -68,6 +68,8 @@ async def delete_options(request: Request, call: Call) -> DeleteOptions:
             raise errors.bad_request(f"the body cannot be handled as DeleteOptions: {error}") from None
         if sent.get("kind", "DeleteOptions") != "DeleteOptions":
             raise errors.bad_request(f"the body must be DeleteOptions, not {quote(sent['kind'])}")
+        if request.audit:
+            request.audit.note_sent({"kind": "DeleteOptions", "apiVersion": "meta.k8s.io/v1", **sent})
         dry_run += sent.get("dryRun", ())
         options = DeleteOptions.from_object(sent)
     else:

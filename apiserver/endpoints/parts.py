@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from apiserver.auth.access import Access
 from apiserver.config import Config
 from apiserver.endpoints.aggregation.aggregator import Aggregator
+from apiserver.endpoints.audit.auditor import Auditor
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.metrics import Observer
@@ -22,5 +23,6 @@ class Parts:
     access: Access
     aggregator: Aggregator
     observer: Observer
+    auditor: Auditor | None
     injector: Injector | None
     flow_control: FlowControl | None

@@ -47,7 +47,10 @@ async def watch(request: Request, call: Call) -> Response:
 
 async def _body(request: Request, call: Call) -> Object:
     repeated: list[str] = []
-    return await bodies.read(call, await decode_body(request, call.kind.schema, repeated), repeated)
+    obj = await bodies.read(call, await decode_body(request, call.kind.schema, repeated), repeated)
+    if request.audit:
+        request.audit.note_sent(obj)
+    return obj
 
 
 async def create(request: Request, call: Call) -> Response:

@@ -22,6 +22,7 @@ def attributes_of(call: Call, operation: Operation, new: Object | None = None, o
         call.dry_run,
         call.query,
         call.warnings,
+        call.audit_annotations,
         call.collection.context.clock.now(),
         _Versions(call),
         call.is_large,

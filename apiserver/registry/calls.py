@@ -29,6 +29,8 @@ class Call:
     is_part_of_collection: bool = False
     # Shown to the client beside the answer.
     warnings: list[str] = field(default_factory=list)
+    # What admission adds to the request's audit event.
+    audit_annotations: dict[str, str] = field(default_factory=dict)
     # See `Attributes` for both.
     is_large: bool = False
     empty_fields: list[Path] = field(default_factory=list)

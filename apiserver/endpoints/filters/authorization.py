@@ -8,6 +8,11 @@ from apiserver.meta.users import ADMIN
 
 def with_authorization(handler: Handler, access: Access) -> Handler:
     async def handle(request: Request) -> Response:
+        if request.audit:
+            is_allowed, reason = await access.rbac.decide(request.user, request.info)
+            is_allowed = is_allowed or request.user is ANONYMOUS
+            request.audit.annotations["authorization.k8s.io/decision"] = "allow" if is_allowed else "forbid"
+            request.audit.annotations["authorization.k8s.io/reason"] = reason
         # Authentication lets an anonymous caller through for the public pages only.
         if request.user is not ADMIN and request.user is not ANONYMOUS:
             await access.demand(request.user, request.info)

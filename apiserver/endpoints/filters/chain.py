@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from apiserver.endpoints.filters.aggregation import with_aggregation
+from apiserver.endpoints.filters.audit import with_audit, with_failed_authentication_audit
 from apiserver.endpoints.filters.authentication import with_authentication
 from apiserver.endpoints.filters.authorization import with_authorization
 from apiserver.endpoints.filters.body import with_body
@@ -31,7 +32,9 @@ def with_filters(handler: Handler, parts: Parts) -> Handler:
         # The filters below refuse a request by raising ApiError. Those above see only responses.
         with_failures,
         partial(with_cross_site_check, config=parts.config),
+        partial(with_failed_authentication_audit, auditor=parts.auditor),
         partial(with_authentication, access=parts.access),
+        partial(with_audit, auditor=parts.auditor),
         partial(with_impersonation, access=parts.access),
         partial(with_flow_control, flow_control=parts.flow_control, registry=parts.registry),
         partial(with_max_in_flight, config=parts.config),

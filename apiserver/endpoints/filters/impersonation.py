@@ -21,3 +21,5 @@ async def _impersonate(request: Request, access: Access) -> None:
         for right in rights:
             await access.demand(request.user, right)
         request.user = other
+        if request.audit:
+            request.audit.impersonated = other
