@@ -34,6 +34,15 @@ def rejection(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refuse
     return None
 
 
+def pending_resize(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refused | None:
+    """Why a running pod cannot have the resources that its spec now asks for."""
+    if resource := _lacking_resource(pod["spec"], node, ()):
+        return Refused("Infeasible", f"Node didn't have enough capacity: {resource}")
+    if resource := _lacking_resource(pod["spec"], node, neighbours):
+        return Refused("Deferred", f"Node didn't have enough resource: {resource}")
+    return None
+
+
 def refusal(pod: Object, container: Object) -> Refused | None:
     """What is wrong with a container, as far as its spec alone shows."""
     if not _is_image_name(container["image"]):
@@ -54,7 +63,7 @@ def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) 
     wanted = usage.of_spec(spec, "requests")
     if not wanted:
         return ""
-    total = usage.add(wanted, *(usage.of_spec(other["spec"], "requests") for other in neighbours))
+    total = usage.add(wanted, *(usage.of_pod(other, "requests") for other in neighbours))
     for resource, quantity in wanted.items():
         # An extended resource that the node does not list may be one of the whole cluster.
         if quantity.value and resource in allocatable and total[resource].value > allocatable[resource].value:

@@ -64,7 +64,8 @@ class Console:
         return 0
 
     async def _write(self, stream: str, data: bytes) -> None:
-        self.log.write(data, self._now(), stream)
+        # containerd logs the line break of a terminal as any other.
+        self.log.write(data.replace(b"\r\n", b"\n"), self._now(), stream)
         for viewer in list(self._viewers):
             if viewer in self._viewers:
                 await viewer.put((stream, data))

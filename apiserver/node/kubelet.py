@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from apiserver.apis.shared.pod.spec import condition, is_finished
+from apiserver.apis.shared.pod.spec import condition, is_finished, lasting_containers
 from apiserver.client.indexes import by_node
 from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import is_deleting, key_of, labels_of
@@ -16,6 +16,7 @@ from apiserver.node import admission
 from apiserver.node.addresses import Addresses, host_addresses
 from apiserver.node.fleet import Fleet
 from apiserver.node.plans import ANNOTATIONS, unknown_annotations
+from apiserver.node.reports import Refused
 from apiserver.node.runtimes.protocol import SandboxFactory
 from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
 from apiserver.node.states import Role
@@ -30,7 +31,8 @@ _SPEC_FIELDS = {
     Role.REGULAR: "containers",
     Role.EPHEMERAL: "ephemeralContainers",
 }
-_ADDRESS_RETRY_SECONDS = 10
+# For a pod that waits for others to give up an address, or room.
+_RETRY_SECONDS = 2
 
 
 class Kubelet(Controller):
@@ -126,12 +128,13 @@ class Kubelet(Controller):
         key = key_of(pod)
         if key in self._woken or self._written.get(key) != pod["metadata"]["resourceVersion"]:
             return False
+        is_waiting = not worker.machine.has_sandbox or worker.machine.pending_resize is not None
         due = worker.due
-        return worker.machine.has_sandbox and (due is None or due > self.clock.now())
+        return not is_waiting and (due is None or due > self.clock.now())
 
     def _advance(self, worker: PodWorker, pod: Object, node: Object) -> None:
         with worker.changing() as machine:
-            worker.update(pod)
+            worker.update(pod, self._pending_resize(worker, pod, node))
             if is_finished(pod):
                 # Someone else may have said so.
                 machine.stop(grace_seconds=0)
@@ -142,6 +145,20 @@ class Kubelet(Controller):
                 worker.warn_once("UnknownAnnotation", message)
             if not machine.has_sandbox and machine.stop_by is None and not worker.problem:
                 machine.has_sandbox = self._prepare_sandbox(worker, node)
+
+    def _pending_resize(self, worker: PodWorker, pod: Object, node: Object) -> Refused | None:
+        granted = [each.spec.get("resources", {}) for each in (*worker.machine.init, *worker.machine.regular)]
+        if granted == [each.get("resources", {}) for each in lasting_containers(pod["spec"])]:
+            return None
+        pending = admission.pending_resize(pod, node, self._neighbours(pod))
+        if pending and pending.reason == "Deferred":
+            self.queue.requeue_after(key_of(pod), _RETRY_SECONDS)
+        return pending
+
+    def _neighbours(self, pod: Object) -> list[Object]:
+        """The other pods that take up room on its node."""
+        others = self._by_node.objects(pod["spec"]["nodeName"])
+        return [each for each in others if each is not pod and key_of(each) in self._workers and not is_finished(each)]
 
     def _prepare_sandbox(self, worker: PodWorker, node: Object) -> bool:
         pod = worker.machine.pod
@@ -157,7 +174,7 @@ class Kubelet(Controller):
         addresses = self._addresses.allocate(pod, node)
         if addresses is None:
             worker.warn_once("FailedCreatePodSandBox", "no IP addresses available in the node's range")
-            self.queue.requeue_after(key_of(pod), _ADDRESS_RETRY_SECONDS)
+            self.queue.requeue_after(key_of(pod), _RETRY_SECONDS)
             return False
         worker.addresses.update(addresses)
         return True
@@ -179,9 +196,7 @@ class Kubelet(Controller):
         """A pod that the scheduler placed has passed the same checks there."""
         if "startTime" in pod["status"] or is_finished(pod) or is_deleting(pod) or condition(pod, "PodScheduled"):
             return False
-        others = self._by_node.objects(node["metadata"]["name"])
-        neighbours = [other for other in others if key_of(other) in self._workers and not is_finished(other)]
-        refused = admission.rejection(pod, node, neighbours)
+        refused = admission.rejection(pod, node, self._neighbours(pod))
         if refused is None:
             return False
         failed = {

@@ -43,6 +43,7 @@ class PodMachine:
         # Why the node has failed the pod, if it has.
         self.reason = ""
         self.message = ""
+        self.pending_resize: Refused | None = None
         self.is_finished = False
         self.actions: deque[tuple[Action, Container]] = deque()
         self.notices: list[tuple[Notice, Container | None]] = []
@@ -51,10 +52,11 @@ class PodMachine:
     def containers(self) -> list[Container]:
         return [*self.init, *self.regular, *self.ephemeral]
 
-    def update(self, pod: Object) -> None:
-        """Takes in a new state of the pod's object."""
-        has_changed = pod["spec"] != self.pod["spec"]
+    def update(self, pod: Object, pending_resize: Refused | None = None) -> None:
+        """Takes in a new state of the pod's object. While a resize is pending, containers keep their resources."""
+        has_changed = pod["spec"] != self.pod["spec"] or pending_resize != self.pending_resize
         self.pod = pod
+        self.pending_resize = pending_resize
         if has_changed:
             self._update_containers()
         if "deletionTimestamp" in pod["metadata"]:
@@ -180,6 +182,8 @@ class PodMachine:
             if container is None:
                 self.ephemeral.append(Container(wanted, Role.EPHEMERAL))
                 continue
+            if self.pending_resize:
+                wanted = {**wanted, "resources": container.spec.get("resources", {})}
             needs_restart = _needs_restart(container.spec, wanted)
             container.spec = wanted
             if needs_restart:
@@ -264,12 +268,13 @@ class PodMachine:
             return True
         if container.role is Role.EPHEMERAL or policy == "Never":
             return False
-        return exit_code != 0 or (policy == "Always" and container.role is Role.REGULAR)
+        return exit_code != 0 or container.is_unhealthy or (policy == "Always" and container.role is Role.REGULAR)
 
     def _back_off(self, container: Container) -> None:
         if container.is_outdated or self.now - container.started_at > _BACKOFF_RESET_SECONDS:
             container.backoff = None
         container.is_outdated = False
+        container.is_unhealthy = False
         self._fire(container, Event.RESTART)
         if container.backoff is None:
             container.backoff = 0
@@ -300,7 +305,8 @@ class PodMachine:
             container.has_passed_startup = True
         elif self.stop_by is None:
             why = f"Container {container.name} failed {report.probe.removesuffix('Probe')} probe"
-            if self.restarts(container, exit_code=1):
+            container.is_unhealthy = True
+            if self.restarts(container, exit_code=0):
                 why += ", will be restarted"
             self._stop_container(container, why, container.spec[report.probe].get("terminationGracePeriodSeconds"))
 

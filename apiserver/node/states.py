@@ -136,6 +136,8 @@ class Container:
     stop_by: float = 0
     # It is being stopped to make way for a changed one, which starts whatever the restart policy says.
     is_outdated: bool = False
+    # It is being stopped for a failed probe, which counts as a failure whatever its exit code.
+    is_unhealthy: bool = False
 
     @property
     def name(self) -> str:

@@ -4,12 +4,14 @@ import hashlib
 from functools import lru_cache
 
 from apiserver.apis.shared.pod.spec import condition
+from apiserver.client.objects import is_deleting
 from apiserver.meta import Object
 from apiserver.meta.times import timestamp
 from apiserver.node.machine import PodMachine, pod_reference
 from apiserver.node.states import Container, Role, State, Termination
 
 _SHOWN_RUNNING = (State.RUNNING, State.PRE_STOP, State.STOPPING, State.KILLED)
+_RESIZE_PENDING = "PodResizePending"
 _NEVER_RAN = {
     "exitCode": 137,
     "reason": "ContainerStatusUnknown",
@@ -148,8 +150,10 @@ def _conditions(machine: PodMachine, phase: str, changed_at: float) -> list[Obje
     }
     if machine.reason == "Evicted":
         own["DisruptionTarget"] = {"status": "True", "reason": "TerminationByKubelet", "message": machine.message}
+    if pending := machine.pending_resize:
+        own[_RESIZE_PENDING] = {"status": "True", "reason": pending.reason, "message": pending.message}
     known = {each["type"]: each for each in pod["status"].get("conditions", ())}
-    conditions = [each for type_, each in known.items() if type_ not in own]
+    conditions = [each for type_, each in known.items() if type_ not in own and type_ != _RESIZE_PENDING]
     for type_, wanted in own.items():
         before = known.get(type_, {})
         since = before.get("lastTransitionTime") if before.get("status") == wanted["status"] else None
@@ -164,7 +168,7 @@ def _conditions(machine: PodMachine, phase: str, changed_at: float) -> list[Obje
 def _initialized(machine: PodMachine, phase: str) -> Object:
     if phase == "Succeeded":
         return {"status": "True", "reason": "PodCompleted"}
-    if incomplete := [container.name for container in machine.init[machine.initialized :]]:
+    if incomplete := [each.name for each in machine.init[machine.initialized :] if not each.has_succeeded]:
         message = f"containers with incomplete status: [{' '.join(incomplete)}]"
         return {"status": "False", "reason": "ContainersNotInitialized", "message": message}
     return {"status": "True"}
@@ -173,7 +177,8 @@ def _initialized(machine: PodMachine, phase: str) -> Object:
 def _containers_ready(machine: PodMachine, phase: str) -> Object:
     if phase == "Succeeded":
         return {"status": "False", "reason": "PodCompleted"}
-    if phase == "Failed":
+    was_deleted_unstarted = is_deleting(machine.pod) and not any(container.runs for container in machine.regular)
+    if phase == "Failed" and not was_deleted_unstarted:
         return {"status": "False", "reason": "PodFailed"}
     lasting = [container for container in (*machine.init, *machine.regular) if container.role is not Role.INIT]
     if unready := [container.name for container in lasting if not _is_ready(container)]:

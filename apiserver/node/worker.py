@@ -112,9 +112,9 @@ class PodWorker:
             self._catch_up(self._clock.now())
             yield self.machine
 
-    def update(self, pod: Object) -> None:
+    def update(self, pod: Object, pending_resize: Refused | None) -> None:
         with self.changing() as machine:
-            machine.update(pod)
+            machine.update(pod, pending_resize)
             self._replan()
             if self._sandbox:
                 self._sandbox.refresh()

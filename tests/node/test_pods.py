@@ -1,5 +1,7 @@
 """What the kubelet does with simulated pods."""
 
+import json
+
 import pytest
 
 from apiserver.testing import ApiServer
@@ -271,3 +273,25 @@ def test_a_new_server_carries_on_from_the_stored_status(apiserver):
     assert steady["status"]["podIP"] == stored[0]["status"]["podIP"]
     assert status_of(steady)["state"] == status_of(stored[0])["state"]
     assert status_of(steady)["restartCount"] == 0
+
+
+def test_a_resize_waits_for_room_and_is_refused_if_there_never_can_be_any(apiserver):
+    def resize(cpu):
+        patch = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]}}
+        kubectl(apiserver, "patch", "pod", "p", "--subresource=resize", "-p", json.dumps(patch))
+
+    def pending(reason):
+        wanted = ("PodResizePending", "True", reason)
+        return status_of(apiserver.wait_for("pods", "p", lambda found: wanted in conditions_of(found)))
+
+    apiserver.apply([pod(name, container(resources={"requests": {"cpu": "10"}})) for name in "pq"])
+    for name in "pq":
+        apiserver.wait_for("pods", name, "Ready")
+    resize("40")
+    assert pending("Infeasible")["allocatedResources"] == {"cpu": "10"}
+    resize("30")
+    assert pending("Deferred")["allocatedResources"] == {"cpu": "10"}
+    apiserver.delete("pods", "q", grace_seconds=0)
+    apiserver.advance_clock(2)
+    resized = apiserver.wait_for("pods", "p", lambda found: status_of(found)["allocatedResources"] == {"cpu": "30"})
+    assert (status_of(resized)["restartCount"], len(resized["status"]["conditions"])) == (0, 5)

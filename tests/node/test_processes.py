@@ -237,6 +237,15 @@ def test_volumes_are_mounted_anywhere_and_follow_their_sources(sandboxed):
     assert kubectl(sandboxed, "logs", "p") == "hush old 400\n"
 
 
+def test_containers_share_memory_and_run_as_their_user_on_a_terminal(sandboxed):
+    script = "cat /dev/shm/note; id -u; stat -c %a /data; pwd; echo $TERM > /dev/tty"
+    app = shell(
+        script, tty=True, stdin=True, workingDir="/usr/new", securityContext={"runAsUser": 7}, **mounted("/data")
+    )
+    setup = shell("echo hello > /dev/shm/note", "setup")
+    assert output_of(sandboxed, app, initContainers=[setup], volumes=EMPTY) == "hello\n7\n777\n/usr/new\nxterm\n"
+
+
 def test_a_claim_keeps_its_files_from_one_pod_to_the_next(sandboxed):
     claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     sandboxed.apply(core("PersistentVolumeClaim", "c", spec=claim))
@@ -263,9 +272,9 @@ def test_each_pod_has_its_own_ports_and_a_probe_comes_from_outside(sandboxed):
     assert not status_of(sandboxed.get("pods", "shy"))["ready"]
 
 
-def test_a_failed_liveness_probe_restarts_the_container(sandboxed):
+def test_a_failed_liveness_probe_restarts_even_a_container_that_then_exits_well(sandboxed):
     probe = {"exec": {"command": ["test", "!", "-e", "/tmp/sick"]}, "failureThreshold": 1, "timeoutSeconds": 30}
-    sandboxed.apply(pod("p", shell(livenessProbe=probe)))
+    sandboxed.apply(pod("p", shell(livenessProbe=probe), restartPolicy="OnFailure"))
     sandboxed.wait_for("pods", "p", "Ready")
     kubectl(sandboxed, "exec", "p", "--", "touch", "/tmp/sick")
     sandboxed.advance_clock(10)

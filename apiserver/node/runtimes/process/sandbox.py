@@ -90,6 +90,7 @@ class PodSandbox:
     async def _prepare(self) -> None:
         pod = self.host.pod
         (self._folder / "containers").mkdir(parents=True, exist_ok=True)
+        (self._folder / "shm").mkdir(exist_ok=True)
         (self._folder / "hosts").write_text(hosts_file(pod))
         (self._folder / "hostname").write_text(f"{hostname(pod)}\n")
         self._network = await PodNetwork.create(self.runtime.launcher, pod, self._api_address[1])
@@ -140,6 +141,7 @@ class PodSandbox:
         own_files = [
             Mount(self._folder / "hosts", Path("/etc/hosts"), is_read_only=False),
             Mount(self._folder / "hostname", Path("/etc/hostname"), is_read_only=False),
+            Mount(self._folder / "shm", Path("/dev/shm"), is_read_only=False),
             Mount(termination_log, Path(container["terminationMessagePath"]), is_read_only=False),
         ]
         filesystem = self.runtime.filesystem([*request["argv"], *request["env"].values(), request["cwd"]], private)

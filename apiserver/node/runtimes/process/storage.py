@@ -91,7 +91,9 @@ class PodStorage:
             return self._host_path(volume["hostPath"])
         elif kind not in ("emptyDir", "ephemeral"):
             raise ConfigError(f'the process runtime cannot mount the {kind} volume "{name}"')
-        root.mkdir(parents=True, exist_ok=True)
+        if not root.exists():
+            root.mkdir(parents=True)
+            root.chmod(0o777)
         return root
 
     def _host_path(self, source: Object) -> Path:
@@ -130,6 +132,7 @@ def _inside(root: Path, part: PurePosixPath, *, may_create: bool) -> Path:
 def _replace_files(root: Path, files: Mapping[str, File]) -> None:
     """All at once, by switching one link, as a kubelet does. Programs that reload their files watch for that."""
     root.mkdir(parents=True, exist_ok=True)
+    root.chmod(0o1777)
     current = root / _CURRENT
     old = current.resolve() if current.is_symlink() else None
     new = Path(tempfile.mkdtemp(prefix="..", dir=root))
