@@ -63,18 +63,21 @@ class Machines:
 
     def take_down(self, node: str) -> None:
         """The node stays down until there has been a `bring_up` for each such call."""
-        self._outages[node] += 1
-        for handler in self._outage_handlers:
-            handler(node)
+        self._count_outage(node, 1)
 
     def bring_up(self, node: str) -> None:
-        self._outages[node] -= 1
-        for handler in self._outage_handlers:
-            handler(node)
+        self._count_outage(node, -1)
 
     def subscribe_to_outages(self, handler: Callable[[str], None]) -> Unsubscribe:
         self._outage_handlers.append(handler)
         return lambda: self._outage_handlers.remove(handler)
+
+    def _count_outage(self, node: str, step: int) -> None:
+        was_down = self.is_down(node)
+        self._outages[node] += step
+        if self.is_down(node) != was_down:
+            for handler in self._outage_handlers:
+                handler(node)
 
     async def shut_down(self) -> None:
         """Returns once no container is left."""

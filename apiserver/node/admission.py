@@ -10,6 +10,7 @@ from apiserver.apis.shared.pod.spec import lasting_containers
 from apiserver.meta import Object
 from apiserver.node.machine import pod_reference
 from apiserver.node.reports import Refused
+from apiserver.node.sources import ConfigError
 
 _HOST = r"(?:[A-Za-z0-9.-]+|\[[0-9a-fA-F:]+\])(?::\d+)?"
 _COMPONENT = r"[a-z0-9]++(?:(?:[.]|__?|-++)[a-z0-9]++)*+"
@@ -43,17 +44,16 @@ def pending_resize(pod: Object, node: Object, neighbours: Sequence[Object]) -> R
     return None
 
 
-def refusal(pod: Object, container: Object) -> Refused | None:
-    """What is wrong with a container, as far as its spec alone shows."""
-    if not _is_image_name(container["image"]):
-        return Refused(
-            "InvalidImageName", f'couldn\'t parse image name "{container["image"]}": invalid reference format'
-        )
-    security = {**pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
+def check_user(pod: Object, container: Object) -> None:
+    """Raises ConfigError. Which user an image would run as cannot be known."""
+    security = security_context(pod, container)
     if security.get("runAsNonRoot") and security.get("runAsUser") == 0:
         where = f'pod: "{pod_reference(pod)}", container: {container["name"]}'
-        return Refused("CreateContainerConfigError", f"container's runAsUser breaks non-root policy ({where})")
-    return None
+        raise ConfigError(f"container's runAsUser breaks non-root policy ({where})")
+
+
+def security_context(pod: Object, container: Object) -> Object:
+    return {**pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
 
 
 def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) -> str:
@@ -72,7 +72,7 @@ def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) 
 
 
 @lru_cache(maxsize=256)
-def _is_image_name(image: str) -> bool:
+def is_image_name(image: str) -> bool:
     return _IMAGE.fullmatch(image) is not None
 
 

@@ -13,17 +13,22 @@ _MOST_CHARACTERS = 4 << 20
 _TOO_LARGE = f"the environment or the command is longer than {_MOST_CHARACTERS} characters"
 
 
-def declared_environment(
-    pod: Object, container: Object, sources: Sources, services: Mapping[str, str] | None = None
-) -> dict[str, str]:
-    """What `envFrom` and `env` say, on top of the variables of Services. Raises ConfigError."""
-    namespace = pod["metadata"]["namespace"]
-    variables = dict(services or {})
+def check_environment(pod: Object, container: Object, sources: Sources) -> None:
+    """Raises ConfigError if an object or a key that it needs is missing."""
+    for source in container.get("envFrom", ()):
+        _all_keys(source, pod, sources)
+    for variable in container.get("env", ()):
+        source = variable.get("valueFrom", {})
+        if "configMapKeyRef" in source or "secretKeyRef" in source:
+            _one_key(source, pod, sources)
+
+
+async def whole_environment(pod: Object, container: Object, sources: Sources) -> dict[str, str]:
+    """What `envFrom` and `env` say, on top of the variables of Services. Raises ConfigError and ApiError."""
+    variables = _service_variables(await sources.services(pod))
     room = _MOST_CHARACTERS
     for source in container.get("envFrom", ()):
-        resource, reference = _either(source, "configMapRef", "secretRef")
-        data = sources.data(resource, reference["name"], namespace, optional=reference.get("optional", False))
-        for key, value in data.items():
+        for key, value in _all_keys(source, pod, sources).items():
             variables[source.get("prefix", "") + key] = value.decode(errors="replace")
             room = _taken(room, len(key) + len(value))
     for variable in container.get("env", ()):
@@ -34,13 +39,7 @@ def declared_environment(
         if text is not None:
             variables[variable["name"]] = text
             room = _taken(room, len(text))
-    return variables
-
-
-async def whole_environment(pod: Object, container: Object, sources: Sources) -> dict[str, str]:
-    """Raises ConfigError and ApiError."""
-    services = _service_variables(await sources.services(pod))
-    return {"HOSTNAME": hostname(pod), **declared_environment(pod, container, sources, services)}
+    return {"HOSTNAME": hostname(pod), **variables}
 
 
 def command_line(container: Object, variables: Mapping[str, str]) -> list[str]:
@@ -83,16 +82,24 @@ def _value_from(source: Object, pod: Object, container: Object, sources: Sources
         return field_value(pod, source["fieldRef"]["fieldPath"])
     if "resourceFieldRef" in source:
         return resource_value(pod, source["resourceFieldRef"], sources, container["name"])
-    namespace = pod["metadata"]["namespace"]
+    data, key = _one_key(source, pod, sources)
+    return data[key].decode(errors="replace") if key in data else None
+
+
+def _all_keys(source: Object, pod: Object, sources: Sources) -> Mapping[str, bytes]:
+    resource, reference = _either(source, "configMapRef", "secretRef")
+    return sources.data(resource, reference, pod)
+
+
+def _one_key(source: Object, pod: Object, sources: Sources) -> tuple[Mapping[str, bytes], str]:
+    """The data and the key, which that lacks only if it is optional."""
     resource, reference = _either(source, "configMapKeyRef", "secretKeyRef")
-    is_optional = reference.get("optional", False)
-    data = sources.data(resource, reference["name"], namespace, optional=is_optional)
-    if reference["key"] in data:
-        return data[reference["key"]].decode(errors="replace")
-    if is_optional:
-        return None
-    kind = "ConfigMap" if resource == CONFIGMAPS else "Secret"
-    raise ConfigError(f"couldn't find key {reference['key']} in {kind} {namespace}/{reference['name']}")
+    data = sources.data(resource, reference, pod)
+    if reference["key"] not in data and not reference.get("optional"):
+        kind = "ConfigMap" if resource == CONFIGMAPS else "Secret"
+        where = f"{kind} {pod['metadata']['namespace']}/{reference['name']}"
+        raise ConfigError(f"couldn't find key {reference['key']} in {where}")
+    return data, reference["key"]
 
 
 def _service_variables(services: Iterable[Object]) -> dict[str, str]:

@@ -92,10 +92,11 @@ class Fleet(Controller):
         await self._untaint(obj)
 
     def _outage_changed(self, name: str) -> None:
-        if not self._machines.is_down(name):
-            self._went_down_at.pop(name, None)
-        elif self._renewed_at.pop(name, None) is not None or name not in self._went_down_at:
+        self._renewed_at.pop(name, None)
+        if self._machines.is_down(name):
             self._went_down_at[name] = self.clock.now()
+        else:
+            self._went_down_at.pop(name, None)
         self.queue.add(("", name))
 
     async def _untaint(self, node: Object) -> None:

@@ -15,6 +15,7 @@ from apiserver.meta.times import timestamp
 from apiserver.node import admission
 from apiserver.node.addresses import Addresses, host_addresses
 from apiserver.node.fleet import Fleet
+from apiserver.node.machine import MOST_CONTAINERS, TOO_MANY_CONTAINERS
 from apiserver.node.plans import ANNOTATIONS, unknown_annotations
 from apiserver.node.reports import Refused
 from apiserver.node.runtimes.protocol import SandboxFactory
@@ -107,7 +108,11 @@ class Kubelet(Controller):
         if node is None or not is_simulated or self._machines.is_down(node_name):
             return
         if worker is None:
-            if await self._is_rejected(obj, node):
+            if is_finished(obj) and "containerStatuses" not in obj["status"]:
+                # It never ran here, so it has neither containers nor logs.
+                await self._finish_deletion(obj)
+                return
+            if await self._reject(obj, node):
                 return
             worker = self._workers[key] = PodWorker(obj, self, self._make_sandbox)
         if self._is_echo(worker, obj):
@@ -121,8 +126,12 @@ class Kubelet(Controller):
                 obj = await self._write_status(worker, obj)
         if (due := worker.due) is not None:
             self.queue.requeue_at(key, due)
-        if worker.machine.is_finished and obj["metadata"].get("deletionGracePeriodSeconds"):
-            await remove(self.client, self.resource, obj, grace_seconds=0)
+        if worker.machine.is_finished:
+            await self._finish_deletion(obj)
+
+    async def _finish_deletion(self, pod: Object) -> None:
+        if pod["metadata"].get("deletionGracePeriodSeconds"):
+            await remove(self.client, self.resource, pod, grace_seconds=0)
 
     def _is_echo(self, worker: PodWorker, pod: Object) -> bool:
         key = key_of(pod)
@@ -192,11 +201,16 @@ class Kubelet(Controller):
         worker.addresses = {}
         return pod
 
-    async def _is_rejected(self, pod: Object, node: Object) -> bool:
-        """A pod that the scheduler placed has passed the same checks there."""
-        if "startTime" in pod["status"] or is_finished(pod) or is_deleting(pod) or condition(pod, "PodScheduled"):
+    async def _reject(self, pod: Object, node: Object) -> bool:
+        """Fails a new pod that cannot run here. Returns whether it has."""
+        if "startTime" in pod["status"] or is_finished(pod):
             return False
-        refused = admission.rejection(pod, node, self._neighbours(pod))
+        refused = None
+        if len(lasting_containers(pod["spec"])) > MOST_CONTAINERS:
+            refused = TOO_MANY_CONTAINERS
+        elif not is_deleting(pod) and not condition(pod, "PodScheduled"):
+            # A pod that a scheduler placed has passed the same checks there.
+            refused = admission.rejection(pod, node, self._neighbours(pod))
         if refused is None:
             return False
         failed = {

@@ -21,6 +21,9 @@ from apiserver.node.states import ALIVE, ON_ENTRY, TRANSITIONS, Action, Containe
 FIRST_BACKOFF_SECONDS = 10
 LONGEST_BACKOFF_SECONDS = 300
 _BACKOFF_RESET_SECONDS = 600
+# All of a pod's containers take their turn in one turn of the event loop.
+MOST_CONTAINERS = 250
+TOO_MANY_CONTAINERS = Refused("TooManyContainers", f"a node runs at most {MOST_CONTAINERS} containers of one pod")
 # What a container has between SIGTERM and SIGKILL, however little of its grace period is left.
 _LEAST_GRACE_SECONDS = 2
 _DEADLINE_MESSAGE = "Pod was active on the node longer than the specified deadline"
@@ -180,7 +183,7 @@ class PodMachine:
         for wanted in (*spec.get("initContainers", ()), *spec["containers"], *spec.get("ephemeralContainers", ())):
             container = known.get(wanted["name"])
             if container is None:
-                self.ephemeral.append(Container(wanted, Role.EPHEMERAL))
+                self._add_ephemeral(wanted)
                 continue
             if self.pending_resize:
                 wanted = {**wanted, "resources": container.spec.get("resources", {})}
@@ -188,6 +191,12 @@ class PodMachine:
             container.spec = wanted
             if needs_restart:
                 self.replace(container)
+
+    def _add_ephemeral(self, spec: Object) -> None:
+        if len(self.init) + len(self.regular) + len(self.ephemeral) < MOST_CONTAINERS:
+            self.ephemeral.append(Container(spec, Role.EPHEMERAL))
+        elif not self.notices:
+            self.notices.append((Notice("Warning", *TOO_MANY_CONTAINERS), None))
 
     def _start_containers(self) -> None:
         while self.initialized < len(self.init):

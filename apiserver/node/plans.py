@@ -38,6 +38,15 @@ class Plan(NamedTuple):
     # Whether a test has said what it does. If so, it is simulated under every runtime.
     is_scripted: bool = False
 
+    @property
+    def fails_to_pull(self) -> bool:
+        return self.behavior == "image-pull-error"
+
+    @property
+    def fate(self) -> tuple[str, float, int]:
+        """If this changes, a container that waits is tried again at once."""
+        return self.behavior, self.run_seconds, self.exit_code
+
 
 def plan_for(pod: Object, container: Container, scripts: Reversible[Script]) -> Plan:
     """Raises ValueError for an annotation that makes no sense."""

@@ -12,7 +12,9 @@ def resumed(pod: Object, now: float) -> PodMachine:
     status = pod["status"]
     machine = PodMachine(pod, min(_time(status, "startTime", now), now))
     machine.has_sandbox = condition(pod, "PodReadyToStartContainers").get("status") == "True"
-    machine.is_finished = is_finished(pod)
+    if is_finished(pod):
+        machine.is_finished = True
+        machine.stop_by = machine.now
     statuses = {each["name"]: each for each in containers(status, STATUS_LISTS)}
     for container in machine.containers:
         if container.name in statuses:
@@ -40,7 +42,7 @@ def _resume(machine: PodMachine, container: Container, status: Object) -> None:
         container.end_before_last = _termination(last, restarts - 1, machine) if last else None
         container.started_at = container.last_end.started_at
         container.state = State.DONE
-        if not machine.is_finished and machine.restarts(container, container.last_end.exit_code):
+        if machine.restarts(container, container.last_end.exit_code):
             _back_off(container, restarts)
     elif last:
         container.last_end = _termination(last, restarts, machine)

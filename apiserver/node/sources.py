@@ -1,7 +1,8 @@
 """The objects from which a pod takes its environment and its files."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from apiserver.apis.shared.pod.spec import containers, projections
 from apiserver.client.indexes import claim_names
@@ -19,6 +20,26 @@ class ConfigError(Exception):
     """A pod names something that is not there, or asks for what cannot be. The message is for its status."""
 
 
+class _Data(Mapping[str, bytes]):
+    """A value is decoded only when it is read, so that checking a pod costs the same whatever its sources hold."""
+
+    def __init__(self, texts: dict[str, str], encoded: dict[str, str | None]) -> None:
+        self._texts = texts
+        self._encoded = encoded
+
+    def __getitem__(self, key: str) -> bytes:
+        return self._texts[key].encode() if key in self._texts else base64.b64decode(self._encoded[key] or "")
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._texts or key in self._encoded
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(self._texts, self._encoded)
+
+    def __len__(self) -> int:
+        return len(self._texts) + len(self._encoded)
+
+
 class Sources:
     def __init__(self, context: Context, client: Client) -> None:
         self._client = client
@@ -29,18 +50,18 @@ class Sources:
     def get(self, resource: str, name: str, namespace: str = "") -> Object | None:
         return self._informers[resource].get(name, namespace)
 
-    def data(self, resource: str, name: str, namespace: str, *, optional: bool) -> dict[str, bytes]:
-        """The keys of a ConfigMap or a Secret. Raises ConfigError."""
-        obj = self.get(resource, name, namespace)
+    def data(self, resource: str, reference: Object, pod: Object) -> Mapping[str, bytes]:
+        """The keys of the ConfigMap or the Secret that a part of a pod's spec names. Raises ConfigError."""
+        name = _name_in(reference)
+        obj = self.get(resource, name, pod["metadata"]["namespace"])
         if obj is not None and resource == SECRETS:
-            return _decoded(obj.get("data", {}))
+            return _Data({}, obj.get("data", {}))
         if obj is not None:
-            texts = {key: text.encode() for key, text in obj.get("data", {}).items()}
-            return {**texts, **_decoded(obj.get("binaryData", {}))}
+            return _Data(obj.get("data", {}), obj.get("binaryData", {}))
         if (resource, name) == (CONFIGMAPS, _ROOT_CA):
             # A real cluster always has it. Here its publisher may be off, which must not hold every pod.
             return {"ca.crt": self._credentials.authority_pem if self._credentials else b""}
-        if optional:
+        if reference.get("optional"):
             return {}
         raise ConfigError(f'{resource.removesuffix("s")} "{name}" not found')
 
@@ -86,6 +107,11 @@ def source_key(resource: str, namespace: str, name: str) -> str:
     return f"{resource}/{namespace}/{name}"
 
 
+def _name_in(reference: Object) -> str:
+    name: str = reference.get("secretName") or reference.get("name", "")
+    return name
+
+
 def _named_sources(pod: Object) -> Iterator[tuple[str, str]]:
     for name in claim_names(pod):
         yield CLAIMS, name
@@ -98,11 +124,7 @@ def _named_sources(pod: Object) -> Iterator[tuple[str, str]]:
     for holder in holders:
         for field in ("configMap", "configMapRef", "configMapKeyRef"):
             if field in holder:
-                yield CONFIGMAPS, holder[field].get("name", "")
+                yield CONFIGMAPS, _name_in(holder[field])
         for field in ("secret", "secretRef", "secretKeyRef"):
             if field in holder:
-                yield SECRETS, holder[field].get("secretName") or holder[field].get("name", "")
-
-
-def _decoded(data: dict[str, str | None]) -> dict[str, bytes]:
-    return {key: base64.b64decode(text or "") for key, text in data.items()}
+                yield SECRETS, _name_in(holder[field])

@@ -1,6 +1,6 @@
 """Whether a pod's volumes can be mounted, and the files of those that the API fills."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -36,10 +36,10 @@ def used_volumes(pod: Object) -> list[Object]:
 def mount_failures(pod: Object, sources: Sources) -> list[str]:
     """Why the pod's volumes cannot be mounted yet, as the messages of its FailedMount Events."""
     failures = []
-    for volume in used_volumes(pod) if "volumes" in pod["spec"] else ():
+    for volume in used_volumes(pod):
         try:
             if kind_of(volume) in PROJECTED_KINDS:
-                files_of(pod, volume, sources)
+                list(_keyed_sources(pod, volume, sources))
             elif kind_of(volume) in ("persistentVolumeClaim", "ephemeral"):
                 bound_claim(pod, volume, sources)
         except ConfigError as error:
@@ -64,14 +64,13 @@ def bound_claim(pod: Object, volume: Object, sources: Sources) -> Object:
 
 def files_of(pod: Object, volume: Object, sources: Sources) -> dict[str, File]:
     """By relative path, all but the tokens, which have to be asked for. Raises ConfigError."""
-    namespace = pod["metadata"]["namespace"]
     mode = volume[kind_of(volume)].get("defaultMode", _USUAL_MODE)
     files = {}
-    for part in projections(volume) if "projected" in volume else [volume]:
-        if "configMap" in part:
-            files.update(_keys(CONFIGMAPS, part["configMap"], namespace, mode, sources))
-        if "secret" in part:
-            files.update(_keys(SECRETS, part["secret"], namespace, mode, sources))
+    for reference, data in _keyed_sources(pod, volume, sources):
+        for item in reference.get("items") or [{"key": key, "path": key} for key in data]:
+            if item["key"] in data:
+                files[item["path"]] = File(data[item["key"]], item.get("mode", mode))
+    for part in _parts(volume):
         for item in part.get("downwardAPI", {}).get("items", ()):
             if "fieldRef" in item:
                 text = field_value(pod, item["fieldRef"]["fieldPath"])
@@ -117,20 +116,18 @@ async def mounted_files(
     return mounted
 
 
-def _keys(resource: str, source: Object, namespace: str, mode: int, sources: Sources) -> dict[str, File]:
-    is_optional = source.get("optional", False)
-    data = sources.data(resource, source.get("secretName") or source["name"], namespace, optional=is_optional)
-    if not source.get("items"):
-        return {key: File(content, mode) for key, content in data.items()}
-    files = {}
-    for item in source["items"]:
-        if item["key"] in data:
-            files[item["path"]] = File(data[item["key"]], item.get("mode", mode))
-        elif not is_optional:
-            what = (
-                "configmap references non-existent config"
-                if resource == CONFIGMAPS
-                else "references non-existent secret"
-            )
-            raise ConfigError(f"{what} key: {item['key']}")
-    return files
+def _parts(volume: Object) -> list[Object]:
+    return projections(volume) if "projected" in volume else [volume]
+
+
+def _keyed_sources(pod: Object, volume: Object, sources: Sources) -> Iterator[tuple[Object, Mapping[str, bytes]]]:
+    """Each reference to a ConfigMap or a Secret, with its data. Raises ConfigError."""
+    for part in _parts(volume):
+        for field, resource, kind in (("configMap", CONFIGMAPS, "config"), ("secret", SECRETS, "secret")):
+            if field not in part:
+                continue
+            data = sources.data(resource, part[field], pod)
+            for item in part[field].get("items", ()):
+                if item["key"] not in data and not part[field].get("optional"):
+                    raise ConfigError(f"references non-existent {kind} key: {item['key']}")
+            yield part[field], data

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.node import admission
-from apiserver.node.environment import declared_environment
+from apiserver.node.environment import check_environment
 from apiserver.node.machine import LONGEST_BACKOFF_SECONDS, PodMachine
 from apiserver.node.plans import Plan, plan_for
 from apiserver.node.reports import Exited, Notice, Refused, Report
@@ -129,7 +129,7 @@ class PodWorker:
     def sources_changed(self) -> None:
         with self.changing() as machine:
             for container in machine.containers:
-                if container.state is State.HELD and self._plans[container].behavior != "image-pull-error":
+                if container.state is State.HELD and not self._plans[container].fails_to_pull:
                     machine.retry(container)
 
     def close(self) -> None:
@@ -161,11 +161,11 @@ class PodWorker:
         finally:
             self._is_working = False
 
-    def _timers(self, but_for: list[Container] | None = None) -> list[float]:
+    def _timers(self, but_for: Collection[Container] = ()) -> list[float]:
         if self.machine.is_finished:
             return []
         timers = [self.machine.due]
-        timers += [container.due for container in self.machine.containers if container not in (but_for or ())]
+        timers += [container.due for container in self.machine.containers if container not in but_for]
         timers += [run.due for run in self._runs.values() if isinstance(run, SimulatedRun)]
         return [due for due in timers if due is not None]
 
@@ -179,8 +179,8 @@ class PodWorker:
                     run.tick()
             machine.tick()
             self._carry_out()
-            looping = [container for container in machine.containers if self._is_in_steady_loop(container)]
-            # The one that is not looping may end the pod, and the loops with it.
+            looping = {container for container in machine.containers if self._is_in_steady_loop(container)}
+            # One that is not looping may end the pod, and the loops with it.
             until = min([now, *self._timers(but_for=looping)])
             for container in looping:
                 machine.skip_restarts(container, until)
@@ -213,13 +213,13 @@ class PodWorker:
     def _follow(self, container: Container, old: Plan, was_simulated: bool) -> None:
         plan = self._plans[container]
         is_other_program = plan.main is not old.main or was_simulated != self._is_simulated(container)
-        if is_other_program or plan.behavior == "image-pull-error" != old.behavior:
+        if is_other_program or (plan.fails_to_pull and not old.fails_to_pull):
             self.machine.replace(container)
             return
         for run in {*self._history.get(container, {}).values(), self._runs.get(container)}:
             if isinstance(run, SimulatedRun):
                 run.replan(plan)
-        if container.state in (State.HELD, State.BACKOFF) and plan[:3] != old[:3]:
+        if container.state in (State.HELD, State.BACKOFF) and plan.fate != old.fate:
             self.machine.retry(container)
 
     def _adopt_containers(self) -> None:
@@ -273,20 +273,20 @@ class PodWorker:
     def _create(self, container: Container) -> None:
         self._release(container)
         spec = container.spec
-        refused = admission.refusal(self.machine.pod, spec)
-        is_pulled = self._plans[container].behavior != "image-pull-error"
-        if is_pulled and not (refused and refused.reason == "InvalidImageName"):
+        if not admission.is_image_name(spec["image"]):
+            message = f'couldn\'t parse image name "{spec["image"]}": invalid reference format'
+            self.machine.handle(container, Refused("InvalidImageName", message))
+            return
+        if not self._plans[container].fails_to_pull:
             message = f'Container image "{spec["image"]}" already present on machine'
             self.machine.handle(container, Notice("Normal", "Pulled", message))
-        if is_pulled and not refused and ("env" in spec or "envFrom" in spec):
             try:
-                declared_environment(self.pod, spec, self.sources)
+                admission.check_user(self.machine.pod, spec)
+                check_environment(self.machine.pod, spec, self.sources)
             except ConfigError as error:
-                refused = Refused("CreateContainerConfigError", str(error))
-        if refused:
-            self.machine.handle(container, refused)
-        else:
-            self._new_run(container).start()
+                self.machine.handle(container, Refused("CreateContainerConfigError", str(error)))
+                return
+        self._new_run(container).start()
 
     def _new_run(self, container: Container) -> Run:
         sender: list[Run] = []

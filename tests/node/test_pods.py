@@ -195,6 +195,7 @@ def test_a_container_that_no_kubelet_would_start_waits(apiserver, fields, reason
     [
         ({"containers": [container(resources={"requests": {"cpu": "33"}})]}, "OutOfcpu"),
         ({"nodeSelector": {"disk": "ssd"}}, "NodeAffinity"),
+        ({"containers": [container(f"c{number}") for number in range(251)]}, "TooManyContainers"),
     ],
 )
 def test_a_pod_that_names_a_node_where_it_does_not_fit_is_rejected(apiserver, spec, reason):

@@ -54,7 +54,7 @@ class SimulatedRun:
         return self._console
 
     def start(self) -> None:
-        if self._plan.behavior == "image-pull-error":
+        if self._plan.fails_to_pull:
             self._fail_to_pull()
         else:
             self.tick()

@@ -25,12 +25,15 @@ class Mount(NamedTuple):
 
 
 class Filesystem:
-    def __init__(self, shown: Iterable[Path]) -> None:
-        """`shown` are those of the machine's files in /tmp that the container is to see."""
+    def __init__(self) -> None:
         # By path in the container, the option that puts something there, without its last word, which is that path.
         self._options: dict[Path, list[str]] = dict(_OWN)
         self._read_only: list[Path] = []
         self._show_entries(ROOT)
+
+    def replace_folder(self, folder: Path, shown: Iterable[Path]) -> None:
+        """By a writable one that has only these of the machine's entries."""
+        self._options[folder] = ["--tmpfs"]
         for path in shown:
             self._show(path)
 

@@ -111,7 +111,7 @@ class ProcessRun:
     async def _run(self) -> None:
         try:
             self._request = await self._prepare()
-        except (ConfigError, OSError) as error:
+        except (ConfigError, OSError, ValueError) as error:
             self._report(Refused("CreateContainerError", str(error)))
             return
         try:

@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Coroutine, Iterable, Iterator
+from collections.abc import Coroutine, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,6 @@ from apiserver.node.runtimes.process.pipes import Pipes
 
 # The temporary folder of any server, which holds its keys.
 _SERVER_FOLDER = re.compile(r"apiserver-[a-z0-9_]{8}")
-_IN_TEMPORARY = re.compile(r"/tmp/([\w.+@-]+)")
 # The settings that name a user's own files, and no secret of the server's.
 _PUBLIC_SETTINGS = ("load", "script_files")
 # The container's first process is its command, which so gets only the signals that it handles, as on a real node.
@@ -77,11 +76,17 @@ class ProcessRuntime:
         paths = {Path(os.path.realpath(path)) for path in (*self._private, *servers)}
         return sorted((path for path in paths if os.path.isdir(path) or os.path.isfile(path)), reverse=True)
 
-    def filesystem(self, words: Iterable[str], private: Iterable[Path]) -> Filesystem:
-        """A container has a /tmp of its own. Of the machine's, it sees what the server runs from and `words` name."""
-        own = (self.path, str(self.working_directory), sys.base_prefix, *sys.path)
-        names = {name for word in (*own, *words) for name in _IN_TEMPORARY.findall(word)}
-        filesystem = Filesystem(TEMPORARY / name for name in names - {".", ".."} if os.path.lexists(TEMPORARY / name))
+    def filesystem(self, words: Iterable[str], private: Sequence[Path]) -> Filesystem:
+        """A container has temporary folders of its own, since the machine's hold sockets and other servers' keys.
+
+        Of the machine's entries there, it sees those that the server runs from and those that `words` name.
+        """
+        text = "\n".join([self.path, str(self.working_directory), sys.base_prefix, *sys.path, *words])
+        filesystem = Filesystem()
+        for folder in sorted({TEMPORARY, Path(tempfile.gettempdir()).resolve()} - {self.working_directory}):
+            names = set(re.findall(rf"{re.escape(str(folder))}/([\w.+@-]+)", text)) - {".", ".."}
+            named = {folder / name for name in names if os.path.lexists(folder / name)}
+            filesystem.replace_folder(folder, named.difference(private))
         for path in private:
             filesystem.hide(path)
         return filesystem

@@ -9,6 +9,7 @@ from typing import Any
 
 from apiserver.clock import Clock
 from apiserver.meta import Object
+from apiserver.node.admission import security_context
 from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.runtimes.process.filesystem import Mount
@@ -22,6 +23,7 @@ from apiserver.node.sources import ConfigError
 
 # No token lasts less than ten minutes.
 _TOKEN_RENEWAL_SECONDS = 300
+_WITHOUT_EFFECT = ("hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace", "targetContainerName", "privileged")
 
 
 class PodSandbox:
@@ -63,6 +65,9 @@ class PodSandbox:
 
     async def request_for(self, container: Object) -> Object:
         """How the supervisor is to start a container. Raises ConfigError, ApiError and OSError."""
+        asked = {**self.host.pod["spec"], **container, **container.get("securityContext", {})}
+        for field in filter(asked.get, _WITHOUT_EFFECT):
+            self.host.warn_once("Unsupported", f"{field} has no effect under the process runtime")
         if lack := await self.runtime.lack_of_sandbox():
             return await self._plain_request(container, lack)
         async with self._preparing:
@@ -147,7 +152,7 @@ class PodSandbox:
         filesystem = self.runtime.filesystem([*request["argv"], *request["env"].values(), request["cwd"]], private)
         filesystem.mount([*own_files, *mounts], private)
         filesystem.make_folder(Path(request["cwd"]))
-        security = {**self.host.pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
+        security = security_context(self.host.pod, container)
         options = [self.runtime.bubblewrap, *ISOLATION, "--chdir", request["cwd"]]
         options += ["--uid", str(security.get("runAsUser", 0)), "--gid", str(security.get("runAsGroup", 0))]
         options += filesystem.options(is_root_read_only=security.get("readOnlyRootFilesystem", False))
