@@ -9,6 +9,7 @@ from apiserver.meta.problems import quote
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 APPROVAL = "api-approved.kubernetes.io"
 ESTABLISHED, TERMINATING = "Established", "Terminating"
+_MOST_CLASHES_NAMED = 100
 # In the order in which they are judged: the reason of a refusal is the last conflict found.
 _RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
 
@@ -61,8 +62,10 @@ def judged(status: Object, requested: Object, rivals: Iterable[Object], now: str
     for keys in (_RESOURCE_NAMES, _KIND_NAMES, ("categories",)):
         taken = set() if keys == ("categories",) else {name for rival in rivals for name in _listed(rival, *keys)}
         for key in keys:
-            if clashes := [name for name in _listed(requested, key) if name in taken - {*_listed(accepted, key)}]:
-                message = ", ".join(f"{quote(name)} is already in use" for name in clashes)
+            lost = taken.difference(_listed(accepted, key))
+            clashes = [name for name in _listed(requested, key) if name in lost]
+            if clashes:
+                message = ", ".join(f"{quote(name)} is already in use" for name in clashes[:_MOST_CLASHES_NAMED])
                 reason = f"{key[0].upper()}{key[1:]}Conflict"
                 verdict = condition("NamesAccepted", False, reason, f"[{message}]" if clashes[1:] else message)
             elif key in requested:
