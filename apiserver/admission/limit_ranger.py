@@ -1,6 +1,7 @@
 """Applies a namespace's LimitRanges: their defaults to pods, and their bounds to pods and claims."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
@@ -9,9 +10,11 @@ from apiserver.apis.shared.pod.spec import lasting_containers
 from apiserver.apis.shared.pod.usage import Amounts, amounts
 from apiserver.attributes import Attributes
 from apiserver.context import Context
-from apiserver.meta import Object
+from apiserver.meta import Object, errors
 
 _ANNOTATION = "kubernetes.io/limit-ranger"
+_MOST_DEFAULTS = 20_000
+_MOST_BREACHES = 100
 
 
 class LimitRanger(Plugin):
@@ -22,12 +25,16 @@ class LimitRanger(Plugin):
     async def mutate(self, attributes: Attributes) -> None:
         if attributes.new and attributes.resource.name == "pods":
             for limits in await self._limits(attributes):
-                _fill_in(attributes.new, [item for item in limits if item["type"] == "Container"])
+                items = [item for item in limits if item["type"] == "Container"]
+                _check_room(attributes.new, items)
+                await attributes.compute(_fill_in, attributes.new, items)
 
     async def validate(self, attributes: Attributes) -> None:
         for limits in await self._limits(attributes):
             assert attributes.new
-            if breaches := [breach for item in limits for breach in _breaches(item, attributes.new)]:
+            found = (breach for item in limits for breach in _breaches(item, attributes.new))
+            breaches = await attributes.compute(list, islice(found, _MOST_BREACHES))
+            if breaches:
                 raise refusal(attributes, *breaches)
 
     async def _limits(self, attributes: Attributes) -> list[list[Object]]:
@@ -39,6 +46,13 @@ class LimitRanger(Plugin):
             return []
         await self._ranges.sync()
         return [found["spec"]["limits"] or [] for found in self._ranges.objects(attributes.namespace)]
+
+
+def _check_room(pod: Object, items: list[Object]) -> None:
+    """Each container gets every default, so the two lists multiply."""
+    defaults = sum(len(item.get("default", ())) + len(item.get("defaultRequest", ())) for item in items)
+    if defaults * len(lasting_containers(pod["spec"])) > _MOST_DEFAULTS:
+        raise errors.too_large(f"a LimitRange may give one pod at most {_MOST_DEFAULTS} defaults")
 
 
 def _fill_in(pod: Object, items: list[Object]) -> None:

@@ -1,5 +1,6 @@
 """Holds pods to the security level that their namespace's labels name, and warns of workloads that would fail it."""
 
+import asyncio
 import re
 from typing import NamedTuple
 
@@ -92,12 +93,12 @@ class PodSecurity(Plugin):
             return
         if resource == "pods":
             attributes.audit_annotations[_PREFIX + "enforce-policy"] = ":".join(_policy(labels, "enforce"))
-        if resource == "pods" and (verdict := _policy(labels, "enforce").verdict(obj)):
+        if resource == "pods" and (verdict := await attributes.compute(_policy(labels, "enforce").verdict, obj)):
             raise refusal(attributes, f"violates {verdict}")
         holder = obj if resource == "pods" else at(obj, *_TEMPLATE_PATHS.get(resource, ("spec", "template")))
-        if holder and (verdict := _policy(labels, "warn").verdict(holder)):
+        if holder and (verdict := await attributes.compute(_policy(labels, "warn").verdict, holder)):
             attributes.warnings.append(f"would violate {verdict}")
-        if holder and (verdict := _policy(labels, "audit").verdict(holder)):
+        if holder and (verdict := await attributes.compute(_policy(labels, "audit").verdict, holder)):
             attributes.audit_annotations[_PREFIX + "audit-violations"] = f"would violate {verdict}"
 
     async def _review_namespace(self, attributes: Attributes) -> None:
@@ -109,10 +110,7 @@ class PodSecurity(Plugin):
         if not attributes.old or not policy.strictness or is_no_stricter:
             return
         pods = await self.context.client.select("pods", attributes.name)
-        offenders: dict[str, list[str]] = {}
-        for pod in pods[:_MOST_PODS_REVIEWED]:
-            if reasons := ", ".join(policy.violations(pod)):
-                offenders.setdefault(reasons, []).append(pod["metadata"]["name"])
+        offenders = await asyncio.to_thread(_offenders, policy, pods[:_MOST_PODS_REVIEWED]) if pods else {}
         warnings = attributes.warnings
         if len(pods) > _MOST_PODS_REVIEWED:
             warnings.append(f"the new level was checked against only {_MOST_PODS_REVIEWED} of {len(pods)} pods")
@@ -120,6 +118,15 @@ class PodSecurity(Plugin):
             where = f"in namespace {quote(attributes.name)}"
             warnings.append(f"existing pods {where} violate the new PodSecurity enforce level {policy}")
         warnings += sorted(f"{_some_of(names)}: {reasons}" for reasons, names in offenders.items())
+
+
+def _offenders(policy: _Policy, pods: list[Object]) -> dict[str, list[str]]:
+    """The names of the pods that violate a policy, by their reasons."""
+    offenders: dict[str, list[str]] = {}
+    for pod in pods:
+        if reasons := ", ".join(policy.violations(pod)):
+            offenders.setdefault(reasons, []).append(pod["metadata"]["name"])
+    return offenders
 
 
 def _some_of(names: list[str]) -> str:

@@ -4,17 +4,13 @@ As upstream, it only ever adds. Giving back what deleted objects used is the wor
 """
 
 import asyncio
-from functools import partial
 from weakref import WeakValueDictionary
 
 from apiserver.admission.plugin import Plugin
-from apiserver.admission.refusal import refusal
 from apiserver.attributes import Attributes
-from apiserver.codec import json
 from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
-from apiserver.meta.quantity import Quantity, parse_quantity
 
 _QUOTAS = "resourcequotas"
 _UNCOUNTED = ("events", "events.events.k8s.io")
@@ -41,55 +37,25 @@ class ResourceQuota(Plugin):
                 await self._charge(attributes)
 
     async def _charge(self, attributes: Attributes) -> None:
+        # Most servers never see a quota, and this plugin sees every write.
+        from apiserver.admission.quota_demand import Demand
+
+        demand = await attributes.compute(Demand, attributes)
         await self._quotas.sync()
-        quotas = json.deep_copy(self._quotas.objects(attributes.namespace))
         # None is charged until all have agreed.
-        charged = [quota["metadata"]["name"] for quota in quotas if _add_usage(attributes, quota)]
+        quotas = [quota for quota in self._quotas.objects(attributes.namespace) if demand.usage_with(quota)]
         if attributes.dry_run:
             return
-        for name in charged:
+
+        def add_usage(current: Object) -> None:
+            if totals := demand.usage_with(current):
+                current["status"]["used"].update(totals)
+
+        for quota in quotas:
             try:
                 # This is a compare-and-swap that judges the write anew, so several servers cannot overdraw a quota.
-                charge = partial(_add_usage, attributes)
-                await self.context.client.change(_QUOTAS, name, attributes.namespace, charge, "status")
+                name = quota["metadata"]["name"]
+                await self.context.client.change(_QUOTAS, name, attributes.namespace, add_usage, "status")
             except ApiError as error:
                 if error.reason != "NotFound":
                     raise
-
-
-def _spelled(amounts: dict[str, Quantity], names: list[str]) -> str:
-    return ",".join(f"{name}={amounts[name]}" for name in names)
-
-
-def _add_usage(attributes: Attributes, quota: Object) -> bool:
-    """Adds to the quota's status what the write needs of it. False if that is nothing."""
-    # Most servers never see a quota, and this plugin sees every write.
-    from apiserver.apis.shared import quota_usage
-    from apiserver.apis.shared.pod.usage import add
-
-    resource, obj, old = attributes.resource.name, attributes.new, attributes.old
-    name, status = quota["metadata"]["name"], quota["status"]
-    assert obj
-    tracked = [each for each in status.get("hard", ()) if quota_usage.is_tracked(resource, each)]
-    if not tracked or not quota_usage.is_in_scope(quota, obj):
-        return False
-    was_counted = old is not None and quota_usage.is_in_scope(quota, old)
-    if was_counted and (resource, attributes.subresource) == ("pods", ""):
-        return False
-    if resource == "pods" and (unstated := quota_usage.unstated(obj["spec"], tracked)):
-        raise refusal(attributes, f"failed quota: {name}: must specify {'; '.join(unstated)}")
-    if unknown := sorted(set(tracked) - status.get("used", {}).keys()):
-        raise refusal(attributes, f"status unknown for quota: {name}, resources: {','.join(unknown)}")
-    before = quota_usage.usage_of(resource, old, attributes.now) if old and was_counted else {}
-    after = add(
-        quota_usage.usage_of(resource, obj, attributes.now),
-        {each: Quantity(-had.value, had.notation) for each, had in before.items()},
-    )
-    wanted = {each: after[each] for each in tracked if each in after and after[each].value > 0}
-    used, hard = ({each: parse_quantity(status[part][each]) for each in wanted} for part in ("used", "hard"))
-    total = add(used, wanted)
-    if over := sorted(each for each in wanted if total[each].value > hard[each].value):
-        figures = f"requested: {_spelled(wanted, over)}, used: {_spelled(used, over)}, limited: {_spelled(hard, over)}"
-        raise refusal(attributes, f"exceeded quota: {name}, {figures}")
-    status["used"].update({each: str(amount) for each, amount in total.items()})
-    return bool(wanted)

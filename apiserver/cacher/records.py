@@ -1,6 +1,7 @@
 """An object as the cache holds it, and which objects a read selects."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import msgspec
@@ -12,6 +13,7 @@ from apiserver.storage.protocol import Entry, prefix_end
 
 # Every record's selectable fields start with these two.
 NAME, NAMESPACE = 0, 1
+_BYTES_PER_TURN = 256 * 1024
 
 
 class Record(msgspec.Struct, gc=False):
@@ -94,3 +96,18 @@ class Listing(msgspec.Struct):
     revision: int
     # How many keys follow the last record, whether they match or not.
     remaining: int = 0
+
+
+async def in_turns(records: list[Record]) -> AsyncIterator[list[Record]]:
+    """The records in batches that take some milliseconds to decode, with a turn of the event loop between them."""
+    start = 0
+    size = 0
+    for index, record in enumerate(records):
+        if size > _BYTES_PER_TURN:
+            yield records[start:index]
+            await asyncio.sleep(0)
+            start = index
+            size = 0
+        size += len(record.value)
+    if records:
+        yield records[start:]

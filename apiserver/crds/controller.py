@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from apiserver.cacher.fallback import list_from_storage
-from apiserver.cacher.records import NAME, NAMESPACE
+from apiserver.cacher.records import NAME, NAMESPACE, in_turns
 from apiserver.catalog.resources import Resource
 from apiserver.context import Context
 from apiserver.crds.definitions import conditions
@@ -192,7 +192,9 @@ class CrdController:
         while True:
             is_quiet = not family.creates_under_way
             listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
-            unmarked = [record for record in listing.records if "deletionTimestamp" not in record.decode()["metadata"]]
+            unmarked = []
+            async for batch in in_turns(listing.records):
+                unmarked += [record for record in batch if "deletionTimestamp" not in record.decode()["metadata"]]
             if not unmarked:
                 await cacher.reach(listing.revision)
                 await asyncio.sleep(0)

@@ -5,7 +5,7 @@ from typing import Any
 
 from apiserver.cacher import reads
 from apiserver.cacher.fallback import list_from_storage
-from apiserver.cacher.records import Record
+from apiserver.cacher.records import Record, in_turns
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.resources import Catalog, Resource
 from apiserver.codec import json
@@ -88,7 +88,8 @@ class LocalClient:
         else:
             # The server's own decisions are never refused, whatever `--unready` says.
             listing = await list_from_storage(cacher.store, cacher.decode, selection)
-        return [record.decode() for record in await collection.show(listing.records)]
+        shown = await collection.show(listing.records)
+        return [record.decode() async for batch in in_turns(shown) for record in batch]
 
     async def create(self, resource: str, obj: Object, subresource: str = "") -> Object:
         name = obj["metadata"]["name"] if subresource else ""

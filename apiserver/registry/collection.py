@@ -10,7 +10,7 @@ import msgspec
 from apiserver.attributes import Admission
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.feed import Feed
-from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError
+from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError, in_turns
 from apiserver.catalog.resources import Resource
 from apiserver.catalog.scalars import MismatchError
 from apiserver.codec import DecodeError, json
@@ -179,19 +179,24 @@ class Collection:
 
     async def show(self, records: list[Record]) -> list[Record]:
         """The records in this version."""
-        head = self.head
         if not self.converts:
             return records
-        others = [record for record in records if not record.value.startswith(head)]
+        shown = []
+        async for batch in in_turns(records):
+            shown += await self._converted(batch)
+        return shown
+
+    async def _converted(self, records: list[Record]) -> list[Record]:
+        others = [record for record in records if not record.value.startswith(self.head)]
         if not others:
             return records
         converted = iter(await self.from_stored([record.decode() for record in others]))
-        return [
-            record
-            if record.value.startswith(head)
-            else Record(record.key, record.revision, *json.encode_stored(next(converted)))
-            for record in records
-        ]
+        shown = []
+        for record in records:
+            if not record.value.startswith(self.head):
+                record = Record(record.key, record.revision, *json.encode_stored(next(converted)))
+            shown.append(record)
+        return shown
 
     async def show_one(self, record: Record) -> Record:
         return record if record.value.startswith(self.head) else (await self.show([record]))[0]

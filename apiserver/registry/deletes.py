@@ -1,5 +1,6 @@
 """Deletion: at once, after a grace period, or when the last finalizer is gone."""
 
+import asyncio
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -81,6 +82,8 @@ async def delete_collection(call: Call, options: DeleteOptions, selecting: ListO
         call.warnings += warnings(options)
     items = await queries.select(call, selecting)
     for record in items.records:
+        # The embedded store never makes a write wait, so nothing else would get a turn.
+        await asyncio.sleep(0)
         metadata = record.decode()["metadata"]
         try:
             one = replace(

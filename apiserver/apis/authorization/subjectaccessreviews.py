@@ -78,7 +78,7 @@ class AccessReview(Action):
             yield invalid("spec.user", "", "a user or a group is needed")
 
     async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
-        if problems := list(self.validate(body, attributes)):
+        if problems := await attributes.compute(list, self.validate(body, attributes)):
             refusal = errors.invalid(attributes.kind.group, attributes.kind.kind, "", problems)
             # Upstream's details name no kind here.
             (refusal.details or {}).pop("kind")
@@ -87,7 +87,7 @@ class AccessReview(Action):
         asked = spec.get("resourceAttributes") or spec.get("nonResourceAttributes") or {}
         info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
         allowed, reason = await context.access.rbac.decide(self.subject(spec, attributes), info)
-        notes = {"reason": reason, "evaluationError": _ignored_selectors(asked)}
+        notes = {"reason": reason, "evaluationError": await attributes.compute(_ignored_selectors, asked)}
         return {**body, "status": {"allowed": allowed, **{field: text for field, text in notes.items() if text}}}
 
 

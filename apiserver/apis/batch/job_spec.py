@@ -133,12 +133,13 @@ _FAILURE_RULE = fields(
 
 def _failure_rules_fit(spec: Object) -> Problems:
     pod = spec["template"]["spec"]
-    containers = [container["name"] for container in (*(pod["containers"] or ()), *pod.get("initContainers", ()))]
+    containers = {container["name"] for container in (*(pod["containers"] or ()), *pod.get("initContainers", ()))}
     for index, rule in enumerate(at(spec, "podFailurePolicy", "rules") or ()):
         path = f"podFailurePolicy.rules[{index}]"
         if rule["action"] == "FailIndex" and "backoffLimitPerIndex" not in spec:
             yield invalid(f"{path}.action", "FailIndex", "requires the backoffLimitPerIndex to be set")
-        if (name := at(rule, "onExitCodes", "containerName")) not in (None, *containers):
+        name = at(rule, "onExitCodes", "containerName")
+        if name is not None and name not in containers:
             yield invalid(f"{path}.onExitCodes.containerName", name, "must name a container of the template")
 
 

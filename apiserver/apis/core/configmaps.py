@@ -1,10 +1,11 @@
 """ConfigMaps."""
 
 import base64
+from functools import partial
 
 from apiserver.meta import Object, names
 from apiserver.meta.checks import entries, fields
-from apiserver.meta.problems import Path, Problems, dotted, forbidden, invalid, too_long
+from apiserver.meta.problems import Path, Problems, forbidden, invalid, too_long
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.tables import AGE, NAME, Column, Table
 from apiserver.registry.validation import Validation
@@ -19,10 +20,10 @@ def frozen_if_immutable(obj: Object, old: Object, *frozen: str) -> Problems:
         yield from (forbidden(name, _IMMUTABLE) for name in changed)
 
 
-def empty_data_of_immutable(path: Path, obj: Object, old: Object | None) -> Problems:
-    """An empty map counts as a change from none."""
-    if old and old.get("immutable") and path in (("data",), ("binaryData",)) and path[0] not in {*obj, *old}:
-        yield forbidden(dotted(path), _IMMUTABLE)
+def frozen_if_immutable_and_empty(name: str, path: Path, obj: Object, old: Object | None) -> Problems:
+    """For a field in which an empty map counts as a change from none."""
+    if old and old.get("immutable") and path == (name,) and name not in obj and name not in old:
+        yield forbidden(name, _IMMUTABLE)
 
 
 def _data_fits(obj: Object) -> Problems:
@@ -47,7 +48,9 @@ class ConfigMaps(Strategy):
         Column("Data", lambda obj, _: len(obj.get("data", ())) + len(obj.get("binaryData", ()))),
         AGE,
     )
-    validation = Validation(_CONFIG_MAP, _validate_update, check_empty_field=empty_data_of_immutable)
+    validation = Validation(
+        _CONFIG_MAP, _validate_update, check_empty_field=partial(frozen_if_immutable_and_empty, "binaryData")
+    )
 
 
 STRATEGY = ConfigMaps

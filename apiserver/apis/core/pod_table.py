@@ -104,7 +104,11 @@ def _restarts(pod: Object, now: float) -> str:
 
 def _readiness_gates(pod: Object, _: float) -> str:
     gates = pod["spec"].get("readinessGates")
-    return f"{sum(_is_true(pod, gate['conditionType']) for gate in gates)}/{len(gates)}" if gates else NONE
+    if not gates:
+        return NONE
+    # Of two conditions of one type, the first counts.
+    statuses = {each["type"]: each["status"] for each in reversed(pod["status"].get("conditions", ()))}
+    return f"{sum(statuses.get(gate['conditionType']) == 'True' for gate in gates)}/{len(gates)}"
 
 
 COLUMNS = (

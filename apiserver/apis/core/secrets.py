@@ -2,10 +2,11 @@
 
 import base64
 from collections.abc import Iterable
+from functools import partial
 
 import msgspec
 
-from apiserver.apis.core.configmaps import LARGEST_DATA, empty_data_of_immutable, frozen_if_immutable
+from apiserver.apis.core.configmaps import LARGEST_DATA, frozen_if_immutable, frozen_if_immutable_and_empty
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, entries, fields, immutable
 from apiserver.meta.problems import Problems, invalid, missing, too_long
@@ -85,7 +86,9 @@ def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
 class Secrets(Strategy):
     selectable_fields = {"type": text_at("type")}
     table = Table(NAME, Column("Type", value_at("type")), Column("Data", lambda obj, _: len(obj.get("data", ()))), AGE)
-    validation = Validation(_SECRET, _validate_update, warnings=_warnings, check_empty_field=empty_data_of_immutable)
+    validation = Validation(
+        _SECRET, _validate_update, warnings=_warnings, check_empty_field=partial(frozen_if_immutable_and_empty, "data")
+    )
 
     def default(self, obj: Object) -> None:
         obj.setdefault("type", "Opaque")

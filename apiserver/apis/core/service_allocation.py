@@ -52,7 +52,7 @@ class Allocator(Allocation):
         # An IPAddress cannot refer to a Service without a proper name, and that write is bound to be refused.
         is_doomed = self._context.config.read_only or not attributes.name or bool(names.path_segment(attributes.name))
         old = attributes.old["spec"] if attributes.old else {}
-        reserved = await self._reserve(attributes.new, old, dry_run=attributes.dry_run or is_doomed)
+        reserved = await self._reserve(attributes, attributes.new, old, dry_run=attributes.dry_run or is_doomed)
 
         async def finish(stored: bool | None) -> None:
             # An update that lifts the last finalizer removes the Service, and leaves `new` empty.
@@ -61,13 +61,14 @@ class Allocator(Allocation):
 
         return finish
 
-    async def _reserve(self, service: Object, old: Object, *, dry_run: bool) -> Holding:
+    async def _reserve(self, attributes: Attributes, service: Object, old: Object, *, dry_run: bool) -> Holding:
         """Fills in the spec, and returns what was newly reserved. `old` is the spec before, or empty."""
-        spec, holding = service["spec"], Holding(service)
+        spec = service["spec"]
+        holding = Holding(service)
         if old:
             facts.keep_allocated(spec, old)
         facts.follow_cluster_ip(spec, old)
-        _refuse(service, settle_families(spec, old, self._addresses.families))
+        _refuse(service, await attributes.compute(settle_families, spec, old, self._addresses.families))
         if not dry_run:
             await self._repair_if_due()
         try:

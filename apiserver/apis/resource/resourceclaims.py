@@ -56,6 +56,10 @@ def _allocation(spec: Object) -> Check:
     return fields(devices=allocated, nodeSelector=node_selector)
 
 
+def _as_set(consumers: list[Object]) -> set[frozenset[tuple[str, str]]]:
+    return {frozenset(consumer.items()) for consumer in consumers}
+
+
 def _check_status(obj: Object, old: Object) -> Problems:
     status, before, allocated = obj["status"], old["status"], set(map(_identity, _results(obj)))
 
@@ -69,7 +73,7 @@ def _check_status(obj: Object, old: Object) -> Problems:
     if consumers := status.get("reservedFor"):
         if "allocation" not in status:
             yield forbidden("reservedFor", "may not be specified when `allocation` is not set")
-        elif "deletionTimestamp" in obj["metadata"] and any(c not in before.get("reservedFor", ()) for c in consumers):
+        elif "deletionTimestamp" in obj["metadata"] and _as_set(consumers) - _as_set(before.get("reservedFor", [])):
             yield forbidden("reservedFor", "may not gain entries once the claim is being deleted")
     if "allocation" in status:
         if "allocation" in before:

@@ -1,6 +1,7 @@
 """Validates an openAPIV3Schema: its keywords, its list and map types, and its defaults."""
 
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from apiserver.catalog.custom import EMBEDDED, LIST_KEYS, LIST_TYPE, MAP_TYPE, PRESERVES, RESOURCE_FIELDS, part
@@ -17,7 +18,7 @@ from apiserver.crds.resources.pruning import Dropped, pruner
 from apiserver.crds.resources.schemas import version_schema
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, holds, never, one_of
-from apiserver.meta.problems import Problem, Problems, forbidden, invalid, missing, under
+from apiserver.meta.problems import MOST_PROBLEMS, Problem, Problems, forbidden, invalid, missing, under
 
 _UNSUPPORTED = ("id", "$ref", "additionalItems", "patternProperties", "definitions", "dependencies")
 _KEYWORDS = fields(
@@ -37,7 +38,7 @@ def schema_problems(stored: bytes) -> tuple[Problem, ...]:
     """The rules that this compiles are the ones that later serve the resource."""
     compiled = version_schema(stored, True)
     root = compiled.source
-    found = list(_node(root, is_root=True))
+    found = list(islice(_node(root, is_root=True), MOST_PROBLEMS))
     if root.get("nullable"):
         found.append(forbidden("nullable", "nullable cannot be true at the root"))
     if any(map(_is_beyond_structure, descendants(root))):
@@ -110,11 +111,12 @@ def _keyed_list(schema: Object, items: Object | None) -> Problems:
         yield invalid("items.type", items.get("type", ""), f"must be object {why}")
     elif len(set(keys)) < len(keys) or any(key not in properties for key in keys):
         yield invalid(LIST_KEYS, keys, "entries must be names of item properties, each given once")
+    required = set(items.get("required", ()))
     for key in filter(properties.__contains__, keys):
         path, inner = f"items.properties[{key}]", properties[key]
         if inner.get("type") in ("array", "object"):
             yield invalid(f"{path}.type", inner["type"], "a key must be of a scalar type")
-        if key not in items.get("required", ()) and "default" not in inner:
+        if key not in required and "default" not in inner:
             yield missing(f"{path}.default", "a key must have a default or be required")
         if inner.get("nullable"):
             yield forbidden(f"{path}.nullable", "a key cannot be nullable")

@@ -110,9 +110,11 @@ def _branch(schema: Object, *, may_be_int_or_string: bool = False) -> Problems:
 def _only_in_branch(branch: Object, schema: Object) -> Problems:
     for _, deeper in branches(branch):
         yield from _only_in_branch(deeper, schema)
-    declared = dict(members(schema))
     for path, inner in members(branch):
-        if path in declared:
-            yield from under(path, _only_in_branch(inner, declared[path]))
+        is_property = path.startswith("properties[")
+        name = path.removeprefix("properties[").removesuffix("]")
+        declared = schema.get("properties", {}).get(name) if is_property else part(schema, path)
+        if declared is not None:
+            yield from under(path, _only_in_branch(inner, declared))
         elif path != "additionalProperties":
             yield missing(path, "because allOf, anyOf, oneOf or not mentions it")

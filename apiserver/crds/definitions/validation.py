@@ -18,7 +18,19 @@ from apiserver.crds.definitions.structural import descendants
 from apiserver.crds.resources.conversion import REVIEW_VERSIONS
 from apiserver.crds.resources.expressions import follow
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, at, each, fields, holds, immutable, one_of, required, unless_empty
+from apiserver.meta.checks import (
+    Check,
+    all_of,
+    at,
+    each,
+    fields,
+    holds,
+    immutable,
+    max_items,
+    one_of,
+    required,
+    unless_empty,
+)
 from apiserver.meta.problems import Path, Problems, dotted, duplicate, forbidden, invalid, missing, too_many, under
 
 _MOST_SELECTABLE_FIELDS = 8
@@ -66,6 +78,8 @@ _SUBRESOURCES = fields(
         labelSelectorPath=unless_empty(_path_under(".spec.", ".status.")),
     )
 )
+# Serving a version, or compiling a column, is work on the event loop. Real definitions have a few dozen at most.
+_WITHIN_LIMITS = all_of(max_items(200), each(fields(additionalPrinterColumns=max_items(500))))
 _COLUMNS = each(
     fields(
         lambda column: under("JSONPath", required(_path_under("."))(column["jsonPath"])),
@@ -100,8 +114,9 @@ def _versions(spec: Object) -> Problems:
 
 
 def _review_versions(versions: list[str]) -> Problems:
+    first: dict[str, int] = {}
     for index, name in enumerate(versions):
-        repeats = [invalid("", name, "duplicate version")] if name in versions[:index] else []
+        repeats = [invalid("", name, "duplicate version")] if first.setdefault(name, index) != index else []
         yield from under(f"[{index}]", repeats or names.dns_1035_label(name))
     if not set(versions) & set(REVIEW_VERSIONS):
         yield invalid("", versions, f"must include at least one of {', '.join(REVIEW_VERSIONS)}")
@@ -132,6 +147,9 @@ _SPEC = fields(
 
 def definition_problems(obj: Object, old: Object | None) -> Problems:
     spec = obj["spec"]
+    if excess := under("spec.versions", _WITHIN_LIMITS(spec["versions"] or [])):
+        yield from excess
+        return
     yield from under("spec", _SPEC(spec))
     yield from under("spec", _per_version(spec, old))
     yield from under("status.storedVersions", _stored_versions(obj["status"]["storedVersions"], spec["versions"] or []))
@@ -188,8 +206,9 @@ def _stored_versions(stored: list[str] | None, versions: list[Object]) -> Proble
     for version in versions:
         if version["storage"] and version["name"] not in stored:
             yield invalid("", stored, f"must have the storage version {version['name']}")
+    declared = {version["name"] for version in versions}
     for index, name in enumerate(stored):
-        if all(version["name"] != name for version in versions):
+        if name not in declared:
             yield invalid(f"[{index}]", name, "must appear in spec.versions while objects may be stored in it")
 
 
@@ -265,11 +284,11 @@ def empty_keyword_problems(path: Path, obj: Object) -> Problems:
         return
     versions = obj["spec"]["versions"] or []
     index = int(path[2])
-    if index >= len(versions):
+    keyword = path[-1]
+    if index >= len(versions) or (keyword != "dependencies" and len(path) > 6):
         return
     is_shared = all(version.get("schema") == versions[0].get("schema") for version in versions)
     root = "spec.validation.openAPIV3Schema" if is_shared else f"spec.versions[{index}].schema.openAPIV3Schema"
-    keyword = path[-1]
     if keyword == "dependencies":
         yield forbidden(f"{root}.{dotted(path[5:])}", "is not supported")
     if len(path) == 6 and keyword not in _BESIDE_STATUS and "status" in versions[index].get("subresources", ()):

@@ -11,7 +11,7 @@ from apiserver.cel.shapes import Shape, shape_of
 from apiserver.cel.values import NONE, Optional
 from apiserver.crds.resources.correlation import UNPAIRED, is_unchanged, old_field, old_items
 from apiserver.meta import Object
-from apiserver.meta.problems import NO_VALUE, Problem, invalid
+from apiserver.meta.problems import MOST_PROBLEMS, NO_VALUE, Problem, invalid, shortened
 
 if TYPE_CHECKING:
     from apiserver.cel.programs import Environment, Program
@@ -43,6 +43,15 @@ class Findings:
     # Rules that fail on a value which the update left alone. They are only warned of.
     ratcheted: list[Problem] = field(default_factory=list)
     is_cut_off: bool = False
+    # By the id of a value: whether the update left it alone. Many failures may lie below one large value.
+    unchanged: dict[int, bool] = field(default_factory=dict)
+
+    def is_ratcheted(self, schema: Object, value: Any, old: Any) -> bool:
+        if type(value) not in (dict, list):
+            return is_unchanged(schema, value, old)
+        if id(value) not in self.unchanged:
+            self.unchanged[id(value)] = is_unchanged(schema, value, old)
+        return self.unchanged[id(value)]
 
 
 class Rule:
@@ -124,19 +133,18 @@ class RuleTree:
 
     def _visit(self, value: Any, old: Any, path: str, paired: tuple[Object, Any, Any], findings: Findings) -> None:
         """`paired` is the nearest value that has an old one. A failure below it is ratcheted if it is unchanged."""
-        if value is None or findings.is_cut_off:
+        if value is None or findings.is_cut_off or len(findings.problems) >= MOST_PROBLEMS:
             return
         if old is not UNPAIRED and paired[2] is not UNPAIRED:
             paired = (self.schema, value, old)
         if self.rules:
             self._run_own(value, old, path, paired, findings)
         if type(value) is dict:
-            for name, tree in self.fields.items():
-                if name in value:
-                    tree._visit(value[name], old_field(old, name), f"{path}.{name}", paired, findings)
-            if self.values is not None:
-                for name, item in value.items():
-                    self.values._visit(item, old_field(old, name), f"{path}[{name}]", paired, findings)
+            for name, item in value.items():
+                if name in self.fields:
+                    self.fields[name]._visit(item, old_field(old, name), shortened(f"{path}.{name}"), paired, findings)
+                if self.values is not None:
+                    self.values._visit(item, old_field(old, name), shortened(f"{path}[{name}]"), paired, findings)
         elif type(value) is list and self.items is not None:
             for index, (item, before) in enumerate(zip(value, old_items(self.schema, value, old), strict=True)):
                 self.items._visit(item, before, f"{path}[{index}]", paired, findings)
@@ -157,7 +165,7 @@ class RuleTree:
                 elif rule.is_transition:
                     continue
                 if rule.program.evaluate(variables) is not True:
-                    is_ratcheted = not rule.is_transition and is_unchanged(*paired)
+                    is_ratcheted = not rule.is_transition and findings.is_ratcheted(*paired)
                     found = findings.ratcheted if is_ratcheted else findings.problems
                     found.append(rule.failure(variables).under(path.removeprefix(".")))
             except (CompileError, EvaluationError, OverBudgetError, ValueError, TypeError, AttributeError) as error:

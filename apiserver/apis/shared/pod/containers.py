@@ -130,6 +130,7 @@ def init(container: Object) -> Problems:
 
 def within_pod(spec: Object) -> Problems:
     seen: set[str] = set()
+    claims = resources.claim_names(spec)
     shared_ports: set[tuple[str, str, int]] = set()
     targets = {container["name"] for container in lasting_containers(spec)} if "ephemeralContainers" in spec else ()
     for group in ("containers", "initContainers", "ephemeralContainers"):
@@ -148,7 +149,7 @@ def within_pod(spec: Object) -> Problems:
                 yield from under(f"{group}[0]", _host_port_conflicts(container, set()))
             if "lifecycle" in container and (group == "containers" or is_sidecar(container)):
                 yield from under(path, _sleeps_fit(container["lifecycle"], spec["terminationGracePeriodSeconds"]))
-            yield from under(path, _agrees_with_pod(container, spec))
+            yield from under(path, _agrees_with_pod(container, spec, claims))
 
 
 def _host_port_conflicts(container: Object, taken: set[tuple[str, str, int]]) -> Problems:
@@ -167,9 +168,9 @@ def _sleeps_fit(lifecycle: Object, grace: int) -> Problems:
             yield invalid(f"lifecycle.{hook}.sleep", lifecycle[hook]["sleep"]["seconds"], why)
 
 
-def _agrees_with_pod(container: Object, spec: Object) -> Problems:
+def _agrees_with_pod(container: Object, spec: Object, claims: set[str]) -> Problems:
     if "claims" in container["resources"]:
-        yield from under("resources.claims", resources.used_claims(container["resources"]["claims"], spec))
+        yield from under("resources.claims", resources.used_claims(container["resources"]["claims"], claims))
     if at(container, "securityContext", "procMount") == "Unmasked" and spec.get("hostUsers", True):
         yield invalid("securityContext.procMount", "Unmasked", "needs hostUsers to be false")
     for policy in container.get("resizePolicy", ()):

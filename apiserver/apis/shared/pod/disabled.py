@@ -46,9 +46,12 @@ def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
             _drop_named(container, "volumeMounts", images)
     signalled = [c for c in containers(spec) if "stopSignal" in c.get("lifecycle", ())]
     for find, names in _DISABLED:
-        for holder in find(spec):
-            for name in names:
-                if name in holder and not (old_spec and any(name in other for other in find(old_spec))):
+        holders = find(spec)
+        for name in names if holders else ():
+            stating = [holder for holder in holders if name in holder]
+            # A field that the object already has stays, so that turning a feature off loses nothing.
+            if stating and not (old_spec and any(name in other for other in find(old_spec))):
+                for holder in stating:
                     del holder[name]
     for container in signalled:
         if not container["lifecycle"]:

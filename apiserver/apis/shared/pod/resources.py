@@ -125,7 +125,7 @@ def pod_level_resources(spec: Object) -> Problems:
         return
     if "claims" in own:
         yield forbidden("resources.claims", "may not be set for the pod as a whole")
-        yield from under("resources.claims", used_claims(own["claims"], spec))
+        yield from under("resources.claims", used_claims(own["claims"], claim_names(spec)))
     yield from under("resources", _pod_resources(own))
     for side in ("requests", "limits"):
         for name, total in usage.of_containers(spec, side).items():
@@ -138,9 +138,13 @@ def pod_level_resources(spec: Object) -> Problems:
                 yield invalid(f"resources.{path}[{name}].limits", limit, f"must be within the pod's limit of {stated}")
 
 
-def used_claims(claims: list[Object], spec: Object) -> Problems:
+def claim_names(spec: Object) -> set[str]:
+    """Those that the pod declares, and that are well formed."""
+    return {claim["name"] for claim in spec.get("resourceClaims", ()) if not names.dns_label(claim["name"])}
+
+
+def used_claims(claims: list[Object], declared: set[str]) -> Problems:
     """A container uses a claim of its pod either whole or request by request, and each only once."""
-    declared = {claim["name"] for claim in spec.get("resourceClaims", ()) if not names.dns_label(claim["name"])}
     used: dict[str, set[str]] = {}
     for index, claim in enumerate(claims):
         name, request = claim["name"], claim.get("request", "")

@@ -65,10 +65,12 @@ def of_containers(spec: Object, side: str, actual: Mapping[str, Amounts] | None 
     sidecars: Amounts = {}
     starting: Amounts = {}
     for container in spec.get("initContainers", ()):
-        together = add(own(container), sidecars)
-        starting = highest(starting, together)
+        # Of a resource that it does not name, it needs no more than the running pod will.
+        needs = own(container)
+        together = add(needs, {name: sidecars[name] for name in needs if name in sidecars})
+        starting |= highest({name: starting[name] for name in needs if name in starting}, together)
         if is_sidecar(container):
-            sidecars = together
+            sidecars |= together
     return highest(add(*map(own, spec["containers"] or ()), sidecars), starting)
 
 
