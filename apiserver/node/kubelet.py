@@ -1,6 +1,8 @@
 """The kubelet of every simulated node: gives each pod a worker, writes its status, and finishes its deletion."""
 
+import re
 from functools import partial
+from itertools import chain
 
 from apiserver.apis.shared.pod.spec import condition, is_finished, lasting_containers
 from apiserver.client.indexes import by_node
@@ -16,7 +18,7 @@ from apiserver.node import admission
 from apiserver.node.addresses import Addresses, host_addresses
 from apiserver.node.fleet import Fleet
 from apiserver.node.machine import MOST_CONTAINERS, TOO_MANY_CONTAINERS
-from apiserver.node.plans import ANNOTATIONS, unknown_annotations
+from apiserver.node.plans import ANNOTATIONS, is_helm_test, unknown_annotations
 from apiserver.node.reports import Refused
 from apiserver.node.runtimes.protocol import SandboxFactory
 from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
@@ -114,7 +116,7 @@ class Kubelet(Controller):
                 return
             if await self._reject(obj, node):
                 return
-            worker = self._workers[key] = PodWorker(obj, self, self._make_sandbox)
+            worker = self._workers[key] = await self._new_worker(obj)
         if self._is_echo(worker, obj):
             worker.machine.pod = obj
         else:
@@ -128,6 +130,20 @@ class Kubelet(Controller):
             self.queue.requeue_at(key, due)
         if worker.machine.is_finished:
             await self._finish_deletion(obj)
+
+    async def _new_worker(self, pod: Object) -> PodWorker:
+        if self._make_sandbox and is_helm_test(pod) and (service := await self._service_named_by(pod)):
+            # It could only fail, and a chart that comes from `helm create` has such a test.
+            worker = PodWorker(pod, self, None)
+            worker.warn_once("Simulated", f"this test does not run, since no pod can reach the Service {service}")
+            return worker
+        return PodWorker(pod, self, self._make_sandbox)
+
+    async def _service_named_by(self, pod: Object) -> str:
+        commands = [(*each.get("command", ()), *each.get("args", ())) for each in lasting_containers(pod["spec"])]
+        words = set(re.findall(r"[a-z0-9-]+", " ".join(chain(*commands))))
+        services = await self.client.select("services", pod["metadata"]["namespace"])
+        return min(words.intersection(each["metadata"]["name"] for each in services) - {"kubernetes"}, default="")
 
     async def _finish_deletion(self, pod: Object) -> None:
         if pod["metadata"].get("deletionGracePeriodSeconds"):

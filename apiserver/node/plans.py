@@ -3,7 +3,7 @@
 from collections.abc import Reversible
 from typing import NamedTuple, get_args
 
-from apiserver.client.objects import controller_of
+from apiserver.client.objects import annotation, controller_of
 from apiserver.client.scripts import Behavior, Function, Script
 from apiserver.meta import Object
 from apiserver.node.states import Container, Role
@@ -57,6 +57,10 @@ def plan_for(pod: Object, container: Container, scripts: Reversible[Script]) -> 
     return plan
 
 
+def is_helm_test(pod: Object) -> bool:
+    return any(hook.strip() in _HELM_TESTS for hook in annotation(pod, "helm.sh/hook").split(","))
+
+
 def unknown_annotations(pod: Object) -> list[str]:
     return [key for key in pod["metadata"].get("annotations", ()) if key.startswith(_PREFIX) and key not in ANNOTATIONS]
 
@@ -74,9 +78,7 @@ def _annotated_plan(pod: Object, role: Role) -> Plan:
 
 
 def _usual_behavior(pod: Object) -> str:
-    hooks = pod["metadata"].get("annotations", {}).get("helm.sh/hook", "")
-    is_helm_test = any(hook.strip() in _HELM_TESTS for hook in hooks.split(","))
-    return "succeed" if is_helm_test or controller_of(pod).get("kind") == "Job" else "run"
+    return "succeed" if is_helm_test(pod) or controller_of(pod).get("kind") == "Job" else "run"
 
 
 def _number(annotations: dict[str, str], key: str, absent: int) -> int:

@@ -125,6 +125,13 @@ def test_a_container_without_a_command_or_with_a_script_is_simulated(cluster):
     assert kubectl(cluster, "logs", "p", "-c", "scripted") == "pretending\n"
 
 
+def test_a_helm_test_that_needs_no_service_really_runs(sandboxed):
+    made = pod("p", shell("exit 1"), restartPolicy="Never")
+    made["metadata"]["annotations"] = {"helm.sh/hook": "test"}
+    sandboxed.apply(made)
+    assert await_state(sandboxed, "terminated", "Error")["state"]["terminated"]["exitCode"] == 1
+
+
 def test_no_process_outlives_its_pod(cluster):
     script, word = daemon()
     cluster.apply(pod("p", shell(script)))
@@ -148,7 +155,8 @@ def test_no_process_or_volume_outlives_a_killed_server(request, sandbox, tmp_pat
     request.getfixturevalue(sandbox)
     script, word = daemon()
     (tmp_path / "pod.json").write_text(json.dumps(pod("p", shell(script))))
-    flags = ["--port=0", "--nodes=1", "--runtime=process", f"--load={tmp_path / 'pod.json'}"]
+    (tmp_path / "nodes.yaml").write_text("- name: only\n")
+    flags = ["--port=0", f"--nodes={tmp_path / 'nodes.yaml'}", "--runtime=process", f"--load={tmp_path / 'pod.json'}"]
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
     command = [sys.executable, "-m", "apiserver", "serve", *flags]
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server:

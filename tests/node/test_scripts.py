@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import threading
 from urllib.parse import urlsplit
 
@@ -16,6 +18,17 @@ from tests.support.webhooks import serving_webhooks
 from tests.support.workloads import conditions_of, core, kubectl, run
 
 pytestmark = pytest.mark.apiserver(nodes=1, controllers="default")
+RAISING_TEST = """
+import pytest
+
+@pytest.mark.apiserver(nodes=1)
+def test_raises(apiserver):
+    apiserver.script(main=lambda call: pytest.fail("no such table"))
+    spec = {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}
+    apiserver.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec})
+    while apiserver.get("pods", "p")["status"]["phase"] != "Failed":
+        pass
+"""
 
 
 def test_a_script_says_how_a_container_crashes_and_what_it_logs(apiserver):
@@ -240,7 +253,17 @@ async def test_scripts_come_from_a_file(tmp_path):
             pass
 
 
-def test_helm_tests_its_own_chart(apiserver, tmp_path):
-    run(apiserver, "helm", "create", "chart", cwd=tmp_path)
-    run(apiserver, "helm", "install", "demo", "./chart", cwd=tmp_path)
-    assert "Succeeded" in run(apiserver, "helm", "test", "demo", "--logs", "--timeout=60s")
+@pytest.mark.parametrize("runtime", ["simulated", "process"])
+def test_helm_tests_its_own_chart(runtime, tmp_path):
+    with ApiServer(nodes=1, runtime=runtime) as server:
+        run(server, "helm", "create", "chart", cwd=tmp_path)
+        run(server, "helm", "install", "demo", "./chart", cwd=tmp_path)
+        assert "Succeeded" in run(server, "helm", "test", "demo", "--logs", "--timeout=60s")
+
+
+def test_what_a_function_raises_fails_a_test_that_would_have_passed(tmp_path):
+    (tmp_path / "test_raises.py").write_text(RAISING_TEST)
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    said = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120).stdout
+    assert "no such table" in said
+    assert said.splitlines()[-1].startswith("1 failed in")

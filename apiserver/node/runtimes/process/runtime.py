@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import os
 import re
+import resource
 import shutil
 import sys
 import tempfile
@@ -20,6 +21,8 @@ from apiserver.node.runtimes.process.pipes import Pipes
 
 # The temporary folder of any server, which holds its keys.
 _SERVER_FOLDER = re.compile(r"apiserver-[a-z0-9_]{8}")
+# macOS allows no more.
+_WANTED_DESCRIPTORS = 10240
 # The settings that name a user's own files, and no secret of the server's.
 _PUBLIC_SETTINGS = ("load", "script_files")
 # The container's first process is its command, which so gets only the signals that it handles, as on a real node.
@@ -44,6 +47,11 @@ class ProcessRuntime:
 
     @cached_property
     def launcher(self) -> Launcher:
+        # A pod takes about ten descriptors, and the usual soft limit is 1,024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 < soft < _WANTED_DESCRIPTORS:
+            limit = min(hard, _WANTED_DESCRIPTORS) if hard > 0 else _WANTED_DESCRIPTORS
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
         return Launcher(self.folder)
 
     def in_background(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:

@@ -48,6 +48,10 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def main(folder: str) -> None:
     control = socket.socket(fileno=0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    # A server in the background of a shell ignores some, and a container's shell could then not trap them.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    os.umask(0o022)
     while descriptors := socket.recv_fds(control, 1, MOST_DESCRIPTORS)[1]:
         if os.fork() == 0:
             try:
