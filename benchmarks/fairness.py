@@ -46,17 +46,21 @@ async def keep_listing(session, statuses):
             statuses[answer.status] += 1
 
 
+def time_one_get(server):
+    """In a thread, so that the busy user's work in this process is not counted."""
+    began = time.monotonic()
+    server.call("GET", CONFIGMAPS + "/c0", headers={"Impersonate-User": "other", "Connection": "close"})
+    return time.monotonic() - began
+
+
 async def measure(server):
     waits, statuses = [], Counter()
-    async with session_of(server, "busy") as busy, session_of(server, "other") as other:
+    async with session_of(server, "busy") as busy:
         listing = [asyncio.create_task(keep_listing(busy, statuses)) for _ in range(LISTS)]
         end = time.monotonic() + SECONDS
         while time.monotonic() < end:
             await asyncio.sleep(0.25)
-            began = time.monotonic()
-            async with other.get(CONFIGMAPS + "/c0", raise_for_status=True) as answer:
-                await answer.read()
-            waits.append(time.monotonic() - began)
+            waits.append(await asyncio.to_thread(time_one_get, server))
         for task in listing:
             task.cancel()
         await asyncio.wait(listing)
@@ -66,6 +70,7 @@ async def measure(server):
 def main():
     with tempfile.TemporaryDirectory() as folder, started("embedded", Path(folder, "server")) as server:
         fill(server)
+        time_one_get(server)  # It closes the connection that filled the server.
         asyncio.run(measure(server))
 
 

@@ -26,6 +26,22 @@ class CallError(Exception):
     """The webhook gave no usable answer. The message holds nothing of what was sent or received."""
 
 
+def trusting(bundle: str) -> ssl.SSLContext:
+    """Trusts a caBundle, or the system's authorities if it is empty. Raises CallError."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Go's rules: any certificate in the bundle is an anchor, and a common name is no host name.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    try:
+        if bundle:
+            context.load_verify_locations(cadata=base64.b64decode(bundle).decode("ascii", "ignore"))
+        else:
+            context.load_default_certs()
+    except (ssl.SSLError, ValueError):
+        raise CallError("the caBundle holds no PEM certificate") from None
+    return context
+
+
 class Outbound:
     def __init__(self, config: Config, network: Network) -> None:
         self._network = network
@@ -84,17 +100,7 @@ class Outbound:
 
     def _trusting(self, bundle: str) -> ssl.SSLContext:
         if bundle not in self._trust:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            # Go's rules: any certificate in the bundle is an anchor, and a common name is no host name.
-            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-            context.hostname_checks_common_name = False
-            try:
-                if bundle:
-                    context.load_verify_locations(cadata=base64.b64decode(bundle).decode("ascii", "ignore"))
-                else:
-                    context.load_default_certs()
-            except (ssl.SSLError, ValueError):
-                raise CallError("the caBundle holds no PEM certificate") from None
+            context = trusting(bundle)
             if len(self._trust) >= _KEPT_AUTHORITIES:
                 del self._trust[next(iter(self._trust))]
             self._trust[bundle] = context

@@ -13,6 +13,7 @@ from apiserver.meta import errors
 
 # How long a WebSocket that is closing waits for the client to agree.
 _CLOSE_SECONDS = 2
+_SUBPROTOCOLS = "Sec-WebSocket-Protocol"
 _LARGEST_MESSAGE = 4 << 20
 
 
@@ -68,10 +69,16 @@ class Upgrade:
         self, protocols: Iterable[str] = (), *, largest: int = _LARGEST_MESSAGE, linger: float = _CLOSE_SECONDS
     ) -> WebSocketResponse:
         """Agrees on the first of the client's subprotocols that is among these. Raises 400 for a bad handshake."""
-        websocket = WebSocketResponse(protocols=tuple(protocols), compress=False, max_msg_size=largest, timeout=linger)
+        known = tuple(protocols)
+        headers = self._http.headers.copy()
+        offered = [each.strip() for each in ",".join(headers.popall(_SUBPROTOCOLS, ())).split(",")]
+        # aiohttp logs an offer that it cannot meet, and one of the subprotocols may hold a token.
+        if agreed := next((each for each in offered if each in known), None):
+            headers[_SUBPROTOCOLS] = agreed
+        websocket = WebSocketResponse(protocols=known, compress=False, max_msg_size=largest, timeout=linger)
         websocket.headers.extend(self._headers)
         try:
-            await websocket.prepare(self._http)
+            await websocket.prepare(self._http.clone(headers=headers))
         except HTTPBadRequest:
             raise errors.bad_request("the request is not a valid WebSocket handshake") from None
         self.accepted = websocket

@@ -13,6 +13,8 @@ from apiserver.registry.calls import Call
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _KUBECTL = "kubectl"
+# kubectl compares the annotation with what it would write itself, and Go's JSON escapes these.
+_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
 def fields_to_take_over(call: Call, live: Object) -> FieldSet:
@@ -36,7 +38,8 @@ def refresh(call: Call, obj: Object, config: Object) -> None:
         return
     shown = json.deep_copy(config)
     (shown["metadata"].get("annotations") or {}).pop(LAST_APPLIED, None)
-    kept = {**obj["metadata"]["annotations"], LAST_APPLIED: json.encode_sorted(shown).decode() + "\n"}
+    text = json.encode_sorted(shown).decode().translate(_GO_ESCAPES)
+    kept = {**obj["metadata"]["annotations"], LAST_APPLIED: text + "\n"}
     is_too_large = any(annotations({key: value or "" for key, value in kept.items()}))
     if is_too_large:
         del kept[LAST_APPLIED]

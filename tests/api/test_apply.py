@@ -213,3 +213,10 @@ async def test_an_autoscalers_field_goes_though_another_version_defaults_it(api)
         await apply(api, "bob", path(other), config(other))
         assert (await apply(api, "ada", path(own), config(own)))["spec"]["minReplicas"] == 1
         await api.delete(path(own))
+
+
+async def test_a_rewritten_last_applied_annotation_is_escaped_as_kubectl_does(api):
+    key = "kubectl.kubernetes.io/last-applied-configuration"
+    await api.post(CONFIGMAPS, {"metadata": {"name": "a", "annotations": {key: "{}"}}})
+    applied = await api.patch(CONFIGMAPS + "/a", configmap("a", page="<b>&"), "apply", fieldManager="kubectl")
+    assert r'"page":"\u003cb\u003e\u0026"' in applied["metadata"]["annotations"][key]

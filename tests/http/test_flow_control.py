@@ -238,9 +238,10 @@ def test_a_busy_level_borrows_what_the_others_lend():
     assert abs(sum(level.queues.limit for level in levels.values()) - 602) <= 4
 
 
-async def test_wide_requests_leave_a_seat_for_a_narrow_one():
+@pytest.mark.parametrize("limit", [4, 8, 12])
+async def test_wide_requests_leave_a_seat_for_a_narrow_one(limit):
     queues = QueueSet()
-    queues.configure(16, Queuing(queues=128, hand_size=6, length_limit=50))
+    queues.configure(limit, Queuing(queues=128, hand_size=6, length_limit=50))
     first = queues.try_acquire(8)
     assert queues.try_acquire(8) is None
     wide = [asyncio.create_task(queues.wait("ada", 8, HOUR)) for _ in range(300)]

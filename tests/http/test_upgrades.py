@@ -65,6 +65,19 @@ async def test_an_upgrade_may_still_be_refused():
         assert b"no way through" in await reader.read()
 
 
+async def test_subprotocols_are_not_logged(caplog):
+    async def accept(upgrade):
+        await upgrade.websocket(["b"])
+
+    async with (
+        serving(accept) as (_, port),
+        aiohttp.ClientSession() as session,
+        session.ws_connect(f"http://127.0.0.1:{port}", protocols=["a", "secret"]) as websocket,
+    ):
+        assert websocket.protocol is None
+    assert "secret" not in caplog.text
+
+
 async def test_a_websocket_agrees_on_a_subprotocol():
     async def shout(upgrade):
         websocket = await upgrade.websocket(["b", "c"])

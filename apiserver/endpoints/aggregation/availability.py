@@ -126,7 +126,9 @@ class AvailabilityController(Controller):
             raise _UnavailableError("FailedDiscoveryCheck", message) from None
 
     async def _check_service(self, reference: Object) -> None:
-        namespace, name, number = reference["namespace"], reference["name"], reference["port"]
+        namespace = reference["namespace"]
+        name = reference["name"]
+        number = reference["port"]
         title = _title(reference)
         service = self.informers.informer("services").get(name, namespace)
         if service is None:

@@ -1,6 +1,5 @@
 """How an extension server is reached, and how it is told who the caller is."""
 
-import base64
 import socket
 import ssl
 import tempfile
@@ -11,6 +10,7 @@ from urllib.parse import urlsplit
 
 from apiserver.auth.credentials import FRONT_PROXY_NAME, FrontProxy, front_proxy_credentials
 from apiserver.client.network import Address, dial
+from apiserver.client.outbound import CallError, trusting
 from apiserver.codec import json
 from apiserver.context import Context
 from apiserver.meta import Object, errors
@@ -80,7 +80,9 @@ class Extensions:
         return front_proxy_credentials(self._context.config.cert_dir)
 
     async def _open_service(self, reference: Object) -> socket.socket:
-        namespace, name, port = reference["namespace"], reference["name"], reference["port"]
+        namespace = reference["namespace"]
+        name = reference["name"]
+        port = reference["port"]
         service = await self._context.client.recent("services", name, namespace)
         if service and service["spec"]["type"] == "ExternalName":
             host = service["spec"]["externalName"]
@@ -95,7 +97,10 @@ class Extensions:
         if bundle not in self._trust:
             if len(self._trust) >= _KEPT_AUTHORITIES:
                 self._trust.clear()
-            context = unverified_tls() if bundle is None else _trusting(bundle)
+            try:
+                context = unverified_tls() if bundle is None else trusting(bundle)
+            except CallError as error:
+                raise unreachable_service(str(error)) from None
             # The ssl module loads a key from a file only.
             with tempfile.TemporaryDirectory() as folder:
                 chain = Path(folder, "front-proxy.pem")
@@ -103,18 +108,3 @@ class Extensions:
                 context.load_cert_chain(chain)
             self._trust[bundle] = context
         return self._trust[bundle]
-
-
-def _trusting(bundle: str) -> ssl.SSLContext:
-    """As in Go, any certificate in the bundle can end a chain, and a common name is no host name."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.hostname_checks_common_name = False
-    try:
-        if bundle:
-            context.load_verify_locations(cadata=base64.b64decode(bundle).decode("ascii", "ignore"))
-        else:
-            context.load_default_certs()
-    except (ssl.SSLError, ValueError):
-        raise unreachable_service("the caBundle holds no PEM certificate") from None
-    return context

@@ -50,6 +50,8 @@ class QueueSet:
         # None for a level that rejects what it has no seats for.
         self._queuing: Queuing | None = None
         self._seats_in_use = 0
+        # Those in progress that have just one seat.
+        self._narrow_requests = 0
         self._seats_waiting = 0
         self._highest_demand = 0
         # Only those with a request waiting or executing.
@@ -70,7 +72,7 @@ class QueueSet:
     def try_acquire(self, seats: int) -> Ticket | None:
         if self._seats_waiting or not self._has_room(seats):
             return None
-        self._seats_in_use += seats
+        self._occupy(seats)
         self._note_demand()
         return Ticket(seats)
 
@@ -98,6 +100,8 @@ class QueueSet:
 
     def release(self, ticket: Ticket, seconds: float) -> None:
         self._seats_in_use -= ticket.seats
+        if ticket.seats == 1:
+            self._narrow_requests -= 1
         if queue := ticket.queue:
             queue.executing -= 1
             queue.service += ticket.seats * (seconds - _GUESSED_SECONDS)
@@ -105,9 +109,15 @@ class QueueSet:
         self._dispatch()
 
     def _has_room(self, seats: int) -> bool:
-        # Long lists take turns, so they all end late. They leave a seat free, or a GET would wait as long as they do.
-        spare = 1 if seats > 1 else 0
-        return self._seats_in_use == 0 or self._seats_in_use + seats + spare <= self.limit
+        if self._seats_in_use + seats <= self.limit or self._seats_in_use == 0:
+            return True
+        # Long lists take turns, so they all end late. They cannot take the last seat, or a GET would wait as long.
+        return seats == 1 and self._narrow_requests == 0
+
+    def _occupy(self, seats: int) -> None:
+        self._seats_in_use += seats
+        if seats == 1:
+            self._narrow_requests += 1
 
     def _note_demand(self) -> None:
         self._highest_demand = max(self._highest_demand, self._seats_in_use + self._seats_waiting)
@@ -134,7 +144,7 @@ class QueueSet:
                 return
             ticket = queue.waiting.popleft()
             self._seats_waiting -= ticket.seats
-            self._seats_in_use += ticket.seats
+            self._occupy(ticket.seats)
             self._service_of_latest = max(self._service_of_latest, queue.service)
             queue.service += ticket.seats * _GUESSED_SECONDS
             queue.executing += 1
