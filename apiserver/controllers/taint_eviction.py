@@ -2,7 +2,7 @@
 
 import math
 
-from apiserver.apis.shared.placement import NOT_READY_TAINT, UNREACHABLE_TAINT, tolerates
+from apiserver.apis.shared.placement import NOT_READY_TAINT, UNREACHABLE_TAINT, tolerations_for
 from apiserver.apis.shared.pod.spec import condition
 from apiserver.client.disruption import disrupt
 from apiserver.client.indexes import by_node
@@ -73,9 +73,9 @@ class TaintEviction(Controller):
         node_name = pod["spec"].get("nodeName", "")
         arrived = condition(pod, "PodScheduled").get("lastTransitionTime") or pod["metadata"]["creationTimestamp"]
         deadline = math.inf
-        for taint in _no_execute(self._nodes.get(node_name)):
-            # As upstream, the first toleration that matches holds, even if a later one is for longer.
-            toleration = next((each for each in pod["spec"].get("tolerations", ()) if tolerates(each, taint)), None)
+        taints = _no_execute(self._nodes.get(node_name))
+        # As upstream, the first toleration that matches holds, even if a later one is for longer.
+        for taint, toleration in zip(taints, tolerations_for(pod["spec"], taints), strict=True):
             if toleration is None:
                 return -math.inf
             since = self._tainted_since.get(node_name, {}).get(taint["key"], self.clock.now())

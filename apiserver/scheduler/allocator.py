@@ -1,17 +1,25 @@
 """Chooses devices for claims from what drivers publish in ResourceSlices. It does no I/O."""
 
+import time
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from apiserver.cel import CompileError, EvaluationError, OverBudgetError
 from apiserver.client.objects import key_of
 from apiserver.meta import Object
-from apiserver.scheduler.framework import SchedulingError
 
 _MOST_DEVICES_OF_A_CLAIM = 32
-# Constraints can make the search exponential. Upstream gives it ten seconds; this is a fraction of one.
-_MOST_STEPS = 100_000
-_SELECTOR_STEPS = 5
+# Constraints can make the search exponential. Upstream gives it ten seconds, but here it holds the event loop.
+_MOST_CPU_SECONDS = 0.25
+_MOST_VERDICTS = 64
+
+
+class SelectorError(Exception):
+    """A selector has no answer for a device."""
+
+
+class SearchTooLongError(Exception):
+    """The time for one pod is used up."""
 
 
 class Device(NamedTuple):
@@ -20,6 +28,8 @@ class Device(NamedTuple):
     # The spec of its slice.
     slice: Object
     described: Object
+    # What selectors have said of it, by their source. Many pods ask with the same few.
+    verdicts: dict[str, bool]
 
     def attribute(self, qualified_name: str) -> Object | None:
         """Within its driver's own domain, an attribute may go by its short name."""
@@ -55,7 +65,7 @@ def ways_to_meet(request: Object) -> dict[str, Object]:
 
 
 class Allocator:
-    """For the claims of one pod. It raises SchedulingError if a selector fails or the search is too long."""
+    """For the claims of one pod. It raises SelectorError and SearchTooLongError."""
 
     def __init__(self, claims: list[Object], classes: dict[str, Object], is_taken: Callable[[str], bool]) -> None:
         self._claims = claims
@@ -65,8 +75,11 @@ class Allocator:
             for claim in claims
             for ways in map(ways_to_meet, claim["spec"]["devices"].get("requests") or ())
         ]
-        self._verdicts: dict[tuple[str, str], bool] = {}
-        self._steps = 0
+        # CEL is loaded only when a pod first asks for a device, and before the time starts to run.
+        from apiserver.apis.shared.device_selectors import selects
+
+        self._evaluate = selects
+        self._deadline = time.thread_time() + _MOST_CPU_SECONDS
 
     def allocate(self, devices: list[Device], node_name: str) -> list[Object] | None:
         """An allocation for each claim from the devices that one node can reach, or None."""
@@ -88,7 +101,7 @@ class Allocator:
             free = {device.id for device in devices if _is_admin(option) or not self._is_taken(device.id)} - picked
             selected = [each for each in devices if (wants_all or each.id in free) and self._selects(option, each)]
             count = len(selected) if wants_all else option.asked["count"]
-            self._spend(1 + len(devices) // 10)
+            self._check_time()
             if 0 < count <= _MOST_DEVICES_OF_A_CLAIM - len(_of_claim(picks, option.claim)):
                 yield from self._sets(option, [each for each in selected if each.id in free], count, picks)
 
@@ -98,7 +111,7 @@ class Allocator:
             yield True
             return
         for index in range(len(devices) - count + 1):
-            self._spend(1)
+            self._check_time()
             pick = _Pick(option, devices[index])
             if _keeps_constraints(pick, picks):
                 picks.append(pick)
@@ -106,30 +119,30 @@ class Allocator:
                 picks.pop()
 
     def _selects(self, option: _Option, device: Device) -> bool:
-        # CEL is loaded only when a pod first asks for a device.
-        from apiserver.apis.shared.device_selectors import selects
-
         holders = {
             f"class {option.asked['deviceClassName']}": option.device_class["spec"],
             f"claim {'/'.join(key_of(option.claim))}": option.asked,
         }
         for whose, holder in holders.items():
             for number, selector in enumerate(holder.get("selectors", ())):
-                source = selector["cel"]["expression"]
-                if (source, device.id) not in self._verdicts:
-                    self._spend(_SELECTOR_STEPS)
-                    try:
-                        self._verdicts[source, device.id] = selects(source, device.slice["driver"], device.described)
-                    except (CompileError, EvaluationError, OverBudgetError) as error:
-                        raise SchedulingError(f"{whose}: selector #{number}: CEL runtime error: {error}") from None
-                if not self._verdicts[source, device.id]:
-                    return False
+                try:
+                    if not self._verdict(selector["cel"]["expression"], device):
+                        return False
+                except (CompileError, EvaluationError, OverBudgetError) as error:
+                    raise SelectorError(f"{whose}: selector #{number}: CEL runtime error: {error}") from None
         return True
 
-    def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > _MOST_STEPS:
-            raise SchedulingError("timed out trying to allocate devices")
+    def _verdict(self, source: str, device: Device) -> bool:
+        if source not in device.verdicts:
+            self._check_time()
+            if len(device.verdicts) >= _MOST_VERDICTS:
+                device.verdicts.clear()
+            device.verdicts[source] = self._evaluate(source, device.slice["driver"], device.described)
+        return device.verdicts[source]
+
+    def _check_time(self) -> None:
+        if time.thread_time() > self._deadline:
+            raise SearchTooLongError
 
 
 def _is_admin(option: _Option) -> bool:

@@ -43,8 +43,8 @@ class NotReadyError(Exception):
     """The pod is not to be tried yet, and has no verdict, as when a claim that it names does not exist."""
 
 
-class SchedulingError(Exception):
-    """An attempt failed for another reason than a lack of nodes."""
+class SchedulingError(UnschedulableError):
+    """The attempt failed for another reason than a lack of nodes."""
 
 
 class Candidate(NamedTuple):

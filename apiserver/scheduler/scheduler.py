@@ -71,7 +71,7 @@ class Scheduler(Controller):
             await self._schedule(PodInfo(pod))
         except Exception as error:
             self._waiting.back_off(key)
-            if not isinstance(error, ApiError | SchedulingError):
+            if not isinstance(error, ApiError):
                 log.exception("cannot schedule the pod %r", key)
             await self._report_error(pod, error)
 
@@ -93,6 +93,9 @@ class Scheduler(Controller):
                 await self._make_room(cycle, nominated)
         except NotReadyError:
             self._park(pod, None, [])
+        except SchedulingError as error:
+            self._park(pod, None, [error.rejection])
+            await self._report(pod.pod, str(error), "SchedulerError")
         except UnschedulableError as error:
             self._park(pod, None, [error.rejection])
             await self._report(pod.pod, f"0/{len(self._snapshot.nodes)} nodes are available: {error}.")

@@ -1,7 +1,6 @@
 import pytest
 
-from apiserver.scheduler.allocator import Allocator, Device
-from apiserver.scheduler.framework import SchedulingError
+from apiserver.scheduler.allocator import Allocator, Device, SearchTooLongError
 from tests.support.scheduling import event, manifest, node_of, place, pod, refused
 from tests.support.waiting import until
 
@@ -100,7 +99,7 @@ def test_a_missing_class_and_a_failing_selector_are_named(apiserver):
 def allocate(requests, described):
     exact = [{"name": name, "exactly": {"allocationMode": "ExactCount", **asked}} for name, asked in requests.items()]
     wanted = {"metadata": {"namespace": "default", "name": "c"}, "spec": {"devices": {"requests": exact}}}
-    devices = [Device(each["name"], {"driver": DRIVER, "pool": POOL}, each) for each in described]
+    devices = [Device(each["name"], {"driver": DRIVER, "pool": POOL}, each, {}) for each in described]
     return Allocator([wanted], {"gpu": {"spec": {}}}, lambda _: False).allocate(devices, "node")
 
 
@@ -111,5 +110,5 @@ def test_an_early_request_gives_back_the_device_that_a_later_one_needs():
 
 
 def test_a_search_without_end_is_cut_off():
-    with pytest.raises(SchedulingError, match="timed out"):
+    with pytest.raises(SearchTooLongError):
         allocate({"half": asking(count=15), "none": asking("false", count=1)}, map(gpu, range(30)))

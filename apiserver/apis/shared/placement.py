@@ -3,7 +3,8 @@
 The scheduler, the DaemonSet controller, taint eviction and the kubelet must agree on these.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 
 from apiserver.apis.shared.pod.spec import REQUIRED
 from apiserver.meta import Object
@@ -19,23 +20,32 @@ UNREACHABLE_TAINT = "node.kubernetes.io/unreachable"
 UNSCHEDULABLE_TAINT = "node.kubernetes.io/unschedulable"
 
 
-def tolerates(toleration: Object, taint: Object) -> bool:
-    """A toleration without an effect, or without a key, stands for any."""
-    if toleration.get("effect") not in (None, taint["effect"]):
-        return False
-    if toleration.get("key") not in (None, taint["key"]):
-        return False
-    return toleration.get("operator") == "Exists" or bool(toleration.get("value", "") == taint.get("value", ""))
+def tolerations_for(spec: Object, taints: Sequence[Object]) -> list[Object | None]:
+    """For each taint, the first of a pod spec's tolerations that matches it."""
+    tolerations: list[Object] = spec.get("tolerations", []) if taints else []
+    # By key, effect and value, with None for "any". Both lists can be long, so they are not compared pair by pair.
+    positions: dict[tuple[str | None, ...], int] = {}
+    for position, toleration in enumerate(tolerations):
+        value = None if toleration.get("operator") == "Exists" else toleration.get("value", "")
+        positions.setdefault((toleration.get("key"), toleration.get("effect"), value), position)
+    found = []
+    for taint in taints:
+        forms = product((taint["key"], None), (taint["effect"], None), (taint.get("value", ""), None))
+        matching = [positions[form] for form in forms if form in positions]
+        found.append(tolerations[min(matching)] if matching else None)
+    return found
 
 
 def is_tolerated(spec: Object, taint: Object) -> bool:
-    return any(tolerates(toleration, taint) for toleration in spec.get("tolerations", ()))
+    return tolerations_for(spec, [taint]) != [None]
 
 
 def untolerated(spec: Object, node: Object, effects: tuple[str, ...] = ("NoSchedule", "NoExecute")) -> list[Object]:
     """The node's taints with one of these effects that a pod spec does not tolerate."""
-    taints = node["spec"].get("taints", ())
-    return [taint for taint in taints if taint["effect"] in effects and not is_tolerated(spec, taint)]
+    taints = [taint for taint in node["spec"].get("taints", ()) if taint["effect"] in effects]
+    if not taints:
+        return []
+    return [taint for taint, match in zip(taints, tolerations_for(spec, taints), strict=True) if match is None]
 
 
 def _all_hold(requirements: Iterable[Object], facts: Mapping[str, str]) -> bool:

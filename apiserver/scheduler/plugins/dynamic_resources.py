@@ -7,8 +7,8 @@ from apiserver.client.objects import controller_of, is_deleting, with_metadata
 from apiserver.client.protocols import Client, Informers
 from apiserver.meta import Object
 from apiserver.meta.checks import at
-from apiserver.scheduler.allocator import Allocator, Device, device_id, ways_to_meet
-from apiserver.scheduler.framework import Change, NotReadyError, Plugin, Rejection, UnschedulableError
+from apiserver.scheduler.allocator import Allocator, Device, SearchTooLongError, SelectorError, device_id, ways_to_meet
+from apiserver.scheduler.framework import Change, NotReadyError, Plugin, Rejection, SchedulingError, UnschedulableError
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import PodInfo
 
@@ -16,6 +16,7 @@ DEVICE_CLASSES = "deviceclasses.resource.k8s.io"
 RESOURCE_SLICES = "resourceslices.resource.k8s.io"
 _ELSEWHERE = Rejection(("resourceclaim not available on the node",), Change.DEVICES)
 _NO_DEVICES = Rejection(("cannot allocate all claims",), Change.DEVICES)
+_TIMED_OUT = Rejection(("timed out trying to allocate devices",), Change.DEVICES)
 
 
 def allocated_devices(claim: Object) -> list[str]:
@@ -40,21 +41,33 @@ class Inventory:
         self.claims = informers.informer(RESOURCE_CLAIMS)
         self.classes = informers.informer(DEVICE_CLASSES)
         self._holders = self.claims.index(allocated_devices)
-        self._slices_by_node = informers.informer(RESOURCE_SLICES).index(_by_node)
-        self._slices_by_pool = informers.informer(RESOURCE_SLICES).index(_by_pool)
+        self._slices = informers.informer(RESOURCE_SLICES)
+        self._slices_by_node = self._slices.index(_by_node)
+        self._slices_by_pool = self._slices.index(_by_pool)
+        # By the name of a slice. It holds for one version of the informer.
+        self._devices: dict[str, list[Device]] = {}
+        self._version = -1
 
     def is_taken(self, device: str) -> bool:
         return bool(self._holders.keys(device))
 
     def devices_at(self, node: NodeInfo) -> list[Device]:
-        devices = {}
-        for resource_slice in (*self._slices_by_node.objects(node.name), *self._slices_by_node.objects("")):
+        slices = (*self._slices_by_node.objects(node.name), *self._slices_by_node.objects(""))
+        within_reach = [each for each in slices if matches_node_selector(each["spec"].get("nodeSelector"), node.node)]
+        return list({device.id: device for each in within_reach for device in self._devices_of(each)}.values())
+
+    def _devices_of(self, resource_slice: Object) -> list[Device]:
+        if self._version != self._slices.version:
+            self._version = self._slices.version
+            self._devices.clear()
+        name = resource_slice["metadata"]["name"]
+        if name not in self._devices:
             spec = resource_slice["spec"]
-            if matches_node_selector(spec.get("nodeSelector"), node.node) and self._is_current(resource_slice):
-                for described in spec.get("devices", ()):
-                    identity = device_id(spec["driver"], spec["pool"]["name"], described["name"])
-                    devices[identity] = Device(identity, spec, described)
-        return list(devices.values())
+            listed = spec.get("devices", ()) if self._is_current(resource_slice) else ()
+            self._devices[name] = [
+                Device(device_id(spec["driver"], spec["pool"]["name"], each["name"]), spec, each, {}) for each in listed
+            ]
+        return self._devices[name]
 
     def _is_current(self, resource_slice: Object) -> bool:
         """While a driver replaces a pool's slices, only those of the newest generation count."""
@@ -86,7 +99,13 @@ class DynamicResources(Plugin):
                 if claim not in self._in_the_way:
                     self._in_the_way.append(claim)
                 return _ELSEWHERE
-        return _NO_DEVICES if self._allocations_at(node) is None else None
+        try:
+            return _NO_DEVICES if self._allocations_at(node) is None else None
+        except SearchTooLongError:
+            # The pod goes to one of the nodes that were searched in time, if any will do.
+            return _TIMED_OUT
+        except SelectorError as error:
+            raise SchedulingError(f'running "DynamicResources" filter plugin: {error}', Change.DEVICES) from None
 
     async def reserve(self, node: NodeInfo, client: Client) -> bool:
         for claim, allocation in zip(self._unallocated, self._allocations_at(node) or (), strict=True):

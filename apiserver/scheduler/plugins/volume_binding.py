@@ -97,8 +97,9 @@ class _LateClaim:
             return None
         return json.encode([self._can_provision, self._selected_node, self._class.get("allowedTopologies")])
 
-    def volume_at(self, node: NodeInfo, taken: list[Object]) -> Object | None:
-        volumes = (volume for volume in (*self._by_node.get(node, ()), *self._anywhere) if volume not in taken)
+    def volume_at(self, node: NodeInfo, taken: set[str]) -> Object | None:
+        within_reach = (*self._by_node.get(node, ()), *self._anywhere)
+        volumes = (volume for volume in within_reach if volume["metadata"]["name"] not in taken)
         return min(volumes, key=volume_binding.waste, default=None)
 
     def obstacle_to_provisioning(self, node: NodeInfo) -> Rejection | None:
@@ -166,11 +167,11 @@ class VolumeBinding(Plugin):
         return not self._late
 
     def _choices(self, node: NodeInfo) -> Iterator[tuple[_LateClaim, Object | None]]:
-        taken: list[Object] = []
+        taken: set[str] = set()
         for late in self._late:
             volume = late.volume_at(node, taken)
             if volume:
-                taken.append(volume)
+                taken.add(volume["metadata"]["name"])
             yield late, volume
 
 
