@@ -122,6 +122,9 @@ class NodeLifecycle(Controller):
             # The write queues the node again. Any others that fell silent with it are then known, and Zones needs that.
             await self._declare_unknown(obj, due)
             return
+        if _readiness(obj) == "True":
+            # A verdict that could not be written may have left its time behind.
+            self._unready_since.pop(obj["metadata"]["name"], None)
         await self._mark_pods(obj)
         await self._taint(obj)
 

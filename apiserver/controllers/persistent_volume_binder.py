@@ -149,6 +149,9 @@ class ClaimBinder(Controller):
             await self._lose(claim, "ClaimMisbound", "Two claims are bound to the same volume")
         else:
             await self._bind(volume, claim)
+            if requested_size(claim) > volume_binding.capacity_of(volume):
+                message = "waiting for an external controller to expand this PVC: simulated volumes do not grow"
+                self.events.warning(claim, "ExternalExpanding", message)
 
     async def _lose(self, claim: Object, reason: str, message: str) -> None:
         if claim["status"].get("phase") != "Lost":

@@ -78,6 +78,13 @@ def test_claims_that_cannot_be_bound_say_why(apiserver):
     assert volume_of(apiserver, "early").startswith("pvc-")
 
 
+def test_a_claim_that_asks_for_more_is_told_that_nothing_will_grow_it(apiserver):
+    apiserver.apply([storage_class(mode="Immediate", allowVolumeExpansion=True), claim("data")])
+    volume_of(apiserver, "data")
+    apiserver.apply(claim("data", "2Gi"))
+    assert event(apiserver, "data", "ExternalExpanding")["type"] == "Warning"
+
+
 def test_a_pod_follows_its_volume_and_has_a_once_pod_claim_to_itself(apiserver):
     exclusive = {"accessModes": ["ReadWriteOncePod"]}
     apiserver.apply([volume("disk", on="node-3", **exclusive), claim("data", **exclusive)])

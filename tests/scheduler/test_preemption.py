@@ -1,6 +1,17 @@
 import pytest
 
-from tests.support.scheduling import REQUIRED, condition, event, manifest, node_of, place, plain_node, pod, refused, term
+from tests.support.scheduling import (
+    REQUIRED,
+    condition,
+    event,
+    manifest,
+    node_of,
+    place,
+    plain_node,
+    pod,
+    refused,
+    term,
+)
 from tests.support.workloads import names_of
 
 # No kubelet serves these nodes, so a victim stays terminating until the test says that it has gone.
