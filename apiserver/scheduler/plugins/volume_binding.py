@@ -1,6 +1,7 @@
 """A pod goes where its volumes are, and a claim that waits for its first consumer gets a volume there."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from apiserver.apis.shared import placement, volume_binding
 from apiserver.apis.shared.classes import requested_size, storage_class_of
@@ -77,6 +78,7 @@ class _LateClaim:
         self.claim = claim
         self._class = storage_class
         self._selected_node = annotation(claim, SELECTED_NODE)
+        # Each of these lists has the best volume first.
         self._anywhere: list[Object] = []
         self._by_node: dict[NodeInfo, list[Object]] = {}
         class_name = storage_class["metadata"]["name"]
@@ -84,9 +86,9 @@ class _LateClaim:
         if reserved:
             self._offer(reserved, snapshot)
         elif not self._selected_node:
-            for volume in storage.free.objects(class_name):
-                if volume_binding.suits(volume, claim):
-                    self._offer(volume, snapshot)
+            suitable = (volume for volume in storage.free.objects(class_name) if volume_binding.suits(volume, claim))
+            for volume in sorted(suitable, key=volume_binding.waste):
+                self._offer(volume, snapshot)
         self._can_provision = not reserved and storage_class["provisioner"] != volume_binding.NO_PROVISIONER
         driver = storage.drivers.get(storage_class["provisioner"])
         self._capacities = storage.capacities.objects(class_name) if at(driver, "spec", "storageCapacity") else None
@@ -98,9 +100,10 @@ class _LateClaim:
         return json.encode([self._can_provision, self._selected_node, self._class.get("allowedTopologies")])
 
     def volume_at(self, node: NodeInfo, taken: set[str]) -> Object | None:
-        within_reach = (*self._by_node.get(node, ()), *self._anywhere)
-        volumes = (volume for volume in within_reach if volume["metadata"]["name"] not in taken)
-        return min(volumes, key=volume_binding.waste, default=None)
+        best: list[Object] = []
+        for volumes in (self._by_node.get(node, []), self._anywhere):
+            best += islice((volume for volume in volumes if volume["metadata"]["name"] not in taken), 1)
+        return min(best, key=volume_binding.waste, default=None)
 
     def obstacle_to_provisioning(self, node: NodeInfo) -> Rejection | None:
         if not self._can_provision or self._selected_node not in ("", node.name):
