@@ -10,6 +10,7 @@ from tests.support.scheduling import (
     plain_node,
     pod,
     refused,
+    rest,
     term,
 )
 from tests.support.workloads import names_of
@@ -29,7 +30,7 @@ def cluster(apiserver):
 
 def victims_of(server, name):
     node = server.wait_for("pods", name, lambda got: got["status"]["nominatedNodeName"])["status"]["nominatedNodeName"]
-    server.settle()
+    rest(server)
     return node, names_of(each for each in server.list("pods") if "deletionTimestamp" in each["metadata"])
 
 
