@@ -49,6 +49,22 @@ class Config:
     cert_dir: Path | None = None
     kubeconfig: Path | None = None
 
+    tls_cert_file: Path | None = None
+    tls_private_key_file: Path | None = None
+    client_ca_file: Path | None = None
+    token_auth_file: Path | None = None
+    bootstrap_token_auth: bool = False
+    authentication_config: Path | None = None
+    # True leaves callers without credentials to RBAC, and False refuses them. None gives them health and /version.
+    anonymous_auth: bool | None = None
+    service_account_signing_key_file: Path | None = None
+    service_account_key_files: tuple[Path, ...] = ()
+    # The first is named in new tokens.
+    service_account_issuers: tuple[str, ...] = ("https://kubernetes.default.svc",)
+    # By default, the issuers.
+    api_audiences: tuple[str, ...] = ()
+    node_authorizer: bool = True
+
     etcd: EtcdConfig | None = None
     data_dir: Path | None = None
     read_only: bool = False
@@ -105,4 +121,5 @@ def as_full_cluster(config: Config) -> Config:
         nodes=config.nodes or 3,
         controllers=tuple("all" if name == "default" else name for name in config.controllers),
         service_account_admission=True,
+        bootstrap_token_auth=True,
     )

@@ -42,7 +42,7 @@ from apiserver.registry.client import LocalClient
 from apiserver.registry.informers import SharedInformers
 from apiserver.registry.installer import Installer
 from apiserver.registry.registry import Registry
-from apiserver.registry.seeds import seed, seed_new_memory
+from apiserver.registry.seeds import seed_new_memory, seed_together
 from apiserver.storage.opening import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
@@ -88,7 +88,7 @@ class Server:
     def __init__(self, config: Config, clock: Clock, store: Store, bound: socket.socket) -> None:
         self._config, self._clock, self._store, self._bound = config, clock, store, bound
         self._address = _address(config.host, bound.getsockname()[1])
-        self.credentials = None if config.plain_http else obtain_credentials(config)
+        self.credentials = obtain_credentials(config)
         self.url = f"{'https' if self.credentials else 'http'}://{self._address}"
         self.observer = Observer(journal=config.keep_journal, log_requests=config.log_requests)
         self.usage = Usage() if config.keep_journal else None
@@ -112,7 +112,7 @@ class Server:
             user = signed_in_by_certificate(*credentials.client_certificate(ADMIN.name, [MASTERS], days=3650))
         else:
             user = {"token": credentials.admin_token}
-        return kubeconfig_for(self.url, credentials.authority_pem, user)
+        return kubeconfig_for(self.url, credentials.trust_pem, user)
 
     async def start(self, *, first: bool) -> None:
         config, parts = self._config, self._parts
@@ -159,7 +159,7 @@ class Server:
         network = Network(config, client, self.machines)
         outbound = Outbound(config, network)
         parts.push_async_callback(outbound.close)
-        access = Access(config, clock, self.credentials, client, informers, self.usage)
+        access = Access(config, clock, self.credentials, client, informers, outbound, self.usage)
         self.context = Context(
             config=config,
             clock=clock,
@@ -184,7 +184,7 @@ class Server:
         await self._crds.start()
         if not config.read_only:
             is_new_memory = first and not (config.etcd or config.data_dir)
-            store_objects = seed_new_memory if is_new_memory else seed
+            store_objects = seed_new_memory if is_new_memory else seed_together
             await store_objects(registry, initial_objects(replace(config, port=self._bound.getsockname()[1])))
         return registry
 

@@ -18,11 +18,22 @@ _WORKLOADS = (
     "jobs.batch",
 )
 _VOLUMES = ("persistentvolumes", "persistentvolumeclaims")
+_WRITTEN_BY_KUBELETS = (
+    "certificatesigningrequests.certificates.k8s.io",
+    "csinodes.storage.k8s.io",
+    "leases.coordination.k8s.io",
+    "nodes",
+    "persistentvolumeclaims",
+    "pods",
+    "resourceslices.resource.k8s.io",
+    "serviceaccounts",
+)
 # Each plugin's module and class, and the resources (by `Resource.name`) whose writes it sees.
 PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
     ("namespace_lifecycle.NamespaceLifecycle", EVERY_RESOURCE),
     ("limit_ranger.LimitRanger", ("pods", "persistentvolumeclaims")),
     ("service_account.ServiceAccount", ("pods",)),
+    ("node_restriction.NodeRestriction", _WRITTEN_BY_KUBELETS),
     ("node_taints.TaintNodesByCondition", ("nodes",)),
     ("pod_security.PodSecurity", ("pods", "namespaces", "podtemplates", "replicationcontrollers", *_WORKLOADS)),
     ("priority.Priority", ("pods", "priorityclasses.scheduling.k8s.io")),

@@ -107,7 +107,8 @@ class Evaluation:
             namespace, _, name = asked["serviceAccount"].partition(":")
             user = User(account_username(namespace, name), account_groups(namespace))
         info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
-        return Decision(*await self._review.context.access.rbac.decide(user, info))
+        info.field_selector = asked.get("fieldSelector", "")
+        return Decision(*await self._review.context.access.decide(user, info))
 
 
 def _value(program: Program | str, inputs: Object) -> Any:

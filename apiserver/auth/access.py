@@ -1,29 +1,34 @@
 """Decides who a request comes from, and whether it may go ahead."""
 
-import ssl
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property
 from hmac import compare_digest
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from apiserver.auth.bearer import BearerTokens
+from apiserver.auth.client_certificates import Holder
 from apiserver.auth.credentials import Credentials
-from apiserver.auth.identities import ANONYMOUS, account_username, with_implied_group
+from apiserver.auth.identities import ANONYMOUS, account_username, node_of
+from apiserver.auth.keys import AccountKeys
 from apiserver.auth.policy_rules import full_resource, is_for_path
 from apiserver.auth.rbac import Rbac
 from apiserver.auth.tokens import TokenError, Tokens
 from apiserver.auth.usage import Usage
 from apiserver.catalog.resources import Resource
+from apiserver.client.outbound import Outbound
 from apiserver.client.protocols import Client, Informers
 from apiserver.clock import Clock
 from apiserver.config import Config
-from apiserver.meta import Object, errors
+from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import ADMIN, MASTERS, User
 
+if TYPE_CHECKING:
+    from apiserver.auth.node_authorizer import NodeAuthorizer
+
 _PUBLIC_PATHS = ("healthz", "livez", "readyz", "version")
-_epoch_seconds = lru_cache(maxsize=256)(ssl.cert_time_to_seconds)
 
 
 class Caller(Protocol):
@@ -31,7 +36,7 @@ class Caller(Protocol):
 
     @property
     def headers(self) -> Mapping[str, str]: ...
-    def peer_certificate(self) -> Object | None: ...
+    def certificate_holder(self) -> Holder | None: ...
 
 
 class Access:
@@ -42,36 +47,75 @@ class Access:
         credentials: Credentials | None,
         client: Client,
         informers: Informers,
+        outbound: Outbound,
         usage: Usage | None = None,
     ) -> None:
         """Without credentials nobody signs in, and every caller is the admin."""
-        self.credentials, self._clock, self._client = credentials, clock, client
-        self.tokens, self.rbac = Tokens(clock, credentials, client), Rbac(informers)
+        self.credentials = credentials
+        self.tokens = Tokens(config, clock, credentials.account_keys if credentials else AccountKeys(), client)
+        self.bearer = BearerTokens(config, clock, credentials, self.tokens, client, outbound)
+        self.rbac = Rbac(config, client, informers)
+        self._config = config
+        self._clock = clock
+        self._client = client
+        self._informers = informers
         self._usage = usage
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
     async def authenticate(self, caller: Caller, info: RequestInfo) -> User:
         """Who sent a request. Raises 401."""
-        headers = caller.headers
         if not self.credentials:
-            user = ADMIN
-        elif (certificate := caller.peer_certificate()) and (holder := self._holder_of(certificate)):
-            user = holder
-        elif compare_digest(headers.get("authorization", "").encode(), self._admin_header):
-            user = ADMIN
-        elif token := _bearer_token(headers):
+            return ADMIN
+        holder = caller.certificate_holder()
+        if holder and self._clock.now() <= holder.expires:
+            return holder.user
+        headers = caller.headers
+        if compare_digest(headers.get("authorization", "").encode(), self._admin_header):
+            return ADMIN
+        if token := _bearer_token(headers):
             try:
-                user, _ = await self.tokens.verify(token)
+                user, _ = await self.bearer.verify(token)
             except TokenError:
                 raise errors.unauthorized() from None
-        elif info.verb in ("get", "head") and info.path[1:].partition("/")[0] in _PUBLIC_PATHS:
-            return ANONYMOUS
-        else:
+            return user
+        if not self._admits_anonymous(info):
             raise errors.unauthorized()
-        return user
+        return ANONYMOUS
+
+    def _admits_anonymous(self, info: RequestInfo) -> bool:
+        authentication = self.credentials and self.credentials.authentication
+        if authentication and authentication.anonymous:
+            paths = [condition.path for condition in authentication.anonymous.conditions]
+            return authentication.anonymous.enabled and (not paths or info.path in paths)
+        if self._config.anonymous_auth is None:
+            return is_public(info)
+        return self._config.anonymous_auth
+
+    async def decide(self, user: User, info: RequestInfo) -> tuple[bool, str]:
+        """Whether a request is allowed, and the reason that an access review gives."""
+        node = node_of(user) if self._config.node_authorizer else None
+        if not node:
+            return await self.rbac.decide(user, info)
+        allowed, objection = await self._node_authorizer.decide(node, info)
+        if allowed:
+            return True, ""
+        allowed, reason = await self.rbac.decide(user, info)
+        return allowed, reason if allowed else "; ".join(filter(None, (objection, reason)))
+
+    @cached_property
+    def _node_authorizer(self) -> "NodeAuthorizer":
+        from apiserver.auth.node_authorizer import NodeAuthorizer
+
+        return NodeAuthorizer(self._informers)
 
     async def allows(self, user: User, info: RequestInfo) -> bool:
-        allowed = MASTERS in user.groups or (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
+        if MASTERS in user.groups:
+            allowed = True
+        elif node_of(user):
+            allowed, _ = await self.decide(user, info)
+        else:
+            # Quicker than `decide`, which also words a reason.
+            allowed = (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
         if allowed and self._usage is not None:
             self._usage.note(user, info)
         return allowed
@@ -79,7 +123,7 @@ class Access:
     async def demand(self, user: User, info: RequestInfo) -> None:
         """Raises a 403 that says who lacked what."""
         if not await self.allows(user, info):
-            _, reason = await self.rbac.decide(user, info)
+            _, reason = await self.decide(user, info)
             raise _refusal(user, info, reason)
 
     async def authorize_create(self, user: User, resource: Resource, namespace: str, name: str) -> None:
@@ -100,13 +144,10 @@ class Access:
             return self.tokens.for_account(account)
         raise ApiError(404, "NotFound", f"there is no service account {quote(account_username(namespace, name))}")
 
-    def _holder_of(self, certificate: Object) -> User | None:
-        """The handshake has checked the signature. A connection can outlast the certificate, though."""
-        subject = [attribute for part in certificate["subject"] for attribute in part]
-        name = dict(subject).get("commonName")
-        if not name or self._clock.now() > _epoch_seconds(certificate["notAfter"]):
-            return None
-        return User(name, with_implied_group(name, [value for key, value in subject if key == "organizationName"]))
+
+def is_public(info: RequestInfo) -> bool:
+    """Health and /version, which need no rights, so that they answer while the roles cannot be read."""
+    return info.verb in ("get", "head") and info.path[1:].partition("/")[0] in _PUBLIC_PATHS
 
 
 def _bearer_token(headers: Mapping[str, str]) -> str:

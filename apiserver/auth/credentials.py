@@ -1,4 +1,4 @@
-"""A server's certificates, keys and admin token: made at start, and kept in `--cert-dir` if there is one."""
+"""A server's certificates, keys and admin token: given as files, or made at start and kept in `--cert-dir`."""
 
 import datetime
 import ipaddress
@@ -6,19 +6,26 @@ import os
 import secrets
 import ssl
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from apiserver.auth.client_certificates import ask_for_certificates
+from apiserver.auth.keys import AccountKeys, PrivateKey, key_pem, new_key, read_file, read_public_keys, read_signing_key
+from apiserver.auth.token_file import read_token_file
 from apiserver.config import Config, StartupError
+from apiserver.meta.users import User
+
+if TYPE_CHECKING:
+    from apiserver.auth.oidc.configuration import AuthenticationConfiguration
 
 FRONT_PROXY_NAME = "front-proxy-client"
 _LOCAL_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -27,52 +34,113 @@ _CLUSTER_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", 
 _AUTHORITY_DAYS = 3650
 # macOS trusts no server certificate that lasts longer than 825 days. Each start issues a new one.
 _SERVER_DAYS = 820
-
-
-class SigningKey:
-    """Signs tokens. Unless one is given, it is made when it is first needed."""
-
-    def __init__(self, given: ec.EllipticCurvePrivateKey | None = None) -> None:
-        self._given = given
-
-    @cached_property
-    def private(self) -> ec.EllipticCurvePrivateKey:
-        return self._given or _new_key()
+_SIGN_IN_SETTINGS = (
+    "tls_cert_file",
+    "tls_private_key_file",
+    "client_ca_file",
+    "token_auth_file",
+    "bootstrap_token_auth",
+    "authentication_config",
+    "service_account_signing_key_file",
+    "service_account_key_files",
+)
 
 
 @dataclass(frozen=True)
 class Credentials:
+    # The server's own authority, which signs client certificates.
     authority_pem: bytes
     authority_key: ec.EllipticCurvePrivateKey
+    # What a client needs to trust the server: that authority, or the certificates of --tls-cert-file.
+    trust_pem: bytes
     tls: ssl.SSLContext
     admin_token: str = field(repr=False)
-    signing_key: SigningKey
+    account_keys: AccountKeys
+    static_tokens: Mapping[str, User] = field(repr=False)
+    authentication: "AuthenticationConfiguration | None"
 
     def client_certificate(self, username: str, groups: Iterable[str] = (), days: int = 365) -> tuple[bytes, bytes]:
         """A certificate with which a user signs in, and its key, both in PEM."""
-        key, authority = _new_key(), x509.load_pem_x509_certificate(self.authority_pem)
+        key = new_key()
+        authority = x509.load_pem_x509_certificate(self.authority_pem)
         draft = _certificate(username, key, days, groups)
-        return _issue(draft, ExtendedKeyUsageOID.CLIENT_AUTH, authority, self.authority_key), _key_pem(key)
+        return _issue(draft, ExtendedKeyUsageOID.CLIENT_AUTH, authority, self.authority_key), key_pem(key)
 
 
-def obtain_credentials(config: Config) -> Credentials:
+def obtain_credentials(config: Config) -> Credentials | None:
+    """None for a server with no TLS and no sign-in. Raises StartupError."""
+    if config.plain_http:
+        if config.anonymous_auth is not None or any(getattr(config, name) for name in _SIGN_IN_SETTINGS):
+            raise StartupError("--plain-http has no sign-in, so it takes no certificates, keys or tokens")
+        return None
+    if bool(config.tls_cert_file) != bool(config.tls_private_key_file):
+        raise StartupError("--tls-cert-file and --tls-private-key-file go together")
+    if config.tls_cert_file and config.tls_names:
+        raise StartupError("--tls-san cannot add a name to the certificate of --tls-cert-file")
     names = tuple(dict.fromkeys([*_LOCAL_NAMES, *_CLUSTER_NAMES, config.host, *config.tls_names]))
-    if not config.cert_dir:
-        return Credentials(*_ephemeral(names), secrets.token_urlsafe(32), SigningKey())
-    folder = config.cert_dir
+    own = _kept_secrets(config.cert_dir) if config.cert_dir else _Secrets(*_ephemeral_authority(), _new_token())
+    if config.cert_dir or config.tls_cert_file or config.client_ca_file:
+        tls = _tls_context(config, own, names)
+    else:
+        tls = _ephemeral_tls_context(names)
+    trusted = _read_certificates(config.tls_cert_file) if config.tls_cert_file else []
+    signing_file = config.service_account_signing_key_file
+    verifying = [key for path in config.service_account_key_files for key in read_public_keys(path)]
+    return Credentials(
+        authority_pem=own.authority_pem,
+        authority_key=own.authority_key,
+        trust_pem=b"".join(each.public_bytes(serialization.Encoding.PEM) for each in trusted) or own.authority_pem,
+        tls=tls,
+        admin_token=own.admin_token,
+        account_keys=AccountKeys(read_signing_key(signing_file) if signing_file else own.signing_key, verifying),
+        static_tokens=read_token_file(config.token_auth_file) if config.token_auth_file else {},
+        authentication=_read_authentication(config),
+    )
+
+
+class _Secrets(NamedTuple):
+    authority_pem: bytes
+    authority_key: ec.EllipticCurvePrivateKey
+    admin_token: str
+    signing_key: PrivateKey | None = None
+
+
+def _new_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def _kept_secrets(folder: Path) -> _Secrets:
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         key = _kept_key(folder / "ca.key")
         authority_pem = keep(folder / "ca.crt", _authority(key))
-        token = keep(folder / "admin.token", secrets.token_urlsafe(32).encode()).decode("utf-8-sig").strip()
+        if x509.load_pem_x509_certificate(authority_pem).public_key() != key.public_key():
+            raise ValueError("ca.crt and ca.key do not belong together")
+        token = keep(folder / "admin.token", _new_token().encode()).decode("utf-8-sig").strip()
         if not token:
             raise ValueError("admin.token is empty")
-        signing_key = _kept_key(folder / "service-account.key")
-        if not isinstance(signing_key.curve, ec.SECP256R1):
-            raise ValueError("service-account.key is not on the curve P-256")
-        return Credentials(authority_pem, key, _tls_context(authority_pem, key, names), token, SigningKey(signing_key))
+        keep(folder / "service-account.key", key_pem(new_key()))
     except (OSError, ValueError, TypeError) as error:
         raise StartupError(f"cannot use the certificate folder {folder}: {error}") from None
+    return _Secrets(authority_pem, key, token, read_signing_key(folder / "service-account.key"))
+
+
+def _read_certificates(path: Path) -> list[x509.Certificate]:
+    try:
+        return x509.load_pem_x509_certificates(read_file(path))
+    except (ValueError, x509.InvalidVersion):
+        raise StartupError(f"{path} holds no PEM certificate") from None
+
+
+def _read_authentication(config: Config) -> "AuthenticationConfiguration | None":
+    if not config.authentication_config:
+        return None
+    from apiserver.auth.oidc.configuration import read_configuration
+
+    configuration = read_configuration(config.authentication_config, config.service_account_issuers)
+    if configuration.anonymous and config.anonymous_auth is not None:
+        raise StartupError(f"--anonymous-auth cannot go with `anonymous` in {config.authentication_config}")
+    return configuration
 
 
 class FrontProxy(NamedTuple):
@@ -86,17 +154,17 @@ class FrontProxy(NamedTuple):
 def front_proxy_credentials(folder: Path | None) -> FrontProxy:
     """Made once in a process, so that extension servers go on trusting a server that restarts."""
     try:
-        key = _kept_key(folder / "front-proxy-ca.key") if folder else _new_key()
+        key = _kept_key(folder / "front-proxy-ca.key") if folder else new_key()
         authority_pem = _authority(key, "front-proxy-ca")
         if folder:
             authority_pem = keep(folder / "front-proxy-ca.crt", authority_pem)
         authority = x509.load_pem_x509_certificate(authority_pem)
     except (OSError, ValueError, TypeError) as error:
         raise StartupError(f"cannot use the certificate folder {folder}: {error}") from None
-    client_key = _new_key()
+    client_key = new_key()
     draft = _certificate(FRONT_PROXY_NAME, client_key, _SERVER_DAYS)
     certificate = _issue(draft, ExtendedKeyUsageOID.CLIENT_AUTH, authority, key)
-    return FrontProxy(authority_pem, _key_pem(client_key) + certificate)
+    return FrontProxy(authority_pem, key_pem(client_key) + certificate)
 
 
 def keep(path: Path, candidate: bytes) -> bytes:
@@ -112,25 +180,19 @@ def keep(path: Path, candidate: bytes) -> bytes:
 
 
 @cache
-def _ephemeral(names: tuple[str, ...]) -> tuple[bytes, ec.EllipticCurvePrivateKey, ssl.SSLContext]:
+def _ephemeral_authority() -> tuple[bytes, ec.EllipticCurvePrivateKey]:
     """Shared by the servers of one process, so that a test suite makes its certificates once."""
-    key = _new_key()
-    authority_pem = _authority(key)
-    return authority_pem, key, _tls_context(authority_pem, key, names)
+    key = new_key()
+    return _authority(key), key
 
 
-def _new_key() -> ec.EllipticCurvePrivateKey:
-    return ec.generate_private_key(ec.SECP256R1())
-
-
-def _key_pem(key: ec.EllipticCurvePrivateKey) -> bytes:
-    return key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
+@cache
+def _ephemeral_tls_context(names: tuple[str, ...]) -> ssl.SSLContext:
+    return _tls_context(Config(), _Secrets(*_ephemeral_authority(), admin_token=""), names)
 
 
 def _kept_key(path: Path) -> ec.EllipticCurvePrivateKey:
-    key = serialization.load_pem_private_key(keep(path, _key_pem(_new_key())), password=None)
+    key = serialization.load_pem_private_key(keep(path, key_pem(new_key())), password=None)
     if not isinstance(key, ec.EllipticCurvePrivateKey):
         raise ValueError(f"{path.name} is not an elliptic-curve key")
     return key
@@ -196,22 +258,26 @@ def _alternative_name(name: str) -> x509.GeneralName:
         return x509.DNSName(name)
 
 
-def _tls_context(
-    authority_pem: bytes, authority_key: ec.EllipticCurvePrivateKey, names: tuple[str, ...]
-) -> ssl.SSLContext:
-    authority, key = x509.load_pem_x509_certificate(authority_pem), _new_key()
-    if authority.public_key() != authority_key.public_key():
-        raise ValueError("ca.crt and ca.key do not belong together")
+def _tls_context(config: Config, own: _Secrets, names: tuple[str, ...]) -> ssl.SSLContext:
+    authority = x509.load_pem_x509_certificate(own.authority_pem)
+    others = _read_certificates(config.client_ca_file) if config.client_ca_file else []
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.set_alpn_protocols(["http/1.1"])
+    ask_for_certificates(context, [authority, *others])
+    if config.tls_cert_file:
+        try:
+            context.load_cert_chain(config.tls_cert_file, config.tls_private_key_file, password="")
+        except OSError as error:
+            why = "they are not a PEM certificate and its key" if isinstance(error, ssl.SSLError) else error.strerror
+            raise StartupError(f"cannot use {config.tls_cert_file} and {config.tls_private_key_file}: {why}") from None
+        return context
+    key = new_key()
     alternatives = x509.SubjectAlternativeName([_alternative_name(name) for name in names])
     draft = _certificate("apiserver", key, _SERVER_DAYS).add_extension(alternatives, critical=False)
-    certificate = _issue(draft, ExtendedKeyUsageOID.SERVER_AUTH, authority, authority_key)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.verify_mode = ssl.CERT_OPTIONAL
-    context.load_verify_locations(cadata=authority.public_bytes(serialization.Encoding.DER))
-    context.set_alpn_protocols(["http/1.1"])
+    certificate = _issue(draft, ExtendedKeyUsageOID.SERVER_AUTH, authority, own.authority_key)
     # The ssl module loads a key from a file only.
     with tempfile.TemporaryDirectory() as folder:
         chain = Path(folder, "server.pem")
-        chain.write_bytes(_key_pem(key) + certificate)
+        chain.write_bytes(key_pem(key) + certificate)
         context.load_cert_chain(chain)
     return context

@@ -7,6 +7,8 @@ from apiserver.meta.users import AUTHENTICATED, User
 
 UNAUTHENTICATED = "system:unauthenticated"
 ANONYMOUS = User("system:anonymous", (UNAUTHENTICATED,))
+CREDENTIAL_ID = "authentication.kubernetes.io/credential-id"
+_NODE_PREFIX = "system:node:"
 _ACCOUNT_PREFIX = "system:serviceaccount:"
 
 
@@ -24,6 +26,13 @@ def account_of(username: str) -> tuple[str, str] | None:
     if not username.startswith(_ACCOUNT_PREFIX) or names.dns_label(namespace) or names.dns_subdomain(name):
         return None
     return namespace, name
+
+
+def node_of(user: User) -> str | None:
+    """The name of the node, if this is a kubelet."""
+    if user.name.startswith(_NODE_PREFIX) and "system:nodes" in user.groups:
+        return user.name.removeprefix(_NODE_PREFIX)
+    return None
 
 
 def with_implied_group(username: str, groups: Iterable[str]) -> tuple[str, ...]:

@@ -1,11 +1,14 @@
 """Finds the roles that are bound to a user. All that they do not permit is denied."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from apiserver.auth import policy_rules
 from apiserver.auth.identities import account_username
-from apiserver.client.protocols import Informers
+from apiserver.client.protocols import Client, Informers
+from apiserver.config import Config
 from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import MASTERS, User
@@ -79,10 +82,17 @@ def _by_subject(binding: Object) -> list[str]:
 
 
 class Rbac:
-    def __init__(self, informers: Informers) -> None:
+    def __init__(self, config: Config, client: Client, informers: Informers) -> None:
+        self._client = client
         self._informers = informers
+        # A new cluster in memory stores its default roles and bindings only when one of them is first read.
+        self._has_defaults = bool(config.etcd or config.data_dir)
 
     async def rights(self, user: User, namespace: str) -> Rights:
+        if not self._has_defaults:
+            with suppress(ApiError):
+                await self._client.get(f"clusterroles.{GROUP}", "cluster-admin")
+                self._has_defaults = True
         grants = await self._grants(f"clusterrolebindings.{GROUP}", user, "")
         if namespace:
             grants += await self._grants(f"rolebindings.{GROUP}", user, namespace)

@@ -1,29 +1,28 @@
-"""Bearer tokens: the admin's, and the signed ones of service accounts and other users."""
+"""The tokens that this server signs: those of service accounts, and those of a test's users."""
 
 import base64
-import hmac
 import math
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from apiserver.auth.credentials import Credentials, SigningKey
-from apiserver.auth.identities import account_groups, account_username, with_implied_group
+from apiserver.auth.identities import CREDENTIAL_ID, account_groups, account_username, with_implied_group
+from apiserver.auth.keys import AccountKeys, PublicKey
 from apiserver.client.protocols import Client
 from apiserver.clock import Clock
+from apiserver.codec import DecodeError, json
+from apiserver.config import Config
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
 from apiserver.meta.times import epoch_seconds
-from apiserver.meta.users import ADMIN, User
+from apiserver.meta.users import User
 
-# Both the issuer of tokens, and the audience of those that are meant for the API itself.
-ISSUER = "https://kubernetes.default.svc"
-API_AUDIENCES = (ISSUER,)
-_ALGORITHM = "ES256"
-# Upstream's: a token outlives by this long the deletionTimestamp of what it is bound to.
-_DELETION_LEEWAY_SECONDS = 60
+# Upstream's: a token outlives by this long the deletionTimestamp of what it is bound to, and may start this late.
+_LEEWAY_SECONDS = 60
 # Tokens whose signatures need no second check. Each takes about 2 kB.
 _REMEMBERED = 4096
+_LONGEST_JWT = 64 * 1024
 _EXTRA_PREFIX = "authentication.kubernetes.io/"
 _ACCOUNT_CLAIM = "kubernetes.io"
 _LEGACY_ISSUER = "kubernetes/serviceaccount"
@@ -47,39 +46,38 @@ class _Anchor(NamedTuple):
 
 class _Claims(NamedTuple):
     user: User
-    audiences: Sequence[str] = API_AUDIENCES
-    expires: float = math.inf
-    anchors: Sequence[_Anchor] = ()
+    audiences: Sequence[str]
+    anchors: Sequence[_Anchor]
+    starts: float
+    expires: float
 
 
 class Tokens:
-    def __init__(self, clock: Clock, credentials: Credentials | None, client: Client) -> None:
-        self._clock, self._client = clock, client
-        self._admin_token = credentials.admin_token.encode() if credentials else None
-        self._key = credentials.signing_key if credentials else SigningKey()
+    def __init__(self, config: Config, clock: Clock, keys: AccountKeys, client: Client) -> None:
+        self.keys = keys
+        self.issuer = config.service_account_issuers[0]
+        # Those of the API itself.
+        self.audiences = config.api_audiences or config.service_account_issuers
+        self._issuers = (*config.service_account_issuers, _LEGACY_ISSUER)
+        self._clock = clock
+        self._client = client
         self._verified: dict[str, _Claims] = {}
 
     def for_user(self, name: str, groups: Iterable[str]) -> str:
         """It never expires."""
-        return self._sign({"sub": name, "aud": API_AUDIENCES, "groups": list(groups)})
+        return self._issue({"sub": name, "aud": self.audiences, "groups": list(groups)})
 
     def for_account(
-        self,
-        account: Object,
-        audiences: Sequence[str] = API_AUDIENCES,
-        expires: int | None = None,
-        bound: Object | None = None,
+        self, account: Object, audiences: Sequence[str] = (), expires: int | None = None, bound: Object | None = None
     ) -> str:
         """`bound` has the name and the uid of a `pod` with its `node`, of a `secret` or of a `node`."""
         namespace, name, uid = (account["metadata"][field] for field in ("namespace", "name", "uid"))
         own = {"namespace": namespace, "serviceaccount": {"name": name, "uid": uid}, **(bound or {})}
-        claims = {"sub": account_username(namespace, name), "aud": audiences, _ACCOUNT_CLAIM: own}
-        return self._sign(claims if expires is None else {**claims, "exp": expires})
+        claims = {"sub": account_username(namespace, name), "aud": audiences or self.audiences, _ACCOUNT_CLAIM: own}
+        return self._issue(claims if expires is None else {**claims, "exp": expires})
 
     def for_secret(self, account: Object, secret: str) -> str:
         """The token of a Secret of type service-account-token. It lasts as long as that Secret holds it."""
-        import jwt
-
         namespace, name, uid = (account["metadata"][field] for field in ("namespace", "name", "uid"))
         facts = {
             "namespace": namespace,
@@ -88,21 +86,33 @@ class Tokens:
             "service-account.uid": uid,
         }
         claims = {_LEGACY_PREFIX + key: value for key, value in facts.items()}
-        subject = account_username(namespace, name)
-        return jwt.encode({"iss": _LEGACY_ISSUER, "sub": subject, **claims}, self._key.private, _ALGORITHM)
+        return self._sign({"iss": _LEGACY_ISSUER, "sub": account_username(namespace, name), **claims})
 
-    async def verify(self, token: str, audiences: Sequence[str] = API_AUDIENCES) -> tuple[User, list[str]]:
-        """Whose the token is, and which of the audiences it is good for. Raises TokenError."""
+    def published_keys(self) -> list[Object]:
+        """The keys that verify tokens, as JSON Web Keys."""
+        import jwt
+
+        published = []
+        for key in self.keys.public:
+            numbers = jwt.get_algorithm_by_name(key.algorithm).to_jwk(key.key, as_dict=True)
+            numbers.pop("key_ops", None)
+            published.append({"use": "sig", "kid": key.id, "alg": key.algorithm, **numbers})
+        return published
+
+    async def verify(self, token: str) -> tuple[User, Sequence[str]] | None:
+        """Its user and its audiences, or None if it does not claim to be ours. Raises TokenError."""
         claims = self._verified.get(token) or self._read(token)
-        if self._clock.now() >= claims.expires:
+        if claims is None:
+            return None
+        now = self._clock.now()
+        if now >= claims.expires:
             raise TokenError("it has expired")
-        accepted = [audience for audience in claims.audiences if audience in audiences]
-        if not accepted:
-            raise TokenError(f"it is for the audiences {quote(claims.audiences)}")
+        if now + _LEEWAY_SECONDS < claims.starts:
+            raise TokenError("it is not valid yet")
         for anchor in claims.anchors:
             if not await self._stands(anchor):
                 raise TokenError(f"it is bound to {anchor.resource} {quote(anchor.name)}, which has been deleted")
-        return claims.user, accepted
+        return claims.user, claims.audiences
 
     async def _stands(self, anchor: _Anchor) -> bool:
         found = await self._client.recent(anchor.resource, anchor.name, anchor.namespace)
@@ -113,75 +123,106 @@ class Tokens:
         if found["metadata"].get("uid") != anchor.uid:
             return False
         deleted = found["metadata"].get("deletionTimestamp")
-        return not deleted or self._clock.now() < epoch_seconds(deleted) + _DELETION_LEEWAY_SECONDS
+        return not deleted or self._clock.now() < epoch_seconds(deleted) + _LEEWAY_SECONDS
+
+    def _issue(self, claims: Object) -> str:
+        now = int(self._clock.now())
+        return self._sign({"iss": self.issuer, "iat": now, "nbf": now, "jti": str(uuid.uuid4()), **claims})
 
     def _sign(self, claims: Object) -> str:
         import jwt
 
-        now = int(self._clock.now())
-        common = {"iss": ISSUER, "iat": now, "nbf": now, "jti": str(uuid.uuid4())}
-        return jwt.encode({**common, **claims}, self._key.private, _ALGORITHM)
+        own = self.keys.own
+        return jwt.encode(claims, self.keys.private, own.algorithm, headers={"kid": own.id, "typ": None})
 
-    def _read(self, token: str) -> _Claims:
-        if self._admin_token and hmac.compare_digest(token.encode(), self._admin_token):
-            return _Claims(ADMIN)
-        if token.count(".") != 2:
-            raise TokenError
-        import jwt
-
+    def _read(self, token: str) -> _Claims | None:
+        _, payload = unverified(token)
+        if payload.get("iss") not in self._issuers:
+            return None
+        key = self._key_that_signed(token)
         try:
-            # Times are left to `verify`, which goes by the server's clock and not the system's.
-            payload = jwt.decode(
-                token,
-                self._key.private.public_key(),
-                [_ALGORITHM],
-                {"verify_exp": False, "verify_nbf": False, "verify_iat": False, "verify_aud": False},
-                issuer=[ISSUER, _LEGACY_ISSUER],
+            user, anchors = self._subject(payload, token, key)
+            audiences = self.audiences if payload["iss"] == _LEGACY_ISSUER else audiences_of(payload)
+            claims = _Claims(
+                user, audiences, anchors, float(payload.get("nbf", 0)), float(payload.get("exp", math.inf))
             )
-            if payload["iss"] == _LEGACY_ISSUER:
-                claims = _legacy_claims(payload, token)
-            elif _ACCOUNT_CLAIM in payload:
-                claims = _account_claims(payload)
-            else:
-                claims = _user_claims(payload)
-        except (jwt.InvalidTokenError, LookupError, RecursionError):
-            raise TokenError from None
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            raise TokenError("its claims are malformed") from None
         if len(self._verified) >= _REMEMBERED:
             del self._verified[next(iter(self._verified))]
         self._verified[token] = claims
         return claims
 
+    def _key_that_signed(self, token: str) -> PublicKey:
+        """Each key is tried, since tokens of earlier releases do not name theirs."""
+        import jwt
 
-def _user_claims(payload: Object) -> _Claims:
-    user = User(payload["sub"], with_implied_group(payload["sub"], payload["groups"]))
-    return _Claims(user, payload["aud"], payload.get("exp", math.inf))
+        for key in self.keys.public:
+            with suppress(jwt.PyJWTError):
+                jwt.api_jws.decode(token, key.key, [key.algorithm])
+                return key
+        raise TokenError("none of this server's keys signed it")
+
+    def _subject(self, payload: Object, token: str, key: PublicKey) -> tuple[User, list[_Anchor]]:
+        if payload["iss"] == _LEGACY_ISSUER:
+            return _legacy_account(payload, token)
+        if _ACCOUNT_CLAIM in payload:
+            return _account(payload)
+        # A key that was given to verify service accounts must not be able to name any user and group.
+        if key.id != self.keys.own.id:
+            raise TokenError("it names no service account")
+        return User(payload["sub"], with_implied_group(payload["sub"], payload["groups"])), []
 
 
-def _legacy_claims(payload: Object, token: str) -> _Claims:
-    keys = ("namespace", "secret.name", "service-account.name", "service-account.uid")
-    namespace, secret, account, uid = (payload[_LEGACY_PREFIX + key] for key in keys)
+def unverified(token: str) -> tuple[Object, Object]:
+    """A JWT's header and claims, of which nothing is proven yet. Both are empty for any other token."""
+    if len(token) > _LONGEST_JWT or token.count(".") != 2:
+        return {}, {}
+    try:
+        header, claims = (json.decode(base64.urlsafe_b64decode(part + "==")) for part in token.split(".")[:2])
+    except (ValueError, DecodeError):
+        return {}, {}
+    return (header, claims) if isinstance(header, dict) and isinstance(claims, dict) else ({}, {})
+
+
+def audiences_of(claims: Object) -> list[str]:
+    given = claims.get("aud")
+    listed = given if isinstance(given, list) else [given]
+    return [audience for audience in listed if isinstance(audience, str)]
+
+
+def _account_user(namespace: str, account: str, uid: str, extra: dict[str, list[str]]) -> User:
     name = account_username(namespace, account)
+    return User(name, with_implied_group(name, account_groups(namespace)), uid, dict(sorted(extra.items())))
+
+
+def _legacy_account(payload: Object, token: str) -> tuple[User, list[_Anchor]]:
+    keys = ("namespace", "secret.name", "service-account.name", "service-account.uid")
+    namespace, secret, account, uid = (str(payload[_LEGACY_PREFIX + key]) for key in keys)
     anchors = [
         _Anchor("serviceaccounts", account, namespace, uid),
         _Anchor("secrets", secret, namespace, "", base64.b64encode(token.encode()).decode()),
     ]
-    return _Claims(User(name, with_implied_group(name, account_groups(namespace)), uid), anchors=anchors)
+    return _account_user(namespace, account, uid, {}), anchors
 
 
-def _account_claims(payload: Object) -> _Claims:
+def _account(payload: Object) -> tuple[User, list[_Anchor]]:
     own = payload[_ACCOUNT_CLAIM]
-    namespace, account = own["namespace"], own["serviceaccount"]
+    namespace = str(own["namespace"])
+    account = own["serviceaccount"]
     anchors = [
-        _Anchor(f"{kind}s", own[kind]["name"], namespace, own[kind]["uid"])
+        _Anchor(f"{kind}s", str(own[kind]["name"]), namespace, own[kind]["uid"])
         for kind in ("serviceaccount", "pod", "secret")
         if kind in own
     ]
     # A pod's node is named for information only.
     if "node" in own and "pod" not in own:
-        anchors.append(_Anchor("nodes", own["node"]["name"], "", own["node"]["uid"]))
-    extra = {f"{kind}-{field}": value for kind in ("node", "pod") for field, value in own.get(kind, {}).items()}
-    extra["credential-id"] = f"JTI={payload['jti']}"
-    name = account_username(namespace, account["name"])
-    groups = with_implied_group(name, account_groups(namespace))
-    user = User(name, groups, account["uid"], {_EXTRA_PREFIX + key: [extra[key]] for key in sorted(extra)})
-    return _Claims(user, payload["aud"], payload.get("exp", math.inf), anchors)
+        anchors.append(_Anchor("nodes", str(own["node"]["name"]), "", own["node"]["uid"]))
+    extra = {
+        f"{_EXTRA_PREFIX}{kind}-{field}": [str(value)]
+        for kind in ("node", "pod")
+        for field, value in own.get(kind, {}).items()
+    }
+    if "jti" in payload:
+        extra[CREDENTIAL_ID] = [f"JTI={payload['jti']}"]
+    return _account_user(namespace, account["name"], account["uid"], extra), anchors

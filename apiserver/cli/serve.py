@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from apiserver.cli import logs, real_nodes
+from apiserver.cli import logs, real_nodes, sign_in
 from apiserver.config import Config, EtcdConfig, StartupError, as_full_cluster
 
 if TYPE_CHECKING:
@@ -173,6 +173,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="simulated",
         help="with process, a container's command really runs on this machine (default: %(default)s)",
     )
+    sign_in.add_arguments(parser)
     real_nodes.add_arguments(parser)
 
     add = parser.add_argument_group("audit").add_argument
@@ -249,6 +250,7 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         runtime=options.runtime,
         script_files=tuple(options.scripts),
         real_nodes=real_nodes.config(options),
+        **sign_in.settings(options),
         allow_faults=options.allow_faults,
         log_requests=options.log_requests,
         service_cluster_ip_range=options.service_cluster_ip_range,
@@ -302,7 +304,7 @@ def _greeting(config: Config, server: "Server", scratch: Path) -> str:
     curl = "curl"
     if server.credentials:
         # In a file, the token stays out of logs and of the shell's history.
-        (scratch / "ca.crt").write_bytes(server.credentials.authority_pem)
+        (scratch / "ca.crt").write_bytes(server.credentials.trust_pem)
         (scratch / "token-header").write_text(f"Authorization: Bearer {server.credentials.admin_token}\n")
         curl += f" --cacert {shlex.quote(str(scratch / 'ca.crt'))} -H {shlex.quote(f'@{scratch}/token-header')}"
     store = "etcd" if config.etcd else str(config.data_dir or "memory")

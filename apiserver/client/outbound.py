@@ -1,8 +1,10 @@
-"""Calls webhooks. These are the only HTTP requests that the server makes."""
+"""Calls webhooks, and fetches the keys of token issuers."""
 
 import asyncio
 import base64
 import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -55,23 +57,22 @@ class Outbound:
 
         url, service_name, endpoint = await self._locate(client_config)
         url += f"?timeout={timeout:g}s"
-        trust, body = self._trusting(client_config.get("caBundle") or ""), json.encode(payload)
-        try:
-            async with asyncio.timeout(timeout):
-                try:
-                    return await self._exchange(url, body, trust, service_name, endpoint)
-                except aiohttp.ClientConnectorCertificateError:
-                    if not service_name:
-                        raise
-                    # A certificate made for running locally names the host, not the Service.
-                    return await self._exchange(url, body, trust, None, endpoint)
-        except TimeoutError:
-            raise CallError(f"no answer from {url}: context deadline exceeded") from None
-        except aiohttp.ClientResponseError:
-            raise CallError(f"the answer from {url} is not HTTP") from None
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            why = error if isinstance(error, OSError) else type(error).__name__
-            raise CallError(f"cannot call {url}: {why}") from None
+        trust = self._trusting(client_config.get("caBundle") or "")
+        body = json.encode(payload)
+        async with _calling(url, timeout):
+            try:
+                return await self._exchange(url, body, trust, service_name, endpoint)
+            except aiohttp.ClientConnectorCertificateError:
+                if not service_name:
+                    raise
+                # A certificate made for running locally names the host, not the Service.
+                return await self._exchange(url, body, trust, None, endpoint)
+
+    async def get(self, url: str, authorities: str, timeout: float) -> Object:
+        """The JSON object at a URL. `authorities` is PEM, or empty for those of the system. Raises CallError."""
+        trust = self._trusting(base64.b64encode(authorities.encode()).decode())
+        async with _calling(url, timeout):
+            return await self._exchange(url, None, trust, None, None)
 
     async def close(self) -> None:
         if self._session:
@@ -107,7 +108,7 @@ class Outbound:
         return self._trust[bundle]
 
     async def _exchange(
-        self, url: str, body: bytes, trust: ssl.SSLContext, server_name: str | None, endpoint: Endpoint | None
+        self, url: str, body: bytes | None, trust: ssl.SSLContext, server_name: str | None, endpoint: Endpoint | None
     ) -> Object:
         import aiohttp
 
@@ -123,9 +124,10 @@ class Outbound:
 
     @staticmethod
     async def _send(
-        session: "aiohttp.ClientSession", url: str, body: bytes, trust: ssl.SSLContext, server_name: str | None
+        session: "aiohttp.ClientSession", url: str, body: bytes | None, trust: ssl.SSLContext, server_name: str | None
     ) -> Object:
-        request = session.post(url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)
+        method = "GET" if body is None else "POST"
+        request = session.request(method, url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)
         async with request as response:
             if not 200 <= response.status <= 206:
                 raise CallError(f"{url} answered with status {response.status}")
@@ -141,6 +143,23 @@ class Outbound:
         if not isinstance(answer, dict):
             raise CallError(f"the answer from {url} is not a JSON object")
         return answer
+
+
+@asynccontextmanager
+async def _calling(url: str, timeout: float) -> AsyncIterator[None]:
+    """Bounds a call's time, and turns each way in which it can fail into a CallError."""
+    import aiohttp
+
+    try:
+        async with asyncio.timeout(timeout):
+            yield
+    except TimeoutError:
+        raise CallError(f"no answer from {url}: context deadline exceeded") from None
+    except aiohttp.ClientResponseError:
+        raise CallError(f"the answer from {url} is not HTTP") from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        why = error if isinstance(error, OSError) else type(error).__name__
+        raise CallError(f"cannot call {url}: {why}") from None
 
 
 def _new_session(connector: "aiohttp.BaseConnector") -> "aiohttp.ClientSession":

@@ -15,7 +15,7 @@ class RootCaCertPublisher(InEveryNamespace):
         credentials = self.context.access.credentials
         metadata = {**super().wanted(namespace)["metadata"], "annotations": {"kubernetes.io/description": _DESCRIPTION}}
         # With --plain-http there is no authority. Pods that mount the key still need it to be there.
-        return {"metadata": metadata, "data": {"ca.crt": credentials.authority_pem.decode() if credentials else ""}}
+        return {"metadata": metadata, "data": {"ca.crt": credentials.trust_pem.decode() if credentials else ""}}
 
 
 CONTROLLERS = (RootCaCertPublisher,)

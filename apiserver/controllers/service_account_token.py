@@ -56,7 +56,7 @@ class TokensController(Controller):
         if not data.get("namespace"):
             data["namespace"] = _encoded(namespace.encode())
         if access.credentials:
-            data["ca.crt"] = _encoded(access.credentials.authority_pem)
+            data["ca.crt"] = _encoded(access.credentials.trust_pem)
         filled = annotated({**obj, "data": data}, {_ACCOUNT_UID: account["metadata"]["uid"]})
         await save(self.client, self.resource, obj, filled)
 

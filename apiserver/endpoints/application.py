@@ -21,6 +21,7 @@ from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.health import Health
 from apiserver.endpoints.messages import Handler, Pages, Request, Response, no_such_page
 from apiserver.endpoints.metrics import Observer
+from apiserver.endpoints.openid import OpenId
 from apiserver.endpoints.parts import Parts
 from apiserver.registry.registry import Registry
 
@@ -61,6 +62,7 @@ def _dispatcher(context: Context, parts: Parts, connecter: Connecter) -> Handler
     pages: dict[str, Pages] = {
         **Discovery(parts.registry, parts.aggregator, parts.address).pages(),
         **{name: Health(parts.registry, name).answer for name in ("healthz", "livez", "readyz")},
+        **OpenId(context.access.tokens, parts.address).pages(),
         "debug": Debug(parts.registry, parts.injector, context.machines).answer,
         "metrics": partial(_metrics, parts),
     }

@@ -7,6 +7,7 @@ import msgspec
 from aiohttp.web_request import BaseRequest
 from yarl import URL
 
+from apiserver.auth.client_certificates import Holder
 from apiserver.cacher.records import Record
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
@@ -135,8 +136,8 @@ class Request:
         items = ",".join(value for name, value in self.header_list if name == header).split(",")
         return [item.strip() for item in items if item]
 
-    def peer_certificate(self) -> Object | None:
-        return self.connection.peer_certificate
+    def certificate_holder(self) -> Holder | None:
+        return self.connection.certificate_holder
 
 
 # Answers a request, or raises ApiError.

@@ -18,8 +18,9 @@ from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response, StreamResponse
 from aiohttp.web_server import Server
 
+from apiserver.auth.client_certificates import Holder, holder_of
 from apiserver.codec import json
-from apiserver.meta import Object, errors
+from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 
 # Upstream's limits on a body, and on the request line with the headers.
@@ -70,7 +71,7 @@ class HttpProtocol(RequestHandler):
         self.phase = Phase.IDLE
         # Answers the present request, if there is one.
         self.task: asyncio.Task[Any] | None = None
-        self.peer_certificate: Object | None = None
+        self.certificate_holder: Holder | None = None
         # Set while the client keeps up with what is written, and once it has left.
         self.writable = asyncio.Event()
         self.writable.set()
@@ -84,7 +85,7 @@ class HttpProtocol(RequestHandler):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
-        self.peer_certificate = transport.get_extra_info("peercert")
+        self.certificate_holder = holder_of(transport.get_extra_info("ssl_object"))
         super().connection_made(transport)
 
     def connection_lost(self, exc: BaseException | None) -> None:

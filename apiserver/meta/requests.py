@@ -16,6 +16,8 @@ class RequestInfo(msgspec.Struct, kw_only=True):
     subresource: str = ""
     namespace: str = ""
     name: str = ""
+    # Of a list, a watch or a deletecollection. The node authorizer goes by it.
+    field_selector: str = ""
 
     @property
     def api_version(self) -> str:

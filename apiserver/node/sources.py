@@ -60,7 +60,7 @@ class Sources:
             return _Data(obj.get("data", {}), obj.get("binaryData", {}))
         if (resource, name) == (CONFIGMAPS, _ROOT_CA):
             # A real cluster always has it. Here its publisher may be off, which must not hold every pod.
-            return {"ca.crt": self._credentials.authority_pem if self._credentials else b""}
+            return {"ca.crt": self._credentials.trust_pem if self._credentials else b""}
         if reference.get("optional"):
             return {}
         raise ConfigError(f'{resource.removesuffix("s")} "{name}" not found')

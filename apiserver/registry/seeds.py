@@ -1,5 +1,6 @@
 """Stores the objects that every cluster has from the start."""
 
+import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -10,50 +11,78 @@ from apiserver.meta.times import timestamp
 from apiserver.registry.registry import Registry
 from apiserver.storage.protocol import ConflictError
 
-# Few tests ever look at these, and storing their forty objects would add a quarter to the cost of a cluster.
+# Few tests ever look at these, and storing their 170 objects would double the cost of a cluster.
+# The resources of one set are stored together.
 _DEFERRED = (
-    "apiservices.apiregistration.k8s.io",
-    "flowschemas.flowcontrol.apiserver.k8s.io",
-    "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io",
+    (
+        "apiservices.apiregistration.k8s.io",
+        "flowschemas.flowcontrol.apiserver.k8s.io",
+        "prioritylevelconfigurations.flowcontrol.apiserver.k8s.io",
+    ),
+    (
+        "clusterroles.rbac.authorization.k8s.io",
+        "clusterrolebindings.rbac.authorization.k8s.io",
+        "roles.rbac.authorization.k8s.io",
+        "rolebindings.rbac.authorization.k8s.io",
+    ),
 )
+Seeds = Iterable[tuple[str, Object]]
 
 
-async def seed(registry: Registry, objects: Iterable[tuple[str, Object]], created: str = "") -> None:
+async def seed(registry: Registry, objects: Seeds, created: str = "") -> None:
     """Takes each object with its resource's name, complete and in normal form, and stores it if it is absent.
 
     They skip the pipeline, so that no schema is compiled before the server is ready.
     """
     created = created or timestamp(registry.clock.now())
     for resource, obj in objects:
-        collection = registry.find(resource)
-        key = collection.key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
-        if key not in collection.cacher.contents.records:
-            kind = {"apiVersion": collection.resource.api_version, "kind": collection.resource.kind}
-            value, _ = json.encode_stored({**kind, **_stamped(obj, created)})
-            with suppress(ConflictError):
-                collection.cacher.note_write(await registry.store.put(key, value, expected=0))
+        await _store(registry, resource, obj, created)
 
 
-async def seed_new_memory(registry: Registry, objects: Iterable[tuple[str, Object]]) -> None:
+async def seed_together(registry: Registry, objects: Seeds) -> None:
+    """As `seed`, for a store that waits for a disk. Writes that are under way at once share that wait."""
+    created = timestamp(registry.clock.now())
+    writes = [_store(registry, resource, obj, created) for resource, obj in objects]
+    for outcome in await asyncio.gather(*writes, return_exceptions=True):
+        if outcome:
+            raise outcome
+
+
+async def seed_new_memory(registry: Registry, objects: Seeds) -> None:
     """As `seed`, for a store that is empty and this server's alone.
 
     The objects of a few resources are stored only when one of those is first read or written. Until then their
     informers are empty.
     """
     created = timestamp(registry.clock.now())
-    everything = list(objects)
-    deferred = [each for each in everything if each[0] in _DEFERRED]
-    collections = [registry.find(resource) for resource in _DEFERRED]
+    remaining = list(objects)
+    for resources in _DEFERRED:
+        _defer(registry, resources, [each for each in remaining if each[0] in resources], created)
+        remaining = [each for each in remaining if each[0] not in resources]
+    await seed(registry, remaining, created)
+
+
+def _defer(registry: Registry, resources: tuple[str, ...], objects: Seeds, created: str) -> None:
+    collections = [registry.find(resource) for resource in resources]
 
     async def store_deferred() -> None:
-        await seed(registry, deferred, created)
+        await seed(registry, objects, created)
         await registry.feed.reach(registry.feed.last_written)
         for collection in collections:
             collection.before_first_use = None
 
     for collection in collections:
         collection.before_first_use = store_deferred
-    await seed(registry, [each for each in everything if each[0] not in _DEFERRED], created)
+
+
+async def _store(registry: Registry, resource: str, obj: Object, created: str) -> None:
+    collection = registry.find(resource)
+    key = collection.key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
+    if key not in collection.cacher.contents.records:
+        kind = {"apiVersion": collection.resource.api_version, "kind": collection.resource.kind}
+        value, _ = json.encode_stored({**kind, **_stamped(obj, created)})
+        with suppress(ConflictError):
+            collection.cacher.note_write(await registry.store.put(key, value, expected=0))
 
 
 def _stamped(obj: Object, now: str) -> Object:

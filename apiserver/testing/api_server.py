@@ -104,7 +104,7 @@ class ApiServer:
             server = self._thread.server
             assert server.credentials
             self.url, self.faults = server.url, Faults(self._thread)
-            self._authority_pem, token = server.credentials.authority_pem, server.credentials.admin_token
+            self._authority_pem, token = server.credentials.trust_pem, server.credentials.admin_token
             self.kubeconfig = self._folder / "kubeconfig"
             write_kubeconfig(self.kubeconfig, server.admin_kubeconfig())
             (self._folder / "ca.crt").write_bytes(self._authority_pem)

@@ -18,7 +18,7 @@ LOST_RACE = re.compile(
 )
 
 
-def play_all(kubeconfig, folder):
+def play_all(kubeconfig, folder, own_names=None):
     """Runs the scenarios together, since they mostly wait. Gives each one's failure or None, and the logged errors."""
 
     async def play(scenario):
@@ -29,7 +29,7 @@ def play_all(kubeconfig, folder):
         return await asyncio.gather(*map(play, scenarios.ALL), return_exceptions=True)
 
     asyncio.run(play(scenarios.prepare))
-    with control_plane(kubeconfig, folder, leader_elect=True) as plane:
+    with control_plane(kubeconfig, folder, leader_elect=True, own_names=own_names) as plane:
         failures = asyncio.run(together())
         plane.check_running()
         return dict(zip(scenarios.ALL, failures, strict=True)), plane.errors()
@@ -43,7 +43,8 @@ def by_form(errors):
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
     with ApiServer(controllers="none") as server:
-        return *play_all(server.kubeconfig, tmp_path_factory.mktemp("control-plane")), server.requests
+        folder = tmp_path_factory.mktemp("control-plane")
+        return *play_all(server.kubeconfig, folder, server.kubeconfig_for), server.requests
 
 
 @pytest.mark.parametrize("scenario", scenarios.ALL, ids=lambda scenario: scenario.__name__)
@@ -58,6 +59,12 @@ def test_no_request_is_refused_but_for_losing_a_race(played):
     *_, requests = played
     assert len(requests) > 200
     assert [str(each) for each in requests if each.status >= 400 and each.status not in (403, 404, 409)] == []
+
+
+def test_the_default_roles_are_enough_for_each_controller(played):
+    _, errors, requests = played
+    assert "system:serviceaccount:kube-system:replicaset-controller" in {each.user for each in requests}
+    assert [line for line in errors if re.search(r"User \S+ cannot", line)] == []
 
 
 def test_no_error_is_logged_that_is_not_logged_on_kube_apiserver(played, tmp_path):

@@ -29,12 +29,18 @@ class ControlPlane:
 
 
 @contextmanager
-def control_plane(kubeconfig, folder, *, controllers=CONTROLLERS, scheduler=True, leader_elect=False):
-    """Runs both programs for the block, with their logs in `folder`. It does not wait for them to start work."""
+def control_plane(kubeconfig, folder, *, controllers=CONTROLLERS, scheduler=True, leader_elect=False, own_names=None):
+    """Runs both programs for the block, with their logs in `folder`. It does not wait for them to start work.
+
+    With `own_names`, which gives a kubeconfig for a user's name, each has only the rights of its default roles.
+    """
     common = [f"--kubeconfig={kubeconfig}", f"--leader-elect={str(leader_elect).lower()}", *_CLIENT_FLAGS]
     commands = {"kube-controller-manager": [*common, f"--controllers={controllers}"]}
     if scheduler:
         commands["kube-scheduler"] = common
+    if own_names:
+        commands = {name: [*flags, f"--kubeconfig={own_names(f'system:{name}')}"] for name, flags in commands.items()}
+        commands["kube-controller-manager"].append("--use-service-account-credentials")
     with ExitStack() as stack:
         processes = {
             name: stack.enter_context(child([program(name), *flags], folder / f"{name}.log"))

@@ -1,7 +1,6 @@
 """A service account's /token."""
 
 from apiserver.attributes import Attributes
-from apiserver.auth.tokens import API_AUDIENCES
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import between, fields
@@ -32,7 +31,7 @@ class TokenRequest(Action):
         bound = await _bind(context, attributes, spec["boundObjectRef"]) if spec["boundObjectRef"] is not None else None
         now = int(context.clock.now())
         expires = now + spec["expirationSeconds"]
-        spec["audiences"] = spec["audiences"] or list(API_AUDIENCES)
+        spec["audiences"] = spec["audiences"] or list(context.access.tokens.audiences)
         metadata.update(_identity(account), creationTimestamp=timestamp(now))
         token = context.access.tokens.for_account(account, spec["audiences"], expires, bound)
         return {**body, "status": {"token": token, "expirationTimestamp": timestamp(expires)}}

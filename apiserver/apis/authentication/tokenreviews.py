@@ -2,7 +2,7 @@
 
 from apiserver.attributes import Attributes
 from apiserver.auth.identities import user_info
-from apiserver.auth.tokens import API_AUDIENCES, TokenError
+from apiserver.auth.tokens import TokenError
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.registry.strategy import Strategy
@@ -15,7 +15,7 @@ class _Review(Action):
         if "token" not in spec:
             raise errors.bad_request("a TokenReview needs spec.token")
         try:
-            user, audiences = await context.access.tokens.verify(spec["token"], spec.get("audiences", API_AUDIENCES))
+            user, audiences = await context.access.bearer.verify(spec["token"], spec.get("audiences", ()))
         except TokenError as error:
             return {**body, "status": {"user": {}, "error": ": ".join(("invalid bearer token", *error.args))}}
         return {**body, "status": {"authenticated": True, "user": user_info(user), "audiences": audiences}}

@@ -1,6 +1,7 @@
 """SelfSubjectRulesReviews: all that the caller may do in a namespace."""
 
 from apiserver.attributes import Attributes
+from apiserver.auth.identities import node_of
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.registry.strategy import Strategy
@@ -18,6 +19,8 @@ class _Review(Action):
             "incomplete": False,
             **({"evaluationError": rights.dangling} if rights.dangling else {}),
         }
+        if node_of(attributes.user) and context.config.node_authorizer:
+            status |= {"incomplete": True, "evaluationError": "a node has further rights, which cannot be listed"}
         return {**body, "metadata": {}, "spec": {}, "status": status}
 
 

@@ -1,5 +1,7 @@
 """SubjectAccessReviews: whether a user may make a request."""
 
+import re
+
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object, errors
@@ -49,6 +51,14 @@ _REVIEW = fields(
 )
 
 
+def _field_selector(attributes: Object) -> str:
+    """As text. Of its requirements, only those for equality can earn a right."""
+    selector = attributes.get("fieldSelector") or {}
+    terms = [term for term in selector.get("requirements", ()) if term["operator"] == "In" and len(term["values"]) == 1]
+    escaped = [[re.sub(r"[\\,=]", r"\\\g<0>", part) for part in (term["key"], *term["values"])] for term in terms]
+    return str(selector.get("rawSelector") or ",".join(map("=".join, escaped)))
+
+
 def _ignored_selectors(attributes: Object) -> str:
     """RBAC pays no heed to selectors, but a review still says which of them make no sense."""
     notes = []
@@ -86,7 +96,8 @@ class AccessReview(Action):
         spec = body["spec"]
         asked = spec.get("resourceAttributes") or spec.get("nonResourceAttributes") or {}
         info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
-        allowed, reason = await context.access.rbac.decide(self.subject(spec, attributes), info)
+        info.field_selector = await attributes.compute(_field_selector, asked)
+        allowed, reason = await context.access.decide(self.subject(spec, attributes), info)
         notes = {"reason": reason, "evaluationError": await attributes.compute(_ignored_selectors, asked)}
         return {**body, "status": {"allowed": allowed, **{field: text for field, text in notes.items() if text}}}
 

@@ -59,6 +59,7 @@ def _request_info(request: Request) -> tuple[RequestInfo, str]:
         subresource=subresource,
         namespace=namespace,
         name=name,
+        field_selector="" if path_name else request.query.get("fieldSelector", ""),
     )
     return info, path_name
 

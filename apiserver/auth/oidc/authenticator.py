@@ -1,0 +1,157 @@
+"""Verifies a JWT by its issuer's published keys, and maps its claims to a user."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any
+
+import jwt
+
+from apiserver.auth.identities import CREDENTIAL_ID, with_implied_group
+from apiserver.auth.oidc.configuration import AuthenticationConfiguration, JwtAuthenticator, Mapping, program
+from apiserver.auth.tokens import TokenError, audiences_of, unverified
+from apiserver.cel import EvaluationError, OverBudgetError
+from apiserver.client.outbound import CallError, Outbound
+from apiserver.clock import Clock
+from apiserver.meta import Object
+from apiserver.meta.problems import quote
+from apiserver.meta.users import User
+
+log = logging.getLogger(__name__)
+# Only those with public keys. With HS256, whoever can verify a token can also make one.
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "ES", "PS") for bits in (256, 384, 512)]
+_FETCH_SECONDS = 10
+# Upstream's allowance for an issuer whose clock is ahead.
+_EARLY_SECONDS = 300
+
+
+class JwtAuthenticators:
+    def __init__(self, configuration: AuthenticationConfiguration, clock: Clock, outbound: Outbound) -> None:
+        self._clock = clock
+        self._by_issuer = {each.issuer.url: (each, _KeySet(each, outbound)) for each in configuration.jwt}
+
+    async def user_of(self, token: str) -> User | None:
+        """None for a token of no known issuer. Raises TokenError."""
+        header, claims = unverified(token)
+        issuer = claims.get("iss")
+        if not isinstance(issuer, str) or issuer not in self._by_issuer:
+            return None
+        authenticator, keys = self._by_issuer[issuer]
+        await keys.verify(token, header)
+        _check_claims(authenticator, claims, self._clock.now())
+        user = _user(authenticator, claims)
+        shown = {"username": user.name, "uid": user.uid, "groups": list(user.groups), "extra": user.extra}
+        for rule in authenticator.user_validation_rules:
+            _require(rule.expression, "user", shown, rule.message)
+        return User(user.name, with_implied_group(user.name, user.groups), user.uid, user.extra)
+
+
+class _KeySet:
+    """An issuer's keys. They are fetched for the first token, and again for a token that none of them verifies."""
+
+    def __init__(self, authenticator: JwtAuthenticator, outbound: Outbound) -> None:
+        self._issuer = authenticator.issuer
+        self._outbound = outbound
+        self._keys: list[jwt.PyJWK] = []
+        self._fetching = asyncio.Lock()
+        self._fetches = 0
+
+    async def verify(self, token: str, header: Object) -> None:
+        if header.get("alg") not in _ALGORITHMS:
+            raise TokenError("its algorithm is not supported")
+        if self._verifies(token, header):
+            return
+        fetches = self._fetches
+        async with self._fetching:
+            # Those who waited for a fetch share it.
+            if fetches == self._fetches:
+                await self._fetch()
+                self._fetches += 1
+        if not self._verifies(token, header):
+            raise TokenError("no key of its issuer verifies it")
+
+    def _verifies(self, token: str, header: Object) -> bool:
+        for key in self._keys:
+            if header.get("kid") in (None, "", key.key_id):
+                with suppress(jwt.PyJWTError, TypeError):
+                    jwt.api_jws.decode(token, key.key, _ALGORITHMS)
+                    return True
+        return False
+
+    async def _fetch(self) -> None:
+        issuer = self._issuer
+        url = issuer.discovery_url or issuer.url.removesuffix("/") + "/.well-known/openid-configuration"
+        try:
+            discovered = await self._outbound.get(url, issuer.certificate_authority, _FETCH_SECONDS)
+            keys_url = discovered.get("jwks_uri")
+            if discovered.get("issuer") != issuer.url or not str(keys_url).startswith("https://"):
+                raise CallError(f"{url} names another issuer, or no jwks_uri with https")
+            published = await self._outbound.get(str(keys_url), issuer.certificate_authority, _FETCH_SECONDS)
+            self._keys = jwt.PyJWKSet.from_dict(published).keys
+        except (CallError, jwt.PyJWTError, ValueError, TypeError, AttributeError) as error:
+            log.warning("cannot get the keys of the issuer %s: %s", issuer.url, error)
+
+
+def _check_claims(authenticator: JwtAuthenticator, claims: Object, now: float) -> None:
+    expires = claims.get("exp")
+    starts = claims.get("nbf", 0)
+    if type(expires) not in (int, float) or now >= claims["exp"]:
+        raise TokenError("it has expired")
+    if type(starts) not in (int, float) or now + _EARLY_SECONDS < starts:
+        raise TokenError("it is not valid yet")
+    if set(audiences_of(claims)).isdisjoint(authenticator.issuer.audiences):
+        raise TokenError("it is for another audience")
+    for rule in authenticator.claim_validation_rules:
+        if rule.expression:
+            _require(rule.expression, "claims", claims, rule.message)
+        elif claims.get(rule.claim) != rule.required_value:
+            raise TokenError(f"its claim {quote(rule.claim)} does not have the required value")
+    mappings = authenticator.claim_mappings
+    if mappings.username.claim == "email" and claims.get("email_verified", True) is not True:
+        raise TokenError("its email is not verified")
+    elsewhere = claims.get("_claim_names")
+    if isinstance(elsewhere, dict) and mappings.groups.claim in elsewhere:
+        raise TokenError("its groups are a distributed claim, which is not supported")
+
+
+def _user(authenticator: JwtAuthenticator, claims: Object) -> User:
+    mappings = authenticator.claim_mappings
+    name = _mapped(mappings.username, claims)
+    if not isinstance(name, str) or not name:
+        raise TokenError("it gives no username")
+    uid = _mapped(mappings.uid, claims) if mappings.uid != Mapping() else ""
+    if not isinstance(uid, str):
+        raise TokenError("it gives no uid")
+    groups = [(mappings.groups.prefix or "") + group for group in _texts(_mapped(mappings.groups, claims))]
+    extra = {}
+    if isinstance(claims.get("jti"), str) and claims["jti"]:
+        extra[CREDENTIAL_ID] = [f"JTI={claims['jti']}"]
+    for mapping in mappings.extra:
+        if values := _texts(_evaluate(mapping.value_expression, "claims", claims)):
+            extra[mapping.key] = values
+    return User((mappings.username.prefix or "") + name, tuple(groups), uid, extra)
+
+
+def _mapped(mapping: Mapping, claims: Object) -> Any:
+    if mapping.expression:
+        return _evaluate(mapping.expression, "claims", claims)
+    return claims.get(mapping.claim) if mapping.claim else None
+
+
+def _texts(value: Any) -> list[str]:
+    values = value if isinstance(value, list) else [value]
+    if not all(each is None or isinstance(each, str) for each in values):
+        raise TokenError("a mapping gives neither a string nor a list of strings")
+    return [each for each in values if each]
+
+
+def _evaluate(source: str, variable: str, value: Object) -> Any:
+    try:
+        return program(source, variable).evaluate({variable: value})
+    except (EvaluationError, OverBudgetError) as error:
+        raise TokenError(f"the expression {quote(source)} fails: {error}") from None
+
+
+def _require(source: str, variable: str, value: Object, message: str) -> None:
+    if _evaluate(source, variable, value) is not True:
+        raise TokenError(message or f"it fails the rule {quote(source)}")
