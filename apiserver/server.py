@@ -218,7 +218,10 @@ def _check_runtime(config: Config) -> None:
 def _add_scripts(machines: Machines, file: Path) -> None:
     from apiserver.manifests.reading import read_items
 
-    for number, description in enumerate(read_items(file), 1):
+    descriptions = read_items(file)
+    if not descriptions:
+        raise StartupError(f"{file}: the file describes no script")
+    for number, description in enumerate(descriptions, 1):
         try:
             machines.add_script(Script(parse_script(description)))
         except ValueError as error:

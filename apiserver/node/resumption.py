@@ -21,8 +21,10 @@ def resumed(pod: Object, now: float) -> PodMachine:
             _resume(machine, container, statuses[container.name])
         latest = container.last_end.finished_at if container.last_end else 0
         machine.now = min(max(machine.now, container.started_at, latest), now)
-    if any(container.state is not State.QUEUED for container in machine.regular):
-        machine.initialized = len(machine.init)
+    # If a container has run, all before it have had their turn, even a sidecar that has crashed since.
+    for position, container in enumerate([*machine.init, *machine.regular]):
+        if container.runs:
+            machine.initialized = min(position, len(machine.init))
     return machine
 
 

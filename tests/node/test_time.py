@@ -1,0 +1,69 @@
+"""Random simulated pods end alike, however time is cut into steps, and whether or not the server starts anew."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from apiserver.client.machines import Machines
+from apiserver.client.scripts import Script, ScriptData
+from apiserver.node.status import pod_status
+from apiserver.node.worker import PodWorker
+from tests.node.support import container, pod
+
+START = 1_700_000_000
+SECONDS = 12_000
+BEHAVIORS = ["run", "succeed", "succeed", "crash", "crash", "unready"]
+
+
+class Life:
+    def __init__(self, seed, *, slow_starts):
+        choose = random.Random(seed).choice
+        self.now = START
+        machines = Machines()
+        init = [container(f"i{n}", **choose([{}, {"restartPolicy": "Always"}])) for n in range(choose([0, 1, 2]))]
+        regular = [container(f"c{n}") for n in range(choose([1, 2, 3]))]
+        for each in init + regular:
+            data = ScriptData(
+                container=each["name"],
+                behavior=choose(BEHAVIORS if each in regular else [None, None, "crash"]),
+                run_seconds=choose([0, 7, 700, 9001]),
+                start_seconds=choose([0, 13, 400]) if slow_starts else 0,
+                stop_seconds=choose([0, 11, 100]) if slow_starts else 0,
+            )
+            machines.add_script(Script(data))
+        spec = {"restartPolicy": choose(["Always", "OnFailure", "Never"]), "initContainers": init}
+        made = pod("p", *regular, **spec, **choose([{}, {"activeDeadlineSeconds": 10_007}]))
+        made["metadata"].update(namespace="default", uid="1")
+        context = SimpleNamespace(clock=SimpleNamespace(now=lambda: self.now), machines=machines)
+        self.owner = SimpleNamespace(context=context, sources=None)
+        self.worker = PodWorker({**made, "status": {}}, self.owner, None)
+        with self.worker.changing() as machine:
+            machine.has_sandbox = True
+
+    def status_after(self, seconds):
+        self.now += seconds
+        with self.worker.changing() as machine:
+            pass
+        return pod_status(machine, START)
+
+    def start_anew(self):
+        self.worker = PodWorker({**self.worker.pod, "status": self.status_after(0)}, self.owner, None)
+
+
+@pytest.mark.parametrize("first_seed", [0, 100])
+def test_one_jump_ends_as_many_steps_do(first_seed):
+    for seed in range(first_seed, first_seed + 100):
+        stepping = Life(seed, slow_starts=True)
+        for _ in range(SECONDS // 200):
+            stepped = stepping.status_after(200)
+        assert Life(seed, slow_starts=True).status_after(SECONDS) == stepped, seed
+
+
+@pytest.mark.parametrize("moment", [5, 900, 9500])
+def test_a_pod_that_is_resumed_from_its_status_ends_as_it_would_have(moment):
+    for seed in range(100):
+        resumed = Life(seed, slow_starts=False)
+        resumed.status_after(moment)
+        resumed.start_anew()
+        assert resumed.status_after(SECONDS - moment) == Life(seed, slow_starts=False).status_after(SECONDS), seed
