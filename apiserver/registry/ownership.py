@@ -1,6 +1,8 @@
 """Keeps metadata.managedFields up to date: each write takes the fields that it changes from their managers."""
 
+from contextlib import suppress
 from functools import cache
+from typing import Any
 
 from apiserver.catalog.normalise import zero_value
 from apiserver.codec import json
@@ -28,11 +30,32 @@ async def record_update(call: Call, obj: Object, old: Object | None) -> None:
     if entries or old is None:
         try:
             new = await other_versions.as_read_back(call, obj)
+            if call.empty_fields and not call.resource.is_custom:
+                new = await call.compute(_with_empty_fields, call, new)
             entries = await after_update(call, entries, call.field_manager or "unknown", old or blank(call), new)
         except ApiError:
             # As upstream, a broken conversion webhook does not stop a write that needs it only for bookkeeping.
             entries = stored
     set_entries(obj, entries)
+
+
+def _with_empty_fields(call: Call, obj: Object) -> Object:
+    """Go tells a list that was sent empty from none, so it takes sending one for a change.
+
+    That shows where the field is written even when empty, and anywhere within a value that is owned whole.
+    """
+    result: Object = json.deep_copy(obj)
+    for *steps, last in call.empty_fields:
+        layout = other_versions.layout_in(call, call.kind.api_version)
+        parent: Any = result
+        with suppress(LookupError, TypeError):  # Defaulting may have moved it.
+            for step in steps:
+                parent = parent[step]
+                if layout.container:
+                    layout = layout.item if isinstance(step, int) else layout.child(step)[1]
+            if type(parent) is dict and parent.get(last) is None and (last in parent or not layout.container):
+                parent[last] = []
+    return result
 
 
 async def after_update(call: Call, entries: list[Object], name: str, old: Object, new: Object) -> list[Object]:
