@@ -14,6 +14,10 @@ class Activity:
         """Work that waits for a timer does not count."""
         return not self._tasks
 
+    @property
+    def names(self) -> list[str]:
+        return sorted({task.get_name() for task in self._tasks})
+
     def start(self, work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
         task = asyncio.create_task(work, name=name)
         self._tasks.add(task)

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -13,7 +12,7 @@ from apiserver import faults
 from apiserver.cacher.cacher import Cacher
 from apiserver.client.machines import Machines
 from apiserver.context import Context
-from apiserver.endpoints.messages import Response
+from apiserver.endpoints.messages import Request, Response
 from apiserver.meta import Object, errors
 from apiserver.registry.calls import Call
 from apiserver.registry.registry import Registry
@@ -54,7 +53,7 @@ class Injector:
         self._host, self._store = host, store
         self.active: dict[int, Injected] = {}
         # Stands in for the answer to each request that no fault has refused. A sweep picks out its write with it.
-        self.interceptor: Callable[[Call, str, Callable[[], Awaitable[Response]]], Awaitable[Response]] | None = None
+        self.interceptor: Callable[[Request, Callable[[], Awaitable[Response]]], Awaitable[Response]] | None = None
         self._last_id = 0
         self._cleared = asyncio.Event()
 
@@ -96,8 +95,6 @@ class Injector:
 
     async def around(self, call: Call, verb: str, answer: Callable[[], Awaitable[Response]]) -> Response:
         """Answers a request as the faults that it meets would have it."""
-        if self.interceptor:
-            answer = partial(self.interceptor, call, verb, answer)
         lose_answer = False
         for injected in list(self.active.values()):
             if not _meets(injected, call, verb):

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from apiserver.meta.errors import ApiError
     from apiserver.testing.api_server import ApiServer, CacherHandle
     from apiserver.testing.faults import FaultHandle, Faults
+    from apiserver.testing.rights import Rights
     from apiserver.testing.scripts import ContainerCall, ScriptHandle
 
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "Exchange": "endpoints.metrics",
     "FaultHandle": "testing.faults",
     "Faults": "testing.faults",
+    "Rights": "testing.rights",
     "ScriptHandle": "testing.scripts",
 }
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "Exchange",
     "FaultHandle",
     "Faults",
+    "Rights",
     "ScriptHandle",
 ]
 

@@ -5,11 +5,12 @@ import builtins
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Literal, Self, overload
+from typing import Any, Literal, Self, overload
 
+from apiserver.auth.identities import account_username
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
 from apiserver.cacher.cacher import Cacher
 from apiserver.client.scripts import Behavior, parse_script
@@ -21,16 +22,20 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.node.descriptions import Nodes, node_settings
 from apiserver.registry.client import LocalClient
+from apiserver.testing import settling
+from apiserver.testing.causes import causes
 from apiserver.testing.environment import developers_kubeconfigs, redirected
 from apiserver.testing.faults import Faults
 from apiserver.testing.preloaded import running_preloaded
+from apiserver.testing.rights import Rights, rights_of
 from apiserver.testing.scripts import ScriptFunction, ScriptHandle, Scripts
 from apiserver.testing.thread import ServerThread
-from apiserver.testing.waiting import Condition, Wait, next_state
+from apiserver.testing.waiting import Condition, Target, Wait
 
 PathLike = str | os.PathLike[str]
 # A wait looks again this often even without an event, since a fault may be holding the events back.
 _RECHECK_SECONDS = 0.25
+_FINISHING_SECONDS = 2
 
 
 class CacherHandle:
@@ -181,6 +186,7 @@ class ApiServer:
         options = DeleteOptions(grace_seconds=grace_seconds, propagation=propagation)
         self._thread.run(self._client.delete(resource, name, namespace, options))
 
+    @overload
     def wait_for(
         self,
         resource: str,
@@ -190,39 +196,103 @@ class ApiServer:
         namespace: str = "default",
         deleted: bool = False,
         timeout: float = 10,
-    ) -> Object:
+    ) -> Object: ...
+    @overload
+    def wait_for(
+        self,
+        resource: str,
+        *,
+        labels: str,
+        condition: Condition = None,
+        count: int | None = None,
+        namespace: str = "default",
+        deleted: bool = False,
+        timeout: float = 10,
+    ) -> builtins.list[Object]: ...
+    def wait_for(
+        self,
+        resource: str,
+        name: str | None = None,
+        condition: Condition = None,
+        *,
+        labels: str | None = None,
+        count: int | None = None,
+        namespace: str = "default",
+        deleted: bool = False,
+        timeout: float = 10,
+    ) -> Object | builtins.list[Object]:
         """Returns the object once it exists and meets the condition, or {} once it is `deleted`.
 
         The condition is a function of the object, a dict that it must contain, or the type of one of its
-        status conditions: "Ready", "Ready=False". Raises TimeoutError, which shows the object as it last was.
+        status conditions: "Ready", "Ready=False". Raises TimeoutError, which says what is wrong in the cluster.
+
+        With `labels` in place of a name, it returns a list: once exactly `count` objects meet the condition or,
+        without a count, once there are some and all of them do.
         """
         __tracebackhide__ = True
-        wait, deadline = Wait(f"{resource} {name!r}", condition, deleted), time.monotonic() + timeout
-        obj = self._thread.run(self._client.get(resource, name, namespace))
-        while not wait.is_over(obj):
+        target = Target(resource, namespace, name, labels)
+        wait = Wait(target, condition, deleted=deleted, count=count)
+        deadline = time.monotonic() + timeout
+        objects = self._thread.run(target.read(self._client))
+        while not wait.is_over(objects):
             self._scripts.raise_failure()
-            if (left := deadline - time.monotonic()) <= 0:
-                raise wait.timed_out(timeout)
-            obj = self._thread.run(
-                next_state(self._client, resource, name, namespace, obj, min(left, _RECHECK_SECONDS))
-            )
-        return obj or {}
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise wait.timed_out(timeout, self._thread.run(causes(self._thread.server)))
+            objects = self._thread.run(target.read_next(self._client, objects, min(left, _RECHECK_SECONDS)))
+        if labels is not None:
+            return wait.meeting
+        return {} if deleted else wait.meeting[0]
 
     async def async_wait_for(
         self,
         resource: str,
-        name: str,
+        name: str | None = None,
         condition: Condition = None,
         *,
+        labels: str | None = None,
+        count: int | None = None,
         namespace: str = "default",
         deleted: bool = False,
         timeout: float = 10,
-    ) -> Object:
+    ) -> Any:
         """`wait_for` that lets the test's event loop run meanwhile, and with it the code under test."""
         __tracebackhide__ = True
-        return await asyncio.to_thread(
-            self.wait_for, resource, name, condition, namespace=namespace, deleted=deleted, timeout=timeout
-        )
+        wait_for: Callable[..., Any] = self.wait_for
+        options = {"labels": labels, "count": count, "namespace": namespace, "deleted": deleted, "timeout": timeout}
+        return await asyncio.to_thread(wait_for, resource, name, condition, **options)
+
+    def settle(self, *, quiet: float = 0.25, timeout: float = 10) -> None:
+        """Returns once the controllers are idle, and no client has written for `quiet` seconds.
+
+        Raises TimeoutError, which names the object that is written in a loop and the field that changes.
+        """
+        __tracebackhide__ = True
+        if why := self._thread.run(settling.settle(self._thread.server, quiet, timeout)):
+            raise TimeoutError(f"the cluster did not settle in {timeout} s: {why}")
+
+    async def async_settle(self, *, quiet: float = 0.25, timeout: float = 10) -> None:
+        """`settle` that lets the test's event loop run meanwhile."""
+        __tracebackhide__ = True
+        await asyncio.to_thread(self.settle, quiet=quiet, timeout=timeout)
+
+    def rbac_for(
+        self, user: str | None = None, *, service_account: str | None = None, namespace: str = "default"
+    ) -> Rights:
+        """The smallest roles for what a user or a service account has done so far, and the rights it never used."""
+        if bool(user) == bool(service_account):
+            raise ValueError("give either a user or a service_account")
+        username = user or account_username(namespace, service_account or "")
+        return self._thread.run(rights_of(self._thread.server, username))
+
+    def in_cluster(self, service_account: str, namespace: str = "default") -> None:
+        """From now on, `load_incluster_config()` in this process signs in here as a service account that exists."""
+        from apiserver.testing.in_cluster import as_in_a_pod
+
+        token = self._thread.run(self._thread.server.context.access.issue_account_token(namespace, service_account))
+        token_file = Path(tempfile.mkdtemp(dir=self._folder), "token")
+        token_file.write_text(token)
+        self._stack.enter_context(as_in_a_pod(self.url, token_file, self._folder / "ca.crt"))
 
     def kubeconfig_for(
         self,
@@ -313,11 +383,17 @@ class ApiServer:
             raise ValueError("only pods on simulated nodes have a usage: give the server `nodes`")
         pods = {"labels": labels, "name": name, "namespace": namespace, "container": container}
         rule = parse_usage({**pods, "cpu": cpu, "memory": memory})
+        self._let_controllers_finish()
         self._thread.call(lambda: self._thread.server.machines.usage.set(rule))
 
     def advance_clock(self, seconds: float) -> None:
         """Moves the server's time forward, for timestamps, expiry, watch timeouts and the controllers."""
+        self._let_controllers_finish()
         self._thread.call(lambda: self._thread.server.context.clock.advance(seconds))
+
+    def _let_controllers_finish(self) -> None:
+        """What the test has just asked for happens before its next step, as it would have in real time."""
+        self._thread.run(settling.until_idle(self._thread.server, _FINISHING_SECONDS))
 
     @property
     def _client(self) -> LocalClient:
@@ -326,3 +402,8 @@ class ApiServer:
     def _write_kubeconfig(self, token: str, path: Path, namespace: str = "default") -> Path:
         write_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, {"token": token}, namespace))
         return path
+
+
+def thread_of(server: ApiServer) -> ServerThread:
+    """For the plugin. It is no member of the handle, all of whose members are promised to users."""
+    return server._thread

@@ -20,7 +20,7 @@ _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES
 # These outrank a kubeconfig, for kubectl and helm.
 _OVERRIDES = ("KUBERNETES_MASTER", "HELM_KUBEAPISERVER", "HELM_KUBECONTEXT", "HELM_KUBETOKEN", "HELM_KUBECAFILE")
 _VARIABLES = ("KUBECONFIG", *_IN_CLUSTER, *_OVERRIDES)
-_GENERATED_CLIENTS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
+GENERATED_CLIENTS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def _settings_for(redirection: _Redirection) -> _Settings:
 
 
 def _holders_of_defaults() -> Iterator[Any]:
-    for package in _GENERATED_CLIENTS:
+    for package in GENERATED_CLIENTS:
         for module, name in (("configuration", "Configuration"), ("api_client", "ApiClient")):
             if loaded := sys.modules.get(f"{package}.client.{module}"):
                 yield getattr(loaded, name)
@@ -130,7 +130,7 @@ def _apply(settings: _Settings) -> None:
     for holder in _holders_of_defaults():
         holder._default = settings.defaults.get(holder)
     location = settings.variables["KUBECONFIG"] or os.path.expanduser("~/.kube/config")
-    for package in _GENERATED_CLIENTS:
+    for package in GENERATED_CLIENTS:
         for name in (f"{package}.config", f"{package}.config.kube_config"):
             if module := sys.modules.get(name):
                 vars(module)["KUBE_CONFIG_DEFAULT_LOCATION"] = location

@@ -16,13 +16,21 @@ import pytest
 
 if TYPE_CHECKING:
     from apiserver.testing.api_server import ApiServer
+    from apiserver.testing.sweep.pairs import Pair
 
 _FIXTURES = ("apiserver", "apiserver_session")
-_REPORTED_REQUESTS = 30
 _DEVELOPERS_KUBECONFIG = os.environ.get("KUBECONFIG")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("apiserver")
+    group.addoption(
+        "--apiserver-sweep", action="store_true", help="run each apiserver test again under a fault at each write"
+    )
+    group.addoption("--apiserver-replay", metavar="PAIR", help="run them once, under one fault from a sweep's report")
+    group.addoption(
+        "--apiserver-keep", action="store_true", help="keep a failed test's cluster running until Enter is pressed"
+    )
     parser.addini("apiserver_load", "manifests that every apiserver starts with", type="args")
     parser.addini("apiserver_nodes", "how many simulated nodes every apiserver has", default="0")
     parser.addini("apiserver_full_cluster", "whether every apiserver is a full cluster", type="bool", default=False)
@@ -33,7 +41,21 @@ def pytest_configure(config: pytest.Config) -> None:
     options = (
         "nodes=0, load=[], controllers='default', services={}, service_account_admission=False, full_cluster=False"
     )
-    config.addinivalue_line("markers", f"apiserver({options}): configures the apiserver fixture")
+    config.addinivalue_line("markers", f"apiserver({options}, sweep=False): configures the apiserver fixture")
+    if config.getoption("apiserver_keep") and config.getoption("numprocesses", None):
+        raise pytest.UsageError("--apiserver-keep needs the terminal, so it does not go with -n")
+    if config.getoption("apiserver_replay"):
+        _replayed_pair(config)
+
+
+def _replayed_pair(config: pytest.Config) -> Pair | None:
+    from apiserver.testing.sweep.pairs import Pair
+
+    text = config.getoption("apiserver_replay")
+    try:
+        return Pair.parse(text) if text else None
+    except ValueError as error:
+        raise pytest.UsageError(f"--apiserver-replay: {error}") from None
 
 
 def _suite_options(config: pytest.Config) -> dict[str, Any]:
@@ -67,7 +89,32 @@ def _test_options(request: pytest.FixtureRequest) -> dict[str, Any]:
         given = marker.kwargs.get("load", [])
         paths = [_locate(Path(path), request) for path in ([given] if isinstance(given, (str, Path)) else given)]
         options = {**options, **marker.kwargs, "load": [*options["load"], *paths]}
+    options.pop("sweep", None)
     return options
+
+
+def _sweep_option(item: pytest.Item) -> Any:
+    """The nearest marker's, or else what the command line says."""
+    for marker in item.iter_markers("apiserver"):
+        if "sweep" in marker.kwargs:
+            return marker.kwargs["sweep"]
+    return _has_own_cluster(item) and item.config.getoption("apiserver_sweep")
+
+
+def _has_own_cluster(item: pytest.Item) -> bool:
+    return "apiserver" in getattr(item, "fixturenames", ())
+
+
+def _check_sweep(item: pytest.Item) -> None:
+    """Raises ValueError."""
+    option = _sweep_option(item)
+    if option is False:
+        return
+    from apiserver.testing.sweep.pairs import Scope
+
+    Scope.parse(option)
+    if not _has_own_cluster(item):
+        raise ValueError("a sweep needs a new cluster for each run, so the test must use the apiserver fixture")
 
 
 def _locate(path: Path, request: pytest.FixtureRequest) -> Path:
@@ -78,9 +125,11 @@ def _locate(path: Path, request: pytest.FixtureRequest) -> Path:
 @pytest.fixture
 def apiserver(request: pytest.FixtureRequest) -> Iterator[ApiServer]:
     """A new Kubernetes API server for this test. KUBECONFIG points to it."""
-    from apiserver.testing.api_server import ApiServer
+    from apiserver.testing.api_server import ApiServer, thread_of
 
     with ApiServer(**_test_options(request)) as server:
+        if run := getattr(request.node, "apiserver_run", None):
+            run.begin(thread_of(server))
         yield server
 
 
@@ -94,28 +143,75 @@ def apiserver_session(pytestconfig: pytest.Config) -> Iterator[ApiServer]:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_runtest_setup() -> None:
+def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
+    option = _sweep_option(item)
+    if not _has_own_cluster(item) or (option is False and not item.config.getoption("apiserver_replay")):
+        return None
+    from apiserver.testing.sweep import protocol
+    from apiserver.testing.sweep.pairs import Scope
+
+    try:
+        scope = Scope() if option is False else Scope.parse(option)
+    except ValueError:
+        return None  # The test's setup reports it.
+    protocol.sweep(item, nextitem, scope, _replayed_pair(item.config))
+    return True
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    try:
+        _check_sweep(item)
+    except ValueError as error:
+        raise pytest.UsageError(str(error)) from None
     if environment := sys.modules.get("apiserver.testing.environment"):
         environment.redirect_again(_DEVELOPERS_KUBECONFIG)
+
+
+def _servers(item: pytest.Item) -> dict[str, ApiServer]:
+    """By the fixture's name. A suite may have a fixture of its own under one of these names."""
+    module = sys.modules.get("apiserver.testing.api_server")
+    values = getattr(item, "funcargs", None) or {}
+    return {name: values[name] for name in _FIXTURES if module and isinstance(values.get(name), module.ApiServer)}
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
     """Runs after a test that has passed, and fails it if a function of one of its scripts has raised."""
     __tracebackhide__ = True
-    for name in _FIXTURES:
-        if scripts := getattr(getattr(item, "funcargs", {}).get(name), "_scripts", None):
-            scripts.raise_failure()
+    for server in _servers(item).values():
+        server._scripts.raise_failure()
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     report = (yield).get_result()
-    if report.failed and report.when != "teardown":
-        for name in _FIXTURES:
-            server = getattr(item, "funcargs", {}).get(name)
-            if requests := getattr(server, "requests", None):
-                shown = requests[-_REPORTED_REQUESTS:]
-                earlier = [each for each in requests[:-_REPORTED_REQUESTS] if each.message][-_REPORTED_REQUESTS:]
-                lines = [*earlier, *(["..."] if len(requests) > len(shown) else []), *shown]
-                report.sections.append((f"{name}: refusals and last requests", "\n".join(map(str, lines))))
+    if report.when == "teardown":
+        return
+    if report.failed:
+        for name, server in _servers(item).items():
+            from apiserver.testing import failures
+
+            failures.explain(report, name, server, str(call.excinfo.value) if call.excinfo else "")
+    run = getattr(item, "apiserver_run", None)
+    if run and (report.when == "call" or not report.passed):
+        run.end()
+
+
+def pytest_exception_interact(node: pytest.Item, report: pytest.TestReport) -> None:
+    if node.config.getoption("apiserver_keep") and getattr(report, "when", "") in ("setup", "call") and _servers(node):
+        from apiserver.testing import failures
+
+        failures.keep(node.config, report, list(_servers(node).values()))
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    reports = [report for group in terminalreporter.stats.values() for report in group]
+    swept = [report for report in reports if hasattr(report, "apiserver_sweep")]
+    if swept:
+        terminalreporter.section("apiserver sweep")
+    for report in sorted(swept, key=lambda report: report.nodeid):
+        summary, *remarks = report.apiserver_sweep
+        terminalreporter.line(f"{report.nodeid}: {summary}")
+        for line in remarks:
+            terminalreporter.line(f"    {line}")

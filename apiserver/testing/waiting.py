@@ -1,35 +1,99 @@
-"""Waits for an object to come to a wanted state."""
+"""Waits for objects to come to a wanted state."""
 
+import ast
 import asyncio
+import inspect
+import linecache
 from collections.abc import Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any
 
 from apiserver.codec import yaml
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.options import ListOptions
-from apiserver.meta.selectors import FieldTerm
+from apiserver.meta.selectors import FieldTerm, parse_labels
 from apiserver.registry import queries
 from apiserver.registry.client import LocalClient
 
 Condition = str | Object | Callable[[Object], object] | None
+_MOST_NAMES = 10
+
+
+@dataclass(frozen=True)
+class Target:
+    """One object by its name, or all that have some labels."""
+
+    resource: str
+    namespace: str
+    name: str | None
+    labels: str | None
+
+    def __post_init__(self) -> None:
+        if (self.name is None) == (self.labels is None):
+            raise ValueError("give either a name or labels=")
+
+    def __str__(self) -> str:
+        return (
+            f"{self.resource} {self.name!r}" if self.labels is None else f"{self.resource} with labels {self.labels!r}"
+        )
+
+    async def read(self, client: LocalClient) -> list[Object]:
+        if self.name is None:
+            return await client.select(self.resource, self.namespace, labels=self.labels or "")
+        found = await client.get(self.resource, self.name, self.namespace)
+        return [found] if found else []
+
+    async def read_next(self, client: LocalClient, seen: list[Object], seconds: float) -> list[Object]:
+        """The objects, once they differ from those `seen` or the time is up."""
+        options = ListOptions(
+            fields=(FieldTerm("metadata.name", self.name),) if self.name else (),
+            labels=parse_labels(self.labels or ""),
+            watch=True,
+            match="NotOlderThan",
+            send_initial_events=False,
+        )
+        watch = await queries.watch(client.call(self.resource, namespace=self.namespace), options)
+        if await self.read(client) == seen:
+            async with aclosing(watch.stream()) as stream:
+                arrival = asyncio.ensure_future(anext(stream))
+                await asyncio.wait([arrival], timeout=seconds)
+                arrival.cancel()
+                await asyncio.gather(arrival, return_exceptions=True)
+        return await self.read(client)
 
 
 class Wait:
     """The test's thread judges each state, so that a condition may itself use the server's handle."""
 
-    def __init__(self, what: str, condition: Condition, deleted: bool) -> None:
-        if deleted and condition is not None:
-            raise ValueError("give a condition or deleted=True, not both")
-        self._what, self._condition, self._deleted = what, condition, deleted
-        self._last: Object | None = None
+    def __init__(self, target: Target, condition: Condition, *, deleted: bool, count: int | None) -> None:
+        if deleted and (condition is not None or count is not None):
+            raise ValueError("deleted=True goes with neither a condition nor a count")
+        if count is not None and (target.labels is None or count < 0):
+            raise ValueError("count= goes with labels=, and cannot be negative")
+        self._target = target
+        self._condition = condition
+        self._deleted = deleted
+        self._count = count
         self._trouble = ""
+        # Of the objects that were last seen.
+        self.meeting: list[Object] = []
+        self._others: list[Object] = []
 
-    def is_over(self, obj: Object | None) -> bool:
-        self._last = obj
-        if obj is None or self._deleted:
-            return obj is None and self._deleted
+    def is_over(self, objects: list[Object]) -> bool:
+        self.meeting = []
+        self._others = []
+        for obj in objects:
+            group = self.meeting if not self._deleted and self._is_met(obj) else self._others
+            group.append(obj)
+        if self._deleted:
+            return not objects
+        if self._count is None:
+            return bool(objects) and not self._others
+        return len(self.meeting) == self._count
+
+    def _is_met(self, obj: Object) -> bool:
         condition = self._condition
         if isinstance(condition, str):
             kind, _, status = condition.partition("=")
@@ -44,19 +108,40 @@ class Wait:
             self._trouble = f" The condition raised {error!r}."
             return False
 
-    def timed_out(self, seconds: float) -> TimeoutError:
-        goal = (
-            "to be deleted"
-            if self._deleted
-            else "to exist"
-            if self._condition is None
-            else f"to meet {self._condition!r}"
-        )
-        opening = f"waited {seconds} s for {self._what} {goal}.{self._trouble}"
-        if self._last is None:
-            return TimeoutError(f"{opening} It does not exist.")
-        self._last["metadata"].pop("managedFields", None)
-        return TimeoutError(f"{opening} It last was:\n\n{yaml.encode(self._last).decode()}")
+    def timed_out(self, seconds: float, causes: list[str]) -> TimeoutError:
+        counted = "" if self._count is None else f"exactly {self._count} "
+        opening = f"waited {seconds} s for {counted}{self._target} {self._goal()}.{self._trouble}"
+        if not self.meeting and not self._others:
+            opening += " It does not exist." if self._target.name else " There are none."
+        elif self._target.labels is not None and not self._deleted:
+            opening += f" {len(self.meeting)} of {len(self.meeting) + len(self._others)} did."
+        return TimeoutError("\n\n".join([opening, *causes, *self._last_state()]))
+
+    def _goal(self) -> str:
+        if self._deleted:
+            return "to be deleted"
+        if self._condition is None:
+            return "to exist"
+        return f"to meet {_source(self._condition) if callable(self._condition) else repr(self._condition)}"
+
+    def _last_state(self) -> list[str]:
+        """Of an object that kept the wait from ending, the parts that the condition is about."""
+        if not self._others:
+            return []
+        obj = self._others[0]
+        obj["metadata"].pop("managedFields", None)
+        parts = list(obj)
+        if self._deleted:
+            parts = ["metadata"]
+        elif isinstance(self._condition, str):
+            parts = ["status"]
+        elif isinstance(self._condition, dict):
+            parts = list(self._condition)
+        shown = yaml.encode({name: obj.get(name) for name in parts}).decode()
+        if self._target.name:
+            return [f"It last was:\n\n{shown}"]
+        names = [each["metadata"]["name"] for each in self._others[:_MOST_NAMES]]
+        return [f"Still waiting for {', '.join(names)}. The first last was:\n\n{shown}"]
 
 
 def _contains(value: Any, wanted: Any) -> bool:
@@ -65,19 +150,20 @@ def _contains(value: Any, wanted: Any) -> bool:
     return bool(value == wanted)
 
 
-async def next_state(
-    client: LocalClient, resource: str, name: str, namespace: str, seen: Object | None, seconds: float
-) -> Object | None:
-    """The object, once it differs from `seen` or the time is up."""
-    call = client.call(resource, namespace=namespace)
-    options = ListOptions(
-        fields=(FieldTerm("metadata.name", name),), watch=True, match="NotOlderThan", send_initial_events=False
-    )
-    watch = await queries.watch(call, options)
-    if await client.get(resource, name, namespace) == seen:
-        async with aclosing(watch.stream()) as stream:
-            arrival = asyncio.ensure_future(anext(stream))
-            await asyncio.wait([arrival], timeout=seconds)
-            arrival.cancel()
-            await asyncio.gather(arrival, return_exceptions=True)
-    return await client.get(resource, name, namespace)
+def _source(function: Callable[[Object], object]) -> str:
+    """A lambda's text, or another function's name."""
+    if not inspect.isfunction(function):
+        return repr(function)
+    if function.__name__ != "<lambda>":
+        return f"{function.__name__}()"
+    code = function.__code__
+    # Several lambdas may start on one line. This one is the smallest whose body holds its instructions.
+    starts = {(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end}
+    candidates = []
+    for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+            first = (node.lineno, node.col_offset)
+            last = (node.end_lineno or 0, node.end_col_offset or 0)
+            if all(first <= start <= last for start in starts):
+                candidates.append(ast.unparse(node))
+    return f"`{min(candidates, key=len)}`" if candidates else repr(function)

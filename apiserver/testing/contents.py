@@ -1,0 +1,31 @@
+"""What a cluster holds, and how reports name it. Reads go past the API, so no fault is in their way."""
+
+from collections.abc import Iterator
+
+from apiserver.meta import Object
+from apiserver.server import Server
+
+
+def objects(server: Server) -> Iterator[tuple[str, Object]]:
+    """Each with the name of its resource."""
+    for cacher in server.registry.cachers.values():
+        for record in cacher.contents.records.values():
+            yield cacher.name, record.decode()
+
+
+def object_at(server: Server, key: str) -> tuple[str, str, str]:
+    """The resource, the namespace and the name of the object under a key of the store. Empty for any other key."""
+    for key_prefix, cacher in server.registry.cachers.items():
+        if key.startswith(f"{key_prefix}/"):
+            namespace, _, name = key.removeprefix(f"{key_prefix}/").rpartition("/")
+            return cacher.name, namespace, name
+    return "", "", ""
+
+
+def described(resource: str, namespace: str, name: str) -> str:
+    return f"{resource} {namespace}/{name}" if namespace else f"{resource} {name}"
+
+
+def printable(text: str) -> str:
+    """One line, without what a terminal would act on."""
+    return "".join(character if character.isprintable() else " " for character in text)

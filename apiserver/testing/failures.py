@@ -1,0 +1,41 @@
+"""What the plugin does when a test that has a cluster fails."""
+
+import shlex
+import sys
+from contextlib import suppress
+
+import pytest
+
+from apiserver.testing import causes
+from apiserver.testing.api_server import ApiServer, thread_of
+
+
+def explain(report: pytest.TestReport, fixture: str, server: ApiServer, error: str) -> None:
+    """Adds a section ahead of the captured output, without what the test's own error has said already."""
+    thread = thread_of(server)
+    paragraphs = [each for each in thread.run(causes.causes(thread.server)) if each not in error]
+    paragraphs.append(thread.call(lambda: causes.last_requests(thread.server)))
+    if text := "\n\n".join(filter(None, paragraphs)):
+        report.sections.insert(0, (fixture, text))
+
+
+def keep(config: pytest.Config, report: pytest.TestReport, servers: list[ApiServer]) -> None:
+    """Holds the test, with its fixtures, until the user has had a look."""
+    capture = config.pluginmanager.getplugin("capturemanager")
+    if capture:
+        capture.suspend(in_=True)
+    try:
+        terminal = config.get_terminal_writer()
+        terminal.line()
+        terminal.sep("_", report.nodeid)
+        report.toterminal(terminal)
+        terminal.line("\nThe cluster of this test is still running. In another terminal:\n")
+        for server in servers:
+            terminal.line(f"    export KUBECONFIG={shlex.quote(str(server.kubeconfig))}")
+        terminal.line("\nPress Enter to end it and go on.")
+        terminal.flush()
+        with suppress(OSError):
+            sys.stdin.readline()
+    finally:
+        if capture:
+            capture.resume()
