@@ -48,7 +48,9 @@ class Kubelet(Controller):
         self._workers: dict[Key, PodWorker] = context.machines.pods
         # The version of each pod that this kubelet wrote last, so that the echo of its write costs nothing.
         self._written: dict[Key, str] = {}
+        # The pods that have news other than a change of their object.
         self._woken: set[Key] = set()
+        # Workers whose pods have gone, and whose tasks are still ending.
         self._closing: set[PodWorker] = set()
         super().__init__(context)
         self._by_node = self.informer.index(by_node)
