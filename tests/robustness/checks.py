@@ -1,6 +1,6 @@
 """Judges a history. Each check yields a line for each violation.
 
-etcd's log fixes the one order in which the writes can have happened. So linearizability needs no search: it holds
+The store's log fixes the one order in which the writes can have happened. So linearizability needs no search: it holds
 if each operation can be given a moment in that order at which its answer is true, and no operation's moment is
 before that of one that had ended when it began.
 """
@@ -21,7 +21,9 @@ WRITES = ("create", "update", "patch", "delete", "foreign")
 class Truth:
     def __init__(self, history):
         self.changes, self.last = history.changes, history.last
-        self._by_name, self.by_token = defaultdict(list), defaultdict(list)
+        self._by_name = defaultdict(list)
+        self._revisions = defaultdict(list)
+        self.by_token = defaultdict(list)
         # By the name and revision of the version that was deleted.
         self.deletions = {}
         for change in self.changes:
@@ -30,10 +32,11 @@ class Truth:
             else:
                 self.deletions[change.name, self._by_name[change.name][-1].revision] = change
             self._by_name[change.name].append(change)
+            self._revisions[change.name].append(change.revision)
 
     def version(self, name, revision):
         changes = self._by_name[name]
-        index = bisect_right(changes, revision, key=lambda change: change.revision)
+        index = bisect_right(self._revisions[name], revision)
         return changes[index - 1].version if index else None
 
     def listing(self, revision, colour):
@@ -42,8 +45,13 @@ class Truth:
 
     def first_revision(self, name, start, holds):
         """The first revision from `start` on at which something holds of the key's version, or None."""
-        later = (change.revision for change in self._by_name[name] if change.revision > start)
-        return next((revision for revision in (start, *later) if holds(self.version(name, revision))), None)
+        if holds(self.version(name, start)):
+            return start
+        changes = self._by_name[name]
+        for index in range(bisect_right(self._revisions[name], start), len(changes)):
+            if holds(changes[index].version):
+                return changes[index].revision
+        return None
 
     def effect(self, operation):
         """The change that a write made, if it made one."""
@@ -52,16 +60,15 @@ class Truth:
         return next(iter(self.by_token[operation.token]), None)
 
     def events(self, after, colour):
-        for change in self.changes:
-            if change.revision > after:
-                old, new = (
-                    version if version and colour in ("", version.colour) else None
-                    for version in (self.version(change.name, change.revision - 1), change.version)
-                )
-                if new:
-                    yield "MODIFIED" if old else "ADDED", new
-                elif old:
-                    yield "DELETED", old._replace(revision=change.revision)
+        for change in self.changes[bisect_right(self.changes, after, key=lambda change: change.revision) :]:
+            old, new = (
+                version if version and colour in ("", version.colour) else None
+                for version in (self.version(change.name, change.revision - 1), change.version)
+            )
+            if new:
+                yield "MODIFIED" if old else "ADDED", new
+            elif old:
+                yield "DELETED", old._replace(revision=change.revision)
 
 
 def violations(history):
@@ -82,7 +89,7 @@ def check_writes(history, truth):
         change = truth.effect(operation)
         if operation.status == SUCCESS:
             if not change or change in acknowledged or operation.versions not in ([], [change.version]):
-                yield f"lost write: {operation}, but etcd has {change}"
+                yield f"lost write: {operation}, but the store has {change}"
             acknowledged.add(change)
         if change and operation.status in (SUCCESS, UNKNOWN):
             made = [change] if operation.verb == "delete" else truth.by_token[operation.token]
@@ -129,7 +136,7 @@ def _earliest_revision(operation, truth, floor):
         return truth.first_revision(operation.name, floor, lambda found: found and found.revision != operation.expected)
     if verb == "get" and status == SUCCESS:
         return truth.first_revision(operation.name, floor, lambda found: [found] == operation.versions)
-    # A delete carries no token, so the one that etcd has may be another client's.
+    # A delete carries no token, so the one that the store has may be another client's.
     is_identified = verb in WRITES and (status == SUCCESS or (status == UNKNOWN and verb != "delete"))
     if is_identified and (change := truth.effect(operation)):
         return change.revision if change.revision > floor else None
@@ -143,7 +150,7 @@ def check_lists(history, truth):
             if operation.revision > truth.last or operation.expected not in (0, operation.revision):
                 yield f"list at the wrong revision: {operation}"
             elif operation.versions != stored:
-                yield f"wrong list: {operation}, but etcd had {stored}"
+                yield f"wrong list: {operation}, but the store had {stored}"
 
 
 def check_watches(history, truth):

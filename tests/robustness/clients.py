@@ -5,19 +5,23 @@ import itertools
 import json
 import time
 from contextlib import contextmanager, suppress
+from urllib.parse import urlencode
 
 import aiohttp
+import msgspec
 
+from tests.robustness.connections import FAILURES, REQUEST_SECONDS, Connections
 from tests.robustness.history import UNKNOWN, Operation, Stream, Version
-from tests.robustness.witness import FAILURES
+from tests.robustness.witness import ROOT
 
 # Few, so that the clients get in each other's way.
 NAMES = ("a", "b", "c", "d", "e")
 COLOURS = ("red", "blue")
 # Written once the faults have ended. A watcher that has seen it has seen everything.
 LAST_NAME = "last"
-# Longer than the server's own deadlines, so that its answers to a failing etcd are seen.
-_REQUEST = aiohttp.ClientTimeout(total=8)
+_REQUEST = aiohttp.ClientTimeout(total=REQUEST_SECONDS)
+# After a refusal or no answer, so that an outage does not fill the history with operations that show nothing.
+_BACKOFF_SECONDS = 0.03
 _tokens = map(str, itertools.count())
 
 
@@ -36,12 +40,17 @@ class Client:
         self._namespace, self._path = namespace, f"/api/v1/namespaces/{namespace}/configmaps"
         # The revision at which it last saw each name, and that of its last list.
         self._known, self._listed = {}, 0
+        self._connections = Connections()
+
+    def close(self):
+        self._connections.close()
 
     async def work(self, stop):
         steps = [self.write] * 5 + [self.patch, self.delete, self.get, self.get, self.list, self.list]
         while not stop.is_set():
-            await self._rng.choice(steps)(self._rng.choice(NAMES))
-            await asyncio.sleep(self._rng.uniform(0, 0.04))
+            operation = await self._rng.choice(steps)(self._rng.choice(NAMES))
+            if operation and operation.status in (UNKNOWN, 429, 503):
+                await asyncio.sleep(_BACKOFF_SECONDS)
 
     async def write(self, name, colour=None):
         token, colour = next(_tokens), colour or self._rng.choice(COLOURS)
@@ -53,12 +62,13 @@ class Client:
 
     async def patch(self, name):
         token = next(_tokens)
-        await self._one("patch", "PATCH", name, {"data": {"token": token}}, token=token)
+        return await self._one("patch", "PATCH", name, {"data": {"token": token}}, token=token)
 
     async def delete(self, name):
-        if expected := self._known.get(name, 0):
-            body = {"preconditions": {"resourceVersion": str(expected)}}
-            await self._one("delete", "DELETE", name, body, expected=expected)
+        if not (expected := self._known.get(name, 0)):
+            return None
+        body = {"preconditions": {"resourceVersion": str(expected)}}
+        return await self._one("delete", "DELETE", name, body, expected=expected)
 
     async def get(self, name):
         return await self._one("get", "GET", name)
@@ -70,19 +80,20 @@ class Client:
         freshness = self._rng.choice(({}, {}, {"resourceVersion": 0}, exact))
         expected = freshness.get("resourceVersion", 0)
         with self._recording(verb="list", colour=colour, consistent=not freshness, expected=expected) as operation:
-            status, page = await self._request(operation, "GET", params={**_selector(colour), **paging, **freshness})
+            query = urlencode({**_selector(colour), **paging, **freshness})
+            status, page = await self._request(operation, "GET", f"?{query}")
             while status == 200:
                 operation.revision = operation.revision or int(page["metadata"]["resourceVersion"])
                 operation.versions += map(Version.of, page["items"])
                 if not (token := page["metadata"].get("continue")):
                     self._listed = operation.revision
                     break
-                parameters = {**_selector(colour), **paging, "continue": token}
-                status, page = await self._request(operation, "GET", params=parameters)
+                query = urlencode({**_selector(colour), **paging, "continue": token})
+                status, page = await self._request(operation, "GET", f"?{query}")
             operation.status = status
         return operation
 
-    async def write_in_etcd(self, witness, folder):
+    async def write_in_etcd(self, witness, prefix):
         """As another program might: two objects in one revision, or a key that is none of the server's."""
         if self._rng.random() < 0.5:
             with suppress(*FAILURES):
@@ -91,7 +102,7 @@ class Client:
         token, names = next(_tokens), self._rng.sample(NAMES, 2)
         objects = [configmap(name, token, self._rng.choice(COLOURS), namespace=self._namespace) for name in names]
         with self._recording(verb="foreign", token=token) as operation:
-            await witness.put({folder + obj["metadata"]["name"]: json.dumps(obj) for obj in objects})
+            await witness.put({ROOT + prefix + obj["metadata"]["name"]: json.dumps(obj) for obj in objects})
             operation.status = 200
 
     async def watch(self, colour):
@@ -117,7 +128,7 @@ class Client:
             assert response.status in (200, 429, 503), await response.text()
             self._history.streams.append(stream)
             while response.status == 200 and (line := await response.content.readline()).endswith(b"\n"):
-                kind, obj = (event := json.loads(line))["type"], event["object"]
+                kind, obj = (event := msgspec.json.decode(line))["type"], event["object"]
                 if kind == "ERROR":
                     assert obj["code"] in (410, 429, 503, 504), obj
                     stream.expired = obj["code"] == 410
@@ -134,14 +145,13 @@ class Client:
                     names.update(version.name for version in listing.versions)
                 else:
                     listing.versions.append(Version.of(obj))
-                if LAST_NAME in names or (leaves_early and self._rng.random() < 0.05):
+                if LAST_NAME in names or (leaves_early and self._rng.random() < 0.01):
                     return
 
     async def _one(self, verb, method, name, body=None, **facts):
         with self._recording(verb=verb, name=name, **facts) as operation:
             path = "" if verb == "create" else f"/{name}"
-            headers = {"Content-Type": "application/merge-patch+json"} if verb == "patch" else {}
-            operation.status, answer = await self._request(operation, method, path, json=body, headers=headers)
+            operation.status, answer = await self._request(operation, method, path, body)
             if operation.status == 200 and verb != "delete":
                 operation.versions = [Version.of(answer)]
                 self._known[name] = operation.versions[0].revision
@@ -149,10 +159,11 @@ class Client:
                 self._known.pop(name, None)
         return operation
 
-    async def _request(self, operation, method, path="", **options):
-        operation.via = url = self._rng.choice(self._servers).url
-        async with self._http.request(method, url + self._path + path, timeout=_REQUEST, **options) as response:
-            return {201: 200, 504: UNKNOWN}.get(response.status, response.status), await response.json()
+    async def _request(self, operation, method, path="", body=None):
+        server = self._rng.choice(self._servers)
+        operation.via = server.url
+        status, answer = await self._connections.request(server, method, self._path + path, body)
+        return {201: 200, 504: UNKNOWN}.get(status, status), answer
 
     @contextmanager
     def _recording(self, **facts):

@@ -3,23 +3,23 @@
 import asyncio
 from contextlib import suppress
 
-import aiohttp
-
-from tests.robustness.witness import FAILURES
+from tests.robustness.connections import FAILURES
 from tests.support.waiting import until
 
-# One of these runs at a time, and one of the others beside it.
-OF_PROCESSES = (
-    "kill_server",
-    "freeze_server",
-    "kill_member",
-    "freeze_member",
-    "kill_leader",
-    "freeze_leader",
-    "kill_quorum",
-    "freeze_quorum",
-)
-OTHERS = ("cut_links", "stall_links", "lose_answers", "delay_links", "compact", "pause_cacher")
+_OF_MEMBERS = ("kill_member", "freeze_member", "kill_leader", "freeze_leader", "kill_quorum", "freeze_quorum")
+_OF_LINKS = ("cut_links", "stall_links", "lose_answers", "delay_links")
+_INJECTED = ("storage_down", "timeout_after_commit", "lag", "close_watches", "silence_watches", "expire_history")
+# By store. One of these runs at a time, and one of the others beside it.
+OF_PROCESSES = {
+    "memory": ("restart_server", "freeze_server"),
+    "data-dir": ("kill_server", "restart_server", "freeze_server"),
+    "etcd": ("kill_server", "freeze_server", *_OF_MEMBERS),
+}
+OTHERS = {
+    "memory": (*_INJECTED, "pause_cacher"),
+    "data-dir": (*_INJECTED, "pause_cacher"),
+    "etcd": (*_OF_LINKS, "compact", "pause_cacher"),
+}
 
 
 class Faults:
@@ -30,6 +30,15 @@ class Faults:
         server = self._rng.choice(self._deployment.servers)
         server.kill()
         await server.start()
+
+    async def restart_server(self):
+        """Within its process, so that a store in memory lasts."""
+        (server,) = self._deployment.servers
+        async with self._deployment.http.get(f"{server.url}/api/v1/namespaces?watch=1") as watch:
+            await self._deployment.insist("POST", "/debug/faults", {"type": "restart"})
+            with suppress(*FAILURES):
+                await watch.read()
+        await self._deployment.insist("GET", "/version")
 
     async def freeze_server(self):
         await self._freeze([self._rng.choice(self._deployment.servers)])
@@ -76,12 +85,34 @@ class Faults:
             link.mend()
 
     async def pause_cacher(self):
-        url = f"{self._rng.choice(self._deployment.servers).url}/debug/cachers/configmaps"
-        for action in ("pause", "resume"):
-            with suppress(*FAILURES):
-                async with self._deployment.http.post(f"{url}/{action}", timeout=aiohttp.ClientTimeout(8)) as answer:
-                    assert answer.status == 200, await answer.text()
-            await self._hold(0.8 if action == "pause" else 0.1)
+        server = self._rng.choice(self._deployment.servers)
+        await self._deployment.insist("POST", "/debug/cachers/configmaps/pause", server=server)
+        await self._hold(0.8)
+        await self._deployment.insist("POST", "/debug/cachers/configmaps/resume", server=server)
+
+    async def storage_down(self):
+        await self._inject("storage-down", 0.2)
+
+    async def timeout_after_commit(self):
+        await self._inject("timeout-after-commit", 0.3)
+
+    async def lag(self):
+        await self._inject("lag", 0.3)
+
+    async def close_watches(self):
+        await self._inject("close-watches", 0)
+
+    async def silence_watches(self):
+        await self._inject("silence-watches", 0.6)
+
+    async def expire_history(self):
+        await self._inject("expire-history", 0)
+
+    async def _inject(self, fault, most_seconds):
+        server = self._rng.choice(self._deployment.servers)
+        await self._deployment.insist("POST", "/debug/faults", {"type": fault}, server)
+        await self._hold(most_seconds)
+        await self._deployment.insist("DELETE", "/debug/faults", server=server)
 
     def _leader(self):
         def leads(member):
@@ -108,7 +139,8 @@ class Faults:
             process.thaw()
 
     async def _spoil_links(self, spoil, then=lambda link: None):
-        links = self._rng.sample(self._rng.choice(self._deployment.links), self._rng.choice((1, 2, 3, 3)))
+        own = self._rng.choice(self._deployment.links)
+        links = self._rng.sample(own, min(len(own), self._rng.choice((1, 2, 3, 3))))
         for link in links:
             spoil(link)
         await self._hold(0.6)

@@ -1,11 +1,23 @@
-"""What the clients of one run saw, and what etcd itself says happened."""
+"""What the clients of one run saw, and what the store itself says happened."""
 
 import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 # The status of a request that got no answer, or one that says the outcome is not known.
 UNKNOWN = 0
+
+
+class Write(NamedTuple):
+    """One entry of the store's own history."""
+
+    revision: int
+    # As in "pods/default/web".
+    key: str
+    # None for a delete.
+    value: bytes | None
 
 
 class Version(NamedTuple):
@@ -32,8 +44,13 @@ class Change(NamedTuple):
     # None for a delete.
     version: Version | None
 
+    @classmethod
+    def of(cls, write):
+        version = write.value and Version.of(msgspec.json.decode(write.value), write.revision)
+        return cls(write.revision, write.key.rpartition("/")[2], version)
 
-@dataclass(kw_only=True)
+
+@dataclass(kw_only=True, slots=True)
 class Operation:
     # create, update, patch, delete, get or list; or foreign, for a write made in etcd directly.
     verb: str
@@ -75,6 +92,6 @@ class Stream:
 class History:
     operations: list[Operation] = field(default_factory=list)
     streams: list[Stream] = field(default_factory=list)
-    # In order, read from etcd's own history. `last` is etcd's revision when the run ended.
+    # In order, read from the store's own history. `last` is its revision when the run ended.
     changes: list[Change] = field(default_factory=list)
     last: int = 0

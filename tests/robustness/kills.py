@@ -7,9 +7,9 @@ import time
 from collections import Counter
 from contextlib import suppress
 
+from tests.robustness.connections import FAILURES
 from tests.robustness.deployment import session
 from tests.robustness.run import Outcome
-from tests.robustness.witness import FAILURES
 from tests.support.server_process import server_process
 from tests.support.waiting import eventually
 

@@ -7,10 +7,11 @@ from base64 import b64decode, b64encode
 
 import aiohttp
 
-from tests.robustness.history import Change, Version
+from tests.robustness.connections import FAILURES
+from tests.robustness.history import Write
 
-FAILURES = aiohttp.ClientError, TimeoutError
-_ATTEMPT = aiohttp.ClientTimeout(total=1)
+ROOT = "/registry/"
+_ATTEMPT = aiohttp.ClientTimeout(total=2)
 PATIENCE_SECONDS = 60
 
 
@@ -19,11 +20,13 @@ def _encode(text):
 
 
 class Witness:
-    def __init__(self, http, members, folder):
-        """`folder` is the prefix of the keys whose changes it keeps."""
-        self._http, self._folder = http, folder
+    def __init__(self, http, members, prefix):
+        """It keeps the writes of the keys under `prefix`."""
+        self._http = http
+        self._prefix = ROOT + prefix
         self._urls = itertools.cycle(member.url for member in members)
-        self.changes, self.revision = [], 0
+        self.writes = []
+        self.revision = 0
 
     async def begin(self):
         self.revision = await self._insist(self._newest)
@@ -76,7 +79,6 @@ class Witness:
         key, revision = b64decode(event["kv"]["key"]).decode(), int(event["kv"]["mod_revision"])
         assert revision - self.revision in (0, 1), "etcd's own history has a gap"
         self.revision = revision
-        if key.startswith(self._folder):
-            deleted = event.get("type") == "DELETE"
-            version = None if deleted else Version.of(json.loads(b64decode(event["kv"]["value"])), revision)
-            self.changes.append(Change(revision, key.removeprefix(self._folder), version))
+        if key.startswith(self._prefix):
+            value = None if event.get("type") == "DELETE" else b64decode(event["kv"].get("value", ""))
+            self.writes.append(Write(revision, key.removeprefix(ROOT), value))

@@ -18,6 +18,7 @@ class ServerProcess:
 
     def __init__(self, port, log, flags, module):
         self.url, self.log, self.process = f"http://127.0.0.1:{port}", log, None
+        self.port = port
         options = ["--plain-http", f"--port={port}", f"--kubeconfig={log.with_suffix('.kubeconfig')}"]
         self._command = [sys.executable, "-m", *module, "serve", *options, *flags]
 

@@ -1,0 +1,25 @@
+"""The `apiserver` command as the runs start it: python -m tests.robustness.launcher JOURNAL BUGS serve ...
+
+JOURNAL is where an embedded store notes its writes. BUGS names those to plant, with commas between them.
+"""
+
+import sys
+from pathlib import Path
+
+from apiserver.cli import main
+from apiserver.controllers import election
+from tests.robustness import journal, planted
+
+# About a quarter of the real times, so that a leader is replaced often.
+LEASE_SECONDS = 4
+GIVE_UP_SECONDS = 2.5
+RETRY_SECONDS = 0.3
+
+if __name__ == "__main__":
+    journal.keep(Path(sys.argv.pop(1)))
+    for bug in filter(None, sys.argv.pop(1).split(",")):
+        getattr(planted, bug)()
+    election.LEASE_SECONDS = LEASE_SECONDS
+    election.GIVE_UP_SECONDS = GIVE_UP_SECONDS
+    election.RETRY_SECONDS = RETRY_SECONDS
+    main()
