@@ -105,6 +105,12 @@ class _Secrets(NamedTuple):
     signing_key: PrivateKey | None = None
 
 
+def client_authorities(config: Config, credentials: Credentials) -> bytes:
+    """Every authority whose client certificates sign in, in PEM."""
+    others = _read_certificates(config.client_ca_file) if config.client_ca_file else []
+    return credentials.authority_pem + b"".join(each.public_bytes(serialization.Encoding.PEM) for each in others)
+
+
 def _new_token() -> str:
     return secrets.token_urlsafe(32)
 

@@ -47,7 +47,8 @@ def _notice(event: Event) -> Notice:
 
 def _count_in_batch(records: Iterable[Record | None]) -> int:
     """How many of these go into the next batch."""
-    count = size = 0
+    count = 0
+    size = 0
     for record in records:
         count += 1
         size += len(record.value) if record else 0
@@ -91,16 +92,19 @@ class Watch:
         if self.source is Source.STORAGE and len(cacher.watchers) >= MOST_FALLBACK_WATCHES:
             raise errors.too_many_requests(f"too many watches of {cacher.name} to serve them from storage", 1)
         # Every change up to this revision has been handed out.
-        self._position = self._start = 0
+        self._position = 0
+        self._start = 0
         self._initial: list[Record] | None = None
         self._woken = asyncio.Event()
         self._timers: dict[str, Timer] = {}
-        self._bookmark_due = self._ended = False
+        self._bookmark_due = False
+        self._ended = False
         self._error: ApiError | None = None
 
     async def start(self) -> None:
         """Fixes where the watch begins. A client that has its answer's head may count on any later write."""
-        cacher, wanted = self._cacher, self._wanted
+        cacher = self._cacher
+        wanted = self._wanted
         try:
             if self._initial_events:
                 listing, self.source = await reads.select(cacher, self._selection, reads.Read(revision=wanted))

@@ -19,7 +19,8 @@ from apiserver.registry.registry import Registry
 
 class Debug:
     def __init__(self, registry: Registry, injector: Injector | None, machines: Machines) -> None:
-        self._registry, self._injector = registry, injector
+        self._registry = registry
+        self._injector = injector
         self._machines = machines
 
     async def answer(self, request: Request, rest: list[str]) -> Response | None:

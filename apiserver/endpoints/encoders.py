@@ -105,7 +105,8 @@ class Presenter:
     def __init__(self, request: Request, collection: Collection) -> None:
         self._request = request
         self._collection = collection
-        self._format = form = negotiate(request, Offer.CUSTOM if collection.resource.is_custom else Offer.BUILT_IN)
+        form = negotiate(request, Offer.CUSTOM if collection.resource.is_custom else Offer.BUILT_IN)
+        self._format = form
         self._large_bytes = _LARGE_OBJECT_BYTES
         if form.shape == TABLE:
             self._table = Tabulator(request, collection, form.shape_version)
@@ -116,10 +117,10 @@ class Presenter:
         if self._request.audit:
             self._request.audit.answer = answer
         form = self._format
-        if form == PLAIN_JSON and isinstance(answer, Record):
-            response = Response(status, answer.json() + b"\n")
-            size = len(response.body)
-        elif form != PLAIN_JSON and form.shape != METADATA_LIST and (size := _size_of(answer)) > self._large_bytes:
+        # A list's shape is refused for one object, and that must happen before the answer begins.
+        may_be_slow = form != PLAIN_JSON and form.shape != METADATA_LIST
+        size = _size_of(answer) if may_be_slow else 0
+        if size > self._large_bytes:
             response = Response(status, b"", form.media, pieces=self._later(answer), needs_thread=True)
         else:
             response = Response(status, self._encoded(answer), form.media)
@@ -206,6 +207,8 @@ class Presenter:
 
     def _encoded(self, answer: Record | Object) -> bytes:
         form = self._format
+        if form == PLAIN_JSON and isinstance(answer, Record):
+            return answer.json() + b"\n"
         if form.media == PROTOBUF and form.shape != METADATA_LIST and isinstance(answer, Record):
             return self._protobuf.one(answer)
         return serialise(form, self._shaped(as_object(answer)))

@@ -50,7 +50,8 @@ class Injected:
 
 class Injector:
     def __init__(self, host: Host, store: InterruptibleStore) -> None:
-        self._host, self._store = host, store
+        self._host = host
+        self._store = store
         self.active: dict[int, Injected] = {}
         # Stands in for the answer to each request that no fault has refused. A sweep picks out its write with it.
         self.interceptor: Callable[[Request, Callable[[], Awaitable[Response]]], Awaitable[Response]] | None = None
@@ -123,7 +124,8 @@ class Injector:
         resource = self._host.registry.find(name).resource
         if slash and (subresource not in resource.subresources or not isinstance(injected.fault, faults.RequestFault)):
             raise errors.bad_request(f"this fault cannot be scoped to the subresource {subresource!r} of {name}")
-        injected.key_prefix, injected.subresource = resource.key_prefix, subresource or None
+        injected.key_prefix = resource.key_prefix
+        injected.subresource = subresource or None
 
     def _cachers(self, injected: Injected) -> list[Cacher]:
         return [cacher for key_prefix, cacher in self._host.registry.cachers.items() if injected.covers(key_prefix)]
@@ -177,6 +179,12 @@ def _meets(injected: Injected, call: Call, verb: str) -> bool:
     fault = injected.fault
     if not isinstance(fault, faults.RequestFault) or injected.hits == fault.count:
         return False
-    usual = {faults.Conflict: ("update", "patch"), faults.TimeoutAfterCommit: faults.WRITES}.get(type(fault), (verb,))
-    in_scope = injected.covers(call.resource.key_prefix) and injected.subresource in (None, call.subresource)
-    return in_scope and verb in ((fault.verb,) if fault.verb else usual)
+    if not injected.covers(call.resource.key_prefix) or injected.subresource not in (None, call.subresource):
+        return False
+    if fault.verb:
+        return verb == fault.verb
+    if isinstance(fault, faults.Conflict):
+        return verb in ("update", "patch")
+    if isinstance(fault, faults.TimeoutAfterCommit):
+        return verb in faults.WRITES
+    return True

@@ -70,8 +70,9 @@ def aggregated(name: str, versions: Versions, aggregator: Aggregator) -> Object:
 def _aggregated_entry(resource: Resource) -> Object:
     def response_kind(kind: Kind) -> Object:
         is_implied = kind.api_version == resource.api_version and not resource.is_custom
-        group, version = ("", "") if is_implied else (kind.group, kind.version)
-        return {"group": group, "version": version, "kind": kind.kind}
+        if is_implied:
+            return {"group": "", "version": "", "kind": kind.kind}
+        return {"group": kind.group, "version": kind.version, "kind": kind.kind}
 
     entry = {
         "resource": resource.plural,

@@ -7,7 +7,8 @@ from apiserver.registry.registry import Registry
 
 class Health:
     def __init__(self, registry: Registry, name: str) -> None:
-        self._registry, self._name = registry, name
+        self._registry = registry
+        self._name = name
         # A restart would not mend storage, so liveness does not depend on it.
         self._checks = ["ping"] if name == "livez" else ["ping", "etcd", "feed"]
 

@@ -71,7 +71,8 @@ def _size(records: list[Record], enough: int) -> int:
 
 
 def _batches(records: list[Record], batch_bytes: int) -> Batches:
-    start = size = 0
+    start = 0
+    size = 0
     for end, record in enumerate(records, 1):
         size += len(record.value)
         if size >= batch_bytes or end == len(records):
@@ -123,7 +124,8 @@ def as_protobuf(envelope: Object, items: Items, batches: Batches) -> Iterator[by
 
     # The envelope gives the whole list's length, so nothing can be sent until every item is encoded.
     groups: list[list[bytes]] = [[]]
-    size = group_size = 0
+    size = 0
+    group_size = 0
     for batch in batches:
         if group_size > JOINED_BYTES:
             groups.append([])

@@ -41,9 +41,11 @@ def take_write_options(request: Request, call: Call, kind: str, *more: Problem) 
     """Sets the options of a create, update or patch on its call."""
     manager = request.query.get("fieldManager", "")
     if request.parameters or more:
-        dry_run, validation = request.values("dryRun"), request.query.get("fieldValidation", "")
+        dry_run = request.values("dryRun")
+        validation = request.query.get("fieldValidation", "")
         refuse_options(kind, [*more, *dry_run_problems(dry_run), *_write_problems(manager, validation)])
-        call.dry_run, call.field_validation = bool(dry_run), validation or "Warn"
+        call.dry_run = bool(dry_run)
+        call.field_validation = validation or "Warn"
     agent = request.headers.get("user-agent", "").partition("/")[0]
     call.field_manager = manager or (agent if agent.isprintable() else "")[:_LONGEST_MANAGER]
 

@@ -59,7 +59,8 @@ class ProtobufRecords:
     """Encodes one collection's records, whole or, given a version of meta.k8s.io, as their metadata alone."""
 
     def __init__(self, collection: Collection, metadata_version: str = "") -> None:
-        resource, server = collection.resource, collection.context
+        resource = collection.resource
+        server = collection.context
         self._names = (metadata_version, METADATA) if metadata_version else (resource.api_version, resource.kind)
         self._metadata_only = bool(metadata_version)
         self._schema = schema_of_kind("v1", METADATA) if metadata_version else resource.schema

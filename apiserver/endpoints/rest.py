@@ -71,7 +71,8 @@ async def update(request: Request, call: Call) -> Response:
 
 
 async def patch(request: Request, call: Call) -> Response:
-    patch_type, accepted = content_type(request), patches.patch_types(call)
+    patch_type = content_type(request)
+    accepted = patches.patch_types(call)
     if patch_type not in accepted:
         message = f"the patch was in an unknown format - accepted media types include: {', '.join(accepted)}"
         raise errors.unsupported_media_type(message, None if call.resource.is_custom else {})

@@ -149,7 +149,6 @@ async def test_a_commit_outlasts_its_client_and_a_watch_does_not(monkeypatch):
 
 
 async def test_a_client_that_takes_nothing_is_dropped(monkeypatch):
-    monkeypatch.setattr(protocol, "STALLED_SECONDS", 0)
     async with served() as api, socket_to(api) as (_, writer):
         for number in range(16):
             await api.post(CONFIGMAPS, configmap(f"c{number}", text="x" * 10**6))
@@ -157,6 +156,7 @@ async def test_a_client_that_takes_nothing_is_dropped(monkeypatch):
         before = len(watchers)
         writer.write(message(f"GET {PATH}?watch=1"))
         await eventually(lambda: len(watchers) > before)
+        monkeypatch.setattr(protocol, "STALLED_SECONDS", 0)
         await eventually(lambda: len(watchers) == before)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote as escape
 from urllib.parse import urlsplit
 
-from apiserver.auth.credentials import FRONT_PROXY_NAME, FrontProxy, front_proxy_credentials
+from apiserver.auth.credentials import FRONT_PROXY_NAME, FrontProxy, client_authorities, front_proxy_credentials
 from apiserver.client.network import Address, dial
 from apiserver.client.outbound import CallError, trusting
 from apiserver.codec import json
@@ -72,7 +72,7 @@ class Extensions:
         data = {key: json.encode([value]).decode() for key, value in lists.items()}
         data["requestheader-client-ca-file"] = self._front_proxy.authority_pem.decode()
         if credentials := self._context.access.credentials:
-            data["client-ca-file"] = credentials.authority_pem.decode()
+            data["client-ca-file"] = client_authorities(self._context.config, credentials).decode()
         return data
 
     @cached_property

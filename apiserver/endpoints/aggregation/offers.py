@@ -11,7 +11,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.users import MASTERS, User
 from apiserver.streams.backend import Backend
 
-AGGREGATOR = User("system:kube-aggregator", (MASTERS,))
+_AGGREGATOR = User("system:kube-aggregator", (MASTERS,))
 _LARGEST_DOCUMENT = 3 * 1024 * 1024
 
 
@@ -54,7 +54,7 @@ async def fetch_offer(backend: Backend, prefix: str, group_version: str) -> Offe
 
 
 async def _get(backend: Backend, path: str) -> bytes:
-    headers = [("Accept", "application/json"), *identity_headers(AGGREGATOR)]
+    headers = [("Accept", "application/json"), *identity_headers(_AGGREGATOR)]
     with closing(await backend.request("GET", path, headers)) as answer:
         if not 200 <= answer.status < 300:
             raise errors.unavailable(f"bad status from {path}: {answer.status}")

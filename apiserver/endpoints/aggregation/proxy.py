@@ -9,7 +9,6 @@ from apiserver.endpoints.connect.proxy import end_to_end, request_headers
 from apiserver.endpoints.messages import Request, Response, text_response
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import Object, errors
-from apiserver.meta.users import User
 from apiserver.streams.handshake import Handshake
 
 # How long an extension server may take to begin its answer. Upstream's timeout for a request.
@@ -18,14 +17,14 @@ ANSWER_SECONDS = 60
 _OWN_HEADERS = ("host", "audit-id", "cache-control", "x-kubernetes-pf-")
 
 
-async def forward(request: Request, extensions: Extensions, api_service: Object, user: User) -> Response:
+async def forward(request: Request, extensions: Extensions, api_service: Object) -> Response:
     if not is_available(api_service):
         return text_response("service unavailable\n", 503)
     backend, prefix = extensions.locate(api_service)
     target = prefix + request.target
     headers = [(name, value) for name, value in request_headers(request) if not name.lower().startswith(_OWN_HEADERS)]
     headers += [(name, value) for name, value in request.response_headers if name == "Audit-Id"]
-    headers += [("X-Forwarded-Proto", "https"), *identity_headers(user)]
+    headers += [("X-Forwarded-Proto", "https"), *identity_headers(request.user)]
 
     # A client may offer h2c on any request, and expects an ordinary answer.
     if request.upgrade_to not in ("", "h2c"):

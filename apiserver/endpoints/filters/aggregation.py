@@ -1,7 +1,6 @@
 """Sends a request to the extension server that has taken over its group version, if one has."""
 
 from apiserver.endpoints.aggregation.aggregator import Aggregator
-from apiserver.endpoints.aggregation.offers import AGGREGATOR
 from apiserver.endpoints.aggregation.proxy import forward
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.meta import errors
@@ -13,19 +12,15 @@ def with_aggregation(handler: Handler, aggregator: Aggregator) -> Handler:
             return await handler(request)
         segments = request.path.split("/")
         match segments:
-            case ["", "apis", group, version, *_]:
-                user = request.user
-            case ["", "openapi", "v3", "apis", group, version] if request.method in ("GET", "HEAD"):
-                # Upstream fetches the document in its own name, for whoever may read /openapi here.
-                user = AGGREGATOR
+            case ["", "apis", group, version, *_] | ["", "openapi", "v3", "apis", group, version]:
+                api_service = aggregator.remote(group, version)
             case _:
-                return await handler(request)
-        api_service = aggregator.remote(group, version)
+                api_service = None
         if api_service is None:
             return await handler(request)
         if "." in segments or ".." in segments:
             # The extension server might resolve them, and serve a path other than the one that was authorized.
             raise errors.bad_request("a path may not have the segments '.' or '..'")
-        return await forward(request, aggregator.extensions, api_service, user)
+        return await forward(request, aggregator.extensions, api_service)
 
     return handle

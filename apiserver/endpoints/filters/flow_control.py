@@ -3,7 +3,6 @@
 import math
 from itertools import islice
 
-from apiserver.catalog.custom_formats import go_duration_nanos
 from apiserver.endpoints.connect.handler import SUBRESOURCES
 from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.messages import Handler, Request, Response
@@ -73,6 +72,8 @@ def _seats_for(request: Request, registry: Registry) -> int:
 def _patience(request: Request) -> float:
     if "timeout" not in request.query:
         return _USUAL_WAIT_SECONDS
+    from apiserver.catalog.custom_formats import go_duration_nanos
+
     try:
         seconds = go_duration_nanos(request.query["timeout"]) / 1e9
     except ValueError:

@@ -27,9 +27,10 @@ def _request_info(request: Request) -> tuple[RequestInfo, str]:
     """Also gives the name as the path has it, since a list's RequestInfo may take one from its field selector."""
     parts = request.path.strip("/").split("/")
     if parts[0] == "api" and len(parts) > 2:
-        group, version, rest = "", parts[1], parts[2:]
+        group = ""
+        _, version, *rest = parts
     elif parts[0] == "apis" and len(parts) > 3:
-        group, version, rest = parts[1], parts[2], parts[3:]
+        _, group, version, *rest = parts
     else:
         return RequestInfo(verb=request.method.lower(), path=request.path), ""
     verb = _VERBS.get(request.method, "")
@@ -41,7 +42,8 @@ def _request_info(request: Request) -> tuple[RequestInfo, str]:
         namespace = rest[1]
         if len(rest) > 2 and rest[2] not in ("status", "finalize"):
             rest = rest[2:]
-    path_name = name = rest[1] if len(rest) > 1 else ""
+    path_name = rest[1] if len(rest) > 1 else ""
+    name = path_name
     if not name:
         if verb == "get":
             verb = "watch" if request.flag("watch") else "list"

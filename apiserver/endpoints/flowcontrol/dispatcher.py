@@ -30,7 +30,9 @@ class FlowControl:
         self._server_seats = context.config.max_requests_inflight + context.config.max_mutating_requests_inflight
         if self._server_seats <= 0:
             raise StartupError("priority and fairness needs seats: --max-requests-inflight must be above 0")
+        # Of the two informers, when what follows was last derived from them.
         self._versions = (-1, -1)
+        self._exempt_versions = (-1, -1)
         self._schemas: list[FlowSchema] = []
         self._levels: dict[str, Level] = {}
         self._next_sharing = 0.0
@@ -42,12 +44,11 @@ class FlowControl:
         self._seats: defaultdict[Labels, int] = defaultdict(int)
 
     def classify(self, user: User, info: RequestInfo) -> tuple[FlowSchema, Level]:
-        self._follow_configuration()
-        # The schema `exempt` is fixed, and always comes first.
+        # The schema `exempt` is fixed and comes first, so the admin's requests need none of the others compiled.
         if MASTERS in user.groups:
-            schema = self._schemas[0]
-        else:
-            schema = next((each for each in self._schemas if each.matches(user, info)), self._catch_all)
+            return self._exempt()
+        self._follow_configuration()
+        schema = next((each for each in self._schemas if each.matches(user, info)), self._catch_all)
         return schema, self._levels[schema.level]
 
     def count_exempt(self, schema: FlowSchema) -> None:
@@ -104,6 +105,15 @@ class FlowControl:
             raise errors.too_many_requests("Too many requests, please try again later.", 1) from None
         finally:
             self._queued[labels] -= 1
+
+    def _exempt(self) -> tuple[FlowSchema, Level]:
+        versions = (self._stored_schemas.version, self._stored_levels.version)
+        if versions != self._exempt_versions:
+            self._exempt_versions = versions
+            level = Level("exempt")
+            level.configure(self._stored_levels.get("exempt") or DEFAULT_LEVELS["exempt"], 0, 0)
+            self._exempt_pair = FlowSchema(self._stored_schemas.get("exempt") or DEFAULT_SCHEMAS["exempt"]), level
+        return self._exempt_pair
 
     def _follow_configuration(self) -> None:
         versions = (self._stored_schemas.version, self._stored_levels.version)

@@ -75,13 +75,15 @@ def _loosen(schema: Object, source: Object) -> None:
             schema.pop("type", None)
     if schema.get("type") == "array" and not isinstance(schema.get("items"), dict):
         del schema["type"]
-    values, properties = source.get("additionalProperties"), source.get("properties", {})
+    values = source.get("additionalProperties")
+    properties = source.get("properties", {})
     required = [name for name in schema.pop("required", ()) if not properties.get(name, {}).get("nullable")]
     if required and not (isinstance(values, dict) and values.get("nullable")):
         schema["required"] = required
 
 
 def _spell_out_int_or_string(schema: Object) -> None:
-    union, all_of = {"anyOf": _INT_OR_STRING}, schema.get("allOf", [])
+    union = {"anyOf": _INT_OR_STRING}
+    all_of = schema.get("allOf", [])
     if all_of[:1] != [union] and schema.setdefault("anyOf", _INT_OR_STRING) != _INT_OR_STRING:
         schema["allOf"] = [union, *all_of]

@@ -114,7 +114,8 @@ class Paths:
         elif verb in ("create", "update"):
             schema = self._schema(resource, kind.api_version, kind.kind)
         elif verb in ("delete", "deletecollection"):
-            schema, required = self._definitions.of_meta("DeleteOptions"), {}
+            schema = self._definitions.of_meta("DeleteOptions")
+            required = {}
         else:
             return
         if self._definitions.v3:
