@@ -19,6 +19,7 @@ Answer = Callable[[], Awaitable[Response]]
 # How long a cache stays behind, in real time, since the client that is to stumble over it has no other.
 LAG_SECONDS = 0.5
 _SETTLING_SECONDS = 2
+_TURNS_TO_END = 5
 # Records of what happened, which differ once there has been a fault.
 _NEVER_LEFT_OVER = ("", "events", "leases.coordination.k8s.io")
 
@@ -124,6 +125,9 @@ class Run:
         if expire:
             for cacher in self._server.registry.cachers.values():
                 cacher.end_watches(errors.expired("too old resource version (injected)"))
+            # A watch that has been told to end still sends what reaches the cache before its next turn.
+            for _ in range(_TURNS_TO_END):
+                await asyncio.sleep(0)
         self._catch_up()
         if expire:
             await self._injector.inject(faults.ExpireHistory())
