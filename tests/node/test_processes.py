@@ -312,3 +312,8 @@ def test_the_in_cluster_config_signs_in_as_the_pods_account(bubblewrap, admissio
         server.apply(core("ServiceAccount", "robot"))
         said = output_of(server, container(command=whoami), serviceAccountName="robot")
     assert said == "system:serviceaccount:default:robot"
+
+
+def test_a_limit_that_is_not_enforced_raises_a_warning(sandboxed):
+    sandboxed.apply(pod("limited", shell("true", resources={"limits": {"cpu": "1", "memory": "8Mi"}})))
+    assert await_event(sandboxed, "NotEnforced", "limited")["message"].endswith("does not enforce limits.memory")

@@ -2,17 +2,17 @@
 
 import asyncio
 import socket
-import ssl
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Literal, Protocol
 from urllib.parse import quote
 
 from apiserver.client.kubelet import Stdio
 from apiserver.clock import Clock
-from apiserver.meta import Object
+from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.node.reports import HookDone, Notice, Probe, Probed
 from apiserver.node.runtimes.protocol import Reporter, Run
+from apiserver.streams.backend import Backend, unverified_tls
 
 _LONGEST_OUTPUT = 10 << 10
 _BODY_SECONDS = 0.1
@@ -120,32 +120,19 @@ class Prober:
         return await self._run.open_probed_port(port)
 
     async def _get(self, action: Object) -> str:
-        headers = {"host": "localhost", "user-agent": "kube-probe/1.34", "accept": "*/*", "connection": "close"}
-        headers.update({each["name"].lower(): each["value"] for each in action.get("httpHeaders", ())})
-        if any("\r" in value or "\n" in value for value in headers.values()):
-            raise ValueError("a header has a line break")
+        headers = {"Host": "localhost", "User-Agent": "kube-probe/1.34", "Accept": "*/*", "Connection": "close"}
+        headers.update({each["name"].title(): each["value"] for each in action.get("httpHeaders", ())})
         target = quote("/" + action.get("path", "").removeprefix("/"), safe="/?&=%:@+,;")
-        lines = [f"GET {target} HTTP/1.1", *(f"{name.title()}: {value}" for name, value in headers.items()), "", ""]
-        tls = _trusting_anyone() if action.get("scheme") == "HTTPS" else None
-        connection = await self._connect(action)
-        reader, writer = await asyncio.open_connection(sock=connection, ssl=tls, server_hostname="" if tls else None)
-        try:
-            writer.write("\r\n".join(lines).encode())
-            words = (await reader.readline()).split()
-            if len(words) < 2 or not words[0].startswith(b"HTTP/"):
-                return "the answer is not HTTP"
+        # A kubelet does not check the certificate of what it probes.
+        tls = unverified_tls() if action.get("scheme") == "HTTPS" else None
+        with await self._connect(action) as connection:
+
+            async def connected() -> socket.socket:
+                return connection.dup()
+
+            backend = Backend(connected, "localhost", tls, unreachable=errors.unavailable)
+            answer = await backend.request("GET", target, list(headers.items()))
+        with closing(answer), suppress(TimeoutError):
             # A server may log an error if its client leaves before the end.
-            with suppress(TimeoutError, ConnectionError, asyncio.IncompleteReadError):
-                await asyncio.wait_for(reader.readexactly(_LONGEST_OUTPUT), _BODY_SECONDS)
-        finally:
-            writer.transport.abort()
-        status = int(words[1])
-        return "" if 200 <= status < 400 else f"HTTP probe failed with statuscode: {status}"
-
-
-def _trusting_anyone() -> ssl.SSLContext:
-    """A kubelet does not check the certificate of what it probes."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    return context
+            await asyncio.wait_for(answer.text(), _BODY_SECONDS)
+        return "" if 200 <= answer.status < 400 else f"HTTP probe failed with statuscode: {answer.status}"

@@ -26,6 +26,15 @@ _TOKEN_RENEWAL_SECONDS = 300
 _WITHOUT_EFFECT = ("hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace", "targetContainerName", "privileged")
 
 
+def _unenforced(pod: Object, container: Object) -> list[str]:
+    """The settings under which a real node could fail a container that runs well here."""
+    limits = container.get("resources", {}).get("limits", {})
+    found = [f"limits.{name}" for name in ("memory", "ephemeral-storage") if name in limits]
+    if "fsGroup" in pod["spec"].get("securityContext", {}):
+        found.append("fsGroup")
+    return found
+
+
 class PodSandbox:
     def __init__(self, runtime: ProcessRuntime, host: Host, clock: Clock, api_address: tuple[str, int]) -> None:
         self.runtime = runtime
@@ -68,6 +77,8 @@ class PodSandbox:
         asked = {**self.host.pod["spec"], **container, **container.get("securityContext", {})}
         for field in filter(asked.get, _WITHOUT_EFFECT):
             self.host.warn_once("Unsupported", f"{field} has no effect under the process runtime")
+        if unenforced := _unenforced(self.host.pod, container):
+            self.host.warn_once("NotEnforced", f"the process runtime does not enforce {', '.join(unenforced)}")
         if lack := await self.runtime.lack_of_sandbox():
             return await self._plain_request(container, lack)
         async with self._preparing:
