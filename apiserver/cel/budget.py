@@ -48,6 +48,13 @@ def spend(cost: int) -> None:
         meter.spend(cost)
 
 
+def foresee(cost: int) -> None:
+    """For work that is no part of a budget, but is as unwelcome on the event loop."""
+    meter = current.get()
+    if meter and meter.is_trial:
+        meter.spend(cost)
+
+
 def within(meter: Meter, work: Callable[[], Result]) -> Result:
     token = current.set(meter)
     try:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from apiserver.cel import CompileError, EvaluationError, ExpressionError
-from apiserver.cel.budget import PER_EXPRESSION, Meter, current, within
+from apiserver.cel.budget import PER_EXPRESSION, Meter, current, foresee, within
 from apiserver.cel.checker import check
 from apiserver.cel.cost import estimate
 from apiserver.cel.interpreter import build, weight
@@ -16,6 +16,8 @@ from apiserver.cel.types import type_of
 from apiserver.cel.values import FAILURES
 
 _LONGEST_REASON = 300
+# Of compiling, in the units of evaluating.
+_COST_PER_CHARACTER = 10
 
 
 class Program:
@@ -72,6 +74,7 @@ class Environment:
 
     def compile(self, source: str) -> Program:
         """Raises CompileError if the text cannot be parsed. `Program.vet` tells what else is wrong with it."""
+        foresee(len(source) * _COST_PER_CHARACTER)
         try:
             tree = parse(source, bindings=self._bindings)
             errors = check(tree, self._types)

@@ -74,11 +74,15 @@ def _decode_leniently(raw: bytes, repeated: list[str]) -> Any:
     """The slow way, for repeated keys and broken text, both of which Go accepts."""
     try:
         text = raw.decode(errors="replace")
-        # An object comes as a tuple of its members, repeats included.
-        members = json.loads(text, object_pairs_hook=tuple, parse_constant=_finite, parse_float=_finite)
+        members = json.loads(text, object_pairs_hook=_members, parse_constant=_finite, parse_float=_finite)
     except ValueError as error:
         raise DecodeError(f"json parse error: {error}") from None
     return _assemble(members, [], repeated)
+
+
+def _members(pairs: list[tuple[str, Any]]) -> tuple[tuple[str, Any], ...]:
+    """An object as a tuple, repeats included. Being Python, this also lets other threads run during the parse."""
+    return tuple(pairs)
 
 
 def _finite(text: str) -> float:

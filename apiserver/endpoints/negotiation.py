@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from apiserver.catalog.schema import Schema
-from apiserver.codec import DecodeError, decode_off_the_loop, json
+from apiserver.codec import DecodeError, TooManyValuesError, decode_off_the_loop, json
 from apiserver.endpoints.messages import JSON, Request
 from apiserver.meta import errors
 
@@ -80,6 +80,8 @@ async def decode_body(request: Request, schema: Schema, repeated: list[str]) -> 
         from apiserver.codec import protobuf
 
         return await decode_off_the_loop(protobuf.decode, request.body, schema)
+    except TooManyValuesError as error:
+        raise errors.too_large(str(error)) from None
     except DecodeError as error:
         raise errors.bad_request(f"the body cannot be decoded: {error}") from None
 

@@ -14,7 +14,11 @@ _BINARY = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
 _NANOS = 10**9
 _LARGEST_BINARY = 2**63 - 1
 # Exact arithmetic on 1e999999999 would take minutes.
-_MOST_DIGITS = 1000
+_MOST_DIGITS = 2000
+_MOST_NANOS = (10**_MOST_DIGITS - 1) * _NANOS
+# For a text and for its exponent. With room to spare, so that the canonical spelling of any value can be read again.
+_LONGEST = _MOST_DIGITS + 100
+_TOO_LARGE = f"a quantity may have at most {_MOST_DIGITS} digits"
 _MALFORMED = "quantities must be a number with an optional suffix, such as 500m, 2 or 1Gi"
 
 
@@ -58,7 +62,7 @@ def _divide_away(number: int, divisor: int) -> int:
 
 def parse_quantity(text: str) -> Quantity:
     """Raises ValueError unless the text is a quantity."""
-    if not text or len(text) > _MOST_DIGITS:
+    if not text or len(text) > _LONGEST:
         raise ValueError(_MALFORMED)
     return _parse(text)
 
@@ -79,12 +83,15 @@ def _parse(text: str) -> Quantity:
         notation = "decimal" if 0 < abs(nanos) < _NANOS * divisor else "binary"
     else:
         exponent = _exponent(suffix)
-        if abs(exponent) > _MOST_DIGITS:
-            raise ValueError(f"a quantity's exponent may be at most {_MOST_DIGITS}")
+        if abs(exponent) > _LONGEST:
+            raise ValueError(_TOO_LARGE)
         nanos *= 10 ** max(exponent, 0)
         divisor *= 10 ** max(-exponent, 0)
         notation = "decimal" if suffix in _DECIMAL else "exponent"
-    return Quantity(Fraction(_divide_away(nanos, divisor), _NANOS), notation)
+    nanos = _divide_away(nanos, divisor)
+    if abs(nanos) > _MOST_NANOS:
+        raise ValueError(_TOO_LARGE)
+    return Quantity(Fraction(nanos, _NANOS), notation)
 
 
 def _exponent(suffix: str) -> int:

@@ -12,7 +12,7 @@ from apiserver.meta.names import label_value, labels, qualified_name
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, quote
 
 LONGEST_SELECTOR = 128 * 1024
-MOST_FIELD_TERMS = 500
+MOST_FIELD_TERMS = 200
 _LONGEST_REMEMBERED = 256
 _MOST_MATCHED_IN_TURN = 16
 _WORD = r"[^\s=!(),<>]"

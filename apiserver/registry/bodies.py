@@ -7,7 +7,7 @@ from typing import Any
 from apiserver.attributes import Refusal
 from apiserver.catalog.resources import Kind
 from apiserver.catalog.scalars import MismatchError
-from apiserver.codec import json
+from apiserver.codec import MOST_VALUES, json
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
 from apiserver.meta.errors import ApiError
@@ -18,8 +18,6 @@ from apiserver.registry.subresources import Action, Subresource
 from apiserver.storage.protocol import LARGEST_VALUE
 
 _IDENTIFYING = ("apiVersion", "kind", "metadata")
-# Items of lists and entries of maps, at any depth. The largest real objects have a fifth as many.
-MOST_VALUES = 250_000
 # Room for what a write drops before it is stored, such as a status, and for the 422 of a ConfigMap that is too long.
 _LARGEST_WITH_DEFAULTS = 3 * LARGEST_VALUE
 _MOST_COMPLAINTS = 100

@@ -4,7 +4,7 @@ import random
 import pytest
 import yaml as pyyaml
 
-from apiserver.codec import DEEPEST_NESTING, DecodeError, json, yaml
+from apiserver.codec import DEEPEST_NESTING, DecodeError, TooManyValuesError, json, yaml
 
 SPLINTERS = [*"0179xXoObBeE_+-.:#&*!|>'\"%@`,[]{}?~=<\\ \t\n\r\0\x1b\x7f\x85\xa0\u2028\ufeff\ufffeé😀ny"]
 SPLINTERS += ["null", "true", ".inf", ".nan", "<<", "---", "...", "2024-01-01", "9" * 30, "\n\n", "a " * 70, ": ", "- "]
@@ -95,6 +95,13 @@ def test_a_body_is_its_first_document():
 def test_refusals_name_their_cause(document, message):
     with pytest.raises(DecodeError, match=message):
         yaml.decode(document.encode())
+
+
+def test_reading_stops_at_too_many_values(monkeypatch):
+    monkeypatch.setattr("apiserver.codec.yaml.reading.MOST_VALUES", 4)
+    assert yaml.decode_all("a: [1, 2, 3]\n---\n[1, 2, 3, 4]") == [{"a": [1, 2, 3]}, [1, 2, 3, 4]]
+    with pytest.raises(TooManyValuesError):
+        yaml.decode(b"a: [1, 2, 3, 4, ]]]")
 
 
 def test_whatever_is_written_reads_back_the_same_here_and_in_pyyaml():

@@ -23,6 +23,7 @@ from apiserver.meta.quantity import amount, canonical, round_to_milli
         ("-0.0", "0", 0),
         ("0.1n", "1n", Fraction(1, 10**9)),
         ("-0.1n", "-1n", Fraction(-1, 10**9)),
+        pytest.param("1000e999", "1e1002", 10**1002, id="huge"),
         ("1000E", "1000E", 10**21),
         ("100Ei", "9223372036854775807", 2**63 - 1),
     ],
@@ -31,7 +32,7 @@ def test_value_and_canonical_spelling(text, spelled, value):
     assert (canonical(text), amount(text)) == (spelled, value)
 
 
-@pytest.mark.parametrize("text", ["", "1 ", "1K", "1ki", "1e", "1.2.3", "--1", "١", "1e1001", "1" * 1001, "1Mie3"])
+@pytest.mark.parametrize("text", ["", "1 ", "1K", "1ki", "1e", "1.2.3", "--1", "١", "1e2000", "1" * 2001, "1Mie3"])
 def test_what_is_not_a_quantity_is_refused(text):
     with pytest.raises(ValueError, match="quantit"):
         canonical(text)
@@ -44,7 +45,7 @@ def test_resources_round_up_to_a_thousandth(text, rounded):
 
 def test_a_canonical_spelling_keeps_the_value():
     chance = random.Random(1)
-    splinters = [*"0011259.+-eEmnukMG", "000", "1024", "Ki", "Ei", "9" * 19]
+    splinters = [*"0011259.+-eEmnukMG", "000", "1024", "Ki", "Ei", "9" * 19, "e1995", "1" * 990]
     accepted = 0
     for _ in range(20_000):
         text = "".join(chance.choices(splinters, k=chance.randrange(1, 6)))

@@ -10,7 +10,8 @@ from typing import Any
 
 import yaml
 
-from apiserver.codec import DEEPEST_NESTING, MOST_REPEATS_NAMED, TOO_DEEP, DecodeError
+from apiserver.codec import DEEPEST_NESTING, MOST_REPEATS_NAMED, MOST_VALUES, TOO_DEEP, DecodeError, TooManyValuesError
+from apiserver.codec.json import deep_copy
 from apiserver.codec.yaml.scalars import value_of
 
 # What aliases may add to a document, in values and bytes of text. A few hundred bytes of them can stand for gigabytes.
@@ -84,6 +85,7 @@ class _Builder:
         self._open: list[_Node] = []
         self._anchors: dict[str, _Node] = {}
         self._aliased = 0
+        self._values = 0
 
     def take(self, event: Any) -> None:
         """Raises ValueError."""
@@ -116,7 +118,8 @@ class _Builder:
         if self._aliased > MOST_ALIASED:
             raise ValueError("document contains excessive aliasing")
         self._check_depth(node)
-        return _Node(_copy(node.value), None, node.weight, node.height)
+        value = deep_copy(node.value) if node.height else node.value
+        return _Node(value, None, node.weight, node.height)
 
     def _finish(self, node: _Node) -> None:
         if node.anchor:
@@ -125,6 +128,7 @@ class _Builder:
         value = "<<" if node.value is _MERGE_KEY else node.value
         if not self._open:
             self.document = value
+            self._values = 0
             return
         parent = self._open[-1]
         parent.weight += node.weight
@@ -134,9 +138,13 @@ class _Builder:
             parent.value.append(value)
         elif parent.key is _NO_KEY:
             parent.key = _key(node.value)
+            return
         else:
             self._set(parent, value)
             parent.key = _NO_KEY
+        self._values += 1
+        if self._values > MOST_VALUES:
+            raise TooManyValuesError(f"a document may have at most {MOST_VALUES} values")
 
     def _set(self, mapping: _Mapping, value: Any) -> None:
         key = mapping.key
@@ -180,11 +188,3 @@ def _merge(mapping: dict[str, Any], merged: Any) -> None:
         if not isinstance(source, dict):
             raise ValueError("map merge requires map or sequence of maps as the value")
         mapping.update(source)
-
-
-def _copy(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copy(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_copy(item) for item in value]
-    return value
