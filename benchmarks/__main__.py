@@ -7,36 +7,72 @@ import sys
 import tempfile
 from collections import defaultdict
 from contextlib import ExitStack
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from statistics import median
 
-from benchmarks import charts, rows
+from benchmarks import charts, first_job, fixture, rollout, rows
 from benchmarks.servers import PEER, TARGETS, require_recent_etcd, started
 
-START, MEMORY = "Start to ready", "Memory with the 5,000 pods"
+START = "Start to ready"
+MEMORY = "Memory with the 5,000 pods"
+ROLLOUT = "Rollout of 3,000 pods on 300 nodes"
+FIRST_JOB = "From nothing to a Job's log"
+FIXTURE_TESTS = {"Fixture test with one write": fixture.write_once, "Fixture test with a rollout": fixture.roll_out}
+# The rows that are an amount, where less is better. The others are a rate.
+UNITS = {START: " s", MEMORY: " MB", ROLLOUT: " s", FIRST_JOB: " s", **dict.fromkeys(FIXTURE_TESTS, " ms")}
 
 
 def measure(options):
-    """Each row's results, by target and round."""
+    """Each row's medians, by target."""
     results = defaultdict(lambda: defaultdict(list))
-    chosen = {name: row for name, row in rows.ROWS.items() if any(word in name.lower() for word in options.rows)}
     for round_ in range(1, options.rounds + 1):
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-            servers = [stack.enter_context(started(target, Path(folder, target))) for target in options.targets]
-            megabytes = {server.name: rows.prepare(server) for server in servers}
-            # A shared machine's speed drifts, so what is compared is measured within the same half minute.
-            for (name, row), server in product(chosen.items(), servers):
-                results[name][server.name].append(measured := row(server, options.seconds))
-                progress = f"{measured['rate']:.1f}/s, {measured['cpu']:.0f} µs"
-                print(f"round {round_}, {server.name}, {name}: {progress}", file=sys.stderr)
-            for server in servers:
-                results[START][server.name].append({"amount": server.start_seconds})
-                results[MEMORY][server.name].append({"amount": megabytes[server.name]})
+        with tempfile.TemporaryDirectory() as folder:
+            for name, target, measured in chain(requests(options, Path(folder)), clusters(options, Path(folder))):
+                results[name][target].append(measured)
+                figures = ", ".join(f"{key} {figure(value)}" for key, value in measured.items())
+                print(f"round {round_}, {target}, {name}: {figures}", file=sys.stderr)
     return {
         name: {target: {key: median(run[key] for run in runs) for key in runs[0]} for target, runs in by_target.items()}
         for name, by_target in results.items()
     }
+
+
+def is_chosen(name, options):
+    return any(word in name.lower() for word in options.rows)
+
+
+def requests(options, folder):
+    """The rows of the API server alone."""
+    chosen = {name: row for name, row in rows.ROWS.items() if is_chosen(name, options)}
+    if not (chosen or is_chosen(START, options) or is_chosen(MEMORY, options)):
+        return
+    with ExitStack() as stack:
+        servers = [stack.enter_context(started(target, folder / target)) for target in options.targets]
+        megabytes = {server.name: rows.prepare(server) for server in servers}
+        # A shared machine's speed drifts, so what is compared is measured within the same half minute.
+        for (name, row), server in product(chosen.items(), servers):
+            yield name, server.name, row(server, options.seconds)
+        for server in servers:
+            yield START, server.name, {"amount": server.start_seconds}
+            yield MEMORY, server.name, {"amount": megabytes[server.name]}
+
+
+def clusters(options, folder):
+    """The rows of a whole cluster, each on servers of its own. Of our stores, only the one in memory takes part."""
+    if "embedded" not in options.targets:
+        return
+    if is_chosen(ROLLOUT, options):
+        for target in (each for each in options.targets if each in (PEER, "embedded")):
+            seconds, cpu = rollout.seconds_for(target, folder / "rollout" / target)
+            yield ROLLOUT, target, {"amount": seconds, "cpu": cpu}
+    if is_chosen(FIRST_JOB, options):
+        yield FIRST_JOB, "embedded", {"amount": first_job.our_seconds(folder / "job")}
+        if seconds := first_job.real_seconds(options):
+            yield FIRST_JOB, PEER, {"amount": seconds}
+    for name, test in FIXTURE_TESTS.items():
+        if is_chosen(name, options):
+            yield name, "embedded", {"amount": fixture.median_seconds(test) * 1e3}
 
 
 def ratio(row, target):
@@ -55,7 +91,9 @@ def table(results, targets, cell):
 
 
 def throughput(name, row, target):
-    shown = figure(row[target].get("rate") or row[target]["amount"]) + {START: " s", MEMORY: " MB"}.get(name, "")
+    if target not in row:
+        return ""
+    shown = figure(row[target].get("rate") or row[target]["amount"]) + UNITS.get(name, "")
     return shown if target == PEER or PEER not in row else f"{shown} (**{ratio(row, target):.1f}×**)"
 
 
@@ -70,6 +108,7 @@ def main():
     parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
     parser.add_argument("--rows", nargs="+", default=[""], help="only the rows with one of these lowercase words")
     parser.add_argument("--chart", type=Path, help="where to write the ratios as SVG")
+    first_job.add_arguments(parser)
     options = parser.parse_args()
     if PEER in options.targets:
         require_recent_etcd()
@@ -78,11 +117,11 @@ def main():
     compileall.compile_dir(Path(__file__).parents[1] / "apiserver", quiet=1)
     results = measure(options)
     print("A second, with the ratio to kube-apiserver:\n\n" + table(results, options.targets, throughput))
-    timed = {name: row for name, row in results.items() if name not in (START, MEMORY)}
+    timed = {name: row for name, row in results.items() if name not in UNITS}
     print("\np50 in ms / p99 in ms / CPU in µs for each, etcd's included:\n\n" + table(timed, options.targets, costs))
     if options.chart:
-        ours = [target for target in options.targets if target != PEER]
-        ratios = {name: {target: ratio(row, target) for target in ours} for name, row in results.items()}
+        compared = {name: row for name, row in results.items() if PEER in row}
+        ratios = {name: {each: ratio(row, each) for each in row if each != PEER} for name, row in compared.items()}
         options.chart.write_text(charts.bars("Times better than kube-apiserver 1.34", ratios))
 
 

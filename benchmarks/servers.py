@@ -26,6 +26,7 @@ OLDEST_ETCD = (3, 5, 13)
 @dataclass
 class Running:
     name: str
+    kubeconfig: Path
     http: httpx.Client
     # The server's process first, then its etcd's.
     pids: list[int]
@@ -54,8 +55,8 @@ def require_recent_etcd():
 
 
 @contextmanager
-def started(name, folder, etcd=None):
-    """The time to start is the server's own: its etcd is already up."""
+def started(name, folder, etcd=None, flags=()):
+    """The time to start is the server's own: its etcd is already up. `flags` are for ours, and override the usual."""
     folder.mkdir(parents=True)
     with ExitStack() as stack:
         if name in (PEER, "etcd") and not etcd:
@@ -70,8 +71,8 @@ def started(name, folder, etcd=None):
             kubeconfig = folder / "kubeconfig"
             store = {"etcd": etcd and [f"--etcd={etcd.url}"], "data-dir": [f"--data-dir={folder}/data"]}.get(name, [])
             command = [sys.executable, "-m", "apiserver", "serve", "--port=0", "--controllers=none", *store]
-            pid = stack.enter_context(child([*command, f"--kubeconfig={kubeconfig}"], folder / "log")).pid
+            pid = stack.enter_context(child([*command, *flags, f"--kubeconfig={kubeconfig}"], folder / "log")).pid
             until(kubeconfig.exists)
         seconds = time.perf_counter() - began
         http = stack.enter_context(httpx.Client(**{**connection_settings(kubeconfig), "timeout": 120}))
-        yield Running(name, http, [pid, *([etcd.process.pid] if etcd else [])], seconds)
+        yield Running(name, kubeconfig, http, [pid, *([etcd.process.pid] if etcd else [])], seconds)

@@ -86,6 +86,15 @@ TOY_DEFINITION = {
 }
 
 
+def deployment(name, replicas):
+    labels = {"app": name}
+    requests = {"cpu": "100m", "memory": "128Mi"}
+    container = {"name": "app", "image": "example.test/app:1", "resources": {"requests": requests}}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+    spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+
+
 def text(body: object) -> str:
     return json.dumps(body, separators=(",", ":"))
 

@@ -8,13 +8,16 @@ from tests.support.reference import child
 
 # No kubelet renews a node's lease here, so the node lifecycle controller would taint every node and evict its pods.
 CONTROLLERS = "*,-node-lifecycle-controller"
-_CLIENT_FLAGS = ("--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=1000")
 _COMPLAINT = re.compile(r"^[EF]\d{4} [\d:.]+ +\d+ (.*)$", re.MULTILINE)
 
 
 class ControlPlane:
     def __init__(self, folder, processes):
         self._folder, self._processes = folder, processes
+
+    @property
+    def pids(self):
+        return [process.pid for process in self._processes.values()]
 
     def log(self, name):
         return (self._folder / f"{name}.log").read_text(errors="replace")
@@ -29,12 +32,15 @@ class ControlPlane:
 
 
 @contextmanager
-def control_plane(kubeconfig, folder, *, controllers=CONTROLLERS, scheduler=True, leader_elect=False, own_names=None):
+def control_plane(
+    kubeconfig, folder, *, controllers=CONTROLLERS, scheduler=True, leader_elect=False, own_names=None, qps=500
+):
     """Runs both programs for the block, with their logs in `folder`. It does not wait for them to start work.
 
     With `own_names`, which gives a kubeconfig for a user's name, each has only the rights of its default roles.
     """
-    common = [f"--kubeconfig={kubeconfig}", f"--leader-elect={str(leader_elect).lower()}", *_CLIENT_FLAGS]
+    common = [f"--kubeconfig={kubeconfig}", f"--leader-elect={str(leader_elect).lower()}", "--secure-port=0"]
+    common += [f"--kube-api-qps={qps}", f"--kube-api-burst={2 * qps}"]
     commands = {"kube-controller-manager": [*common, f"--controllers={controllers}"]}
     if scheduler:
         commands["kube-scheduler"] = common

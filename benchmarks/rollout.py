@@ -1,0 +1,93 @@
+"""python -m benchmarks.rollout: the seconds from creating Deployments until their 3,000 pods are on 300 nodes.
+
+Here the pods must be Ready. Under the real controller manager and scheduler, which have no kubelets, they need only be
+bound. Both sides are running, and have placed one pod, before the clock starts.
+"""
+
+import argparse
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from benchmarks import workload
+from benchmarks.servers import PEER, TARGETS, started
+from tests.support.control_plane import control_plane
+
+PODS = 3000
+NODES = 300
+REPLICAS = 100
+# Far above what the real programs reach, so that their clients never throttle them. The defaults are 20 and 50.
+REAL_QPS = 5000
+_POLL_SECONDS = 0.1
+_PATIENCE_SECONDS = 600
+
+
+def seconds_for(target, folder, pods=PODS, nodes=NODES):
+    """The time that the rollout took, and the CPU time of all the processes that had a part in it."""
+    with ExitStack() as stack:
+        if target == PEER:
+            server = stack.enter_context(started(target, folder))
+            _add_nodes(server, nodes)
+            server.pids += stack.enter_context(control_plane(server.kubeconfig, folder, qps=REAL_QPS)).pids
+            is_done = _are_bound
+        else:
+            server = stack.enter_context(started(target, folder, flags=["--controllers=default", f"--nodes={nodes}"]))
+            is_done = _are_ready
+
+        def roll_out(namespace, deployments, replicas):
+            for number in range(deployments):
+                path = f"/apis/apps/v1/namespaces/{namespace}/deployments"
+                server.call("POST", path, json=workload.deployment(f"app-{number}", replicas))
+            deadline = time.monotonic() + _PATIENCE_SECONDS
+            while not is_done(server, namespace, deployments * replicas):
+                assert time.monotonic() < deadline, f"the rollout on {target} did not end"
+                time.sleep(_POLL_SECONDS)
+
+        roll_out("kube-public", 1, 1)
+        cpu = server.cpu_seconds()
+        began = time.perf_counter()
+        roll_out("default", pods // REPLICAS, REPLICAS)
+        return time.perf_counter() - began, server.cpu_seconds() - cpu
+
+
+def _add_nodes(server, count):
+    room = {"cpu": "32", "memory": "128Gi", "pods": "110"}
+    status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    merge_patch = {"Content-Type": "application/merge-patch+json"}
+    for number in range(count):
+        name = f"node-{number}"
+        metadata = {"name": name, "labels": {"kubernetes.io/hostname": name}}
+        server.call("POST", "/api/v1/nodes", json={"metadata": metadata, "status": status})
+        # Admission taints a new node as not ready.
+        server.call("PATCH", f"/api/v1/nodes/{name}", json={"spec": {"taints": None}}, headers=merge_patch)
+
+
+def _are_bound(server, namespace, count):
+    """Asks for one pod at a time, so that looking on costs the server next to nothing."""
+    path = f"/api/v1/namespaces/{namespace}/pods"
+    page = server.call("GET", path, params={"limit": 1})
+    if len(page["items"]) + page["metadata"].get("remainingItemCount", 0) < count:
+        return False
+    return not server.call("GET", path, params={"limit": 1, "fieldSelector": "spec.nodeName="})["items"]
+
+
+def _are_ready(server, namespace, count):
+    deployments = server.call("GET", f"/apis/apps/v1/namespaces/{namespace}/deployments")["items"]
+    return sum(each["status"].get("readyReplicas", 0) for each in deployments) == count
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.rollout", description=__doc__)
+    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=[PEER, "embedded"])
+    parser.add_argument("--pods", type=int, default=PODS, help=f"in Deployments of {REPLICAS}")
+    parser.add_argument("--nodes", type=int, default=NODES)
+    options = parser.parse_args()
+    for target in options.targets:
+        with tempfile.TemporaryDirectory() as folder:
+            seconds, cpu = seconds_for(target, Path(folder, target), options.pods, options.nodes)
+        print(f"{target}: {seconds:.2f} s, with {cpu:.2f} s of CPU")
+
+
+if __name__ == "__main__":
+    main()
