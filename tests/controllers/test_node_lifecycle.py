@@ -3,7 +3,7 @@ import json
 import pytest
 
 from apiserver.controllers import pod_garbage_collector
-from tests.support.scheduling import condition, event, place, plain_node, pod, rest
+from tests.support.scheduling import condition, event, place, plain_node, pod
 from tests.support.waiting import until
 from tests.support.workloads import kubectl, names_of, workload
 
@@ -18,9 +18,9 @@ def taints(server, name):
 
 
 def after(server, seconds):
-    rest(server)
+    server.settle()
     server.advance_clock(seconds)
-    rest(server)
+    server.settle()
 
 
 def running(server, name, **spec):
@@ -59,7 +59,7 @@ def test_a_silent_node_loses_its_pods_step_by_step_and_recovers(apiserver):
 def test_one_long_jump_moves_a_workload_off_a_down_node_and_harms_no_other(apiserver):
     apiserver.apply([workload("Deployment", replicas=3), workload("DaemonSet", "agent")])
     apiserver.wait_for("deploy", "web", {"status": {"readyReplicas": 3}})
-    rest(apiserver)
+    apiserver.settle()
     with apiserver.faults.node_down("node-2"):
         after(apiserver, 86400)
         until(lambda: len(apiserver.list("pods", labels="app=web")) == 4)

@@ -10,7 +10,6 @@ from tests.support.scheduling import (
     plain_node,
     pod,
     refused,
-    rest,
     term,
 )
 from tests.support.workloads import names_of
@@ -30,7 +29,7 @@ def cluster(apiserver):
 
 def victims_of(server, name):
     node = server.wait_for("pods", name, lambda got: got["status"]["nominatedNodeName"])["status"]["nominatedNodeName"]
-    rest(server)
+    server.settle()
     return node, names_of(each for each in server.list("pods") if "deletionTimestamp" in each["metadata"])
 
 

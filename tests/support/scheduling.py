@@ -61,14 +61,3 @@ def refused(server, name, phrase):
 
 def event(server, name, reason):
     return until(lambda: server.list("events", fields=f"involvedObject.name={name},reason={reason}"))[-1]
-
-
-def rest(server):
-    """Returns once the controllers have nothing to do but wait for their timers."""
-    context = server._thread.server.context
-
-    async def is_idle():
-        await context.informers.sync()
-        return context.activity.is_idle
-
-    until(lambda: server._thread.run(is_idle()))
