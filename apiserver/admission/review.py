@@ -61,7 +61,8 @@ class Review:
         }
 
     def _options(self) -> Object | None:
-        operation, attributes = self.attributes.operation, self.attributes
+        operation = self.attributes.operation
+        attributes = self.attributes
         if operation == "CONNECT":
             return None
         stated: Object = {"dryRun": ["All"] if attributes.dry_run else None}

@@ -27,7 +27,9 @@ _EXEMPT_GROUP = "admissionregistration.k8s.io"
 
 class Webhook:
     def __init__(self, configuration: str, stated: Object) -> None:
-        self.name, self.key, self._stated = stated["name"], (configuration, stated["name"]), stated
+        self.name = stated["name"]
+        self.key = (configuration, stated["name"])
+        self._stated = stated
         self.is_reinvoked = stated.get("reinvocationPolicy") == "IfNeeded"
         self._fails_open = stated["failurePolicy"] == "Ignore"
         self._criteria = Criteria(stated, stated.get("rules", ()))
@@ -112,7 +114,8 @@ class _Rounds:
 class MutatingWebhooks(_Webhooks):
     async def admit(self, attributes: Attributes) -> None:
         """Sets `attributes.reinvocation` if it changes the object. The chain then runs a second and last round."""
-        review, is_second = Review(self._context, attributes), attributes.reinvocation is not None
+        review = Review(self._context, attributes)
+        is_second = attributes.reinvocation is not None
         rounds: _Rounds = attributes.reinvocation or _Rounds()
         if is_second and json.encode_sorted(attributes.new) != rounds.first_result:
             rounds.note_change()

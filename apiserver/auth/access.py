@@ -128,7 +128,8 @@ class Access:
 
     async def authorize_create(self, user: User, resource: Resource, namespace: str, name: str) -> None:
         """For an update or a patch that turns out to create."""
-        plural, group = resource.plural, resource.group
+        plural = resource.plural
+        group = resource.group
         namespace = name if resource.name == "namespaces" else namespace
         await self.demand(
             user, RequestInfo(verb="create", path="", resource=plural, group=group, namespace=namespace, name=name)

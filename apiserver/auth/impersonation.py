@@ -25,7 +25,8 @@ def impersonated(headers: Iterable[tuple[str, str]]) -> tuple[User, list[Request
             extra.setdefault(unquote(header.removeprefix(_EXTRA)), []).append(value)
         else:
             single.setdefault(header, value)
-    name, uid = single.get("impersonate-user", ""), single.get("impersonate-uid", "")
+    name = single.get("impersonate-user", "")
+    uid = single.get("impersonate-uid", "")
     if not name:
         if groups or extra or uid:
             raise errors.bad_request("impersonating a group, a uid or an extra takes an Impersonate-User header too")

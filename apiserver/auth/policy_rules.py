@@ -47,7 +47,9 @@ def permit(rules: Iterable[Object], info: RequestInfo) -> bool:
     verb = info.verb
     if is_for_path(info):
         return any(_has_verb(rule, verb) and _has_url(rule, info.path) for rule in rules)
-    group, resource, name = info.group, full_resource(info), info.name
+    group = info.group
+    resource = full_resource(info)
+    name = info.name
     for rule in rules:
         if (
             _has_resource(rule, resource)

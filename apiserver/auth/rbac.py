@@ -35,7 +35,8 @@ class Grant(NamedTuple):
         namespace = metadata.get("namespace", "")
         binding = quote(f"{metadata['name']}/{namespace}" if namespace else metadata["name"])
         subject = self.binding["subjects"][_by_subject(self.binding).index(self.found_under)]
-        kind, name = subject["kind"], subject["name"]
+        kind = subject["kind"]
+        name = subject["name"]
         if kind == "ServiceAccount":
             name += "/" + subject.get("namespace", namespace)
         return f"{self.binding['kind']} {binding} of {self.role_kind} {quote(self.role)} to {kind} {quote(name)}"

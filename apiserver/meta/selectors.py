@@ -199,7 +199,8 @@ def selector_text(selector: Object) -> str:
     """A selector object as one would type it, in order of keys."""
     terms = [(key, f"{key}={value}") for key, value in selector.get("matchLabels", {}).items()]
     for term in selector.get("matchExpressions", ()):
-        key, values = term["key"], ",".join(sorted(term.get("values", ())))
+        key = term["key"]
+        values = ",".join(sorted(term.get("values", ())))
         forms = {"In": f"{key} in ({values})", "NotIn": f"{key} notin ({values})", "DoesNotExist": f"!{key}"}
         terms.append((key, forms.get(term["operator"], key)))
     return ",".join(text for _, text in sorted(terms, key=lambda term: term[0]))

@@ -35,7 +35,8 @@ class DurableStore(EmbeddedStore):
         self, clock: Clock, file: SqliteFile, thread: ThreadPoolExecutor, revision: int, rows: list[Row]
     ) -> None:
         super().__init__(clock, revision)
-        self._file, self._thread = file, thread
+        self._file = file
+        self._thread = thread
         self._entries.update({row.key: Entry(row.key, row.value or b"", row.revision) for row in rows})
         for row in rows:
             if row.expires and not file.read_only:
@@ -51,7 +52,8 @@ class DurableStore(EmbeddedStore):
     @classmethod
     async def open(cls, folder: Path, clock: Clock, *, read_only: bool = False) -> Self:
         """Raises StartupError."""
-        file, thread = SqliteFile(folder, read_only=read_only), ThreadPoolExecutor(1, "sqlite")
+        file = SqliteFile(folder, read_only=read_only)
+        thread = ThreadPoolExecutor(1, "sqlite")
         try:
             return cls(clock, file, thread, *await asyncio.wrap_future(thread.submit(file.open)))
         except BaseException:

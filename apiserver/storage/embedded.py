@@ -55,7 +55,8 @@ class EmbeddedStore:
         if revision > self._revision:
             raise FutureRevisionError
         then = {c.key: c.previous for c in reversed(self._changes_after(revision)) if start <= c.key < end}
-        first, last = self._entries.bisect_left(start), self._entries.bisect_left(end)
+        first = self._entries.bisect_left(start)
+        last = self._entries.bisect_left(end)
         count = max(0, last - first) + sum(bool(entry) - (key in self._entries) for key, entry in then.items())
         keys = self._entries.islice(first, min(last, first + limit + len(then)) if limit else last)
         entries = [self._entries[key] for key in keys if key not in then]

@@ -11,7 +11,8 @@ _KEYS_PER_TURN = 500
 
 class Expiries:
     def __init__(self, clock: Clock, expire: Callable[[str], None]) -> None:
-        self._clock, self._expire = clock, expire
+        self._clock = clock
+        self._expire = expire
         self._due: dict[str, float] = {}
         # Also holds deadlines that no longer count. `_due` tells which do.
         self._heap: list[tuple[float, str]] = []

@@ -69,7 +69,8 @@ class Row(NamedTuple):
 
 class SqliteFile:
     def __init__(self, folder: Path, *, read_only: bool = False) -> None:
-        self.path, self.read_only = folder.absolute() / FILE_NAME, read_only
+        self.path = folder.absolute() / FILE_NAME
+        self.read_only = read_only
         self._log = self.path.with_name(f"{FILE_NAME}-wal")
         self._held = ExitStack()
 

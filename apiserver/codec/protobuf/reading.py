@@ -139,7 +139,8 @@ def _struct_decoder(schema: Schema) -> Decoder:
     droppable: set[int] = set()
 
     def plan(tag: int) -> _Plan:
-        number, wire_type = tag >> 3, tag & 7
+        number = tag >> 3
+        wire_type = tag & 7
         if not number or wire_type not in (VARINT, DELIMITED, FIXED64, FIXED32):
             raise ValueError(f"{tag} is not a field's tag")
         if number not in places:

@@ -2,7 +2,10 @@
 
 from functools import cache
 
-VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+VARINT = 0
+FIXED64 = 1
+DELIMITED = 2
+FIXED32 = 5
 _UINT64 = 2**64 - 1
 # Nearly every length is below this, so their encodings are looked up.
 SHORT = 256

@@ -58,8 +58,10 @@ def to_base64(raw: bytes) -> str:
 
 
 def wrapper_of(schema: Schema) -> Wrapper:
+    if schema.form in _wrappers():
+        return _wrappers()[schema.form]
     if schema.form is not Form.LIST:
-        return _wrappers()[schema.form] if schema.form in _wrappers() else _schema_unions()[schema.form]
+        return _schema_unions()[schema.form]
     message = _message(items=Schema(Form.LIST, items=schema.items))
     return Wrapper(message, lambda items: {"items": items}, lambda fields: fields.get("items", []))
 

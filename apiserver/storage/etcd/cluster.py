@@ -80,7 +80,8 @@ class Cluster:
             # A failure to connect or to sign in would look like a lost answer, so a read goes first.
             if self._token is None or self._in_trouble or not self._member.connected:
                 await self.repeat("Range", self.probe, deadline=deadline - ATTEMPT_SECONDS / 2)
-            member, token = self._member, self._token
+            member = self._member
+            token = self._token
             try:
                 return await member.call("Txn", transaction, token or "", deadline - time.monotonic())
             except CallError as error:

@@ -21,7 +21,8 @@ KEY = b"compact_rev_key"
 
 class Compactor:
     def __init__(self, cluster: Cluster, clock: Clock) -> None:
-        self._cluster, self._clock = cluster, clock
+        self._cluster = cluster
+        self._clock = clock
         # The oldest revision that can be read, as far as this server knows.
         self.compacted = 0
         # The key's version and the store's revision at the last round.
@@ -67,7 +68,8 @@ class Compactor:
         await asyncio.gather(*self._rounds, return_exceptions=True)
 
     def _learn(self, response: Message) -> None:
-        self._revision, self._version = response.header.revision, 0
+        self._revision = response.header.revision
+        self._version = 0
         for stored in response.kvs:
             self._version = stored.version
             self.observe(stored)
@@ -91,7 +93,8 @@ class Compactor:
                 if not response.succeeded:
                     self._learn(response.responses[0].response_range)
                     return
-                self._version, self._revision = self._version + 1, response.header.revision
+                self._version = self._version + 1
+                self._revision = response.header.revision
                 if revision:
                     await self.compact(revision)
             except (ApiError, CallError) as error:

@@ -130,9 +130,11 @@ def _metadata(token: str) -> tuple[tuple[str, str], ...]:
 def _address(url: str, config: EtcdConfig) -> tuple[str, bool]:
     """The gRPC target, and whether it speaks TLS."""
     has_tls_files = bool(config.ca_file or config.cert_file)
+    implied_scheme = "https" if has_tls_files else "http"
     try:
-        parts = urlsplit(url if "://" in url else f"{'https' if has_tls_files else 'http'}://{url}")
-        host, port = parts.hostname, parts.port or 2379
+        parts = urlsplit(url if "://" in url else f"{implied_scheme}://{url}")
+        host = parts.hostname
+        port = parts.port or 2379
         if parts.username is not None:
             raise StartupError("an etcd URL cannot hold a user: use --etcd-user")
         if not host or parts.scheme not in ("http", "https") or parts.path.strip("/") or parts.query:

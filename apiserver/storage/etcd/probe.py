@@ -43,5 +43,6 @@ class RevisionProbe:
                 answer.cancel()
 
     def _take(self, count: int) -> list[asyncio.Future[int]]:
-        taken, self._waiting = self._waiting[:count], self._waiting[count:]
+        taken = self._waiting[:count]
+        self._waiting = self._waiting[count:]
         return [answer for answer in taken if not answer.done()]

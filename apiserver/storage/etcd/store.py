@@ -180,7 +180,8 @@ class EtcdStore:
     def _transaction(self, key: str, expected: int) -> Message:
         """Has the condition, and reads the key if that fails."""
         self._refuse_if_read_only()
-        transaction, whole = messages.TxnRequest(), self._whole(key)
+        transaction = messages.TxnRequest()
+        whole = self._whole(key)
         transaction.compare.add(key=whole, target=messages.Compare.MOD, mod_revision=expected)
         transaction.failure.add().request_range.key = whole
         return transaction

@@ -35,7 +35,9 @@ class Tail:
     def __init__(
         self, cluster: Cluster, *, with_previous: bool, on_other_key: Callable[[Message], None] | None = None
     ) -> None:
-        self._cluster, self._with_previous, self._on_other_key = cluster, with_previous, on_other_key
+        self._cluster = cluster
+        self._with_previous = with_previous
+        self._on_other_key = on_other_key
         # Whether etcd's user may watch only the prefix. Then changes elsewhere go unseen, and gaps are normal.
         self.confined = False
         self._last_put: Message = None
@@ -90,10 +92,14 @@ class Tail:
         return [(found.mod_revision, found.value) for found in response.kvs] == [(put.mod_revision, put.value)]
 
     def _batch(self, events: list[Message], after: int) -> Batch:
-        prefix, changes, reached = self._cluster.prefix, [], after
+        prefix = self._cluster.prefix
+        changes = []
+        reached = after
         for event in events:
             stored = event.kv
-            revision, whole_key, deleted = stored.mod_revision, stored.key, event.type == _DELETE
+            revision = stored.mod_revision
+            whole_key = stored.key
+            deleted = event.type == _DELETE
             if revision <= after:
                 continue
             if revision > reached + 1 and not self.confined:

@@ -43,7 +43,8 @@ class Watches:
                 await self.close()
 
     async def close(self) -> None:
-        task, self._task = self._task, None
+        task = self._task
+        self._task = None
         self._restart_log(None)
         if task:
             task.cancel()
@@ -93,7 +94,9 @@ class Watches:
                 self._restart_log(None)
 
     def _restart_log(self, start: int | None) -> None:
-        self._log, self._log_bytes, self._start = [], 0, start
+        self._log = []
+        self._log_bytes = 0
+        self._start = start
         self._notify()
 
     def _append(self, batch: Batch) -> None:
