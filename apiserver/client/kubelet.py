@@ -29,7 +29,7 @@ class TerminalSize(NamedTuple):
 
 
 # Returns once the client can take more, which is what slows a fast writer down.
-# It never raises: when the client has left, the session is cancelled.
+# It never raises: once the client has left, what is written is dropped.
 Write = Callable[[bytes], Awaitable[None]]
 
 
@@ -47,7 +47,7 @@ class Stdio:
 
 
 # Runs until the command or the container ends, and returns the exit code (for an attach, 0).
-# It is cancelled if the client leaves. An ApiError that it raises is shown by the client.
+# It is cancelled some time after the client leaves. An ApiError that it raises is shown by the client.
 Session = Callable[[Stdio], Awaitable[int]]
 
 

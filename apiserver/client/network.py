@@ -6,6 +6,7 @@ without --real-nodes: whoever can write a pod's or a node's status chooses it.
 
 import asyncio
 import ipaddress
+import os
 import random
 import socket
 from typing import NamedTuple
@@ -78,8 +79,9 @@ class Network:
 
     async def find_endpoint(self, namespace: str, service_name: str, port: str) -> Endpoint:
         """One of the ready pods behind a Service's port, which is given by its name or its number."""
+        service = await self._get("services", service_name, namespace)
         if port.isascii() and port.isdigit():
-            port = _port_name(await self._get("services", service_name, namespace), port)
+            port = _port_name(service, port)
         endpoints = await self._get("endpoints", service_name, namespace)
         candidates = [
             (address, each["port"])
@@ -128,7 +130,8 @@ async def dial(address: Address, *, only_unicast: bool = False) -> socket.socket
             await loop.sock_connect(connection, target)
         except OSError as error:
             connection.close()
-            failure = error
+            # Programs look for "connection refused", which the event loop words otherwise.
+            failure = OSError(f"{address.host} port {address.port}: {os.strerror(error.errno or 0).lower()}")
         except BaseException:
             connection.close()
             raise

@@ -98,7 +98,7 @@ class Backend:
                     method, url, headers=self._with_host(headers), data=body, allow_redirects=False
                 )
                 return Answer(await sending)
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, ValueError) as error:
             raise self.unreachable(str(error) or type(error).__name__) from None
 
     @asynccontextmanager

@@ -45,6 +45,15 @@ async def test_kubectl_shows_why_a_command_does_not_run(cluster, pod_name, trans
     assert why in error
 
 
+async def test_a_kubelets_refusal_fails_the_handshake_before_v5_and_is_the_status_from_then_on(websocket, pod_name):
+    path = f"{pod_name}/exec?command=refuse&stdout=1"
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="500"):
+        await websocket(path, V4)
+    async with websocket(path, V5) as socket:
+        _, status = [message.data async for message in socket]
+    assert "container not found" in json.loads(status[1:])["message"]
+
+
 async def test_the_terminal_is_resized(websocket, pod_name):
     async with websocket(f"{pod_name}/exec?command=size&stdout=1&stderr=1&tty=1", V4, V5) as socket:
         assert socket.protocol == V5
@@ -110,5 +119,6 @@ async def test_a_client_that_does_not_read_holds_the_command_back_and_ends_it_by
 )
 async def test_refusals(cluster, path, status, message):
     await cluster.add_pod("unbound", "")
-    answer = await cluster.http.post(f"{PODS}/{path}")
+    headers = {} if message == "Upgrade request required" else {"Connection": "Upgrade", "Upgrade": "SPDY/3.1"}
+    answer = await cluster.http.post(f"{PODS}/{path}", headers=headers)
     assert (answer.status_code, answer.json()["message"]) == (status, message)

@@ -59,6 +59,7 @@ async def test_refusals(cluster):
         "sinceSeconds=1&sinceTime=2020-01-01T00:00:00Z": 422,
         "sinceTime=yesterday": 400,
         "tailLines=many": 400,
+        "stream=Stderr": 422,
         "container=other": 400,
     }
     assert {query: (await cluster.http.get(f"{PODS}/near/log?{query}")).status_code for query in expected} == expected

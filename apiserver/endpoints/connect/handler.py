@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from apiserver.apis.shared.pod.spec import containers
+from apiserver.client.kubelet import Session, Stdio
 from apiserver.client.network import Address, dial
 from apiserver.context import Context
 from apiserver.endpoints.connect import proxy, real_kubelet
@@ -13,11 +14,13 @@ from apiserver.endpoints.connect.real_kubelet import RealKubelets
 from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.protocol import Phase
 from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
 from apiserver.registry.admission import attributes_of
 from apiserver.registry.calls import Call
 from apiserver.streams import port_forward, remote_command
 from apiserver.streams.backend import Backend, unverified_tls
 from apiserver.streams.handshake import SPDY, Handshake
+from apiserver.streams.websocket import V5
 
 SUBRESOURCES = frozenset({"log", "exec", "attach", "portforward", "proxy"})
 
@@ -67,21 +70,24 @@ class Connecter:
 
     async def _run_command(self, request: Request, pod: Object, options: Object) -> Response:
         container = _container(pod, options.get("container") or "")
-        _require_node(pod)
+        _require_node_and_upgrade(request, pod)
         streams = command_options(options)
         is_exec = request.info.subresource == "exec"
         command = options.get("command") or ()
         if is_exec and not command:
             raise errors.bad_request("you must specify at least one command for the container")
         if kubelet := self._network.own_kubelet(pod):
-            session = await (kubelet.exec(pod, container, command) if is_exec else kubelet.attach(pod, container))
+            opening = kubelet.exec(pod, container, command) if is_exec else kubelet.attach(pod, container)
+            session = await _session(request, opening)
             return _upgrade(request, partial(remote_command.serve, options=streams, session=session))
         run = partial(real_kubelet.run_command, await self._real_kubelet(pod), request)
         return _upgrade(request, partial(run, pod=pod, container=container, command=command, options=streams))
 
     async def _forward_ports(self, request: Request, pod: Object, ports: Sequence[int]) -> Response:
-        _require_node(pod)
+        _require_node_and_upgrade(request, pod)
         if kubelet := self._network.own_kubelet(pod):
+            if pod["status"].get("phase") in ("Succeeded", "Failed"):
+                raise errors.internal(f"unable to upgrade connection: pod {pod['metadata']['name']} has ended")
             open_port = partial(kubelet.open_port, pod)
             return _upgrade(request, partial(port_forward.serve, ports=ports, open_port=open_port))
         backend = await self._real_kubelet(pod)
@@ -124,15 +130,29 @@ async def _admit(call: Call, options: Object) -> Object:
     return attributes.new or options
 
 
+async def _session(request: Request, opening: Awaitable[Session]) -> Session:
+    """Kubernetes accepts a client of v5 before it asks the kubelet, so a refusal is that client's exit status."""
+    try:
+        return await opening
+    except ApiError as error:
+        if V5 not in request.headers.get("sec-websocket-protocol", ""):
+            raise
+        return partial(_refuse, error)
+
+
+async def _refuse(error: ApiError, stdio: Stdio) -> int:
+    raise error
+
+
 def _upgrade(request: Request, serve: Callable[[Handshake], Awaitable[None]]) -> Response:
-    if request.upgrade_to not in ("websocket", SPDY.lower()):
-        raise errors.bad_request("Upgrade request required")
     return Response(101, upgrade=lambda upgrade: serve(Handshake(request.header_list, upgrade)))
 
 
-def _require_node(pod: Object) -> None:
+def _require_node_and_upgrade(request: Request, pod: Object) -> None:
     if not pod["spec"].get("nodeName"):
         raise errors.bad_request(f"pod {pod['metadata']['name']} does not have a host assigned")
+    if request.upgrade_to not in ("websocket", SPDY.lower()):
+        raise errors.bad_request("Upgrade request required")
 
 
 def _container(pod: Object, wanted: str) -> str:

@@ -53,10 +53,12 @@ def log_options(request: Request, pod_name: str, now: float) -> LogOptions:
         problems.append(invalid("limitBytes", limit_bytes, "must be greater than 0"))
     if since_seconds is not None:
         if since is not None:
-            problems.append(forbidden("", "at most one of `sinceTime` or `sinceSeconds` may be specified"))
+            problems.append(forbidden("[]", "at most one of `sinceTime` or `sinceSeconds` may be specified"))
         elif since_seconds < 1:
             problems.append(invalid("sinceSeconds", since_seconds, "must be greater than 0"))
         since = now - since_seconds
+    if "stream" in request.query:
+        problems.append(forbidden("stream", "may not be specified"))
     if problems:
         raise errors.invalid("", "PodLogOptions", pod_name, problems)
     return LogOptions(
