@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import posixpath
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -82,10 +83,11 @@ class Outbound:
         """The URL, for a Service over TLS the name that it would have in a cluster, and the pod if one answers."""
         service = client_config.get("service")
         if not service:
-            return client_config.get("url") or "", None, None
+            parts = urlsplit(client_config.get("url") or "")
+            return parts._replace(path=_cleaned(parts.path)).geturl(), None, None
         key = f"{service['namespace']}/{service['name']}"
         name = f"{service['name']}.{service['namespace']}.svc"
-        path = service.get("path") or "/"
+        path = _cleaned(service.get("path") or "")
         if key in self._services:
             url = self._services[key].rstrip("/") + path
             return url, name if urlsplit(url).scheme == "https" else None, None
@@ -143,6 +145,11 @@ class Outbound:
         if not isinstance(answer, dict):
             raise CallError(f"the answer from {url} is not a JSON object")
         return answer
+
+
+def _cleaned(path: str) -> str:
+    """Without doubled and trailing slashes, as Kubernetes calls it. envtest writes URLs that rely on this."""
+    return posixpath.normpath("/" + path.lstrip("/"))
 
 
 @asynccontextmanager

@@ -185,7 +185,8 @@ async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
     async def write() -> Record:
         await preparation.for_create(collection, attributes)
         await collection.admission.validate(attributes)
-        if metadata.get("resourceVersion", "0") != "0":
+        # Upstream checks this in storage, which a dry run does not reach.
+        if metadata.get("resourceVersion", "0") != "0" and not call.dry_run:
             raise errors.bad_request("resourceVersion should not be set on objects to be created")
         return await slot.put(obj)
 

@@ -63,3 +63,9 @@ async def test_paths_and_methods(api):
         (400, "GET", CONFIGMAPS + "/a%25"),
     ]:
         await api.request(method, path, expect=status)
+
+
+async def test_a_dry_run_may_create_a_copy_that_has_a_resource_version(api):
+    copy = {"metadata": {"name": "copy", "resourceVersion": "5"}}
+    await api.post(CONFIGMAPS, copy, dryRun="All")
+    await api.get(CONFIGMAPS + "/copy", expect=404)

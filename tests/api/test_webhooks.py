@@ -136,3 +136,9 @@ async def test_a_webhooks_certificate_is_judged_as_go_judges_it(api, register, t
             other.url = other.url.replace("127.0.0.1", "localhost")
         await register("validating", {"clientConfig": other.add("allow", allow)})
         await api.post(CONFIGMAPS, configmap("a"), expect=code)
+
+
+async def test_doubled_and_trailing_slashes_are_dropped_from_a_url(api, webhooks, register):
+    client_config = {**webhooks.add("a", appending("a")), "url": f"{webhooks.url}//a/"}
+    await register("mutating", {"clientConfig": client_config})
+    assert (await api.post(CONFIGMAPS, configmap("one", trail="-")))["data"] == {"trail": "-a"}
