@@ -72,6 +72,9 @@ class Config:
 
     service_cluster_ip_range: str = "10.0.0.0/16"
     service_account_admission: bool = False
+    # By kube-apiserver's names, beside its default ones. Only envtest's flags set these.
+    enabled_admission_plugins: frozenset[str] = frozenset()
+    disabled_admission_plugins: frozenset[str] = frozenset()
     # Where webhooks that name a Service are reached, by "NAMESPACE/NAME".
     services: dict[str, str] = field(default_factory=dict)
 

@@ -18,12 +18,13 @@ class Certificates(Plugin):
             return
         signer = new["spec"]["signerName"]
         if old is None:
-            if signer == _CLIENT_SIGNER and MASTERS in organisations(new["spec"]["request"]):
+            is_restricted = signer == _CLIENT_SIGNER and self.is_on("CertificateSubjectRestriction")
+            if is_restricted and MASTERS in organisations(new["spec"]["request"]):
                 why = f"the signer {signer} may not be asked for a certificate in the group {MASTERS}"
                 raise errors.forbidden(attributes.resource, attributes.name, why)
-        elif attributes.subresource == "approval":
+        elif attributes.subresource == "approval" and self.is_on("CertificateApproval"):
             await self._demand(attributes, "approve", signer)
-        elif attributes.subresource == "status" and new["status"] != old["status"]:
+        elif attributes.subresource == "status" and new["status"] != old["status"] and self.is_on("CertificateSigning"):
             await self._demand(attributes, "sign", signer)
 
     async def _demand(self, attributes: Attributes, verb: str, signer: str) -> None:

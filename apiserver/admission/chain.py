@@ -41,18 +41,23 @@ PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
     ("default_storage_class.DefaultStorageClass", ("persistentvolumeclaims",)),
     ("storage_protection.StorageObjectInUseProtection", (*_VOLUMES, "volumeattributesclasses.storage.k8s.io")),
     ("claim_resize.PersistentVolumeClaimResize", ("persistentvolumeclaims",)),
+    ("owner_references.OwnerReferencesPermissionEnforcement", EVERY_RESOURCE),
     ("runtime_class.RuntimeClass", ("pods",)),
     ("certificates.Certificates", ("certificatesigningrequests.certificates.k8s.io",)),
     ("default_ingress_class.DefaultIngressClass", ("ingresses.networking.k8s.io",)),
     ("dynamic.PoliciesAndWebhooks", EVERY_RESOURCE),
     ("resource_quota.ResourceQuota", EVERY_RESOURCE),
 )
+_OFF_BY_DEFAULT = frozenset({"OwnerReferencesPermissionEnforcement"})
 Step = Callable[[Attributes], Awaitable[None]]
 
 
 class Chain:
     def __init__(self, context: Context) -> None:
         self._context = context
+        config = context.config
+        off = (_OFF_BY_DEFAULT - config.enabled_admission_plugins) | config.disabled_admission_plugins
+        self._enabled = [(path, resources) for path, resources in PLUGINS if path.rpartition(".")[2] not in off]
         self._plugins: dict[str, Plugin] = {}
         self._steps: dict[tuple[str, str], list[Step]] = {}
 
@@ -70,7 +75,9 @@ class Chain:
 
     def _steps_for(self, phase: Literal["mutate", "validate"], resource: str) -> list[Step]:
         if (phase, resource) not in self._steps:
-            concerned = [self._plugin(path) for path, resources in PLUGINS if not resources or resource in resources]
+            concerned = [
+                self._plugin(path) for path, resources in self._enabled if not resources or resource in resources
+            ]
             overriding = [p for p in concerned if getattr(type(p), phase) is not getattr(Plugin, phase)]
             self._steps[phase, resource] = [getattr(plugin, phase) for plugin in overriding]
         return self._steps[phase, resource]

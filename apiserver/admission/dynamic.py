@@ -27,13 +27,13 @@ class PoliciesAndWebhooks(Plugin):
         self._validating = Compiled(informer(f"validatingwebhookconfigurations.{_GROUP}"), self._validating_webhooks)
 
     async def mutate(self, attributes: Attributes) -> None:
-        if webhooks := await self._mutating.current():
+        if self.is_on("MutatingAdmissionWebhook") and (webhooks := await self._mutating.current()):
             await webhooks.admit(attributes)
 
     async def validate(self, attributes: Attributes) -> None:
-        if policies := await self._policies.current():
+        if self.is_on("ValidatingAdmissionPolicy") and (policies := await self._policies.current()):
             await policies.admit(attributes)
-        if webhooks := await self._validating.current():
+        if self.is_on("ValidatingAdmissionWebhook") and (webhooks := await self._validating.current()):
             await webhooks.admit(attributes)
 
     def _mutating_webhooks(self, configurations: list[Object]) -> _Dispatcher:

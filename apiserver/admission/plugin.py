@@ -10,6 +10,10 @@ class Plugin:
     def __init__(self, context: Context) -> None:
         self.context = context
 
+    def is_on(self, name: str) -> bool:
+        """For a class that does the work of several of kube-apiserver's plugins."""
+        return name not in self.context.config.disabled_admission_plugins
+
     async def mutate(self, attributes: Attributes) -> None:
         """Changes `attributes.new`, and keeps it in normal form."""
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from apiserver.cli import cache, logs, serve
+from apiserver.cli.envtest import assets
 from apiserver.config import StartupError
 
 
@@ -13,6 +14,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     serve.add_arguments(commands.add_parser("serve", help="run the server", allow_abbrev=False))
     cache.add_arguments(commands.add_parser("cache", help="show, pause or resume a running server's cachers"))
+    assets.add_arguments(commands.add_parser("envtest", help="write a folder for envtest's KUBEBUILDER_ASSETS"))
     options = parser.parse_args(arguments)
     try:
         options.run(options)

@@ -9,6 +9,7 @@ import shlex
 import signal
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -269,7 +270,8 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
     return as_full_cluster(config) if options.full_cluster else config
 
 
-def run(options: argparse.Namespace) -> None:
+def run(options: argparse.Namespace, **settings: Any) -> None:
+    """`settings` are fields of the Config that have no flag."""
     # Nothing made at start is garbage, so collecting then only costs time.
     gc.disable()
     from apiserver.server import loop_factory
@@ -279,7 +281,7 @@ def run(options: argparse.Namespace) -> None:
         tempfile.TemporaryDirectory(prefix="apiserver-") as scratch,
         asyncio.Runner(loop_factory=loop_factory()) as runner,
     ):
-        runner.run(_serve(_config(options, Path(scratch)), Path(scratch)))
+        runner.run(_serve(replace(_config(options, Path(scratch)), **settings), Path(scratch)))
 
 
 async def _serve(config: Config, scratch: Path) -> None:
