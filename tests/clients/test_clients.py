@@ -1,0 +1,65 @@
+"""Lints and runs the small programs beside this file, and the Go example. Their dependencies are pinned."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import program
+
+HERE = Path(__file__).parent
+OPERATOR = HERE.parents[1] / "examples" / "go-operator"
+# The first run downloads and compiles the libraries.
+pytestmark = pytest.mark.timeout(1200)
+with_a_node = pytest.mark.apiserver(nodes=1, controllers="default")
+
+
+def run(folder, name, *arguments, **variables):
+    environment = {**os.environ, **{key: str(value) for key, value in variables.items()}}
+    done = subprocess.run([program(name), *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def go_test(folder, **variables):
+    assert run(folder, "gofmt", "-l", ".") == ""
+    return run(folder, "go", "test", "-vet=all", "-count=1", "-timeout=5m", "-v", **variables)
+
+
+@pytest.mark.parametrize(("flags", "collection"), [("", "SKIP"), ("--controllers default", "PASS")])
+def test_a_controller_runtime_operator_under_envtest(tmp_path, flags, collection):
+    assets = subprocess.check_output([sys.executable, "-m", "apiserver", "envtest", tmp_path], text=True).strip()
+    output = go_test(
+        OPERATOR, KUBEBUILDER_ASSETS=assets, KUBEBUILDER_ATTACH_CONTROL_PLANE_OUTPUT="true", APISERVER_FLAGS=flags
+    )
+    assert "apiserver is ready" in output
+    assert f"--- {collection}: TestOperator/the_ConfigMap_goes_with_its_greeting" in output
+
+
+@with_a_node
+def test_client_go(apiserver, shell):
+    assert "--- PASS: TestExec/SPDY" in go_test(HERE / "client-go", KUBECONFIG=apiserver.kubeconfig)
+
+
+@with_a_node
+def test_fabric8(apiserver, shell, tmp_path):
+    folder = shutil.copytree(HERE / "fabric8", tmp_path / "fabric8")
+    output = run(folder, "mvn", "--batch-mode", "checkstyle:check", "test", KUBECONFIG=apiserver.kubeconfig)
+    assert "Tests run: 4, Failures: 0, Errors: 0, Skipped: 0" in output
+
+
+@with_a_node
+def test_client_node(apiserver, shell, tmp_path):
+    folder = shutil.copytree(HERE / "node", tmp_path / "node")
+    run(folder, "npm", "ci", "--prefer-offline", "--ignore-scripts", "--no-audit")
+    run(folder, "npm", "run", "lint")
+    assert "pass 4" in run(folder, "npm", "test", KUBECONFIG=apiserver.kubeconfig)
+
+
+@with_a_node
+@pytest.mark.parametrize("library", ["kubernetes", "kubernetes_asyncio", "kr8s", "lightkube"])
+def test_python_libraries(apiserver, shell, library):
+    assert run(HERE, sys.executable, "python_libraries.py", library, KUBECONFIG=apiserver.kubeconfig) == "passed\n"
