@@ -12,12 +12,28 @@ from apiserver.codec import DEEPEST_NESTING, MOST_REPEATS_NAMED, TOO_DEEP, Decod
 from apiserver.meta import Object
 
 encode = msgspec.json.Encoder().encode
-# Equal values give equal bytes, which tells `true` from `1` where Python's `==` does not.
-encode_sorted = msgspec.json.Encoder(order="deterministic").encode
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _decode = msgspec.json.Decoder().decode
 _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_PATH_STEP = 1000
+_MOST_KEYS_LEFT_UNSORTED = 3000
+
+
+def encode_sorted(value: Any) -> bytes:
+    """Equal values give equal bytes, which tells `true` from `1` where Python's `==` does not."""
+    # msgspec's sort is quadratic for keys that are in order but for one, as those of a stored map are after a patch.
+    if encode(value).count(b'":') > _MOST_KEYS_LEFT_UNSORTED:
+        value = _with_sorted_keys(value)
+    return _encode_sorted(value)
+
+
+def _with_sorted_keys(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_sorted_keys(value[name]) for name in sorted(value)}
+    if isinstance(value, list):
+        return [_with_sorted_keys(item) for item in value]
+    return value
 
 
 def deep_copy(value: Any) -> Any:

@@ -87,7 +87,7 @@ class Slot:
         collection = self._collection
         expected = self.record.revision if self.record else 0
         stored = await collection.to_stored(obj)
-        value, offset = json.encode_stored(stored)
+        value, offset = await self._call.compute(json.encode_stored, stored)
         await self._call.compute(self._check_limits, stored, value)
         if self._call.dry_run or (self.record and value == self.record.value):
             await self._confirm()

@@ -87,3 +87,9 @@ def test_noise_is_a_path_or_is_refused():
         except ValueError:
             continue
         assert path.first(DOCUMENT) == next(iter(path.find(DOCUMENT)), None)
+
+
+def test_a_large_map_is_sorted_as_a_small_one_is():
+    keys = [*(f"k{number:05}" for number in range(5000)), "a", "é", "\U0001f600", "\uffff"]
+    expected = ",".join(f'"{key}":1' for key in sorted(keys, key=str.encode))
+    assert json.encode_sorted([{"map": dict.fromkeys(keys, 1)}]) == f'[{{"map":{{{expected}}}}}]'.encode()
