@@ -1,4 +1,5 @@
 import os
+import ssl
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ import pytest
 
 from apiserver.cli.envtest.flags import translate
 from apiserver.config import StartupError
+from tests.support.certificates import write_certificates
 from tests.support.objects import configmap, pod
 from tests.support.programs import free_ports
 from tests.support.serving import served
@@ -23,7 +25,7 @@ def write_assets(folder, **variables):
 
 @contextmanager
 def started(*command):
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
             yield process
         finally:
@@ -143,3 +145,30 @@ async def test_owner_references_can_take_rights(is_enabled):
         assert (await own(blocks=False), await own(blocks=True)) == (200, refused)
         await grant("update", "pods/finalizers")
         assert await own(blocks=True) == 200
+
+
+def test_given_certificates_and_audit_flags_are_used(tmp_path):
+    authority, certificate, key = write_certificates(tmp_path / "tls")
+    (tmp_path / "policy.yaml").write_text("{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}")
+    write_assets(tmp_path)
+    (port,) = free_ports(1)
+    flags = {
+        "secure-port": port,
+        "authorization-mode": "RBAC",
+        "tls-cert-file": certificate,
+        "tls-private-key-file": key,
+        "client-ca-file": authority,
+        "audit-policy-file": tmp_path / "policy.yaml",
+        "audit-log-path": tmp_path / "audit.log",
+        "audit-log-maxsize": 1,
+        "enable-priority-and-fairness": "false",
+        "max-requests-inflight": 10,
+    }
+    tls = ssl.create_default_context(cafile=authority)
+    tls.load_cert_chain(certificate, key)
+    with started(tmp_path / "kube-apiserver", *(f"--{name}={value}" for name, value in flags.items())) as server:
+        assert b"ready" in server.stdout.readline()
+        refusal = httpx.get(f"https://127.0.0.1:{port}{DEFAULT}/pods", verify=tls, trust_env=False).json()
+        assert 'User "peer" cannot list' in refusal["message"]
+        until(lambda: '"username":"peer"' in (tmp_path / "audit.log").read_text())
+    assert server.returncode == 0
