@@ -35,6 +35,8 @@ from apiserver.endpoints.connect.logs import StatedLogs
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
+from apiserver.manifests import loading, reading
+from apiserver.manifests.reading import read_items
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.users import ADMIN, MASTERS
@@ -119,8 +121,6 @@ class Server:
         try:
             registry = self.registry = await self._start_registry(first=first)
             if first and config.load:
-                from apiserver.manifests import loading, reading
-
                 await loading.load(registry, reading.read_paths(config.load))
                 await self._crds.grant_all_names()
             await parts.enter_async_context(controlling(self.context))
@@ -216,8 +216,6 @@ def _check_runtime(config: Config) -> None:
 
 
 def _add_scripts(machines: Machines, file: Path) -> None:
-    from apiserver.manifests.reading import read_items
-
     descriptions = read_items(file)
     if not descriptions:
         raise StartupError(f"{file}: the file describes no script")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from apiserver.admission.namespaces import find_namespace
 from apiserver.admission.plugin import Plugin
+from apiserver.admission.pod_standards import violations
 from apiserver.admission.refusal import refusal
 from apiserver.apis.shared.pod.spec import containers
 from apiserver.attributes import Attributes
@@ -37,9 +38,6 @@ class _Policy(NamedTuple):
     def violations(self, holder: Object) -> dict[str, str]:
         if not self.strictness:
             return {}
-        # Few namespaces have a level, so few servers need the standards.
-        from apiserver.admission.pod_standards import violations
-
         return violations(holder, self.level, _NEWEST if self.version == "latest" else int(self.version[3:]))
 
     def verdict(self, holder: Object) -> str:

@@ -7,6 +7,7 @@ import asyncio
 from weakref import WeakValueDictionary
 
 from apiserver.admission.plugin import Plugin
+from apiserver.admission.quota_demand import Demand
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object
@@ -38,8 +39,6 @@ class ResourceQuota(Plugin):
 
     async def _charge(self, attributes: Attributes) -> None:
         # Most servers never see a quota, and this plugin sees every write.
-        from apiserver.admission.quota_demand import Demand
-
         demand = await attributes.compute(Demand, attributes)
         await self._quotas.sync()
         # None is charged until all have agreed.

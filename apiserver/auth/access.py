@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hmac import compare_digest
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from apiserver.auth.bearer import BearerTokens
 from apiserver.auth.client_certificates import Holder
 from apiserver.auth.credentials import Credentials
 from apiserver.auth.identities import ANONYMOUS, account_username, node_of
 from apiserver.auth.keys import AccountKeys
+from apiserver.auth.node_authorizer import NodeAuthorizer
 from apiserver.auth.policy_rules import full_resource, is_for_path
 from apiserver.auth.rbac import Rbac
 from apiserver.auth.tokens import TokenError, Tokens
@@ -24,9 +25,6 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import ADMIN, MASTERS, User
-
-if TYPE_CHECKING:
-    from apiserver.auth.node_authorizer import NodeAuthorizer
 
 _PUBLIC_PATHS = ("healthz", "livez", "readyz", "version")
 
@@ -103,9 +101,7 @@ class Access:
         return allowed, reason if allowed else "; ".join(filter(None, (objection, reason)))
 
     @cached_property
-    def _node_authorizer(self) -> "NodeAuthorizer":
-        from apiserver.auth.node_authorizer import NodeAuthorizer
-
+    def _node_authorizer(self) -> NodeAuthorizer:
         return NodeAuthorizer(self._informers)
 
     async def allows(self, user: User, info: RequestInfo) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from apiserver.codec import DecodeError, json
+from apiserver.codec import DecodeError, json, yaml
 from apiserver.config import StartupError
 from apiserver.meta import Object
 
@@ -45,8 +45,6 @@ def read_kubeconfig(path: Path) -> Object:
         return {}
     except OSError as error:
         raise StartupError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
-    from apiserver.codec import yaml
-
     try:
         documents = [document for document in yaml.decode_all(raw) if document is not None] or [{}]
     except DecodeError as error:
@@ -69,13 +67,8 @@ def write_kubeconfig(path: Path, ours: Object) -> None:
     for section in _SECTIONS:
         others = [entry for entry in existing.get(section) or [] if entry.get("name") != ENTRY_NAME]
         merged[section] = others + ours[section]
-    if merged == ours:
-        # JSON is YAML too, and it spares the start the import of a YAML library.
-        content = msgspec.json.format(json.encode(merged)) + b"\n"
-    else:
-        from apiserver.codec import yaml
-
-        content = yaml.encode(merged)
+    # JSON is YAML too, and it spares the start the import of a YAML library.
+    content = msgspec.json.format(json.encode(merged)) + b"\n" if merged == ours else yaml.encode(merged)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:

@@ -4,8 +4,8 @@ import base64
 import math
 import uuid
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from apiserver.auth.identities import CREDENTIAL_ID, account_groups, account_username, with_implied_group
 from apiserver.auth.keys import AccountKeys, PublicKey
@@ -17,6 +17,9 @@ from apiserver.meta import Object
 from apiserver.meta.problems import quote
 from apiserver.meta.times import epoch_seconds
 from apiserver.meta.users import User
+
+if TYPE_CHECKING:
+    from apiserver.auth.signatures import Signatures
 
 # Upstream's: a token outlives by this long the deletionTimestamp of what it is bound to, and may start this late.
 _LEEWAY_SECONDS = 60
@@ -86,18 +89,11 @@ class Tokens:
             "service-account.uid": uid,
         }
         claims = {_LEGACY_PREFIX + key: value for key, value in facts.items()}
-        return self._sign({"iss": _LEGACY_ISSUER, "sub": account_username(namespace, name), **claims})
+        return self._signatures.sign({"iss": _LEGACY_ISSUER, "sub": account_username(namespace, name), **claims})
 
     def published_keys(self) -> list[Object]:
         """The keys that verify tokens, as JSON Web Keys."""
-        import jwt
-
-        published = []
-        for key in self.keys.public:
-            numbers = jwt.get_algorithm_by_name(key.algorithm).to_jwk(key.key, as_dict=True)
-            numbers.pop("key_ops", None)
-            published.append({"use": "sig", "kid": key.id, "alg": key.algorithm, **numbers})
-        return published
+        return self._signatures.web_keys()
 
     async def verify(self, token: str) -> tuple[User, Sequence[str]] | None:
         """Its user and its audiences, or None if it does not claim to be ours. Raises TokenError."""
@@ -127,19 +123,22 @@ class Tokens:
 
     def _issue(self, claims: Object) -> str:
         now = int(self._clock.now())
-        return self._sign({"iss": self.issuer, "iat": now, "nbf": now, "jti": str(uuid.uuid4()), **claims})
+        return self._signatures.sign({"iss": self.issuer, "iat": now, "nbf": now, "jti": str(uuid.uuid4()), **claims})
 
-    def _sign(self, claims: Object) -> str:
-        import jwt
+    @cached_property
+    def _signatures(self) -> "Signatures":
+        # A server whose only client is the admin never needs PyJWT.
+        from apiserver.auth.signatures import Signatures
 
-        own = self.keys.own
-        return jwt.encode(claims, self.keys.private, own.algorithm, headers={"kid": own.id, "typ": None})
+        return Signatures(self.keys)
 
     def _read(self, token: str) -> _Claims | None:
         _, payload = unverified(token)
         if payload.get("iss") not in self._issuers:
             return None
-        key = self._key_that_signed(token)
+        key = self._signatures.key_that_signed(token)
+        if key is None:
+            raise TokenError("none of this server's keys signed it")
         try:
             user, anchors = self._subject(payload, token, key)
             audiences = self.audiences if payload["iss"] == _LEGACY_ISSUER else audiences_of(payload)
@@ -152,16 +151,6 @@ class Tokens:
             del self._verified[next(iter(self._verified))]
         self._verified[token] = claims
         return claims
-
-    def _key_that_signed(self, token: str) -> PublicKey:
-        """Each key is tried, since tokens of earlier releases do not name theirs."""
-        import jwt
-
-        for key in self.keys.public:
-            with suppress(jwt.PyJWTError):
-                jwt.api_jws.decode(token, key.key, [key.algorithm])
-                return key
-        raise TokenError("none of this server's keys signed it")
 
     def _subject(self, payload: Object, token: str, key: PublicKey) -> tuple[User, list[_Anchor]]:
         if payload["iss"] == _LEGACY_ISSUER:

@@ -4,15 +4,12 @@ import ipaddress
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
-from fractions import Fraction
 from urllib.parse import SplitResult
 
-Test = Callable[[str], object]
-SECOND = 10**9
+from apiserver.meta.durations import LONGEST_DURATION, SECOND, go_duration_nanos
 
-_GO_UNITS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": SECOND}
-_GO_UNITS |= {"m": 60 * SECOND, "h": 3600 * SECOND}
-_GO_TERM = r"([0-9]{1,20}(?:\.[0-9]{0,20})?|\.[0-9]{1,20})(ns|us|µs|μs|ms|s|m|h)"
+Test = Callable[[str], object]
+
 # Beyond Go's: each unit's abbreviations, and how its full name starts.
 _SPOKEN_UNITS = [
     (("ns",), "nano", 1),
@@ -24,7 +21,6 @@ _SPOKEN_UNITS = [
     (("d",), "day", 86400 * SECOND),
     (("w", "wk"), "week", 7 * 86400 * SECOND),
 ]
-_LONGEST_DURATION = 1000
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _TIME = re.compile(r"(\d\d):(\d\d):(\d\d)(?:.(\d+))?(?:z|([+-])(\d\d):(\d\d))", re.ASCII | re.IGNORECASE)
 _URI = re.compile(r"(?:([A-Za-z][-+.A-Za-z0-9]*):(?://([^/?]*))?|(?=/))([^?]*)(?:\?(.*))?")
@@ -43,16 +39,6 @@ _CARD = (
 _SHADE = r"\s*(?:0|[1-9]\d?|1\d\d|2[0-4]\d|25[0-5])\s*"
 
 
-def go_duration_nanos(text: str) -> int:
-    """Reads `1h30m`. Raises ValueError."""
-    if len(text) > _LONGEST_DURATION or not re.fullmatch(rf"[+-]?(?:0|(?:{_GO_TERM})+)", text):
-        raise ValueError("not a duration")
-    nanos = int(sum(Fraction(number) * _GO_UNITS[unit] for number, unit in re.findall(_GO_TERM, text)))
-    if nanos >= 2**63:
-        raise ValueError("the duration is too long")
-    return -nanos if text[0] == "-" else nanos
-
-
 def duration_nanos(text: str) -> int:
     """Also reads `3 days`. Raises ValueError."""
     try:
@@ -60,7 +46,7 @@ def duration_nanos(text: str) -> int:
     except ValueError:
         terms = [
             int(number) * nanos
-            for number, word in re.findall(r"([0-9]+)\s*([a-zµ]+)", text[:_LONGEST_DURATION].lower())
+            for number, word in re.findall(r"([0-9]+)\s*([a-zµ]+)", text[:LONGEST_DURATION].lower())
             for short, start, nanos in _SPOKEN_UNITS
             if word in short or word.startswith(start)
         ]

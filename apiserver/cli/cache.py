@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import http.client
 import json
 import os
 import shutil
@@ -10,15 +11,12 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 from urllib.parse import quote, urlsplit
 
+from apiserver.auth.kubeconfig import read_kubeconfig
 from apiserver.cli.logs import printable
 from apiserver.meta import Object
-
-# `serve` imports this module for its arguments, and http.client would add a twentieth to its start.
-if TYPE_CHECKING:
-    import http.client
 
 _COLUMNS = ("resource", "state", "revision", "objects", "watchers")
 _TIMEOUT_SECONDS = 60
@@ -91,8 +89,6 @@ def _table(cachers: list[Object]) -> str:
 
 
 def _current_context(given: str | None) -> tuple[Object, Object]:
-    from apiserver.auth.kubeconfig import read_kubeconfig
-
     paths = [given] if given else (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     files = [read_kubeconfig(Path(path).expanduser()) for path in paths if path]
 
@@ -110,9 +106,7 @@ def _current_context(given: str | None) -> tuple[Object, Object]:
     return cluster, entry("user", context.get("user"))
 
 
-def _connect(cluster: Object) -> "http.client.HTTPConnection":
-    import http.client
-
+def _connect(cluster: Object) -> http.client.HTTPConnection:
     url = urlsplit(cluster["server"])
     if url.scheme != "https":
         return http.client.HTTPConnection(url.netloc, timeout=_TIMEOUT_SECONDS)
@@ -122,8 +116,6 @@ def _connect(cluster: Object) -> "http.client.HTTPConnection":
 
 
 def _request(cluster: Object, user: Object, method: str, path: str) -> Any:
-    import http.client
-
     try:
         with closing(_connect(cluster)) as connection:
             connection.request(

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import os
 import re
 import shlex
@@ -13,8 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from apiserver.cli import logs, real_nodes, sign_in
+from apiserver.cli import logs, real_nodes, sign_in, startup
 from apiserver.config import Config, EtcdConfig, StartupError, as_full_cluster
+from apiserver.manifests.reading import read_items
+from apiserver.node.descriptions import node_settings
 
 if TYPE_CHECKING:
     from apiserver.server import Server
@@ -49,9 +50,6 @@ def _nodes(text: str) -> int | Path:
 def _node_settings(nodes: int | Path) -> dict[str, Any]:
     if isinstance(nodes, int):
         return {"nodes": nodes}
-    from apiserver.manifests.reading import read_items
-    from apiserver.node.descriptions import node_settings
-
     described = read_items(nodes)
     if not described:
         raise StartupError(f"{nodes}: the file describes no node")
@@ -272,8 +270,7 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
 
 def run(options: argparse.Namespace, **settings: Any) -> None:
     """`settings` are fields of the Config that have no flag."""
-    # Nothing made at start is garbage, so collecting then only costs time.
-    gc.disable()
+    startup.begin()
     from apiserver.server import loop_factory
 
     logs.configure(options.log_format)
@@ -295,10 +292,7 @@ async def _serve(config: Config, scratch: Path) -> None:
     with suppress(asyncio.CancelledError):
         async with running(config) as server:
             print(_greeting(config, server, scratch), flush=True)
-            gc.freeze()
-            # A request's dicts are freed by their counts. Python's default would search them for cycles first.
-            gc.set_threshold(10_000)
-            gc.enable()
+            startup.finish()
             await asyncio.Event().wait()
 
 

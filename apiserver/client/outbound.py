@@ -6,17 +6,16 @@ import posixpath
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+import aiohttp
+
 from apiserver.client.network import Endpoint, Network
+from apiserver.client.service_connector import ServiceConnector
 from apiserver.codec import DecodeError, json
 from apiserver.config import Config
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
-
-if TYPE_CHECKING:
-    import aiohttp
 
 # A conversion answers with a whole list of objects, so this is well above the limit on one.
 LARGEST_ANSWER = 64 << 20
@@ -54,8 +53,6 @@ class Outbound:
 
     async def post(self, client_config: Object, payload: Object, timeout: float) -> Object:
         """The JSON object with which the webhook answers. Raises CallError."""
-        import aiohttp
-
         url, service_name, endpoint = await self._locate(client_config)
         url += f"?timeout={timeout:g}s"
         trust = self._trusting(client_config.get("caBundle") or "")
@@ -112,11 +109,7 @@ class Outbound:
     async def _exchange(
         self, url: str, body: bytes | None, trust: ssl.SSLContext, server_name: str | None, endpoint: Endpoint | None
     ) -> Object:
-        import aiohttp
-
         if endpoint:
-            from apiserver.client.service_connector import ServiceConnector
-
             async with _new_session(ServiceConnector(self._network, endpoint)) as session:
                 return await self._send(session, url, body, trust, server_name)
         if self._session is None:
@@ -126,7 +119,7 @@ class Outbound:
 
     @staticmethod
     async def _send(
-        session: "aiohttp.ClientSession", url: str, body: bytes | None, trust: ssl.SSLContext, server_name: str | None
+        session: aiohttp.ClientSession, url: str, body: bytes | None, trust: ssl.SSLContext, server_name: str | None
     ) -> Object:
         method = "GET" if body is None else "POST"
         request = session.request(method, url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)
@@ -155,8 +148,6 @@ def _cleaned(path: str) -> str:
 @asynccontextmanager
 async def _calling(url: str, timeout: float) -> AsyncIterator[None]:
     """Bounds a call's time, and turns each way in which it can fail into a CallError."""
-    import aiohttp
-
     try:
         async with asyncio.timeout(timeout):
             yield
@@ -169,9 +160,7 @@ async def _calling(url: str, timeout: float) -> AsyncIterator[None]:
         raise CallError(f"cannot call {url}: {why}") from None
 
 
-def _new_session(connector: "aiohttp.BaseConnector") -> "aiohttp.ClientSession":
-    import aiohttp
-
+def _new_session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),

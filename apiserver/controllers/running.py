@@ -8,6 +8,7 @@ from importlib import import_module
 from apiserver.config import Config, StartupError
 from apiserver.context import Context
 from apiserver.controller import Controller
+from apiserver.controllers.election import when_elected
 
 # Each name stands for the CONTROLLERS of a module, which is imported only if it is chosen.
 _HOUSEKEEPING = {
@@ -71,8 +72,6 @@ async def controlling(context: Context) -> AsyncIterator[None]:
     if config.read_only or not names:
         yield
     elif config.etcd:
-        from apiserver.controllers.election import when_elected
-
         async with when_elected(context, partial(_running, names=names)):
             yield
     else:

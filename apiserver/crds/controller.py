@@ -15,7 +15,6 @@ from apiserver.catalog.resources import Resource
 from apiserver.context import Context
 from apiserver.crds.definitions import conditions
 from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, condition, with_condition
-from apiserver.crds.definitions.strategy import CustomResourceDefinitions
 from apiserver.crds.registration import DEFINITIONS, Registration
 from apiserver.crds.resources.definitions import Definition
 from apiserver.crds.resources.resources import Family
@@ -51,6 +50,9 @@ class CrdController:
         self._jobs: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
 
     def definition_strategy(self, resource: Resource, context: Context, backend: Backend) -> Strategy:
+        # Its validation brings a library for regular expressions, which a server without definitions never needs.
+        from apiserver.crds.definitions.strategy import CustomResourceDefinitions
+
         return CustomResourceDefinitions(resource, context, backend, on_written=self._written)
 
     async def start(self) -> None:

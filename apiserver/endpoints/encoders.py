@@ -5,13 +5,12 @@ Plain JSON is joined from the stored bytes. Every other format decodes them firs
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from apiserver.cacher.records import Record
 from apiserver.cacher.watch import Bookmark, Notice
-from apiserver.codec import json
+from apiserver.codec import json, yaml
 from apiserver.endpoints import compression, lists
 from apiserver.endpoints.messages import JSON, Request, Response
 from apiserver.endpoints.negotiation import (
@@ -25,15 +24,13 @@ from apiserver.endpoints.negotiation import (
     Offer,
     negotiate,
 )
+from apiserver.endpoints.protobuf_records import ProtobufRecords, encode_object, frame
 from apiserver.endpoints.tables import Tabulator
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.registry import tables
 from apiserver.registry.client import as_object
 from apiserver.registry.collection import Collection
-
-if TYPE_CHECKING:
-    from apiserver.endpoints.protobuf_records import ProtobufRecords
 
 _PROTOBUF_STREAM = PROTOBUF + ";stream=watch"
 # An object of this size can take a twentieth of a second to write as YAML.
@@ -66,12 +63,8 @@ def _size_of(answer: Record | Object) -> int:
 
 def serialise(form: Format, value: Object) -> bytes:
     if form.media == YAML:
-        from apiserver.codec import yaml
-
         return yaml.encode(json.deep_copy(value))
     if form.media == PROTOBUF:
-        from apiserver.endpoints.protobuf_records import encode_object
-
         return encode_object(value)
     return (msgspec.json.format(json.encode(value)) if form.pretty else json.encode(value)) + b"\n"
 
@@ -194,9 +187,7 @@ class Presenter:
         return self._event("ERROR", error.status())
 
     @cached_property
-    def _protobuf(self) -> "ProtobufRecords":
-        from apiserver.endpoints.protobuf_records import ProtobufRecords
-
+    def _protobuf(self) -> ProtobufRecords:
         return ProtobufRecords(self._collection, self._format.shape_version)
 
     @property
@@ -218,8 +209,6 @@ class Presenter:
 
     def _event(self, type_: str, obj: Object) -> bytes:
         if self._format.media == PROTOBUF:
-            from apiserver.endpoints.protobuf_records import encode_object, frame
-
             return frame(type_, encode_object(obj))
         return json.encode({"type": type_, "object": obj}) + b"\n"
 

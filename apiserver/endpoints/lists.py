@@ -6,9 +6,10 @@ from itertools import chain
 import msgspec
 
 from apiserver.cacher.records import Record
-from apiserver.codec import json
+from apiserver.codec import json, yaml
 from apiserver.endpoints import compression
 from apiserver.endpoints.messages import Request, Response
+from apiserver.endpoints.protobuf_records import list_ends
 from apiserver.meta import Object
 
 # The stored bytes in a batch, by the work that each needs. A batch takes a few milliseconds at most, and between
@@ -106,8 +107,6 @@ def as_pretty_json(envelope: Object, key: str, items: Items, batches: Batches) -
 
 
 def as_yaml(envelope: Object, key: str, items: Items, batches: Batches) -> Iterator[bytes]:
-    from apiserver.codec import yaml
-
     yield yaml.encode({name: value for name, value in envelope.items() if name < key})
     before = b"%b:\n" % key.encode()
     for batch in batches:
@@ -120,8 +119,6 @@ def as_yaml(envelope: Object, key: str, items: Items, batches: Batches) -> Itera
 
 
 def as_protobuf(envelope: Object, items: Items, batches: Batches) -> Iterator[bytes]:
-    from apiserver.endpoints.protobuf_records import list_ends
-
     # The envelope gives the whole list's length, so nothing can be sent until every item is encoded.
     groups: list[list[bytes]] = [[]]
     size = 0

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from apiserver.catalog.schema import Schema
-from apiserver.codec import DecodeError, TooManyValuesError, decode_off_the_loop, json
+from apiserver.codec import DecodeError, TooManyValuesError, decode_off_the_loop, json, protobuf, yaml
 from apiserver.endpoints.messages import JSON, Request
 from apiserver.meta import errors
 
@@ -74,11 +74,7 @@ async def decode_body(request: Request, schema: Schema, repeated: list[str]) -> 
         if media == JSON:
             return await decode_off_the_loop(json.decode, request.body, repeated)
         if media == YAML:
-            from apiserver.codec import yaml
-
             return await decode_off_the_loop(yaml.decode, request.body, repeated)
-        from apiserver.codec import protobuf
-
         return await decode_off_the_loop(protobuf.decode, request.body, schema)
     except TooManyValuesError as error:
         raise errors.too_large(str(error)) from None

@@ -13,7 +13,7 @@ from apiserver.cacher.feed import Feed
 from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError, in_turns
 from apiserver.catalog.resources import Resource
 from apiserver.catalog.scalars import MismatchError
-from apiserver.codec import DecodeError, json
+from apiserver.codec import DecodeError, json, protobuf
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
@@ -163,8 +163,6 @@ class Collection:
                 return msgspec.json.decode(value)
             except (msgspec.DecodeError, UnicodeError):
                 return json.decode(value)
-        from apiserver.codec import protobuf
-
         if (found := protobuf.type_of(value)) != (self.resource.api_version, self.resource.kind):
             raise DecodeError(f"it is a {found[1]} of {found[0]}, a version that is not stored here")
         return protobuf.decode(value, self.resource.schema)

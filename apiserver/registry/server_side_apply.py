@@ -5,7 +5,7 @@ from typing import Any
 from apiserver.cacher.records import Record
 from apiserver.catalog.scalars import MismatchError
 from apiserver.catalog.schema import Schema
-from apiserver.codec import DecodeError, TooManyValuesError, json
+from apiserver.codec import DecodeError, TooManyValuesError, json, yaml
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
@@ -47,8 +47,6 @@ def _decode(body: bytes, repeated: list[str]) -> Any:
                 return json.decode(body, repeated)
             except DecodeError:
                 repeated.clear()  # It may still be YAML's flow style.
-        from apiserver.codec import yaml
-
         return yaml.decode(body, repeated)
     except TooManyValuesError as error:
         raise errors.too_large(str(error)) from None

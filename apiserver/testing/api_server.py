@@ -17,6 +17,7 @@ from apiserver.client.scripts import Behavior, parse_script
 from apiserver.client.usage import parse_usage
 from apiserver.config import Config, as_full_cluster
 from apiserver.endpoints.metrics import Exchange
+from apiserver.manifests import ManifestError, loading, reading
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
@@ -135,8 +136,6 @@ class ApiServer:
     def apply(self, manifest: str | os.PathLike[str] | builtins.list[Object]) -> builtins.list[Object]: ...
     def apply(self, manifest: Object | PathLike | builtins.list[Object]) -> Object | builtins.list[Object]:
         """Applies objects with their status: a dict, a list of them, YAML text, or the Path of a file or folder."""
-        from apiserver.manifests import ManifestError, loading, reading
-
         try:
             if isinstance(manifest, os.PathLike):
                 documents = reading.read_paths([Path(manifest)])

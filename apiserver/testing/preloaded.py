@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from apiserver.clock import Clock
 from apiserver.config import Config
+from apiserver.manifests.reading import files_under
 from apiserver.server import Server, running
 from apiserver.storage.embedded import EmbeddedStore
 from apiserver.storage.protocol import Entry
@@ -35,8 +36,6 @@ async def _empty_store(clock: Clock) -> AsyncIterator[EmbeddedStore]:
 
 
 async def _entries(config: Config) -> list[Entry]:
-    from apiserver.manifests.reading import files_under
-
     stamps = [
         (file, (stat := file.stat()).st_mtime_ns, stat.st_size) for file in files_under(config.load) if file.exists()
     ]

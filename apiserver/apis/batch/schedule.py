@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
-from apiserver.catalog.custom_formats import go_duration_nanos
+from apiserver.meta.durations import go_duration_nanos
 
 _NAMED = {
     "@yearly": "0 0 1 1 *",

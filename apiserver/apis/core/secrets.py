@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from functools import partial
 
 import msgspec
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from apiserver.apis.core.configmaps import LARGEST_DATA, frozen_if_immutable, frozen_if_immutable_and_empty
 from apiserver.meta import Object, names
@@ -52,10 +55,6 @@ def _has_what_its_type_needs(secret: Object) -> Problems:
 
 
 def _key_pair_warnings(certificate: bytes, key: bytes) -> Iterable[str]:
-    from cryptography import x509
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
     unreadable = (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion)
     try:
         public = x509.load_pem_x509_certificate(certificate).public_key()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from apiserver.apis.shared.volume_spec import csi_driver_name
+from apiserver.cel import CompileError
 from apiserver.codec import json
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, each, even_if_absent, fields, holds, matches, max_bytes, required
@@ -69,7 +70,6 @@ def json_object(value: Any) -> Problems:
 def _expression(source: str) -> Problems:
     # CEL is loaded only when a selector is first seen.
     from apiserver.apis.shared.device_selectors import compile_selector
-    from apiserver.cel import CompileError
 
     if len(source.encode()) > _LONGEST_TEXT:
         return [too_long("", _LONGEST_TEXT)]

@@ -6,10 +6,11 @@ from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from apiserver.catalog.custom_formats import SECOND, go_duration_nanos, instant_nanos
+from apiserver.catalog.custom_formats import instant_nanos
 from apiserver.cel import EvaluationError
 from apiserver.cel.library.table import Function, define
 from apiserver.cel.values import Duration, Timestamp, signed
+from apiserver.meta.durations import SECOND, go_duration_nanos
 from apiserver.meta.times import parse_time
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -7,10 +7,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from apiserver.catalog.builtin import schema_named
-from apiserver.catalog.custom_formats import go_duration_nanos
 from apiserver.catalog.schema import Field, Form, Schema
 from apiserver.codec import json
 from apiserver.meta import Object
+from apiserver.meta.durations import go_duration_nanos
 from apiserver.meta.times import format_time, parse_time
 
 STRING, INT32, INT64, BOOLEAN = (Schema(form) for form in (Form.STRING, Form.INT32, Form.INT64, Form.BOOLEAN))

@@ -27,17 +27,7 @@ _MERGE_KEY: Any = object()
 _NO_KEY: Any = object()
 
 
-def decode(raw: bytes, repeated: list[str] | None = None) -> Any:
-    """The first document, as in a request's body. Raises DecodeError."""
-    return next(_documents(raw, repeated), None)
-
-
-def decode_all(raw: bytes | str, repeated: list[str] | None = None) -> list[Any]:
-    """Every document, None for an empty one. Adds the keys given twice to `repeated`. Raises DecodeError."""
-    return list(_documents(raw, repeated))
-
-
-def _documents(raw: bytes | str, repeated: list[str] | None) -> Iterator[Any]:
+def documents(raw: bytes | str, repeated: list[str] | None) -> Iterator[Any]:
     builder = _Builder([] if repeated is None else repeated)
     for event in _events(raw):
         try:

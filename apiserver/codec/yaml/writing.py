@@ -17,8 +17,7 @@ _MAPPING_END = yaml.MappingEndEvent()
 _SEQUENCE_END = yaml.SequenceEndEvent()
 
 
-def encode(value: Any) -> bytes:
-    """No marker ends the document, so the text of one list or mapping can be followed by more of it."""
+def document(value: Any) -> bytes:
     output = io.BytesIO()
     emitter = _Emitter(output, allow_unicode=True, encoding="utf-8")
     emitter.emit(yaml.StreamStartEvent(encoding="utf-8"))

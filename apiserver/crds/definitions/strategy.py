@@ -1,4 +1,4 @@
-"""CustomResourceDefinitions. Every start loads this module, so their validation is imported when one is written."""
+"""The strategy of CustomResourceDefinitions."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -8,6 +8,7 @@ from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.context import Context
 from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, condition, with_condition
+from apiserver.crds.definitions.validation import NAMES, definition_problems, empty_keyword_problems, unknown_formats
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import MOST_PROBLEMS, Path, Problem, Problems, under
@@ -24,8 +25,6 @@ _PENDING = "the definition is being deleted, and its custom resources will be de
 
 class DefinitionStatus(Status):
     def validate(self, obj: Object, old: Object) -> Problems:
-        from apiserver.crds.definitions.validation import NAMES
-
         return under("status.acceptedNames", NAMES(obj["status"]["acceptedNames"]))
 
 
@@ -33,21 +32,15 @@ async def _conclude(
     context: Context, attributes: Attributes, obj: Object, old: Object | None, problems: list[Problem]
 ) -> None:
     if not attributes.subresource:
-        from apiserver.crds.definitions.validation import definition_problems
-
         # Compiling the rules of a large schema takes a good part of a second.
         problems += await asyncio.to_thread(lambda: list(islice(definition_problems(obj, old), MOST_PROBLEMS)))
 
 
 def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
-    from apiserver.crds.definitions.validation import empty_keyword_problems
-
     return empty_keyword_problems(path, obj)
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
-    from apiserver.crds.definitions.validation import unknown_formats
-
     known = set(unknown_formats(old)) if old else ()
     return [f'unrecognized format "{name}"' for name in dict.fromkeys(unknown_formats(obj)) if name not in known]
 

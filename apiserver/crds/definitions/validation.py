@@ -8,6 +8,8 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
+from cryptography import x509
+
 from apiserver.apis.shared.client_config import client_config
 from apiserver.catalog.custom import PRESERVES, RULES
 from apiserver.catalog.custom_formats import format_test
@@ -176,8 +178,6 @@ def _update_problems(obj: Object, old: Object) -> Problems:
 
 
 def _has_broken_bundle(obj: Object) -> bool:
-    from cryptography import x509
-
     if not (bundle := at(obj, "spec", "conversion", "webhook", "clientConfig", "caBundle")):
         return False
     try:

@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from apiserver.catalog.resources import Resource, SubresourceInfo
 from apiserver.catalog.schema import Schema
 from apiserver.catalog.versions import version_priority
 from apiserver.crds.resources.definitions import Definition, Version
+from apiserver.crds.resources.schemas import VersionSchema, version_schema
 from apiserver.meta import Object
-
-if TYPE_CHECKING:
-    from apiserver.crds.resources.schemas import VersionSchema
 
 # In the order in which upstream's discovery gives them.
 _VERBS = ("delete", "deletecollection", "get", "list", "patch", "create", "update", "watch")
@@ -68,9 +65,7 @@ class CustomResource(Resource):
             status.parent = self
 
     @cached_property
-    def compiled(self) -> "VersionSchema":
-        from apiserver.crds.resources.schemas import version_schema
-
+    def compiled(self) -> VersionSchema:
         return version_schema(bytes(self.declared.schema.root), not self.family.definition.spec.preserve_unknown_fields)
 
     @cached_property

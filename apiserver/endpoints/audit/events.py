@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from apiserver.auth.identities import user_info
-from apiserver.codec import DecodeError, json
+from apiserver.codec import DecodeError, json, yaml
 from apiserver.endpoints.audit.policy import Rule, Stage
 from apiserver.endpoints.messages import AuditNotes, Request
 from apiserver.meta import Object
@@ -95,8 +95,6 @@ class Event:
             return None
         with suppress(DecodeError):
             return json.decode(self._request.body)
-        from apiserver.codec import yaml
-
         with suppress(DecodeError):
             return yaml.decode(self._request.body)
         return None

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from apiserver.codec import DecodeError
+from apiserver.codec import DecodeError, yaml
 from apiserver.config import StartupError
 from apiserver.meta.names import dns_subdomain
 from apiserver.meta.requests import RequestInfo
@@ -93,8 +93,6 @@ class Policy(msgspec.Struct, rename="camel"):
 
 def read_policy(path: Path) -> Policy:
     """Raises StartupError."""
-    from apiserver.codec import yaml
-
     try:
         raw = path.read_bytes()
         documents = [each for each in yaml.decode_all(raw.decode(detect_encoding(raw))) if each is not None]

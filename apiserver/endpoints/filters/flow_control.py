@@ -7,6 +7,7 @@ from apiserver.endpoints.connect.handler import SUBRESOURCES
 from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.protocol import Phase
+from apiserver.meta.durations import go_duration_nanos
 from apiserver.registry.registry import Registry
 
 # Upstream lets a request wait for a quarter of its timeout, which is a minute unless it asks for less.
@@ -72,8 +73,6 @@ def _seats_for(request: Request, registry: Registry) -> int:
 def _patience(request: Request) -> float:
     if "timeout" not in request.query:
         return _USUAL_WAIT_SECONDS
-    from apiserver.catalog.custom_formats import go_duration_nanos
-
     try:
         seconds = go_duration_nanos(request.query["timeout"]) / 1e9
     except ValueError:

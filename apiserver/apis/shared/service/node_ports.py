@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from apiserver.apis.shared.service import spec as facts
 from apiserver.apis.shared.service.ranges import port_order
 from apiserver.catalog.builtin import schema_of_kind
-from apiserver.codec import DecodeError, json
+from apiserver.codec import DecodeError, json, protobuf
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import Problems, invalid
 from apiserver.storage.protocol import ConflictError, Entry, Store
@@ -67,8 +67,6 @@ class Bitmap:
             return cls()
         try:
             if entry.value.startswith(b"k8s\0"):
-                from apiserver.codec import protobuf
-
                 stored = protobuf.decode(entry.value, schema_of_kind("v1", "RangeAllocation"))
             else:
                 stored = json.decode(entry.value)

@@ -1,0 +1,37 @@
+"""Shortens the start of a process that is only a server. In a process of the user's, none of this would be proper."""
+
+import gc
+import os
+from importlib import import_module
+
+_AUTHORITIES = "SSL_CERT_FILE"
+
+
+def begin() -> None:
+    """Call it before the server is imported."""
+    # Nothing made at start is garbage, so collecting then only costs time.
+    gc.disable()
+    _import_aiohttp()
+
+
+def finish() -> None:
+    gc.freeze()
+    # A request's dicts are freed by their counts. Python's default would search them for cycles first.
+    gc.set_threshold(10_000)
+    gc.enable()
+
+
+def _import_aiohttp() -> None:
+    """aiohttp parses the system's certificate authorities twice as it is imported, which is a seventh of the start.
+
+    They go into its default TLS contexts, which the server never uses: each of its calls brings its own.
+    """
+    given = os.environ.get(_AUTHORITIES)
+    os.environ[_AUTHORITIES] = os.devnull
+    try:
+        import_module("aiohttp")
+    finally:
+        if given is None:
+            del os.environ[_AUTHORITIES]
+        else:
+            os.environ[_AUTHORITIES] = given
