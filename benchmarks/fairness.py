@@ -47,10 +47,13 @@ async def keep_listing(session, statuses):
 
 
 def time_one_get(server):
-    """In a thread, so that the busy user's work in this process is not counted."""
-    began = time.monotonic()
+    """In a thread, so that the busy user's work in this process is not counted.
+
+    Also gives the server's CPU time meanwhile, which depends less on what else the machine does.
+    """
+    began, spent = time.monotonic(), server.cpu_seconds()
     server.call("GET", CONFIGMAPS + "/c0", headers={"Impersonate-User": "other", "Connection": "close"})
-    return time.monotonic() - began
+    return time.monotonic() - began, server.cpu_seconds() - spent
 
 
 async def measure(server):
@@ -64,7 +67,9 @@ async def measure(server):
         for task in listing:
             task.cancel()
         await asyncio.wait(listing)
-    print(f"{len(waits)} GETs: median {median(waits):.2f} s, longest {max(waits):.2f} s. Lists: {dict(statuses)}")
+    print(f"{len(waits)} GETs, beside lists that ended with {dict(statuses)}")
+    for name, seconds in zip(("elapsed", "the server's CPU"), zip(*waits, strict=True), strict=True):
+        print(f"{name}: median {median(seconds):.2f} s, longest {max(seconds):.2f} s")
 
 
 def main():
