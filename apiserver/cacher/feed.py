@@ -67,6 +67,9 @@ class Feed:
             # Storage that was restored from a snapshot has lost the write, and `last_written` is then set back.
             return self.revision >= min(revision, self.last_written)
 
+        if not is_reached():
+            # An embedded store's feed gets there in the next turn, which costs less than setting a timer.
+            await asyncio.sleep(0)
         if not is_reached() and not await self.wait_until(is_reached, revision):
             raise UnavailableError(self.trouble or "its watch is behind")
 

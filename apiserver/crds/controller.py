@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 # After a failure, and between looks at objects that finalizers hold. Whoever releases the last one thus still
 # finds the resource served for a moment, as with upstream, which looks every five seconds.
 _RETRY_SECONDS = 1.0
+# Too large, or invalid: only a change of the definition can help, and that starts the job anew.
+_LASTING_FAILURES = (413, 422)
 _DELETING = condition(TERMINATING, True, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
 _DELETED = condition(TERMINATING, False, "InstanceDeletionCompleted", "removed all instances")
 
@@ -122,6 +124,9 @@ class CrdController:
                     if await step() and not again.is_set():
                         return
                 except ApiError as error:
+                    if error.code in _LASTING_FAILURES and not again.is_set():
+                        log.warning("%s failed: %s", key, error.message)
+                        return
                     log.warning("%s failed, and will be tried again: %s", key, error.message)
                 await asyncio.sleep(0)
                 with suppress(TimeoutError):

@@ -92,9 +92,10 @@ def fields(*whole: Check, **by_name: Check) -> Check:
                 found += under(name, absent())
         for name, item in value.items():
             if name in present and item is not None:
-                problems = present[name](item)
-                if problems:
-                    found += under(name, problems)
+                for problem in present[name](item):
+                    found.append(problem.under(name))
+                    if len(found) >= MOST_PROBLEMS:
+                        return found
         for check in whole:
             found += check(value)
         return found

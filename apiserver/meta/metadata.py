@@ -2,6 +2,7 @@
 
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, fields, immutable, non_negative
+from apiserver.meta.memo import remembered_check
 from apiserver.meta.names import dns_label, labels, path_segment, qualified_name
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, quote, too_long, under
 
@@ -45,9 +46,9 @@ def _finalizers(names: list[str]) -> Problems:
 _COMMON = fields(
     namespace=dns_label,
     generation=non_negative,
-    labels=labels,
+    labels=remembered_check(labels),
     annotations=annotations,
-    ownerReferences=_owner_references,
+    ownerReferences=remembered_check(_owner_references),
     finalizers=_finalizers,
 )
 _FIXED = immutable("uid", "deletionTimestamp", "deletionGracePeriodSeconds")

@@ -68,9 +68,12 @@ def quote(value: Any) -> str:
 
 
 def under(path: str, problems: Problems) -> list[Problem]:
-    if not problems:
-        return []
-    return [problem.under(path) for problem in islice(problems, MOST_PROBLEMS)]
+    found = []
+    for problem in problems:
+        found.append(problem.under(path))
+        if len(found) == MOST_PROBLEMS:
+            break
+    return found
 
 
 def invalid(field: str, value: Any, detail: str) -> Problem:

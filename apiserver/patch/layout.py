@@ -5,7 +5,7 @@ from typing import Any
 
 from apiserver.catalog.scalars import ZEROS
 from apiserver.catalog.schema import ANY, Field, Form, Schema
-from apiserver.codec.json import encode_sorted
+from apiserver.codec.json import encode, encode_sorted
 
 
 class Layout:
@@ -15,6 +15,9 @@ class Layout:
         self.container: Any = _container(schema, field)
         # The fields that tell a list's items apart, each with its default. A set has none.
         self.keys = _keys(schema, field) if self.container is list else {}
+        # Most lists have one key, a name, and their steps are quicker to spell than to encode.
+        self._only_key = next(iter(self.keys)) if len(self.keys) == 1 else ""
+        self._start_of_step = "k:{" + encode(self._only_key).decode() + ":"
         # The named fields that `child` has met so far.
         self.children: dict[str, tuple[str, Layout]] = {}
 
@@ -45,6 +48,8 @@ class Layout:
         """The step to an item of a list: by its keys, or in a set by its value."""
         if not self.keys or type(item) is not dict:
             return "v:" + encode_sorted(item).decode()
+        if self._only_key and type(item.get(self._only_key)) is str:
+            return self._start_of_step + encode(item[self._only_key]).decode() + "}"
         keys = {}
         for name, default in self.keys.items():
             if name in item:

@@ -36,11 +36,13 @@ def accept(
 
     `settled` has further top-level fields, which come unchanged from storage and so are in normal form.
     """
-    strategy = call.collection.strategy
-    if call.is_large:
-        check_size(value)
     obj = _normalised(call, {} if value is None else value, repeated, refuse or partial(_bad_body, call.kind))
-    obj.update(settled or ())
+    return _defaulted(call, obj, settled or {})
+
+
+def _defaulted(call: Call, obj: Object, settled: Object) -> Object:
+    strategy = call.collection.strategy
+    obj.update(settled)
     handler = call.collection.handler(call.subresource) if call.subresource else strategy.action
     if isinstance(handler, Action):
         handler.default(obj)
@@ -49,29 +51,45 @@ def accept(
             strategy.default_patched(obj, settled)
         else:
             strategy.default(obj)
-    size = len(json.encode(obj))
+    size = len(json.encode([item for name, item in obj.items() if name not in settled]))
     if size > _LARGEST_WITH_DEFAULTS:
         raise errors.too_large(f"with its defaults, an object may take at most {LARGEST_VALUE} bytes in storage")
     call.weigh(size)
     return obj
 
 
-def accept_changes(call: Call, value: Object, old: Object) -> Object:
-    """As `accept`, for the server's own update. The top-level fields that it leaves as they were are not read again."""
-    same = [name for name in value if name not in _IDENTIFYING and name in old and value[name] == old[name]]
-    changed = {name: item for name, item in value.items() if name not in same}
-    settled = {name: old[name] for name in same}
+def accept_changes(call: Call, value: Object, old: Object, normal: Container[str] = ()) -> Object:
+    """As `accept`, for the server's own update. The top-level fields that it leaves as they were are not read again.
+
+    Nor are those named in `normal`, which the caller has brought into normal form.
+    """
+    unread = {}
+    copied = {}
+    settled = {}
+    for name, item in value.items():
+        if name in normal or (name == "metadata" and old and item == _metadata_without_managers(old)):
+            copied[name] = item
+        elif name not in _IDENTIFYING and name in old and item == old[name]:
+            settled[name] = old[name]
+        else:
+            unread[name] = item
+    obj = _normalised(call, unread, [], partial(_bad_body, call.kind))
+    obj.update(json.deep_copy(copied))
     # A strategy may change any field, but a subresource puts back those that are not its own.
-    kept = call.collection.handler(call.subresource) if call.subresource else None
-    is_safe_to_share = isinstance(kept, Subresource) and settled.keys() <= set(kept.keeps)
-    return accept(call, changed, [], None, settled if is_safe_to_share else json.deep_copy(settled))
+    handler = call.collection.handler(call.subresource) if call.subresource else None
+    is_safe_to_share = isinstance(handler, Subresource) and settled.keys() <= set(handler.keeps)
+    return _defaulted(call, obj, settled if is_safe_to_share else json.deep_copy(settled))
+
+
+def _metadata_without_managers(obj: Object) -> Object:
+    metadata: Object = obj["metadata"].copy()
+    metadata.pop("managedFields", None)
+    return metadata
 
 
 def without_managers(obj: Object) -> Object:
     """A copy to change. The managers are much of an object, and a write that leaves them out keeps them."""
-    metadata = obj["metadata"].copy()
-    metadata.pop("managedFields", None)
-    copy: Object = json.deep_copy({**obj, "metadata": metadata})
+    copy: Object = json.deep_copy({**obj, "metadata": _metadata_without_managers(obj)})
     return copy
 
 
@@ -100,6 +118,8 @@ def _normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) ->
     kind = call.kind
     if type(value) is not dict:
         raise refuse("it is not an object")
+    if call.is_large:
+        check_size(value)
     decoding = decoding_of(call)
     decoding.check_type(value, refuse)
     unknown: list[str] = []

@@ -15,6 +15,7 @@ from apiserver.meta.selectors import parse_fields, parse_labels
 from apiserver.meta.users import SYSTEM, User
 from apiserver.registry import bodies, deletes, patches, queries, seeds, writes
 from apiserver.registry.calls import Call
+from apiserver.registry.partial_decoding import without_managed_fields
 from apiserver.registry.registry import Registry
 from apiserver.registry.subresources import Action, Projection
 
@@ -30,11 +31,14 @@ class LocalClient:
         user: User = SYSTEM,
         field_manager: str = "kube-apiserver",
         guard: Callable[[], None] | None = None,
+        *,
+        shows_managers: bool = True,
     ) -> None:
         self._registry = registry
         self._user = user
         self._field_manager = field_manager
         self._guard = guard
+        self._shows_managers = shows_managers
 
     @property
     def catalog(self) -> Catalog:
@@ -44,15 +48,20 @@ class LocalClient:
         return self._registry.find(name).resource
 
     def acting_as(self, field_manager: str) -> "LocalClient":
-        return LocalClient(self._registry, self._user, field_manager, self._guard)
+        return LocalClient(self._registry, self._user, field_manager, self._guard, shows_managers=False)
 
     def guarded_by(self, guard: Callable[[], None]) -> "LocalClient":
-        return LocalClient(self._registry, self._user, self._field_manager, guard)
+        return LocalClient(self._registry, self._user, self._field_manager, guard, shows_managers=self._shows_managers)
 
     def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
         if self._guard:
             self._guard()
         return self.call(resource, name, namespace, subresource)
+
+    def _answer(self, call: Call, answer: Record | Object) -> Object:
+        if self._shows_managers or not isinstance(answer, Record):
+            return as_object(answer)
+        return without_managed_fields(call.resource, answer)
 
     def call(self, resource: str, name: str = "", namespace: str = "", subresource: str = "") -> Call:
         collection = self._registry.find(resource)
@@ -96,32 +105,39 @@ class LocalClient:
         call = self._write_call(resource, name, obj["metadata"].get("namespace", ""), subresource)
         body = await bodies.read(call, obj, [])
         if not subresource:
-            return (await writes.create(call, body)).decode()
+            return self._answer(call, await writes.create(call, body))
         action = call.collection.handler(subresource)
         assert isinstance(action, Action)
         return await writes.act(call, action, body)
 
     async def update_status(self, resource: str, obj: Object, status: Object) -> Object:
-        status = normalise(self.resource(resource).schema.fields["status"].schema, status)
+        kind = self.resource(resource)
+        # Only pruning knows a custom resource's normal form, and the update does that.
+        if not kind.is_custom:
+            status = normalise(kind.schema.fields["status"].schema, status)
         if status == obj.get("status"):
             return obj
-        return await self.update(resource, {**obj, "status": status}, "status")
+        normal = () if kind.is_custom else ("status",)
+        return await self._update(resource, {**obj, "status": status}, "status", normal=normal)
 
     async def seed(self, objects: Iterable[tuple[str, Object]]) -> None:
         await seeds.seed(self._registry, objects)
 
     async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
+        return await self._update(resource, obj, subresource, normal=())
+
+    async def _update(self, resource: str, obj: Object, subresource: str, *, normal: tuple[str, ...]) -> Object:
         call = self._write_call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)
         call.weigh(len(json.encode(obj)))
 
         async def transform(old: Object | None) -> Object:
             writes.check_uid(call, obj, old)
-            wanted = await call.compute(bodies.accept_changes, call, obj, old or {})
+            wanted = await call.compute(bodies.accept_changes, call, obj, old or {}, normal)
             bodies.place(call, wanted)
             return wanted
 
         answer, _ = await writes.update(call, transform, may_create=call.collection.strategy.creates_on_update)
-        return as_object(answer)
+        return self._answer(call, answer)
 
     async def change(
         self,
@@ -140,7 +156,8 @@ class LocalClient:
             edit(edited)
             return await call.compute(bodies.accept_changes, call, edited, old)
 
-        return as_object((await writes.update(call, transform))[0])
+        answer, _ = await writes.update(call, transform)
+        return self._answer(call, answer)
 
     async def patch(
         self,
@@ -152,7 +169,8 @@ class LocalClient:
         subresource: str = "",
     ) -> Object:
         call = self._write_call(resource, name, namespace, subresource)
-        return as_object((await patches.patch(call, patch_type, json.encode(patch), force=True))[0])
+        answer, _ = await patches.patch(call, patch_type, json.encode(patch), force=True)
+        return self._answer(call, answer)
 
     async def delete(
         self, resource: str, name: str, namespace: str = "", options: DeleteOptions | None = None

@@ -1,46 +1,14 @@
 """The informers of one server, made when they are first asked for. See `client.protocols.Informers`."""
 
 from collections.abc import Callable
-from typing import Any, TypedDict, cast
-
-import msgspec
+from functools import partial
 
 from apiserver.cacher.dispatcher import Dispatcher, Job
 from apiserver.cacher.informer import FeedInformer
-from apiserver.cacher.records import Record
 from apiserver.catalog.resources import Resource
 from apiserver.client.protocols import Unsubscribe
-from apiserver.meta import Object
+from apiserver.registry.partial_decoding import metadata_only, without_managed_fields
 from apiserver.registry.registry import Registry
-
-
-class _Lifetime(TypedDict, total=False):
-    name: Any
-    namespace: Any
-    uid: Any
-    ownerReferences: Any
-    finalizers: Any
-    deletionTimestamp: Any
-
-
-class _Envelope(TypedDict):
-    metadata: _Lifetime
-
-
-_decode_envelope = msgspec.json.Decoder(_Envelope).decode
-
-
-def _metadata_only(record: Record) -> Object:
-    obj = cast(Object, _decode_envelope(record.value))
-    obj["metadata"]["resourceVersion"] = str(record.revision)
-    return obj
-
-
-def _without_managed_fields(record: Record) -> Object:
-    """They are half of a decoded object's memory. An update that leaves them out keeps the stored ones."""
-    obj = record.decode()
-    obj["metadata"].pop("managedFields", None)
-    return obj
 
 
 class SharedInformers:
@@ -86,7 +54,8 @@ class SharedInformers:
         cacher = self._registry.find_cacher(resource)
         key = (cacher.key_prefix, is_full)
         if key not in self._informers:
-            decode = _without_managed_fields if is_full else _metadata_only
+            stored = self._registry.find(resource).stored.resource
+            decode = partial(without_managed_fields, stored) if is_full else metadata_only
             self._informers[key] = FeedInformer(cacher, self._dispatcher, decode, keeps_decoded=is_full)
         return self._informers[key]
 

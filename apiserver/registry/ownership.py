@@ -1,17 +1,19 @@
 """Keeps metadata.managedFields up to date: each write takes the fields that it changes from their managers."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from apiserver.catalog.normalise import zero_value
 from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.memo import remembered
 from apiserver.meta.times import timestamp
 from apiserver.patch import managers
 from apiserver.patch.changes import compare
 from apiserver.patch.fieldsets import SELF, FieldSet, of_path, union, union_of, without_subtrees
+from apiserver.patch.layout import Layout, layout_of
 from apiserver.patch.managers import UPDATE, Manager, fields_of
 from apiserver.registry import other_versions
 from apiserver.registry.calls import Call
@@ -32,7 +34,11 @@ async def record_update(call: Call, obj: Object, old: Object | None) -> None:
             new = await other_versions.as_read_back(call, obj)
             if call.empty_fields and not call.resource.is_custom:
                 new = await call.compute(_with_empty_fields, call, new)
-            entries = await after_update(call, entries, call.field_manager or "unknown", old or blank(call), new)
+            name = call.field_manager or "unknown"
+            if old or entries:
+                entries = await after_update(call, entries, name, old or blank(call), new)
+            else:
+                entries = [await call.compute(_creators_entry, call, name, new)]
         except ApiError:
             # As upstream, a broken conversion webhook does not stop a write that needs it only for bookkeeping.
             entries = stored
@@ -56,6 +62,24 @@ def _with_empty_fields(call: Call, obj: Object) -> Object:
             if type(parent) is dict and parent.get(last) is None and (last in parent or not layout.container):
                 parent[last] = []
     return result
+
+
+def _creators_entry(call: Call, name: str, obj: Object) -> Object:
+    schema = call.kind.schema
+    owned = _owned_part(obj)
+    if "generateName" in obj["metadata"]:
+        # Objects made from one template differ only in what nobody owns, so their fields are worked out once.
+        if "created fields" not in schema.compiled:
+            schema.compiled["created fields"] = remembered(partial(_created_fields, layout_of(schema), blank(call)))
+        fields = schema.compiled["created fields"](owned)
+    else:
+        fields = _created_fields(layout_of(schema), blank(call), owned)
+    manager = Manager(name, UPDATE, call.kind.api_version, call.subresource)
+    return manager.entry(within_reach(call, fields), now(call))
+
+
+def _created_fields(layout: Layout, nothing: Object, owned: Object) -> FieldSet:
+    return compare(layout, _owned_part(nothing), owned)[0]
 
 
 async def after_update(call: Call, entries: list[Object], name: str, old: Object, new: Object) -> list[Object]:

@@ -19,6 +19,7 @@ from apiserver.meta.checks import (
     positive,
     required,
 )
+from apiserver.meta.memo import remembered_check
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, not_found, under
 
 _header_name = matches(r"[-A-Za-z0-9]+", "a header's name must consist of letters, digits or '-'")
@@ -45,12 +46,8 @@ def _handler(handler: Object) -> Problems:
 
 def _probe(*, successes: Check, grace: Check) -> Check:
     counts = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "failureThreshold")
-    return fields(
-        _handler,
-        successThreshold=successes,
-        terminationGracePeriodSeconds=grace,
-        **dict.fromkeys(counts, non_negative),
-    )
+    signs = dict.fromkeys(counts, non_negative)
+    return remembered_check(fields(_handler, successThreshold=successes, terminationGracePeriodSeconds=grace, **signs))
 
 
 _killing_probe = _probe(successes=all_of(non_negative, holds(lambda count: count == 1, "must be 1")), grace=positive)
@@ -96,10 +93,10 @@ _COMMON = {
     "image": required(),
     "terminationMessagePolicy": one_of("FallbackToLogsOnError", "File"),
     "imagePullPolicy": one_of("Always", "IfNotPresent", "Never"),
-    "ports": all_of(_port_numbers, _port_names),
+    "ports": remembered_check(all_of(_port_numbers, _port_names)),
     "env": environment.variables,
     "envFrom": environment.imported_variables,
-    "resources": resources.container_resources,
+    "resources": remembered_check(resources.container_resources),
     "resizePolicy": _resize_policies,
     "securityContext": container_context,
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_sidecar, lasting_containers
 from apiserver.meta import Object, names
+from apiserver.meta.memo import remembered
 from apiserver.meta.quantity import Quantity, parse_quantity
 
 Amounts = dict[str, Quantity]
@@ -114,6 +115,11 @@ def _counted(resources: Object, side: str) -> Amounts:
 
 def quality_of_service(spec: Object) -> str:
     stated = [spec["resources"]] if "resources" in spec else [c["resources"] for c in lasting_containers(spec)]
+    return _class_of(stated)
+
+
+@remembered
+def _class_of(stated: list[Object]) -> str:
     limits = [_counted(resources, "limits") for resources in stated]
     if any(limits) and min(map(len, limits)) < len(CPU_AND_MEMORY):
         return "Burstable"

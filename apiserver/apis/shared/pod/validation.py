@@ -7,6 +7,7 @@ from apiserver.apis.shared.pod.volumes import volumes_and_mounts
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import ip
 from apiserver.meta.checks import all_of, between, each, fields, holds, matches, one_of, required
+from apiserver.meta.memo import remembered_check
 from apiserver.meta.metadata import template_metadata
 from apiserver.meta.problems import Problems, duplicate, forbidden, missing, under
 
@@ -93,9 +94,17 @@ def pod_template(template: Object) -> Problems:
     return problems + under("spec", (*_spec(spec), *volumes_and_mounts(spec, ""), *_at_creation(template)))
 
 
+@remembered_check
+def _named_spec(named: tuple[Object, str]) -> Problems:
+    spec, pod_name = named
+    return (*_spec(spec), *volumes_and_mounts(spec, pod_name), *_runnable(spec))
+
+
 def check_pod(pod: Object) -> Problems:
     metadata, spec = pod["metadata"], pod["spec"]
-    problems = under("spec", (*_spec(spec), *volumes_and_mounts(spec, metadata.get("name", "")), *_runnable(spec)))
+    # Only the claim of an ephemeral volume is named after the pod. Otherwise all pods of a template are checked as one.
+    has_own_claims = any("ephemeral" in volume for volume in spec.get("volumes", ()))
+    problems = under("spec", _named_spec((spec, metadata.get("name", "") if has_own_claims else "")))
     if "annotations" in metadata:
         problems += under("metadata.annotations", check_annotations(metadata["annotations"], spec))
     return problems

@@ -17,6 +17,7 @@ from apiserver.apis.shared.pod.spec import (
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import ip_warnings
 from apiserver.meta.checks import at
+from apiserver.meta.memo import remembered
 from apiserver.meta.problems import quote
 from apiserver.meta.quantity import amount
 
@@ -44,12 +45,18 @@ _DEPRECATED_VOLUMES = {
 def spec_warnings(holder: Object, prefix: str = "") -> list[str]:
     """`prefix` leads to a template, and ends in a dot. A pod has none."""
     spec = holder["spec"]
-    found = chain(_placement(spec), _volumes(spec), _pod_settings(spec), _containers(spec))
-    warnings = [f"{prefix}spec.{warning}" for warning in islice(found, _MOST_WARNINGS)]
-    if "kubernetes.io/" in "".join(annotations := holder["metadata"].get("annotations", {})):
+    warnings = [f"{prefix}spec.{warning}" for warning in _of_spec(spec)]
+    annotations = holder["metadata"].get("annotations", {})
+    if "kubernetes.io/" in "".join(annotations):
         replaced = _replaced_annotations(spec, in_template=bool(prefix))
         warnings += [annotation_warning(key, field, prefix) for key, field in replaced.items() if key in annotations]
     return warnings
+
+
+@remembered
+def _of_spec(spec: Object) -> tuple[str, ...]:
+    found = chain(_placement(spec), _volumes(spec), _pod_settings(spec), _containers(spec))
+    return tuple(islice(found, _MOST_WARNINGS))
 
 
 def annotation_warning(key: str, field: str, prefix: str = "") -> str:

@@ -1,0 +1,37 @@
+"""Remembers what a function made of a JSON value. The pods of one template, and their parts, come again and again."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, TypeVar
+
+import msgspec
+
+from apiserver.meta.problems import MOST_PROBLEMS, Problem, Problems
+
+Result = TypeVar("Result")
+_encode = msgspec.json.Encoder().encode
+# So one function holds at most 1 MiB of keys.
+_MOST_VALUES = 128
+_LARGEST_VALUE = 8192
+
+
+def remembered(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    """The result must depend on the value alone, and is never None. It is shared, so nobody may change it."""
+    results: dict[bytes, Result] = {}
+
+    def look_up(value: Any) -> Result:
+        key = _encode(value)
+        result = results.get(key)
+        if result is None:
+            result = function(value)
+            if len(results) >= _MOST_VALUES:
+                results.clear()
+            if len(key) <= _LARGEST_VALUE:
+                results[key] = result
+        return result
+
+    return look_up
+
+
+def remembered_check(check: Callable[[Any], Problems]) -> Callable[[Any], tuple[Problem, ...]]:
+    return remembered(lambda value: tuple(islice(check(value), MOST_PROBLEMS)))
