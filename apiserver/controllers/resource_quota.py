@@ -1,21 +1,45 @@
-"""Counts what a namespace uses of each ResourceQuota. Admission only ever adds to that count; this gives back."""
+"""Counts what a namespace uses of each ResourceQuota. Admission only ever adds to that count; this gives back.
+
+Admission charges a write before it is stored, so a count of the objects can miss one that is about to exist. While a
+write can be under way, this gives back only what it has seen objects let go of. The rest waits until the quota has
+been left alone for longer than a write can take.
+"""
 
 import asyncio
+from dataclasses import dataclass, field
 
 from apiserver.apis.shared import quota_usage
 from apiserver.apis.shared.pod.usage import Amounts, add
 from apiserver.client.objects import key_of
-from apiserver.client.protocols import Informer, Unsubscribe
+from apiserver.client.protocols import Informer, Key, Unsubscribe
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
+from apiserver.meta.quantity import Quantity, parse_quantity
 
 # Upstream's. It gives back what admission has charged for a write that then failed.
 _RESYNC_SECONDS = 300
-# A count can miss a write that admission had already let through, so one that changed something is made once more.
+# A count can miss a write that admission did not charge, so one that changed something is made once more.
 _RECOUNT_SECONDS = 1
+# The longest time from a charge until its write is stored. On etcd the write may be another server's, and that
+# server may be slow or cut off. There it is the minute after which kube-apiserver ends a request.
+_EMBEDDED_WRITE_SECONDS = 5
+ETCD_WRITE_SECONDS = 60
 _OBJECTS_IN_ONE_TURN = 200
 _UNCOUNTED = ("events",)
+_NOTHING = parse_quantity("0")
+
+
+@dataclass
+class _Account:
+    # When the quota was last written, on the monotonic clock.
+    changed_at: float
+    # By resource, what objects have let go of and `used` still includes.
+    freed: dict[str, Amounts] = field(default_factory=dict)
+
+    def free(self, resource: str, amounts: Amounts) -> None:
+        self.freed[resource] = add(self.freed.get(resource, {}), amounts)
 
 
 class ResourceQuotaController(Controller):
@@ -24,6 +48,8 @@ class ResourceQuotaController(Controller):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._write_seconds = ETCD_WRITE_SECONDS if context.config.etcd else _EMBEDDED_WRITE_SECONDS
+        self._accounts: dict[Key, _Account] = {}
         # Only the resources that some quota limits are followed.
         self._followed: dict[str, tuple[Informer, Unsubscribe]] = {}
         self.subscriptions.append(self.informers.subscribe_to_resources(self._queue_all))
@@ -34,7 +60,13 @@ class ResourceQuotaController(Controller):
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
         """Admission's charges change only `used`, and need no count."""
-        if new and (old is None or old["spec"] != new["spec"] or not _is_counted(new)):
+        if new is None:
+            assert old
+            self._accounts.pop(key_of(old), None)
+            return
+        now = self.clock.monotonic()
+        self._accounts.setdefault(key_of(new), _Account(now)).changed_at = now
+        if old is None or old["spec"] != new["spec"] or not _is_counted(new):
             self.queue.add(key_of(new))
 
     def _queue_all(self) -> None:
@@ -42,40 +74,52 @@ class ResourceQuotaController(Controller):
             self.queue.add(key_of(quota))
 
     async def reconcile(self, obj: Object) -> None:
+        key = key_of(obj)
+        account = self._accounts[key]
         hard = obj["spec"].get("hard", {})
-        used: dict[str, str] = {}
+        # What nothing here can count, such as a resource that is not served, keeps the figure that it has.
+        used = {name: amount for name, amount in obj["status"].get("used", {}).items() if name in hard}
+        quiet_in = account.changed_at + self._write_seconds - self.clock.monotonic()
+        given_back: dict[str, Amounts] = {}
         for resource in self.informers.stored_resources():
             names = [name for name in hard if quota_usage.is_tracked(resource.name, name)]
-            if names and resource.namespaced and resource.name not in _UNCOUNTED:
-                total = await self._count(obj, resource.name)
-                used |= {name: str(total.get(name, 0)) for name in names}
-        # What nothing here can count, such as a resource that is not served, keeps the figure that it has.
-        earlier = {name: amount for name, amount in obj["status"].get("used", {}).items() if name in hard}
-        stored = await self.client.update_status(self.resource, obj, {"hard": hard, "used": {**earlier, **used}})
-        self.queue.requeue_after(key_of(obj), _RESYNC_SECONDS if stored is obj else _RECOUNT_SECONDS)
+            if not names or not resource.namespaced or resource.name in _UNCOUNTED:
+                continue
+            informer = self._follow(resource.name)
+            await informer.sync()
+            # No `await` comes between this and the count's listing, so the two agree.
+            freed = given_back[resource.name] = account.freed.pop(resource.name, {})
+            counted = await self._count(obj, resource.name, informer)
+            for name in names:
+                amount = counted.get(name, _NOTHING)
+                charged = _less(parse_quantity(used.get(name, "0")), freed.get(name, _NOTHING))
+                if quiet_in > 0 and charged.value > amount.value:
+                    amount = charged
+                    self.queue.requeue_after(key, quiet_in)
+                used[name] = str(amount)
+        try:
+            stored = await self.client.update_status(self.resource, obj, {"hard": hard, "used": used})
+        except ApiError as error:
+            # A write that timed out may have been stored, and nothing may be given back twice.
+            if error.reason != "Timeout":
+                for name, freed in given_back.items():
+                    account.free(name, freed)
+            raise
+        self.queue.requeue_after(key, _RESYNC_SECONDS if stored is obj else _RECOUNT_SECONDS)
 
-    async def _count(self, quota: Object, resource: str) -> Amounts:
-        informer = self._follow(resource)
-        await informer.sync()
-        is_scoped = "scopes" in quota["spec"] or "scopeSelector" in quota["spec"]
+    async def _count(self, quota: Object, resource: str, informer: Informer) -> Amounts:
         total: Amounts = {}
-        if is_scoped and resource not in quota_usage.MEASURED:
-            return total
         now = self.clock.now()
         for count, obj in enumerate(informer.objects(quota["metadata"]["namespace"]), 1):
-            if quota_usage.is_in_scope(quota, obj):
-                total = add(total, quota_usage.usage_of(resource, obj, now))
+            total = add(total, _usage(quota, resource, obj, now))
             if count % _OBJECTS_IN_ONE_TURN == 0:
                 await asyncio.sleep(0)
         return total
 
     def _follow(self, resource: str) -> Informer:
         def on_use_change(old: Object | None, new: Object | None) -> None:
-            if old is None or not (quotas := self.informer.keys(key_of(old)[0])):
-                return
-            if new is None or self._may_use_less(resource, old, new):
-                for key in quotas:
-                    self.queue.add(key)
+            for quota in self.informer.objects(key_of(old)[0]) if old else ():
+                self._note_use(quota, resource, old, new)
 
         if resource in quota_usage.MEASURED:
             informer = self.informers.informer(resource)
@@ -87,14 +131,29 @@ class ResourceQuotaController(Controller):
             self._followed[resource] = (informer, informer.subscribe(on_use_change))
         return informer
 
-    def _may_use_less(self, resource: str, old: Object, new: Object) -> bool:
-        """A change of the spec may also take an object out of a quota's scope."""
+    def _note_use(self, quota: Object, resource: str, old: Object | None, new: Object | None) -> None:
         now = self.clock.now()
-        before = quota_usage.usage_of(resource, old, now)
-        is_binding = resource == "pods" and "nodeName" not in old["spec"] and "nodeName" in new["spec"]
-        return before != quota_usage.usage_of(resource, new, now) or (
-            old.get("spec") != new.get("spec") and not is_binding
-        )
+        before = _usage(quota, resource, old, now)
+        after = _usage(quota, resource, new, now)
+        if before == after:
+            return
+        key = key_of(quota)
+        changes = {name: _less(amount, after.get(name, _NOTHING)) for name, amount in before.items()}
+        if account := self._accounts.get(key):
+            account.free(resource, {name: change for name, change in changes.items() if change.value > 0})
+        self.queue.add(key)
+
+
+def _usage(quota: Object, resource: str, obj: Object | None, now: float) -> Amounts:
+    """Of the resources that are only counted there is no more than metadata, and no scope selects those."""
+    is_scoped = "scopes" in quota["spec"] or "scopeSelector" in quota["spec"]
+    if obj is None or (is_scoped and (resource not in quota_usage.MEASURED or not quota_usage.is_in_scope(quota, obj))):
+        return {}
+    return quota_usage.usage_of(resource, obj, now)
+
+
+def _less(amount: Quantity, part: Quantity) -> Quantity:
+    return Quantity(amount.value - part.value, amount.notation)
 
 
 def _is_counted(quota: Object) -> bool:
