@@ -43,6 +43,7 @@ class _Candidate:
         self._renewed = -float(GIVE_UP_SECONDS)
         self._renewed_revision = 0
         self._term: AsyncExitStack | None = None
+        self._ending: asyncio.Task[None] | None = None
 
     async def campaign(self) -> None:
         while True:
@@ -87,12 +88,16 @@ class _Candidate:
     async def _step_down(self) -> None:
         if self._term:
             log.warning("this server has lost the lease, and stops its controllers")
-            await self._end_term()
+        await self._end_term()
 
     async def _end_term(self) -> None:
+        """A timeout must not cut this short: controllers that were left running would work beside the next term's."""
         if self._term:
-            await self._term.aclose()
+            self._ending = asyncio.create_task(self._term.aclose(), name="end of term")
             self._term = None
+        if self._ending:
+            await asyncio.shield(self._ending)
+            self._ending = None
 
     async def _hold(self) -> bool:
         started = self._clock.monotonic()

@@ -83,11 +83,11 @@ async def controlling(context: Context) -> AsyncIterator[None]:
 async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
     modules = (import_module(f"apiserver.{_MODULES[name]}") for name in names)
     controllers: list[Controller] = [make(context) for module in modules for make in module.CONTROLLERS]
-    for controller in controllers:
-        await controller.prepare()
-    # What `prepare` stored would otherwise come as news, and be looked at once more.
-    await context.informers.sync()
     try:
+        for controller in controllers:
+            await controller.prepare()
+        # What `prepare` stored would otherwise come as news, and be looked at once more.
+        await context.informers.sync()
         for controller in controllers:
             controller.start()
         yield
