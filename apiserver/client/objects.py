@@ -13,6 +13,15 @@ def is_deleting(obj: Object) -> bool:
     return "deletionTimestamp" in obj["metadata"]
 
 
+def needs_final_delete(pod: Object) -> bool:
+    """Whether a pod that is being deleted goes only by another delete, one without a grace period.
+
+    A delete marks a pod and then removes it. If storage fails in between, no finalizer is left to release it.
+    """
+    metadata = pod["metadata"]
+    return is_deleting(pod) and bool(metadata.get("deletionGracePeriodSeconds") or not metadata.get("finalizers"))
+
+
 def labels_of(obj: Object) -> dict[str, str]:
     labels: dict[str, str] = obj["metadata"].get("labels", {})
     return labels

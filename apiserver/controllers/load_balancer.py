@@ -35,11 +35,14 @@ class ServiceLoadBalancer(Controller):
         super().__init__(context)
         self._by_address = self.informer.index(_by_address)
         self._refused: set[Key] = set()
+        # A write that failed may yet be stored, until the Service changes. So long its address is nobody else's.
+        self._promised: dict[Key, str] = {}
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
         if new and new["spec"].get("type") == "LoadBalancer":
             self.queue.add(key_of(new))
-        if old and _by_address(old):
+        was_promised = bool(old and self._promised.pop(key_of(old), ""))
+        if was_promised or (old and _by_address(old)):
             while self._refused:
                 self.queue.add(self._refused.pop())
 
@@ -49,13 +52,16 @@ class ServiceLoadBalancer(Controller):
         if spec.get("type") != "LoadBalancer" or "loadBalancerClass" in spec or not _lacks_address(obj):
             return
         self.events.normal(obj, "EnsuringLoadBalancer", "Ensuring load balancer")
-        free = [address for address in _SERVICE_ADDRESSES if not self._by_address.keys(address)]
-        wanted = spec.get("loadBalancerIP") or next(iter(free), "")
+        key = key_of(obj)
+        taken = {address for holder, address in self._promised.items() if holder != key}
+        free = [each for each in _SERVICE_ADDRESSES if not self._by_address.keys(each) and each not in taken]
+        wanted = spec.get("loadBalancerIP") or self._promised.get(key) or next(iter(free), "")
         if wanted in free:
+            self._promised[key] = wanted
             await self.client.update_status(self.resource, obj, _with_address(obj, wanted))
             self.events.normal(obj, "EnsuredLoadBalancer", "Ensured load balancer")
         else:
-            self._refused.add(key_of(obj))
+            self._refused.add(key)
             why = f"{wanted} is not a free address" if wanted else "there is no free address"
             self.events.warning(obj, "SyncLoadBalancerFailed", f"Error syncing load balancer: {why} in 192.0.2.0/24")
 

@@ -5,7 +5,7 @@ import heapq
 from apiserver.apis.shared.pod.spec import condition, is_finished
 from apiserver.client.disruption import disrupted
 from apiserver.client.indexes import by_node
-from apiserver.client.objects import is_deleting, key_of
+from apiserver.client.objects import is_deleting, key_of, needs_final_delete
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
@@ -94,7 +94,7 @@ class PodGarbageCollector(Controller):
             return
         if not is_finished(obj):
             await self.client.update_status(self.resource, obj, {**status, "phase": "Failed"})
-        if obj["metadata"].get("deletionGracePeriodSeconds") != 0:
+        if not is_deleting(obj) or needs_final_delete(obj):
             await remove(self.client, self.resource, obj, grace_seconds=0)
 
     async def _delete_surplus(self) -> None:

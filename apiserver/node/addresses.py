@@ -4,7 +4,7 @@ import ipaddress
 from functools import lru_cache
 
 from apiserver.apis.shared.pod.spec import is_finished
-from apiserver.client.protocols import Informer
+from apiserver.client.protocols import Informer, Key
 from apiserver.meta import Object
 
 # For a node that a test has made without a range of its own.
@@ -22,6 +22,18 @@ class Addresses:
         self._in_use = pods.index(_by_address)
         # By range, how many addresses to pass over, so that one which was just given up is not given out again.
         self._given: dict[str, int] = {}
+        # Addresses that pods have been given, and that no stored status may show yet: by pod, and all of them.
+        self._promises: dict[Key, list[str]] = {}
+        self._promised: set[str] = set()
+
+    def promise(self, key: Key, status: Object) -> None:
+        """Keeps the addresses in these fields of a status from other pods, however long it takes to store them."""
+        if "podIPs" in status:
+            self._promises[key] = [address["ip"] for address in status["podIPs"]]
+            self._promised.update(self._promises[key])
+
+    def end_promise(self, key: Key) -> None:
+        self._promised.difference_update(self._promises.pop(key, ()))
 
     def allocate(self, pod: Object, node: Object) -> Object | None:
         """The fields of the pod's status. None if a range is used up."""
@@ -40,7 +52,7 @@ class Addresses:
         usable = min(network.num_addresses - 3, _MOST_IN_A_RANGE)
         for given in range(start, start + usable):
             address = str(network[2 + given % usable])
-            if not self._in_use.keys(address):
+            if not self._in_use.keys(address) and address not in self._promised:
                 self._given[cidr] = given + 1
                 return address
         return ""

@@ -7,7 +7,7 @@ from itertools import chain
 from apiserver.apis.shared.pod.spec import condition, is_finished, lasting_containers
 from apiserver.client.indexes import by_node
 from apiserver.client.machines import SIMULATED
-from apiserver.client.objects import is_deleting, key_of, labels_of
+from apiserver.client.objects import is_deleting, key_of, labels_of, needs_final_delete
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
@@ -71,6 +71,7 @@ class Kubelet(Controller):
     def start(self) -> None:
         for key, worker in self._workers.items():
             worker.owner = self
+            self._addresses.promise(key, worker.addresses)
             self.wake(key)
         self._machines.kubelet = PodStreams(self._machines, self._nodes)
         super().start()
@@ -96,6 +97,7 @@ class Kubelet(Controller):
     async def forget(self, key: Key) -> None:
         self._written.pop(key, None)
         self._woken.discard(key)
+        self._addresses.end_promise(key)
         if worker := self._workers.pop(key, None):
             worker.close()
             self._closing = {each for each in (*self._closing, worker) if not each.is_closed}
@@ -148,7 +150,7 @@ class Kubelet(Controller):
         return min(words.intersection(each["metadata"]["name"] for each in services) - {"kubernetes"}, default="")
 
     async def _finish_deletion(self, pod: Object) -> None:
-        if pod["metadata"].get("deletionGracePeriodSeconds"):
+        if needs_final_delete(pod):
             await remove(self.client, self.resource, pod, grace_seconds=0)
 
     def _is_echo(self, worker: PodWorker, pod: Object) -> bool:
@@ -204,6 +206,7 @@ class Kubelet(Controller):
             self.queue.requeue_after(key_of(pod), _RETRY_SECONDS)
             return False
         worker.addresses.update(addresses)
+        self._addresses.promise(key_of(pod), addresses)
         return True
 
     async def _write_status(self, worker: PodWorker, pod: Object) -> Object:
@@ -217,6 +220,7 @@ class Kubelet(Controller):
         self._written[key] = pod["metadata"]["resourceVersion"]
         worker.changed_at = None
         worker.addresses = {}
+        self._addresses.end_promise(key)
         return pod
 
     async def _reject(self, pod: Object, node: Object) -> bool:
