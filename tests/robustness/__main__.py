@@ -1,4 +1,4 @@
-"""python -m tests.robustness --seeds 1-100 | --kills 200 | --outage 20"""
+"""python -m tests.robustness --seeds 1-100 | --control-plane 1-10 | --kills 200 | --outage 20"""
 
 import argparse
 import asyncio
@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from apiserver.server import loop_factory
+from tests.robustness.control_plane import run_control_plane
 from tests.robustness.deployment import STORES, deployed
 from tests.robustness.kills import run_kills
 from tests.robustness.outage import run_outage
@@ -29,6 +30,8 @@ async def outcomes(options, folder):
         yield f"{options.kills} kills", await run_kills(folder, options.kills)
     for how in ("killed", "frozen") if options.outage else ():
         yield f"etcd {how}", await run_outage(folder, options.outage, how)
+    for seed in options.control_plane or ():
+        yield f"control plane, seed {seed}", await run_control_plane(folder / f"seed{seed}", options.store, seed)
     if options.seeds:
         async with deployed(folder, options.store, servers=options.servers, etcd=options.etcd) as deployment:
             for seed in options.seeds:
@@ -53,14 +56,15 @@ async def report(options, folder):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.robustness", description="See docs/robustness.md.")
     parser.add_argument("--seeds", type=seed_range, metavar="A-B", help="runs clients under faults")
+    parser.add_argument("--control-plane", type=seed_range, metavar="A-B", help="runs controllers under faults")
     parser.add_argument("--store", choices=STORES, default="etcd")
     parser.add_argument("--servers", type=int, choices=(1, 2, 3), default=2, help="how many share the etcd")
     parser.add_argument("--etcd", default="etcd", metavar="PROGRAM", help="another etcd, such as etcd-3.4")
     parser.add_argument("--kills", type=int, metavar="N", help="kills a --data-dir server this many times")
     parser.add_argument("--outage", type=float, metavar="SECONDS", help="takes etcd away for this long")
     options = parser.parse_args()
-    if not (options.seeds or options.kills or options.outage):
-        parser.error("give --seeds, --kills or --outage")
+    if not (options.seeds or options.control_plane or options.kills or options.outage):
+        parser.error("give --seeds, --control-plane, --kills or --outage")
     folder = Path(tempfile.mkdtemp(prefix="robustness-"))
     print(f"Logs and data are in {folder}, which is kept if the run fails.", flush=True)
     try:

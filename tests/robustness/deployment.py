@@ -28,11 +28,9 @@ class Deployment:
     http: aiohttp.ClientSession
     journal: Path
 
-    async def witness(self, prefix):
-        """It keeps the writes of the keys under a prefix, from now on and in the store's order."""
-        witness = Witness(self.http, self.members, prefix) if self.members else Journal(self.journal, prefix)
-        await witness.begin()
-        return witness
+    def witness(self, prefix):
+        """It keeps the writes of the keys under a prefix, in the store's order: all, unless told to `begin` now."""
+        return Witness(self.http, self.members, prefix) if self.members else Journal(self.journal, prefix)
 
     async def attempt(self, server, method, path, body=None):
         """The status and the answer, or 0 and None."""
@@ -65,6 +63,7 @@ def session():
 @asynccontextmanager
 async def deployed(folder, store, *flags, servers=2, members=3, etcd="etcd", bugs=()):
     """`servers`, `members` and `etcd` apply to the store "etcd". `bugs` names functions of `planted`."""
+    folder.mkdir(exist_ok=True)
     journal = folder / "journal"
     module = ("tests.robustness.launcher", str(journal), ",".join(bugs))
     async with AsyncExitStack() as stack:

@@ -4,7 +4,8 @@ import asyncio
 from contextlib import suppress
 
 from tests.robustness.connections import FAILURES
-from tests.support.waiting import until
+from tests.robustness.witness import PATIENCE_SECONDS
+from tests.support.waiting import eventually, until
 
 _OF_MEMBERS = ("kill_member", "freeze_member", "kill_leader", "freeze_leader", "kill_quorum", "freeze_quorum")
 _OF_LINKS = ("cut_links", "stall_links", "lose_answers", "delay_links")
@@ -20,6 +21,14 @@ OTHERS = {
     "data-dir": (*_INJECTED, "pause_cacher"),
     "etcd": (*_OF_LINKS, "compact", "pause_cacher"),
 }
+# For the runs of the control plane. "Controllers" stands for the server that holds the Lease.
+_OF_LEADERS = ("kill_controllers", "freeze_controllers", "cut_controllers", "stall_controllers")
+OF_CONTROLLERS = {
+    "memory": ("restart_server", "storage_down"),
+    "data-dir": ("kill_server", "kill_server", "restart_server", "storage_down"),
+    "etcd": (*_OF_LEADERS, "lose_controllers_answers", "kill_server", "freeze_server", "kill_member", "compact"),
+}
+_ELECTED = "this server runs the controllers"
 
 
 class Faults:
@@ -42,6 +51,36 @@ class Faults:
 
     async def freeze_server(self):
         await self._freeze([self._rng.choice(self._deployment.servers)])
+
+    async def kill_controllers(self):
+        server = self._elected()
+        server.kill()
+        await self._succession(server)
+        await server.start()
+
+    async def freeze_controllers(self):
+        """It wakes in the middle of its work, in another's term."""
+        server = self._elected()
+        server.freeze()
+        await self._succession(server)
+        server.thaw()
+
+    async def cut_controllers(self):
+        await self._isolate_controllers(lambda link: link.cut())
+
+    async def stall_controllers(self):
+        """What it was writing reaches etcd in another's term."""
+        await self._isolate_controllers(lambda link: link.stall())
+
+    async def lose_controllers_answers(self):
+        """Too briefly to cost it the Lease."""
+        links = self._links_of(self._elected())
+        for link in links:
+            link.stall_answers()
+        await self._hold(0.3)
+        for link in links:
+            link.cut()
+            link.mend()
 
     async def kill_member(self):
         await self._kill(self._rng.sample(self._deployment.members, 1))
@@ -113,6 +152,29 @@ class Faults:
         await self._deployment.insist("POST", "/debug/faults", {"type": fault}, server)
         await self._hold(most_seconds)
         await self._deployment.insist("DELETE", "/debug/faults", server=server)
+
+    def _elected(self):
+        """The server whose term began last. A line of the log begins with its time."""
+
+        def last_election(server):
+            return max((line for line in server.log.read_text().splitlines() if _ELECTED in line), default="")
+
+        return max(self._deployment.servers, key=last_election)
+
+    async def _succession(self, server):
+        await eventually(lambda: self._elected() is not server, 2 * PATIENCE_SECONDS)
+        await self._hold(0.3)
+
+    def _links_of(self, server):
+        return self._deployment.links[self._deployment.servers.index(server)]
+
+    async def _isolate_controllers(self, spoil):
+        server = self._elected()
+        for link in self._links_of(server):
+            spoil(link)
+        await self._succession(server)
+        for link in self._links_of(server):
+            link.mend()
 
     def _leader(self):
         def leads(member):

@@ -3,6 +3,9 @@
 import asyncio
 import itertools
 from contextlib import aclosing
+from functools import partial
+
+from apiserver.meta.errors import ApiError
 
 _one_in_five = itertools.cycle([False] * 4 + [True])
 
@@ -59,3 +62,66 @@ def lost_write():
 
 def _is_contended(key):
     return key.startswith("configmaps/seed-") and not key.endswith("/last")
+
+
+def forced_deletion():
+    """The StatefulSet controller does not let a pod stop before it is replaced."""
+    from apiserver.controllers.statefulset import controller
+
+    controller.remove = partial(controller.remove, grace_seconds=0)
+
+
+def early_count():
+    """The Job controller counts a pod that it has listed, whether or not it then managed to release it."""
+    from apiserver.controllers.job import controller
+
+    class HastyTally(controller.Tally):
+        def status(self, newly_listed):
+            status = super().status(newly_listed)
+            status["succeeded"] += len(status["uncountedTerminatedPods"].pop("succeeded"))
+            return status
+
+    async def release(client, pod, real_release=controller.release):
+        if next(_one_in_five):
+            raise ApiError(503, "ServiceUnavailable", "planted")
+        await real_release(client, pod)
+
+    controller.Tally = HastyTally
+    controller.release = release
+
+
+def forgotten_addresses():
+    """Nobody who gives out addresses or ports sees which are held."""
+    from apiserver.apis.core.service_cluster_ips import ClusterIPs
+    from apiserver.apis.shared.service.node_ports import Bitmap
+    from apiserver.controllers import load_balancer
+    from apiserver.node import addresses
+
+    async def take(self, address, service):
+        return True
+
+    ClusterIPs.take = take
+    Bitmap.__contains__ = lambda self, port: False
+    load_balancer._by_address = lambda service: []
+    addresses._by_address = lambda pod: []
+
+
+def uncharged_write():
+    """Admission overlooks one write in five."""
+    from apiserver.admission.resource_quota import ResourceQuota
+
+    async def charge(self, attributes, real_charge=ResourceQuota._charge):
+        if not next(_one_in_five):
+            await real_charge(self, attributes)
+
+    ResourceQuota._charge = charge
+
+
+def mistaken_owner():
+    """The garbage collector takes a ConfigMap that lives for one that has gone."""
+    from apiserver.controllers import garbage_collector
+
+    def fate_of(reference, found, real_fate_of=garbage_collector._fate_of):
+        return real_fate_of(reference, None if reference["name"] == "owner-0" else found)
+
+    garbage_collector._fate_of = fate_of

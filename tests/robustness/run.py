@@ -37,7 +37,8 @@ async def run_seed(deployment, seed, *, faults=None, calm_operations=CALM_OPERAT
     namespace = f"seed-{seed}"
     prefix = f"configmaps/{namespace}/"
     await deployment.insist("POST", "/api/v1/namespaces", {"metadata": {"name": namespace}})
-    witness = await deployment.witness(prefix)
+    witness = deployment.witness(prefix)
+    await witness.begin()
     stop = asyncio.Event()
     clients = ExitStack()
 

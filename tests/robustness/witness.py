@@ -26,7 +26,8 @@ class Witness:
         self._prefix = ROOT + prefix
         self._urls = itertools.cycle(member.url for member in members)
         self.writes = []
-        self.revision = 0
+        # That of an etcd that is empty.
+        self.revision = 1
 
     async def begin(self):
         self.revision = await self._insist(self._newest)
