@@ -48,18 +48,21 @@ async def record_update(call: Call, obj: Object, old: Object | None) -> None:
 def _with_empty_fields(call: Call, obj: Object) -> Object:
     """Go tells a list that was sent empty from none, so it takes sending one for a change.
 
-    That shows where the field is written even when empty, and anywhere within a value that is owned whole.
+    That shows where the field is written even when empty, and anywhere within a list that is owned whole.
     """
     result: Object = json.deep_copy(obj)
     for *steps, last in call.empty_fields:
         layout = other_versions.layout_in(call, call.kind.api_version)
         parent: Any = result
+        is_in_whole_list = False
         with suppress(LookupError, TypeError):  # Defaulting may have moved it.
             for step in steps:
                 parent = parent[step]
                 if layout.container:
                     layout = layout.item if isinstance(step, int) else layout.child(step)[1]
-            if type(parent) is dict and parent.get(last) is None and (last in parent or not layout.container):
+                elif isinstance(step, int):
+                    is_in_whole_list = True
+            if type(parent) is dict and parent.get(last) is None and (last in parent or is_in_whole_list):
                 parent[last] = []
     return result
 

@@ -99,14 +99,16 @@ def _stored(answer):
     obj = json.loads(_TIME.sub(_unless_recent, text))
     obj["metadata"].pop("resourceVersion", None)
     # Their order is by time, and the two servers may have written in different seconds.
-    obj["metadata"].get("managedFields", []).sort(key=_manager)
+    entries = obj["metadata"].pop("managedFields", [])
+    obj["metadata"]["managedFields"] = {_manager(entry): entry for entry in entries}
+    obj["metadata"]["managers"] = len(entries)
     if obj["kind"] == "Service":
         _hide_allocations(obj["spec"])
     return obj
 
 
 def _manager(entry):
-    return [entry.get(name, "") for name in ("manager", "operation", "apiVersion", "subresource")]
+    return " ".join(entry.get(name, "") for name in ("manager", "operation", "apiVersion", "subresource")).strip()
 
 
 def _hide_allocations(spec):

@@ -1,6 +1,6 @@
 """HorizontalPodAutoscalers. v2 is stored, and v1 is a view of it that follows the same rules."""
 
-from apiserver.apis.autoscaling.spec import SOURCES, autoscaler_spec, default_spec, target_has_a_group
+from apiserver.apis.autoscaling.spec import SOURCES, autoscaler_spec, default_spec, drop_tolerances, target_has_a_group
 from apiserver.apis.autoscaling.v1 import SPEC_ANNOTATIONS, STATUS_ANNOTATIONS, to_v1, to_v2, with_annotations
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
@@ -80,6 +80,12 @@ class Autoscalers(Strategy):
     def default(self, obj: Object) -> None:
         default_spec(obj["spec"])
         obj["metadata"] = with_annotations(obj["metadata"], {})
+
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
+        drop_tolerances(obj["spec"])
+
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        drop_tolerances(obj["spec"])
 
 
 class StatusOfV1(Status):

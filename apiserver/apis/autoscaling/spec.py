@@ -33,8 +33,12 @@ def default_spec(spec: Object) -> None:
         }
         for direction, rules in defaults.items():
             behavior[direction] = {**rules, **behavior.get(direction, {})}
-            # It belongs to a feature that is off by default.
-            behavior[direction].pop("tolerance", None)
+
+
+def drop_tolerances(spec: Object) -> None:
+    """They belong to a feature that is off by default."""
+    for rules in spec.get("behavior", {}).values():
+        rules.pop("tolerance", None)
 
 
 _segment = required(names.path_segment)

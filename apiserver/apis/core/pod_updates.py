@@ -120,6 +120,8 @@ def _placement_only_narrows(spec: Object, old: Object) -> Problems:
 class _SpecPart(Subresource):
     keeps = ("status",)
     keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
+    # Upstream lets the writer own whatever it sends, also the parts that it ignores.
+    unowned = ()
 
 
 def _is_mirror(pod: Object) -> bool:
@@ -149,9 +151,6 @@ def _names(spec: Object, group: str) -> list[str]:
 
 
 class Resize(_SpecPart):
-    # Upstream lets a resize own whatever it sends, also the parts that it ignores.
-    unowned = ()
-
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         sent, before = obj["spec"], old["spec"]
         # A body with other containers is left as it is, for validation to refuse.

@@ -84,6 +84,8 @@ def _check_status(obj: Object, old: Object) -> Problems:
 
 class ClaimStatus(Status):
     keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences")
+    # Upstream lets the writer own the metadata that it sends, though it ignores that.
+    unowned = ("spec",)
 
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
