@@ -17,11 +17,11 @@ from tests.robustness.history import UNKNOWN, Change, History
 from tests.robustness.witness import PATIENCE_SECONDS
 from tests.support.waiting import eventually
 
-WORKERS = 8
+WORKERS = 16
 # One watcher for each of these label selectors.
 WATCHERS = ("", "", "red", "red")
 # Between faults, so that each strikes a system at work.
-CALM_OPERATIONS = 1000
+CALM_OPERATIONS = 2000
 # The count of the operations whose answer says something about the store, and was checked against its history.
 CHECKED = "checked operations"
 
