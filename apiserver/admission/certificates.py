@@ -13,7 +13,8 @@ _CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 
 class Certificates(Plugin):
     async def validate(self, attributes: Attributes) -> None:
-        new, old = attributes.new, attributes.old
+        new = attributes.new
+        old = attributes.old
         if new is None:
             return
         signer = new["spec"]["signerName"]

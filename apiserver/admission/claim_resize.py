@@ -8,7 +8,8 @@ from apiserver.meta import errors
 
 class PersistentVolumeClaimResize(Plugin):
     async def validate(self, attributes: Attributes) -> None:
-        claim, old = attributes.new, attributes.old
+        claim = attributes.new
+        old = attributes.old
         if attributes.subresource or not claim or not old or requested_size(claim) <= requested_size(old):
             return
         name = storage_class_of(claim)

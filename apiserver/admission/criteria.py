@@ -11,7 +11,8 @@ from apiserver.meta.selectors import from_object, matches_labels
 class Criteria:
     def __init__(self, stated: Object, rules: Sequence[Object] | None) -> None:
         """With None for `rules`, every resource is included."""
-        self._included, self._excluded = rules, stated.get("excludeResourceRules", ())
+        self._included = rules
+        self._excluded = stated.get("excludeResourceRules", ())
         self._takes_equivalents = stated.get("matchPolicy") == "Equivalent"
         self._namespaces = from_object(stated.get("namespaceSelector", {}))
         self._objects = from_object(stated.get("objectSelector", {}))

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 Evaluate = Callable[[str], Any]
 # Upstream's, for all the match conditions of one webhook or policy.
 _CONDITIONS_BUDGET = 2_500_000
-_INTENT_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
+_REQUEST_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
 _NO_VARIABLES = Scope()
 
 
@@ -42,7 +42,8 @@ class Evaluation:
         params: Object | None = None,
         namespace: Object | None = None,
     ) -> None:
-        self._review, self._scope = review, scope
+        self._review = review
+        self._scope = scope
         self._decisions: dict[frozenset[tuple[str, str]], Decision] = {}
         resource = review.attributes.resource
         about = {"group": resource.group, "resource": resource.plural, "subresource": review.attributes.subresource}
@@ -106,7 +107,7 @@ class Evaluation:
         if "serviceAccount" in asked:
             namespace, _, name = asked["serviceAccount"].partition(":")
             user = User(account_username(namespace, name), account_groups(namespace))
-        info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
+        info = RequestInfo(**{field: asked.get(field, "") for field in _REQUEST_FIELDS})
         info.field_selector = asked.get("fieldSelector", "")
         return Decision(*await self._review.context.access.decide(user, info))
 

@@ -53,9 +53,11 @@ def _labels(namespace: Object | None) -> dict[str, str]:
 
 def _policy(labels: dict[str, str], mode: str) -> _Policy:
     """Enforcing a level also warns of it. A level that cannot be read is enforced as the strictest."""
-    level, version = labels.get(mode, "privileged"), labels.get(f"{mode}-version", "latest")
+    level = labels.get(mode, "privileged")
+    version = labels.get(f"{mode}-version", "latest")
     if mode == "warn" and mode not in labels and labels.get("enforce") in _LEVELS:
-        level, version = labels["enforce"], labels.get("warn-version", labels.get("enforce-version", "latest"))
+        level = labels["enforce"]
+        version = labels.get("warn-version", labels.get("enforce-version", "latest"))
     if level not in _LEVELS:
         level = "restricted" if mode == "enforce" else "privileged"
     return _Policy(level, version if _is_version(version) else "latest")
@@ -77,7 +79,8 @@ def _changes_images(spec: Object, old: Object) -> bool:
 
 class PodSecurity(Plugin):
     async def validate(self, attributes: Attributes) -> None:
-        obj, resource = attributes.new, attributes.resource.name
+        obj = attributes.new
+        resource = attributes.resource.name
         if not obj or attributes.subresource not in ("", "ephemeralcontainers"):
             return
         if resource == "namespaces":
@@ -100,10 +103,12 @@ class PodSecurity(Plugin):
             attributes.audit_annotations[_PREFIX + "audit-violations"] = f"would violate {verdict}"
 
     async def _review_namespace(self, attributes: Attributes) -> None:
-        labels, before = _labels(attributes.new), _labels(attributes.old)
+        labels = _labels(attributes.new)
+        before = _labels(attributes.old)
         if (problems := _label_problems(labels)) and problems != _label_problems(before):
             raise errors.invalid("", "Namespace", attributes.name, problems)
-        policy, old = _policy(labels, "enforce"), _policy(before, "enforce")
+        policy = _policy(labels, "enforce")
+        old = _policy(before, "enforce")
         is_no_stricter = policy.version == old.version and policy.strictness <= old.strictness
         if not attributes.old or not policy.strictness or is_no_stricter:
             return
@@ -129,4 +134,6 @@ def _offenders(policy: _Policy, pods: list[Object]) -> dict[str, list[str]]:
 
 def _some_of(names: list[str]) -> str:
     others = len(names) - 1
-    return min(names) + (f" (and {others} other pod{'s' * (others > 1)})" if others else "")
+    if not others:
+        return names[0]
+    return f"{min(names)} (and {others} other {'pod' if others == 1 else 'pods'})"

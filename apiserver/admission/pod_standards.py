@@ -53,7 +53,8 @@ _SYSCTLS = {
         for name in names
     },
 }
-_SECCOMP_FIELDS_SINCE, _WINDOWS_EXEMPT_SINCE = 19, 25
+_SECCOMP_FIELDS_SINCE = 19
+_WINDOWS_EXEMPT_SINCE = 25
 
 
 class Subject(NamedTuple):
@@ -74,16 +75,20 @@ def _contexts(spec: Object) -> list[tuple[str, Object]]:
 def _where(path: str, offends: Callable[[Any], object]) -> Find:
     """The security contexts that have an offending value at a dotted path."""
     steps = path.split(".")
-    return lambda pod: [
-        f"{owner} sets {path}={quote(value)}"
-        for owner, context in _contexts(pod.spec)
-        if (value := at(context, *steps)) is not None and offends(value)
-    ]
+
+    def find(pod: Subject) -> Iterable[str]:
+        for owner, context in _contexts(pod.spec):
+            value = at(context, *steps)
+            if value is not None and offends(value):
+                yield f"{owner} sets {path}={quote(value)}"
+
+    return find
 
 
 def _demanded(path: str, satisfies: Callable[[Any], object], wanted: str) -> Find:
     """As `_where`, but each container needs a good value: its own, or else the pod's."""
-    steps, wrong = path.split("."), _where(path, lambda value: not satisfies(value))
+    steps = path.split(".")
+    wrong = _where(path, lambda value: not satisfies(value))
 
     def find(pod: Subject) -> Iterable[str]:
         (_, of_pod), *others = _contexts(pod.spec)

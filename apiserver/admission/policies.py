@@ -44,14 +44,16 @@ class _Failure(NamedTuple):
 
 class _Binding:
     def __init__(self, obj: Object) -> None:
-        self.name, self.spec = obj["metadata"]["name"], obj["spec"]
+        self.name = obj["metadata"]["name"]
+        self.spec = obj["spec"]
         narrowing = self.spec.get("matchResources", {})
         self.criteria = Criteria(narrowing, narrowing.get("resourceRules"))
 
 
 class _Policy:
     def __init__(self, obj: Object) -> None:
-        self.name, self.spec = obj["metadata"]["name"], obj["spec"]
+        self.name = obj["metadata"]["name"]
+        self.spec = obj["spec"]
         constraints = self.spec.get("matchConstraints", {})
         self.criteria = Criteria(constraints, constraints.get("resourceRules", ()))
 
@@ -148,10 +150,12 @@ class BoundPolicies:
             raise denial
 
     async def _denials(self, review: Review, policy: _Policy) -> AsyncIterator[ApiError]:
-        version, fails_open = await policy.criteria.match(review), policy.spec["failurePolicy"] == "Ignore"
+        version = await policy.criteria.match(review)
+        fails_open = policy.spec["failurePolicy"] == "Ignore"
         if version is None:
             return
-        title, kind = f"ValidatingAdmissionPolicy '{policy.name}'", policy.spec.get("paramKind")
+        title = f"ValidatingAdmissionPolicy '{policy.name}'"
+        kind = policy.spec.get("paramKind")
         if kind and not resource_for(self._context.client.catalog, kind):
             if not fails_open:
                 yield _denial(
@@ -161,7 +165,8 @@ class BoundPolicies:
         for binding in self._bindings[policy.name]:
             if not await binding.criteria.match(review):
                 continue
-            source, actions = f"{title} with binding '{binding.name}'", binding.spec.get("validationActions", ())
+            source = f"{title} with binding '{binding.name}'"
+            actions = binding.spec.get("validationActions", ())
             async for failure in policy.failures(review, await review.request(version), binding):
                 if failure.is_error and fails_open:
                     continue
@@ -182,5 +187,6 @@ class BoundPolicies:
 def _denial(review: Review, source: str, failure: _Failure) -> ApiError:
     message = f"{source} denied request: {failure.message}"
     error = errors.forbidden(review.attributes.resource, review.name or "Unknown", message, [{"message": message}])
-    error.code, error.reason = REASONS.get(failure.reason, 422), failure.reason
+    error.code = REASONS.get(failure.reason, 422)
+    error.reason = failure.reason
     return error

@@ -82,7 +82,8 @@ class ServiceAccount(Plugin):
             spec.setdefault("imagePullSecrets", account["imagePullSecrets"])
 
     async def validate(self, attributes: Attributes) -> None:
-        pod, wanted = attributes.new, "ephemeralcontainers" if attributes.old else ""
+        pod = attributes.new
+        wanted = "ephemeralcontainers" if attributes.old else ""
         if not self.context.config.service_account_admission or not pod or attributes.subresource != wanted:
             return
         spec = pod["spec"]
@@ -100,7 +101,8 @@ class ServiceAccount(Plugin):
                 )
 
     async def _account(self, attributes: Attributes, spec: Object) -> Object:
-        name, namespace = spec.get("serviceAccountName", "default"), attributes.namespace
+        name = spec.get("serviceAccountName", "default")
+        namespace = attributes.namespace
         if not (account := await self.context.client.recent("serviceaccounts", name, namespace)):
             why = f"error looking up service account {namespace}/{name}: serviceaccount {quote(name)} not found"
             raise refusal(attributes, why)

@@ -38,7 +38,9 @@ class Scale(Projection):
         parent["spec"]["replicas"] = view["spec"].get("replicas", 0)
 
     def show(self, parent: Object) -> Object:
-        metadata, wanted, selector = parent["metadata"], self.wanted(parent), self.selector(parent)
+        metadata = parent["metadata"]
+        wanted = self.wanted(parent)
+        selector = self.selector(parent)
         return {
             "kind": "Scale",
             "apiVersion": "autoscaling/v1",

@@ -54,7 +54,8 @@ class Cacher:
         self.state_since = clock.monotonic()
         # Why the last attempt to list failed.
         self.trouble = ""
-        self.contents, self.history = Contents(), History(0)
+        self.contents = Contents()
+        self.history = History(0)
         # A watch from before this revision gets 410 in every state. Only age moves it, and a pause does not.
         self.horizon = 0
         # Of this server's last write. What the server reads for its own decisions is at least as new.
@@ -133,11 +134,13 @@ class Cacher:
     def fall_behind(self) -> None:
         """Stays ready but applies nothing more, as a cache does whose watch has stalled."""
         if self.state is State.READY and self._backlog is None:
-            self._own_revision, self._backlog = self.revision, []
+            self._own_revision = self.revision
+            self._backlog = []
 
     def catch_up(self) -> None:
         if self.state is State.READY:
-            backlog, self._backlog = self._backlog or [], None
+            backlog = self._backlog or []
+            self._backlog = None
             for change in backlog:
                 self.apply(change)
             self.feed.notify()
@@ -163,7 +166,8 @@ class Cacher:
         try:
             new = None if change.value is None else self.decode(Entry(change.key, change.value, change.revision))
         except UndecodableError:
-            self._own_revision, self._backlog = change.revision - 1, []
+            self._own_revision = change.revision - 1
+            self._backlog = []
             self._move("invalidated")
             return
         now = self.clock.monotonic()
@@ -181,7 +185,8 @@ class Cacher:
             self._own_revision = self.revision
             self.sleepers.wake_all(self._own_revision)
         if target is not self.state:
-            self.state, self.state_since = target, self.clock.monotonic()
+            self.state = target
+            self.state_since = self.clock.monotonic()
         if target is not State.READY:
             self._backlog = None
             if self._listing:
@@ -213,8 +218,11 @@ class Cacher:
                     await self._next_change_of(error.key)
                 else:
                     await asyncio.sleep(RETRY_SECONDS)
-        self.contents, self.history = Contents(listing.records), History(listing.revision)
-        self._own_revision, self.trouble, self._listing = listing.revision, "", None
+        self.contents = Contents(listing.records)
+        self.history = History(listing.revision)
+        self._own_revision = listing.revision
+        self.trouble = ""
+        self._listing = None
         self.horizon = self.horizon or listing.revision
         self._move("listed")
         self.catch_up()

@@ -34,7 +34,8 @@ class _Bucket:
 
     def between(self, start: str, end: str) -> list[Record]:
         if not self.is_sorted:
-            self.records, self.is_sorted = dict(sorted(self.records.items())), True
+            self.records = dict(sorted(self.records.items()))
+            self.is_sorted = True
         keys = list(self.records)
         return list(self.records.values())[bisect_left(keys, start) : bisect_left(keys, end)]
 
@@ -61,7 +62,8 @@ class Contents:
         elif old:
             del self.records[key]
         for subject, index in self._indexes.items():
-            before, after = _value(old, subject), _value(new, subject)
+            before = _value(old, subject)
+            after = _value(new, subject)
             if before is not None and before != after:
                 del index[before].records[key]
                 if not index[before].records:
@@ -89,7 +91,8 @@ class Contents:
 
     def _candidates(self, selection: Selection, start: str, end: str) -> tuple[Iterable[Record], bool]:
         """What may match, in order, from the narrowest index or else the whole range. And whether all of it does."""
-        first, last = self._in_order.bisect_key_left(start), self._in_order.bisect_key_left(end)
+        first = self._in_order.bisect_key_left(start)
+        last = self._in_order.bisect_key_left(end)
         if last - first >= INDEXED_FROM:
             wanted: list[tuple[Subject, Collection[str]]]
             wanted = [(term.key, term.values) for term in selection.labels if term.operator == "In"]

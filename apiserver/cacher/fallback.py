@@ -22,7 +22,8 @@ async def list_from_storage(
         page = await store.range(*selection.bounds(after), revision=revision, limit=size)
         revision = page.revision
         for read, entry in enumerate(page.entries, 1):
-            if selection.matches(record := decode(entry)):
+            record = decode(entry)
+            if selection.matches(record):
                 records.append(record)
                 if len(records) == limit:
                     return Listing(records, revision, page.count - read)

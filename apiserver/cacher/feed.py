@@ -105,5 +105,6 @@ class Feed:
             second = rest.partition("/")[0]
             for follower in self._followers.get(first) or self._followers.get(f"{first}/{second}") or ():
                 follower.apply(change)
-        self.revision, self.trouble = batch.revision, ""
+        self.revision = batch.revision
+        self.trouble = ""
         self.notify()

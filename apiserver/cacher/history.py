@@ -20,7 +20,8 @@ _EVENT_OVERHEAD_BYTES = 500
 # To wake a watcher costs as much as to send it ten events. So a crowd that has just been woken rests for about
 # five times as long as waking it took, and gets what has happened meanwhile in one piece.
 CROWD = 16
-_REST_SECONDS_EACH, _LONGEST_REST_SECONDS = 0.0005, 0.1
+_REST_SECONDS_EACH = 0.0005
+_LONGEST_REST_SECONDS = 0.1
 _revision = attrgetter("revision")
 
 

@@ -12,7 +12,8 @@ from apiserver.meta.selectors import LabelSelector
 from apiserver.storage.protocol import Entry, prefix_end
 
 # Every record's selectable fields start with these two.
-NAME, NAMESPACE = 0, 1
+NAME = 0
+NAMESPACE = 1
 _BYTES_PER_TURN = 256 * 1024
 
 
@@ -33,7 +34,8 @@ class Record(msgspec.Struct, gc=False):
     fields: tuple[str, ...] = ()
 
     def json(self) -> bytes:
-        value, offset = self.value, self.offset
+        value = self.value
+        offset = self.offset
         if not self.revision:
             return value
         return b"".join((value[:offset], b'"resourceVersion":"%d",' % self.revision, value[offset:]))
@@ -76,9 +78,11 @@ class Selection(msgspec.Struct):
 
     def bounds(self, after: str = "") -> tuple[str, str]:
         """The range of keys to read, for a page that follows the key `after`."""
-        start, end = self.prefix, prefix_end(self.prefix)
+        start = self.prefix
+        end = prefix_end(self.prefix)
         if self.only_key:
-            start, end = self.only_key, self.only_key + "\0"
+            start = self.only_key
+            end = self.only_key + "\0"
         return max(start, after + "\0"), end
 
     def matches(self, record: Record) -> bool:

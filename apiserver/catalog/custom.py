@@ -7,7 +7,9 @@ from apiserver.meta import Object
 PRESERVES = "x-kubernetes-preserve-unknown-fields"
 EMBEDDED = "x-kubernetes-embedded-resource"
 INT_OR_STRING = "x-kubernetes-int-or-string"
-LIST_TYPE, LIST_KEYS, MAP_TYPE = "x-kubernetes-list-type", "x-kubernetes-list-map-keys", "x-kubernetes-map-type"
+LIST_TYPE = "x-kubernetes-list-type"
+LIST_KEYS = "x-kubernetes-list-map-keys"
+MAP_TYPE = "x-kubernetes-map-type"
 RULES = "x-kubernetes-validations"
 # Every resource has these, whatever its schema says.
 RESOURCE_FIELDS = ("apiVersion", "kind", "metadata")
@@ -28,7 +30,8 @@ def compile_schema(source: Object, *, is_resource: bool = False) -> Schema:
         return Schema(_SCALARS[kind])
     if kind == "array":
         items = compile_schema(part(source, "items") or {})
-        list_type, keys = source.get(LIST_TYPE, "atomic"), tuple(source.get(LIST_KEYS, ()))
+        list_type = source.get(LIST_TYPE, "atomic")
+        keys = tuple(source.get(LIST_KEYS, ()))
         return Schema(Form.LIST, items=items, list_type=list_type, list_keys=keys)
     if kind != "object" and not is_resource:
         return ANY

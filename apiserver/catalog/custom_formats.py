@@ -57,7 +57,8 @@ def duration_nanos(text: str) -> int:
 
 def instant_nanos(text: str) -> int:
     """A date, or a date and a time, as nanoseconds since the epoch. Raises ValueError."""
-    day, is_timed = _date(text[:10]), len(text) > 10
+    day = _date(text[:10])
+    is_timed = len(text) > 10
     time = _TIME.fullmatch(text, 11) if text[10:11] in ("T", "t") else None
     if is_timed and not time:
         raise ValueError("not a time")

@@ -98,7 +98,8 @@ def _list_reader(schema: Schema) -> Reader:
 def _map_reader(schema: Schema) -> Reader:
     items = schema.items
     assert items
-    read, plain = _reader(items), _PLAIN_TYPES.get(items.form)
+    read = _reader(items)
+    plain = _PLAIN_TYPES.get(items.form)
 
     def read_map(value: Any, dropped: list[str]) -> Any:
         if type(value) is not dict:

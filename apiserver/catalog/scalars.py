@@ -19,7 +19,8 @@ class MismatchError(Exception):
 
     def __init__(self, why: str) -> None:
         super().__init__(why)
-        self.why, self.path = why, ""
+        self.why = why
+        self.path = ""
 
     def under(self, step: str) -> "MismatchError":
         self.path = step + self.path

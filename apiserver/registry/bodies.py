@@ -130,7 +130,8 @@ def _normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) ->
         raise refuse(str(error)) from None
     if unknown or repeated:
         _complain(call, repeated, unknown, refuse)
-    obj["apiVersion"], obj["kind"] = kind.api_version, kind.kind
+    obj["apiVersion"] = kind.api_version
+    obj["kind"] = kind.kind
     # An empty list asks for the managers to be cleared, and would be lost in normal form.
     if at(value, "metadata", "managedFields") == []:
         obj["metadata"]["managedFields"] = [{}]

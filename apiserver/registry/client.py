@@ -81,7 +81,8 @@ class LocalClient:
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
         collection = self._registry.find(resource)
-        cacher, key = collection.cacher, collection.key(namespace, name)
+        cacher = collection.cacher
+        key = collection.key(namespace, name)
         is_current = cacher.is_current or await cacher.reach(cacher.last_written, patient=False)
         if is_current and (record := cacher.contents.records.get(key)):
             return (await collection.show_one(record)).decode()
@@ -89,7 +90,8 @@ class LocalClient:
 
     async def select(self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "") -> list[Object]:
         call = self.call(resource, namespace=namespace)
-        collection, namespace = call.collection, call.namespace
+        collection = call.collection
+        namespace = call.namespace
         cacher = collection.cacher
         selection = collection.selection(namespace, parse_labels(labels), parse_fields(fields))
         if await cacher.reach(cacher.last_written, patient=False):

@@ -87,6 +87,7 @@ class Collection:
     def selection(self, namespace: str, labels: LabelSelector = (), fields: FieldSelector = ()) -> Selection:
         terms = tuple((self._position(term.field), term.value, term.equal) for term in fields)
         required = {position: value for position, value, equal in terms if equal}
+        # A field selector that names the namespace, or the one object, narrows the range of keys to read.
         if self.resource.namespaced and not namespace and "/" not in required.get(NAMESPACE, ""):
             namespace = required.get(NAMESPACE, "")
         is_one = NAME in required and (namespace or not self.resource.namespaced)

@@ -18,6 +18,7 @@ from apiserver.registry.calls import Call
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.slot import Slot
 
+_BY_ORPHAN_DEPENDENTS = {True: "Orphan", False: "Background", None: None}
 _FINALIZER_OF = {"Orphan": ORPHAN, "Foreground": FOREGROUND}
 
 
@@ -140,7 +141,8 @@ def mark(deletion: Deletion, obj: Object, options: DeleteOptions, now: float) ->
 def _set_deadline(metadata: Object, deadline: float, grace: int) -> None:
     if "deletionTimestamp" not in metadata and metadata.get("generation"):
         metadata["generation"] += 1
-    metadata["deletionTimestamp"], metadata["deletionGracePeriodSeconds"] = timestamp(deadline), grace
+    metadata["deletionTimestamp"] = timestamp(deadline)
+    metadata["deletionGracePeriodSeconds"] = grace
 
 
 def _apply_propagation(deletion: Deletion, metadata: Object, options: DeleteOptions) -> None:
@@ -149,7 +151,7 @@ def _apply_propagation(deletion: Deletion, metadata: Object, options: DeleteOpti
         return
     finalizers = metadata.pop("finalizers", [])
     present = next((policy for policy, name in _FINALIZER_OF.items() if name in finalizers), None)
-    older_spelling = {True: "Orphan", False: "Background", None: None}[options.orphan_dependents]
+    older_spelling = _BY_ORPHAN_DEPENDENTS[options.orphan_dependents]
     wanted = _FINALIZER_OF.get(older_spelling or options.propagation or present or deletion.default_propagation)
     finalizers = [name for name in finalizers if name == wanted or name not in _FINALIZER_OF.values()]
     if wanted and wanted not in finalizers:

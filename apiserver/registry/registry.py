@@ -15,7 +15,10 @@ from apiserver.registry.collection import Collection
 
 class Registry:
     def __init__(self, feed: Feed, clock: Clock, config: Config) -> None:
-        self.feed, self.store, self.clock, self.config = feed, feed.store, clock, config
+        self.feed = feed
+        self.store = feed.store
+        self.clock = clock
+        self.config = config
         self.catalog = Catalog()
         # By key prefix.
         self.cachers: dict[str, Cacher] = {}

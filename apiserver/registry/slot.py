@@ -42,8 +42,10 @@ class Slot:
     """
 
     def __init__(self, call: Call, name: str) -> None:
-        self._call, self._collection = call, call.collection
-        self._store, self._key = call.collection.store, call.collection.key(call.namespace, name)
+        self._call = call
+        self._collection = call.collection
+        self._store = call.collection.store
+        self._key = call.collection.key(call.namespace, name)
         self.record: Record | None = None
         self._stored_value: bytes | None = None
         self._confirmed = False
@@ -130,15 +132,20 @@ class Slot:
 
     def _wrote(self, revision: int, value: bytes | None) -> None:
         self._collection.cacher.note_write(revision)
-        self._stored_value, self._confirmed, self.written = value, True, True
+        self._stored_value = value
+        self._confirmed = True
+        self.written = True
 
     def _learn(self, entry: Entry | None) -> None:
         self.record = self._collection.cacher.decode(entry) if entry else None
-        self._stored_value, self._confirmed, self.written = entry.value if entry else None, True, False
+        self._stored_value = entry.value if entry else None
+        self._confirmed = True
+        self.written = False
 
     async def _confirm(self) -> None:
         if not self._confirmed:
             entry, _ = await self._store.get(self._key)
             if (entry and entry.revision) != (self.record and self.record.revision):
                 raise ConflictError(entry)
-            self._stored_value, self._confirmed = entry.value if entry else None, True
+            self._stored_value = entry.value if entry else None
+            self._confirmed = True

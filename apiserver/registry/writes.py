@@ -197,7 +197,8 @@ async def _overwrite(
     call: Call, attributes: Attributes, slot: Slot, part: Subresource | None, *, admit: bool
 ) -> Record:
     collection = call.collection
-    obj, old = attributes.new, attributes.old
+    obj = attributes.new
+    old = attributes.old
     assert obj is not None and old is not None
     bodies.place(call, obj)
     _check_version(call, obj["metadata"], old["metadata"])

@@ -16,7 +16,8 @@ from apiserver.registry.subresources import Status
 from apiserver.registry.tables import AGE, NAME, Column, Table
 from apiserver.registry.validation import Validation
 
-_MOST_ANNOTATIONS, _LONGEST_ANNOTATION_EXPRESSION = 20, 5 * 1024
+_MOST_ANNOTATIONS = 20
+_LONGEST_ANNOTATION_EXPRESSION = 5 * 1024
 
 
 def _is_api_version(text: str) -> bool:
@@ -62,7 +63,9 @@ _STATUS = fields(
 def _variable_problems(spec: Object, scope: Scope) -> Problems:
     programs = iter(scope.variables)
     for index, variable in enumerate(spec.get("variables", ())):
-        name, source, path = variable["name"], variable["expression"], f"variables[{index}]"
+        name = variable["name"]
+        source = variable["expression"]
+        path = f"variables[{index}]"
         program = next(programs)[1] if is_identifier(name) else scope.compile(source)
         if not name.strip():
             yield missing(f"{path}.name")
@@ -76,7 +79,8 @@ def _variable_problems(spec: Object, scope: Scope) -> Problems:
 
 def _expressions(policy: str, spec: Object) -> Check:
     scope = scope_of(spec)
-    message, annotation = scope.yields("string", has_authorizer=False), scope.yields("string", "null")
+    message = scope.yields("string", has_authorizer=False)
+    annotation = scope.yields("string", "null")
 
     def annotation_expression(source: str) -> Problems:
         if len(source.strip().encode()) > _LONGEST_ANNOTATION_EXPRESSION:

@@ -125,7 +125,8 @@ class StatefulSets(Workload):
             # Its maxUnavailable belongs to a feature that is off by default.
             strategy["rollingUpdate"] = {"partition": strategy["rollingUpdate"].get("partition", 0)}
         for claim in spec.get("volumeClaimTemplates", ()):
-            claim["apiVersion"], claim["kind"] = "v1", CLAIM_KIND
+            claim["apiVersion"] = "v1"
+            claim["kind"] = CLAIM_KIND
             claim["status"].setdefault("phase", "Pending")
             default_claim_spec(claim["spec"])
             round_quantities(claim["status"], "capacity", "allocatedResources")

@@ -74,7 +74,8 @@ class Counts(Status):
 
     def validate(self, obj: Object, old: Object) -> Problems:
         yield from super().validate(obj, old)
-        count, before = obj["status"].get("collisionCount"), old["status"].get("collisionCount")
+        count = obj["status"].get("collisionCount")
+        before = old["status"].get("collisionCount")
         if before is not None and (count is None or count < before):
             yield invalid("status.collisionCount", count or 0, "cannot be decremented")
 
@@ -92,7 +93,8 @@ lasting_template = all_of(pod_template, runs_forever)
 
 def selects_template(spec: Object) -> Problems:
     """For a selector that is well formed. One that is left out selects nothing."""
-    selector, labels = spec.get("selector"), spec["template"]["metadata"].get("labels")
+    selector = spec.get("selector")
+    labels = spec["template"]["metadata"].get("labels")
     if selector is None or not matches_labels(from_object(selector), labels):
         yield invalid("template.metadata.labels", labels, "`selector` does not match template `labels`")
 
@@ -118,8 +120,10 @@ def selector_with(template: Check) -> Check:
 def percentage(value: int | str) -> int | None:
     """The number in a text such as "25%"."""
     digits = value[:-1] if isinstance(value, str) and value.endswith("%") else ""
+    if not (digits.isascii() and digits.isdigit()):
+        return None
     # Longer numbers overflow in Go, and count as zero there.
-    return (int(digits) if len(digits) < 19 else 0) if digits.isascii() and digits.isdigit() else None
+    return int(digits) if len(digits) < 19 else 0
 
 
 def is_zero(value: int | str) -> bool:

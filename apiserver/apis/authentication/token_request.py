@@ -20,7 +20,8 @@ class TokenRequest(Action):
             body["spec"]["expirationSeconds"] = _DEFAULT_SECONDS
 
     async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
-        metadata, spec = body["metadata"], body["spec"]
+        metadata = body["metadata"]
+        spec = body["spec"]
         if metadata.get("name", attributes.name) != attributes.name:
             problem = invalid("metadata.name", metadata["name"], "must be the service account's name, or empty")
             raise errors.invalid(attributes.kind.group, attributes.kind.kind, attributes.name, [problem])
@@ -67,7 +68,8 @@ def _identity(obj: Object) -> Object:
 
 
 def _check_uid(reference: Object, obj: Object, group: str, kind: str) -> None:
-    name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
+    name = obj["metadata"]["name"]
+    uid = obj["metadata"]["uid"]
     if reference.get("uid", uid) != uid:
         message = (
             f"{obj['kind']} {quote(name)} has the UID {uid}, not {quote(reference['uid'])}: it may have been replaced"

@@ -14,7 +14,7 @@ from apiserver.meta.users import User
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Action
 
-_INTENT_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
+_REQUEST_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
 
 
 def _selector(term: Check) -> Check:
@@ -73,7 +73,8 @@ def _ignored_selectors(attributes: Object) -> str:
         except ApiError:
             usable = [False]
         if not all(usable):
-            notes.append(f"spec.resourceAttributes.{name} {'partially ' * any(usable)}ignored due to parse error")
+            how = "partially ignored" if any(usable) else "ignored"
+            notes.append(f"spec.resourceAttributes.{name} {how} due to parse error")
     return "; ".join(notes)
 
 
@@ -95,7 +96,7 @@ class AccessReview(Action):
             raise refusal
         spec = body["spec"]
         asked = spec.get("resourceAttributes") or spec.get("nonResourceAttributes") or {}
-        info = RequestInfo(**{field: asked.get(field, "") for field in _INTENT_FIELDS})
+        info = RequestInfo(**{field: asked.get(field, "") for field in _REQUEST_FIELDS})
         info.field_selector = await attributes.compute(_field_selector, asked)
         allowed, reason = await context.access.decide(self.subject(spec, attributes), info)
         notes = {"reason": reason, "evaluationError": await attributes.compute(_ignored_selectors, asked)}

@@ -67,7 +67,8 @@ def _last_schedule(obj: Object, now: float) -> str:
 
 def _validate(obj: Object) -> Problems:
     yield from _CRON_JOB(obj)
-    if len(name := obj["metadata"].get("name", "")) > _LONGEST_NAME:
+    name = obj["metadata"].get("name", "")
+    if len(name) > _LONGEST_NAME:
         yield invalid("metadata.name", name, f"must be no more than {_LONGEST_NAME} characters")
 
 

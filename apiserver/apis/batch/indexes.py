@@ -11,7 +11,8 @@ def parse_indexes(text: str, completions: int) -> list[range]:
     for part in text.split(",") if text else ():
         if not (form := _INTERVAL.fullmatch(part)):
             raise ValueError("must be numbers and intervals such as 1,3-5")
-        first, last = int(form[1]), int(form[2] or form[1])
+        first = int(form[1])
+        last = int(form[2] or form[1])
         if last >= completions:
             raise ValueError(f"the index {last} is too large")
         if (form[2] and first >= last) or (intervals and first < intervals[-1].stop):

@@ -23,7 +23,9 @@ from apiserver.meta.checks import (
 from apiserver.meta.problems import Problems, invalid, missing, under, unsupported
 
 # These bound the length of the lists of indexes in a status.
-_MANY_COMPLETIONS, _LIMIT, _LIMIT_WITH_MANY = 100_000, 100_000, 10_000
+_MANY_COMPLETIONS = 100_000
+_LIMIT = 100_000
+_LIMIT_WITH_MANY = 10_000
 _is_path = re.compile(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+").fullmatch
 
 
@@ -144,7 +146,8 @@ def _failure_rules_fit(spec: Object) -> Problems:
 
 
 def _pods_can_end(spec: Object) -> Problems:
-    path, policy = "template.spec.restartPolicy", spec["template"]["spec"]["restartPolicy"]
+    path = "template.spec.restartPolicy"
+    policy = spec["template"]["spec"]["restartPolicy"]
     if policy == "Always":
         yield missing(path, 'valid values: "OnFailure", "Never"')
     elif policy not in ("OnFailure", "Never"):

@@ -10,7 +10,10 @@ from apiserver.meta.checks import fields, non_negative
 from apiserver.meta.problems import Problem, Problems, duplicate, invalid, missing, under
 from apiserver.registry.subresources import Status
 
-COMPLETE, FAILED, FAILING, SUCCEEDING = "Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"
+COMPLETE = "Complete"
+FAILED = "Failed"
+FAILING = "FailureTarget"
+SUCCEEDING = "SuccessCriteriaMet"
 _EXCLUSIVE = ((COMPLETE, FAILED), (COMPLETE, FAILING), (SUCCEEDING, FAILED), (SUCCEEDING, FAILING))
 _ANNOUNCED_BY = {COMPLETE: SUCCEEDING, FAILED: FAILING}
 _COUNTS = fields(**dict.fromkeys(("active", "succeeded", "failed", "ready", "terminating"), non_negative))
@@ -35,7 +38,8 @@ def _uncounted(status: Object) -> Problems:
 
 
 def _conditions(job: Object, old: Object) -> Problems:
-    now, before = true_conditions(job), true_conditions(old)
+    now = true_conditions(job)
+    before = true_conditions(old)
     whys = [f"cannot set {one}=True and {other}=True" for one, other in _EXCLUSIVE if {one, other} <= now]
     whys += [
         f"cannot set {end}=True without {first}=True"
@@ -55,7 +59,8 @@ def _conditions(job: Object, old: Object) -> Problems:
 
 
 def _times(job: Object, old: Object) -> Problems:
-    started, completed = job["status"].get("startTime"), job["status"].get("completionTime")
+    started = job["status"].get("startTime")
+    completed = job["status"].get("completionTime")
     is_complete = COMPLETE in true_conditions(job)
     if completed and not is_complete:
         yield invalid("completionTime", completed, "cannot be set without the Complete=True condition")
@@ -73,7 +78,8 @@ def _times(job: Object, old: Object) -> Problems:
 
 
 def _counts(job: Object, old: Object) -> Problems:
-    spec, status = job["spec"], job["status"]
+    spec = job["spec"]
+    status = job["status"]
     for name in ("active", "terminating") if is_finished(job) else ():
         if status.get(name, 0) > 0:
             yield invalid(name, status[name], "must be 0 for a finished job")
@@ -89,7 +95,8 @@ def _counts(job: Object, old: Object) -> Problems:
 
 def _indexes(job: Object, old: Object) -> Problems:
     """Only what changes is checked, since scaling a Job down leaves its lists too long for a moment."""
-    spec, status = job["spec"], job["status"]
+    spec = job["spec"]
+    status = job["status"]
     tracked = {"completedIndexes": spec["completionMode"] == "Indexed", "failedIndexes": "backoffLimitPerIndex" in spec}
     changed = [name for name in tracked if name in status and status[name] != old["status"].get(name)]
     yield from (invalid(name, status[name], "this Job does not track them") for name in changed if not tracked[name])

@@ -52,13 +52,15 @@ def _spec(spec: Object) -> Problems:
 
 
 def _selector_is_generated(job: Object) -> Problems:
-    spec, wanted = job["spec"], _own_labels(job)
+    spec = job["spec"]
+    wanted = _own_labels(job)
     if spec["manualSelector"] or "selector" not in spec:
         return
     labels = spec["template"]["metadata"].get("labels", {})
     for key, value in wanted.items():
         if labels.get(key) != value:
-            path, why = f"spec.template.metadata.labels[{key}]", f"must be '{value}'"
+            path = f"spec.template.metadata.labels[{key}]"
+            why = f"must be '{value}'"
             yield invalid(path, labels, why) if key in labels else missing(path, why)
     if not list(label_selector(spec["selector"])) and not matches_labels(from_object(spec["selector"]), wanted):
         yield invalid("spec.selector", spec["selector"], "`selector` not auto-generated")
@@ -86,21 +88,27 @@ def _completions(job: Object, _: float) -> str:
 
 
 def _duration(job: Object, now: float) -> str:
-    started, completed = job["status"].get("startTime"), job["status"].get("completionTime")
-    return age(started, epoch_seconds(completed) if completed else now) if started else ""
+    started = job["status"].get("startTime")
+    completed = job["status"].get("completionTime")
+    if not started:
+        return ""
+    return age(started, epoch_seconds(completed) if completed else now)
 
 
 def _validate(obj: Object) -> Problems:
-    spec, name = obj["spec"], obj["metadata"].get("name", "")
+    spec = obj["spec"]
+    name = obj["metadata"].get("name", "")
     yield from _selector_is_generated(obj)
     yield from under("spec", _spec(spec))
     is_indexed = spec["completionMode"] == "Indexed" and spec.get("completions", 0) > 0
-    if is_indexed and names.dns_label(last_host := f"{name}-{spec['completions'] - 1}"):
+    last_host = f"{name}-{spec.get('completions', 0) - 1}"
+    if is_indexed and names.dns_label(last_host):
         yield invalid("metadata.name", name, f"the host name of its last pod would be no DNS label: {last_host}")
 
 
 def _validate_update(obj: Object, old: Object) -> Problems:
-    spec, before = obj["spec"], old["spec"]
+    spec = obj["spec"]
+    before = old["spec"]
     # Upstream reports the problems of an updated spec twice.
     yield from (*_validate(obj), *under("spec", _spec(spec)), *_FIXED(obj, old))
     if (completions := spec.get("completions")) != before.get("completions"):
@@ -108,9 +116,11 @@ def _validate_update(obj: Object, old: Object) -> Problems:
             yield invalid("spec.completions", completions, "field is immutable")
         elif completions not in (None, spec["parallelism"]):
             yield invalid("spec.completions", completions, "can only be modified in tandem with spec.parallelism")
-    template, old_template = spec["template"], before["template"]
+    template = spec["template"]
+    old_template = before["template"]
     if before["suspend"] and "startTime" not in old["status"]:
-        template, old_template = _without_placement(template), _without_placement(old_template)
+        template = _without_placement(template)
+        old_template = _without_placement(old_template)
     if template != old_template:
         yield invalid("spec.template", spec["template"], "field is immutable")
 

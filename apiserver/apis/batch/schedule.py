@@ -84,10 +84,14 @@ def _values(field: str, lowest: int, highest: int, names: tuple[str, ...]) -> se
     for term in filter(None, field.split(",")):
         span, slash, step_text = term.partition("/")
         start, dash, end = span.partition("-")
-        first, last = lowest, highest
+        first = lowest
+        last = highest
         if start not in ("*", "?"):
             first = value(start)
-            last = value(end) if dash else highest if slash else first
+            if dash:
+                last = value(end)
+            elif not slash:
+                last = first
         step = _number(step_text) if slash else 1
         if not (lowest <= first <= last <= highest and step):
             raise ValueError(f"{term[:40]} is not a range within {lowest}-{highest}")

@@ -20,7 +20,8 @@ _USAGES = (
 _DECISIONS = ("Approved", "Denied")
 # Once added, these stay, and are always true.
 _FINAL = (*_DECISIONS, "Failed")
-_LONGEST_DOMAIN, _LONGEST_SIGNER = 253, 571
+_LONGEST_DOMAIN = 253
+_LONGEST_SIGNER = 571
 
 
 def _signer_name(name: str) -> Problems:
@@ -55,7 +56,9 @@ def _conditions(obj: Object, kind: str = "") -> list[Object]:
 def _check_conditions(obj: Object, old: Object) -> Problems:
     seen: set[str] = set()
     for index, condition in enumerate(_conditions(obj)):
-        path, kind, status = f"status.conditions[{index}]", condition["type"], condition["status"]
+        path = f"status.conditions[{index}]"
+        kind = condition["type"]
+        status = condition["status"]
         allowed = ("True",) if kind in _FINAL else ("False", "True", "Unknown")
         if not kind:
             yield missing(f"{path}.type")
@@ -103,7 +106,9 @@ class Signing(Subresource):
         super().prepare(obj, old, attributes)
         # A signer's edits to a decision are dropped. Adding or removing one is refused.
         for kind in _DECISIONS:
-            if len(stated := _conditions(obj, kind)) == len(decided := _conditions(old, kind)):
+            stated = _conditions(obj, kind)
+            decided = _conditions(old, kind)
+            if len(stated) == len(decided):
                 for condition, original in zip(stated, decided, strict=True):
                     condition.clear()
                     condition.update(original)
@@ -126,7 +131,12 @@ def _requested_duration(obj: Object, _: float) -> str:
 
 def _progress(obj: Object, _: float) -> str:
     decision = next((kind for kind in ("Denied", "Approved") if _conditions(obj, kind)), "Pending")
-    return decision + ",Failed" * bool(_conditions(obj, "Failed")) + ",Issued" * ("certificate" in obj["status"])
+    words = [decision]
+    if _conditions(obj, "Failed"):
+        words.append("Failed")
+    if "certificate" in obj["status"]:
+        words.append("Issued")
+    return ",".join(words)
 
 
 def _check_name(name: str) -> Problems:

@@ -27,7 +27,8 @@ def frozen_if_immutable_and_empty(name: str, path: Path, obj: Object, old: Objec
 
 
 def _data_fits(obj: Object) -> Problems:
-    text, binary = obj.get("data", {}), obj.get("binaryData", {})
+    text = obj.get("data", {})
+    binary = obj.get("binaryData", {})
     for key in text.keys() & binary.keys():
         yield invalid(f"data[{key}]", key, "duplicate of key present in binaryData")
     size = sum(len(value.encode()) for value in text.values())

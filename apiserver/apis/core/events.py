@@ -1,4 +1,4 @@
-"""Events as the core group shows them, which is also how they are stored. `kinds.events` has the newer view."""
+"""Events as the core group shows them, which is also how they are stored. `apis.events` has the newer view."""
 
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, fields, holds, required
@@ -22,7 +22,8 @@ _timed_event = fields(
 
 def check_event(event: Object) -> Problems:
     """Only an event with an eventTime comes from a client new enough to be held to much."""
-    own, subjects = event["metadata"].get("namespace"), event["involvedObject"].get("namespace", "")
+    own = event["metadata"].get("namespace")
+    subjects = event["involvedObject"].get("namespace", "")
     if event["eventTime"]:
         yield from _timed_event(event)
         is_in_place = subjects or own in ("default", "kube-system")
@@ -43,7 +44,8 @@ def _source(event: Object, _: float) -> str:
 
 
 def _subject(event: Object, _: float) -> str:
-    kind, name = event["involvedObject"].get("kind", "").lower(), event["involvedObject"].get("name")
+    kind = event["involvedObject"].get("kind", "").lower()
+    name = event["involvedObject"].get("name")
     return f"{kind}/{name}" if name else str(kind)
 
 

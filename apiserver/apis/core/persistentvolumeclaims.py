@@ -50,7 +50,8 @@ def _settle_sources(spec: Object, old: Object) -> None:
     """Drops a source that this version cannot use, and has each of the two fields follow the other."""
     if at(spec, "dataSourceRef", "namespace") and "dataSourceRef" not in old:
         del spec["dataSourceRef"]
-    source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
+    source = spec.get("dataSource")
+    reference = spec.get("dataSourceRef")
     if source and not reference:
         if "dataSource" in old or (source["apiGroup"] or "", source["kind"]) in _PLAIN_SOURCES:
             spec["dataSourceRef"] = dict(source)
@@ -72,7 +73,8 @@ def _comparable(spec: Object, ignored: set[str]) -> Object:
 
 
 def _spec_changes(claim: Object, old: Object) -> Problems:
-    spec, before = claim["spec"], old["spec"]
+    spec = claim["spec"]
+    before = old["spec"]
     annotated, was_annotated = (at(obj, "metadata", "annotations", STORAGE_CLASS_ANNOTATION) for obj in (claim, old))
     may_change = set() if "volumeName" in before else {"volumeName"}
     if claim["status"]["phase"] == "Bound":
@@ -128,7 +130,8 @@ def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
     if STORAGE_CLASS_ANNOTATION in obj["metadata"].get("annotations", ()):
         yield f"metadata.annotations[{STORAGE_CLASS_ANNOTATION}]: deprecated: use spec.storageClassName"
     for side, stated in obj["spec"]["resources"].items():
-        if amount(size := stated.get("storage", "0")).denominator != 1:
+        size = stated.get("storage", "0")
+        if amount(size).denominator != 1:
             yield f'spec.resources.{side}[storage]: fractional byte value "{size}" is invalid, must be an integer'
 
 

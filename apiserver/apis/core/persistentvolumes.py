@@ -45,7 +45,8 @@ def _node_terms(spec: Object) -> list[Object]:
 
 
 def _fits_metadata(volume: Object) -> Problems:
-    spec, metadata = volume["spec"], volume["metadata"]
+    spec = volume["spec"]
+    metadata = volume["metadata"]
     if _MOUNT_OPTIONS in metadata.get("annotations", ()) and _TAKE_MOUNT_OPTIONS.isdisjoint(spec):
         yield forbidden(f"metadata.annotations.{_MOUNT_OPTIONS}", "this volume type takes no mount options")
     portal = at(spec, "iscsi", "targetPortal")
@@ -83,7 +84,8 @@ _VOLUME = fields(_fits_metadata, spec=volume_spec)
 class VolumeStatus(Status):
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
-        status, before = obj["status"], old["status"]
+        status = obj["status"]
+        before = old["status"]
         if status["phase"] == before["phase"]:
             if _PHASE_TIME in before:
                 status.setdefault(_PHASE_TIME, before[_PHASE_TIME])
@@ -92,7 +94,8 @@ class VolumeStatus(Status):
 
 
 def _validate_update(obj: Object, old: Object) -> Problems:
-    spec, before = obj["spec"], old["spec"]
+    spec = obj["spec"]
+    before = old["spec"]
     yield from _VOLUME(obj)
     if not _source_stays(spec, before):
         yield forbidden("spec.persistentvolumesource", "a volume's source is immutable after creation")

@@ -75,13 +75,15 @@ async def _budget_at_stake(pod: Object, context: Context) -> Object | None:
     if not budgets or is_ready(pod):
         return budgets[0] if budgets else None
     # A pod that is not ready was not counted as healthy, so the budget loses nothing by it.
-    spec, status = budgets[0]["spec"], budgets[0]["status"]
+    spec = budgets[0]["spec"]
+    status = budgets[0]["status"]
     is_met = status["currentHealthy"] >= status["desiredHealthy"] > 0
     return None if is_met or spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow" else budgets[0]
 
 
 async def _spend(budget: Object, attributes: Attributes, context: Context) -> None:
-    name, now = budget["metadata"]["name"], timestamp(context.clock.now())
+    name = budget["metadata"]["name"]
+    now = timestamp(context.clock.now())
 
     def take_one(current: Object) -> None:
         status = current["status"]
@@ -91,7 +93,8 @@ async def _spend(budget: Object, attributes: Attributes, context: Context) -> No
             resource = context.client.resource(_BUDGETS)
             raise errors.forbidden(resource, name, "too many evictions await its controller's confirmation")
         if status["disruptionsAllowed"] <= 0:
-            needs, has = status["desiredHealthy"], status["currentHealthy"]
+            needs = status["desiredHealthy"]
+            has = status["currentHealthy"]
             raise _violation(f"The disruption budget {name} needs {needs} healthy pods and has {has} currently")
         status["disruptionsAllowed"] -= 1
         status.setdefault("disruptedPods", {})[attributes.name] = now

@@ -56,7 +56,8 @@ _keeps_class = immutable("status.qosClass")
 
 
 def _claims_are_declared(pod: Object) -> Problems:
-    declared, seen = {claim["name"] for claim in pod["spec"].get("resourceClaims", ())}, set()
+    declared = {claim["name"] for claim in pod["spec"].get("resourceClaims", ())}
+    seen = set()
     for index, name in enumerate(claim["name"] for claim in pod["status"].get("resourceClaimStatuses", ())):
         if name not in declared:
             yield invalid(

@@ -39,17 +39,22 @@ def _is_serving(state: Object) -> bool:
 
 
 def _progress(pod: Object) -> _Progress:
-    progress, sidecars = _Progress(), _sidecars(pod)
+    progress = _Progress()
+    sidecars = _sidecars(pod)
     for index, state in enumerate(pod["status"].get("initContainerStatuses", ())):
         progress.states.append(state)
-        end, waiting = state["state"].get("terminated"), at(state, "state", "waiting", "reason")
+        end = state["state"].get("terminated")
+        waiting = at(state, "state", "waiting", "reason")
         if end and not end["exitCode"]:
             continue
         if state["name"] in sidecars and state.get("started"):
             progress.ready_sidecars += state["ready"]
             continue
         count = f"{index}/{len(pod['spec'].get('initContainers', ()))}"
-        progress.obstacle = _ending(end) if end else waiting if waiting not in (None, "PodInitializing") else count
+        if end:
+            progress.obstacle = _ending(end)
+        else:
+            progress.obstacle = count if waiting in (None, "PodInitializing") else waiting
         break
     if not progress.obstacle or _is_true(pod, "Initialized"):
         progress.has_begun = True
@@ -65,7 +70,8 @@ def _ready(pod: Object, _: float) -> str:
 
 
 def _status(pod: Object, _: float) -> str:
-    status, progress = pod["status"], _progress(pod)
+    status = pod["status"]
+    progress = _progress(pod)
     if "deletionTimestamp" in pod["metadata"]:
         if status.get("reason") == "NodeLost":
             return "Unknown"
@@ -80,7 +86,8 @@ def _status(pod: Object, _: float) -> str:
 
 
 def _first_trouble(pod: Object, summary: str) -> str:
-    states, failure = pod["status"].get("containerStatuses", ()), ""
+    states = pod["status"].get("containerStatuses", ())
+    failure = ""
     for state in reversed(states):
         if waiting := at(state, "state", "waiting", "reason"):
             summary = waiting

@@ -34,7 +34,8 @@ _SELECTABLE = (
 
 def _select_by_own_labels(pod: Object) -> None:
     """Turns matchLabelKeys and mismatchLabelKeys into expressions, with the values that the pod is created with."""
-    spec, labels = pod["spec"], pod["metadata"].get("labels", {})
+    spec = pod["spec"]
+    labels = pod["metadata"].get("labels", {})
     for term in (*(term for _, term in pod_affinity_terms(spec)), *spec.get("topologySpreadConstraints", ())):
         for keys, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
             for key in term.get(keys, ()):
@@ -90,7 +91,8 @@ class Pods(Strategy):
         default_pod(obj, settled)
 
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
-        metadata, spec = obj["metadata"], obj["spec"]
+        metadata = obj["metadata"]
+        spec = obj["spec"]
         metadata["generation"] = 1
         obj["status"] = {"phase": "Pending", "qosClass": quality_of_service(spec)}
         drop_disabled_fields(spec, None)

@@ -51,14 +51,16 @@ def _scope_problems(scopes: list[str], hard: Iterable[str], path: str, name_path
 
 
 def _scopes_suit_resources(spec: Object) -> Problems:
-    hard, path = spec.get("hard", ()), "scopeSelector.matchExpressions"
+    hard = spec.get("hard", ())
+    path = "scopeSelector.matchExpressions"
     selected = [term["scopeName"] for term in at(spec, "scopeSelector", "matchExpressions") or ()]
     yield from _scope_problems(spec.get("scopes", []), hard, "scopes", "scopes")
     yield from _scope_problems(selected, hard, path, f"{path}.scopeName")
 
 
 def _operator_suits_scope(term: Object) -> Problems:
-    scope, operator = term["scopeName"], term["operator"]
+    scope = term["scopeName"]
+    operator = term["operator"]
     if scope in _SCOPES and scope not in _SCOPES_WITH_VALUES and operator != "Exists":
         yield invalid("operator", operator, f"must be 'Exists' for the scope {scope}")
     if operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
@@ -75,7 +77,8 @@ _QUOTA = fields(spec=fields(_scopes_suit_resources, hard=_amounts, scopeSelector
 
 def _use(*, of_limits: bool) -> Cell:
     def cell(obj: Object, _: float) -> str:
-        hard, used = obj["status"].get("hard", {}), obj["status"].get("used", {})
+        hard = obj["status"].get("hard", {})
+        used = obj["status"].get("used", {})
         shown = [name for name in sorted(hard) if name.startswith("limits.") == of_limits]
         return ", ".join(f"{name}: {used.get(name, 0)}/{hard[name]}" for name in shown)
 
@@ -84,7 +87,8 @@ def _use(*, of_limits: bool) -> Cell:
 
 def _validate_update(obj: Object, old: Object) -> Problems:
     yield from _QUOTA(obj)
-    if set(scopes := obj["spec"].get("scopes", [])) != set(old["spec"].get("scopes", [])):
+    scopes = obj["spec"].get("scopes", [])
+    if set(scopes) != set(old["spec"].get("scopes", [])):
         yield invalid("spec.scopes", scopes, "field is immutable")
 
 

@@ -19,7 +19,8 @@ from apiserver.registry.validation import Validation
 
 _ACCOUNT_NAME = "kubernetes.io/service-account.name"
 _REGISTRY_KEYS = {"kubernetes.io/dockercfg": ".dockercfg", "kubernetes.io/dockerconfigjson": ".dockerconfigjson"}
-_TLS, _TLS_KEYS = "kubernetes.io/tls", ("tls.crt", "tls.key")
+_TLS = "kubernetes.io/tls"
+_TLS_KEYS = ("tls.crt", "tls.key")
 _LOGIN_KEYS = ("username", "password")
 
 

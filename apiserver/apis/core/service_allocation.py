@@ -93,7 +93,8 @@ class Allocator(Allocation):
         await self.release(Holding(old, held_addresses(old) - held_addresses(new), ports))
 
     async def _reserve_addresses(self, holding: Holding, old: Object, dry_run: bool) -> None:
-        service, spec = holding.service, holding.service["spec"]
+        service = holding.service
+        spec = holding.service["spec"]
         if not facts.has_cluster_ip(spec) or facts.is_headless(spec) or facts.is_headless(old):
             return
         ips = spec.setdefault("clusterIPs", [])
@@ -121,7 +122,8 @@ class Allocator(Allocation):
         return "" if dry_run or await self._addresses.take(address, service) else "provided IP is already allocated"
 
     async def _reserve_ports(self, holding: Holding, old: Object, dry_run: bool) -> None:
-        service, wanted = holding.service, holding.service["spec"]
+        service = holding.service
+        wanted = holding.service["spec"]
 
         def assign(bitmap: Bitmap) -> None:
             service["spec"] = json.deep_copy(wanted)
@@ -139,7 +141,8 @@ class Allocator(Allocation):
             return
         self._repaired_at = now
         made_before = clock.now() - LEAK_SECONDS
-        holdings, bitmap = await self._addresses.holdings(), await self._ports.read()
+        holdings = await self._addresses.holdings()
+        bitmap = await self._ports.read()
         services = await self._context.client.select("services")
         await self._addresses.repair(holdings, services, made_before)
         await self._ports.repair(bitmap, services, now, now - LEAK_SECONDS)

@@ -16,7 +16,8 @@ _CONTROLLERS = ("endpointslice-controller.k8s.io", "endpointslicemirroring-contr
 
 def _up_to(limit: int, *checks: Check) -> Check:
     """The items of a list that is too long are not looked at."""
-    too_many, check = max_items(limit), all_of(*checks)
+    too_many = max_items(limit)
+    check = all_of(*checks)
     return lambda items: too_many(items) or check(items)
 
 

@@ -68,7 +68,8 @@ def _validate(obj: Object) -> Problems:
 
 
 def _validate_update(obj: Object, old: Object) -> Problems:
-    event, before = _as_stored(obj), _as_stored(old)
+    event = _as_stored(obj)
+    before = _as_stored(old)
     series = _series(event) if event.get("series") != before.get("series") else ()
     return _with_own_reporter([*core.check_event(event), *series, *_unchanged(event, before)])
 

@@ -55,7 +55,8 @@ def _matches_something(rule: Object) -> Problems:
 
 
 def _keeps_to_reserved_names(obj: Object) -> Problems:
-    name, spec = obj["metadata"].get("name", ""), obj["spec"]
+    name = obj["metadata"].get("name", "")
+    spec = obj["spec"]
     if name in MANDATORY and spec != SCHEMA_SPECS[name]:
         yield invalid("spec", spec, f"the spec of '{name}' is fixed")
     if spec["matchingPrecedence"] == 1 and name != "exempt":

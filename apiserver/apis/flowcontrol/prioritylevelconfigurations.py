@@ -25,7 +25,8 @@ def _by_type(**checks: Check) -> Check:
 
 
 def _hand_can_be_dealt(queuing: Object) -> Problems:
-    queues, hand = queuing["queues"], queuing["handSize"]
+    queues = queuing["queues"]
+    hand = queuing["handSize"]
     if hand > max(queues, 0):
         yield invalid("handSize", hand, f"may not be greater than queues ({queues})")
     elif hand > 0 and math.ceil(math.log2(queues) * hand) > _HASH_BITS:
@@ -33,7 +34,8 @@ def _hand_can_be_dealt(queuing: Object) -> Problems:
 
 
 def _keeps_to_reserved_names(obj: Object) -> Problems:
-    name, spec = obj["metadata"].get("name"), obj["spec"]
+    name = obj["metadata"].get("name")
+    spec = obj["spec"]
     if (name == "exempt") != (spec["type"] == "Exempt"):
         yield invalid("spec.type", spec["type"], "must be 'Exempt' if and only if the name is 'exempt'")
     if (name == "catch-all" and spec != LEVEL_SPECS[name]) or (name == "exempt" and spec["type"] != "Exempt"):

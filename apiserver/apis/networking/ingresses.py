@@ -50,7 +50,8 @@ def _backend(backend: Object) -> Problems:
 
 
 def _path(entry: Object) -> Problems:
-    path, path_type = entry.get("path", ""), entry["pathType"]
+    path = entry.get("path", "")
+    path_type = entry["pathType"]
     if path_type is None:
         yield missing("pathType", "pathType must be specified")
         return
@@ -88,7 +89,8 @@ def _hosts_cell(ingress: Object, _: float) -> str:
     rules = ingress["spec"].get("rules", [])
     shown = [(index, rule["host"]) for index, rule in enumerate(rules) if "host" in rule][:_HOSTS_SHOWN]
     has_more = len(shown) == _HOSTS_SHOWN and shown[-1][0] < len(rules) - 1
-    return (",".join(host for _, host in shown) or "*") + (f" + {len(rules) - _HOSTS_SHOWN} more..." * has_more)
+    hosts = ",".join(host for _, host in shown) or "*"
+    return f"{hosts} + {len(rules) - _HOSTS_SHOWN} more..." if has_more else hosts
 
 
 class IngressStatus(Status):

@@ -19,7 +19,8 @@ _DIRECTIONS = {"ingress": "from", "egress": "to"}
 def _port_range(port: Object) -> Problems:
     if (last := port.get("endPort")) is None:
         return
-    if not isinstance(first := port.get("port"), int):
+    first = port.get("port")
+    if not isinstance(first, int):
         yield invalid("endPort", last, "may only be set when `port` is a number")
         return
     if last < first:

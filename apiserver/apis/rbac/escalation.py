@@ -32,7 +32,8 @@ async def check_role(context: Context, attributes: Attributes) -> None:
 
 async def check_binding(context: Context, attributes: Attributes) -> None:
     reference = at(attributes.new, "roleRef")
-    plural, name = _PLURALS.get(reference["kind"]), reference["name"]
+    plural = _PLURALS.get(reference["kind"])
+    name = reference["name"]
     # Validation refuses a reference that is incomplete.
     if not plural or not name or _is_exempt(attributes) or await _may(context, attributes, "bind", plural, name):
         return

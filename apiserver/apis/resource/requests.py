@@ -35,7 +35,8 @@ def drop_disabled_fields(spec: Object, old_spec: Object | None = None) -> None:
 
 
 def _count_suits_mode(alternative: Object) -> Problems:
-    mode, count = alternative["allocationMode"], alternative.get("count", 0)
+    mode = alternative["allocationMode"]
+    count = alternative.get("count", 0)
     if mode not in _MODES:
         yield unsupported("allocationMode", mode, _MODES)
     elif mode == "All" and count:
@@ -45,7 +46,8 @@ def _count_suits_mode(alternative: Object) -> Problems:
 
 
 def _value_suits_operator(toleration: Object) -> Problems:
-    operator, value = toleration["operator"], toleration.get("value", "")
+    operator = toleration["operator"]
+    value = toleration.get("value", "")
     if operator == "Exists" and value:
         return [invalid("value", value, "must be empty when the operator is Exists")]
     return under("value", names.label_value(value)) if operator == "Equal" else ()

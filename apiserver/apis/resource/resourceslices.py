@@ -47,7 +47,8 @@ def _says_which_nodes(spec: Object) -> Problems:
 
 
 def _has_one_term(selector: Object) -> Problems:
-    if len(terms := selector["nodeSelectorTerms"] or ()) != 1:
+    terms = selector["nodeSelectorTerms"] or ()
+    if len(terms) != 1:
         yield invalid("nodeSelectorTerms", terms, "must have exactly one term")
 
 

@@ -40,7 +40,8 @@ def _core_source_is_a_claim(source: Object) -> Problems:
 
 
 def _sources_agree(spec: Object) -> Problems:
-    source, reference = spec.get("dataSource"), spec.get("dataSourceRef")
+    source = spec.get("dataSource")
+    reference = spec.get("dataSourceRef")
     if source and reference:
         if reference.get("namespace"):
             yield invalid("", "dataSource", "may not be specified together with dataSourceRef.namespace")

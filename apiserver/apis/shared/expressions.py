@@ -28,7 +28,8 @@ _TEXTS = {"type": "array", "items": _TEXT}
 _TEXT_MAP = {"type": "object", "additionalProperties": _TEXT}
 _INTEGER = {"type": "integer"}
 _TIME = {"type": "string", "format": "date-time"}
-_KIND, _RESOURCE = _object("group version kind"), _object("group version resource")
+_KIND = _object("group version kind")
+_RESOURCE = _object("group version resource")
 _REQUEST = _object(
     "subResource requestSubResource name namespace operation",
     kind=_KIND,
@@ -63,8 +64,11 @@ def _environment(has_params: bool, has_authorizer: bool, variables: _Typed) -> "
     from apiserver.cel.shapes import UNKNOWN, Shape, shape_of
     from apiserver.cel.types import variable_shape
 
-    shapes = dict.fromkeys(("object", "oldObject", *["params"] * has_params), UNKNOWN)
-    shapes["request"], shapes["namespaceObject"] = shape_of(_REQUEST) or UNKNOWN, shape_of(_NAMESPACE) or UNKNOWN
+    shapes = dict.fromkeys(("object", "oldObject"), UNKNOWN)
+    if has_params:
+        shapes["params"] = UNKNOWN
+    shapes["request"] = shape_of(_REQUEST) or UNKNOWN
+    shapes["namespaceObject"] = shape_of(_NAMESPACE) or UNKNOWN
     if has_authorizer:
         shapes["authorizer"] = Shape("Authorizer")
         shapes["authorizer.requestResource"] = Shape("ResourceCheck")

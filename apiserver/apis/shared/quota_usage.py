@@ -17,7 +17,8 @@ from apiserver.meta.quantity import Quantity, parse_quantity
 from apiserver.meta.selectors import Requirement
 from apiserver.meta.times import epoch_seconds
 
-_CLAIMS, _DEVICE_CLAIMS = "persistentvolumeclaims", "resourceclaims.resource.k8s.io"
+_CLAIMS = "persistentvolumeclaims"
+_DEVICE_CLAIMS = "resourceclaims.resource.k8s.io"
 # These are also counted under their bare names.
 _COUNTED_BY_NAME = ("pods", "services", "configmaps", "secrets", "replicationcontrollers", "resourcequotas", _CLAIMS)
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
@@ -62,7 +63,8 @@ def usage_of(resource: str, obj: Object, now: float) -> Amounts:
 
 def _has_let_go(pod: Object, now: float) -> bool:
     """A pod stuck past its grace period, on a lost node say, must not hold up its replacement."""
-    deadline, grace = pod["metadata"].get("deletionTimestamp"), pod["metadata"].get("deletionGracePeriodSeconds", 0)
+    deadline = pod["metadata"].get("deletionTimestamp")
+    grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
     return is_finished(pod) or bool(deadline and now > epoch_seconds(deadline) + grace)
 
 
@@ -142,7 +144,8 @@ def is_in_scope(quota: Object, obj: Object) -> bool:
 
 
 def _matches(scope: Object, obj: Object) -> bool:
-    name, spec = scope["scopeName"], obj.get("spec", {})
+    name = scope["scopeName"]
+    spec = obj.get("spec", {})
     match obj["apiVersion"], obj["kind"], name:
         case "v1", "Pod", "Terminating" | "NotTerminating":
             return ("activeDeadlineSeconds" in spec) is (name == "Terminating")

@@ -100,7 +100,8 @@ def _positive_amount(text: str) -> Problems:
 
 
 def _only_storage(spec: Object) -> Problems:
-    if list(capacity := spec.get("capacity", {})) != ["storage"]:
+    capacity = spec.get("capacity", {})
+    if list(capacity) != ["storage"]:
         yield unsupported("capacity", capacity, ["storage"])
 
 

@@ -66,11 +66,14 @@ def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
             yield from node_label_warnings(path, [rule["key"]])
 
 
+def _name_cell(obj: Object, _: float) -> str:
+    name: str = obj["metadata"]["name"]
+    return f"{name} (default)" if is_default_storage_class(obj) else name
+
+
 class StorageClasses(Strategy):
     table = Table(
-        Column(
-            "Name", lambda obj, _: obj["metadata"]["name"] + " (default)" * is_default_storage_class(obj), format="name"
-        ),
+        Column("Name", _name_cell, format="name"),
         Column("Provisioner", value_at("provisioner")),
         Column("ReclaimPolicy", value_at("reclaimPolicy")),
         Column("VolumeBindingMode", value_at("volumeBindingMode")),

@@ -8,10 +8,12 @@ from apiserver.meta.problems import quote
 
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
 APPROVAL = "api-approved.kubernetes.io"
-ESTABLISHED, TERMINATING = "Established", "Terminating"
+ESTABLISHED = "Established"
+TERMINATING = "Terminating"
 _MOST_CLASHES_NAMED = 100
 # In the order in which they are judged: the reason of a refusal is the last conflict found.
-_RESOURCE_NAMES, _KIND_NAMES = ("plural", "singular", "shortNames"), ("kind", "listKind")
+_RESOURCE_NAMES = ("plural", "singular", "shortNames")
+_KIND_NAMES = ("kind", "listKind")
 
 
 def condition(type_: str, holds: bool, reason: str, message: str) -> Object:
@@ -33,9 +35,11 @@ def approval(group: str, annotations: dict[str, str]) -> Object | None:
         return None
     text = annotations.get(APPROVAL, "")
     if text.startswith("unapproved"):
-        reason, message = "Unapproved", f"not approved: {quote(text)}"
+        reason = "Unapproved"
+        message = f"not approved: {quote(text)}"
     elif _is_link(text):
-        reason, message = "Approved", f"approved in {text}"
+        reason = "Approved"
+        message = f"approved in {text}"
     else:
         reason = "Invalid" if text else "Missing"
         message = f"protected groups must have approval annotation {quote(APPROVAL)}: a URL, or 'unapproved' and why"
@@ -57,7 +61,8 @@ def _listed(names: Object, *keys: str) -> list[str]:
 
 def judged(status: Object, requested: Object, rivals: Iterable[Object], now: str) -> Object:
     """The status once each requested name is granted, unless one of the `rivals`' accepted names is the same."""
-    accepted, rivals = dict(status["acceptedNames"]), list(rivals)
+    accepted = dict(status["acceptedNames"])
+    rivals = list(rivals)
     verdict = condition("NamesAccepted", True, "NoConflicts", "no conflicts found")
     for keys in (_RESOURCE_NAMES, _KIND_NAMES, ("categories",)):
         taken = set() if keys == ("categories",) else {name for rival in rivals for name in _listed(rival, *keys)}

@@ -11,7 +11,8 @@ from apiserver.meta.checks import one_of
 from apiserver.meta.problems import Problem, Problems, forbidden, invalid, missing, under
 
 # Upstream's limits on the estimates: for a rule over all the values that it can meet, and for a whole schema.
-_RULE_LIMIT, _SCHEMA_LIMIT = 10_000_000, 100_000_000
+_RULE_LIMIT = 10_000_000
+_SCHEMA_LIMIT = 100_000_000
 _COSTLIEST_SHOWN = 4
 _ADVICE = "try simplifying the rule, or adding maxItems, maxProperties and maxLength"
 _reason = one_of("FieldValueDuplicate", "FieldValueForbidden", "FieldValueInvalid", "FieldValueRequired")
@@ -27,7 +28,8 @@ def _has_line_break(text: str) -> bool:
 
 
 def _form(facts: Object, schema: Object) -> Problems:
-    rule, message = facts["rule"].strip(), facts.get("message", "").strip()
+    rule = facts["rule"].strip()
+    message = facts.get("message", "").strip()
     if not rule:
         yield missing("rule", "rule is not specified")
     elif "message" in facts and (not message or _has_line_break(message)):
@@ -39,7 +41,8 @@ def _form(facts: Object, schema: Object) -> Problems:
     if "reason" in facts:
         yield from under("reason", _reason(facts["reason"]))
     try:
-        if _has_line_break(path := facts.get("fieldPath", "")):
+        path = facts.get("fieldPath", "")
+        if _has_line_break(path):
             raise ValueError("it has a line break")
         follow(schema, path)
     except ValueError as error:
@@ -85,12 +88,14 @@ class _Audit:
             self.visit(tree.items, f"{path}items.", count, is_paired=is_paired and schema.get(LIST_TYPE) == "map")
 
     def _compile(self, rule: Rule, path: str, times: int, is_paired: bool) -> None:
-        facts, uses_old = rule.facts, False
+        facts = rule.facts
+        uses_old = False
         try:
             key = "rule"
             rule.program.vet("bool")
             self._charge(path + key, rule.program.cost * times)
-            key, uses_old = "messageExpression", rule.is_transition
+            key = "messageExpression"
+            uses_old = rule.is_transition
             if rule.message_program:
                 rule.message_program.vet("string")
                 self._charge(path + key, rule.message_program.cost)

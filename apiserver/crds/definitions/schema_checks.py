@@ -78,7 +78,8 @@ def _node(schema: Object, *, is_root: bool = False, in_metadata: bool = False, n
 
 
 def _collection(schema: Object) -> Problems:
-    list_type, items = schema.get(LIST_TYPE), part(schema, "items")
+    list_type = schema.get(LIST_TYPE)
+    items = part(schema, "items")
     if MAP_TYPE in schema:
         yield from has_type(schema, "object", f"if {MAP_TYPE} is specified")
     if list_type is not None:
@@ -99,7 +100,8 @@ def _collection(schema: Object) -> Problems:
 
 
 def _keyed_list(schema: Object, items: Object | None) -> Problems:
-    keys, why = schema.get(LIST_KEYS, []), f"if {LIST_TYPE} is map"
+    keys = schema.get(LIST_KEYS, [])
+    why = f"if {LIST_TYPE} is map"
     if not keys:
         yield missing(LIST_KEYS, f"must not be empty {why}")
     if items is None:
@@ -113,7 +115,8 @@ def _keyed_list(schema: Object, items: Object | None) -> Problems:
         yield invalid(LIST_KEYS, keys, "entries must be names of item properties, each given once")
     required = set(items.get("required", ()))
     for key in filter(properties.__contains__, keys):
-        path, inner = f"items.properties[{key}]", properties[key]
+        path = f"items.properties[{key}]"
+        inner = properties[key]
         if inner.get("type") in ("array", "object"):
             yield invalid(f"{path}.type", inner["type"], "a key must be of a scalar type")
         if key not in required and "default" not in inner:

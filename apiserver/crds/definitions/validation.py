@@ -251,7 +251,8 @@ def _selectable(declared: list[Object], schema: Object | None) -> Problems:
         return
     seen = set()
     for index, entry in enumerate(declared):
-        path, field = entry["jsonPath"], f"[{index}].jsonPath"
+        path = entry["jsonPath"]
+        field = f"[{index}].jsonPath"
         try:
             if "[" in path:
                 raise ValueError("array notation is not allowed")

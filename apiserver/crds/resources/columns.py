@@ -59,7 +59,8 @@ def _cell(value: Any, kind: str, now: float) -> Any:
 
 
 def _column(facts: Object) -> Column:
-    path, kind = Path(facts["jsonPath"]), facts["type"]
+    path = Path(facts["jsonPath"])
+    kind = facts["type"]
     return Column(
         facts["name"],
         lambda obj, now: _cell(path.first(obj, _NOTHING), kind, now),

@@ -59,14 +59,16 @@ async def _review(webhook: Object, objects: list[Object], api_version: str, outb
     request = {"uid": str(uuid.uuid4()), "desiredAPIVersion": api_version, "objects": objects}
     answer = await outbound.post(webhook["clientConfig"], {**envelope, "request": request}, _TIMEOUT_SECONDS)
     response = answer.get("response")
-    if type(response) is not dict or type(result := response.get("result")) is not dict:
+    result = response.get("result") if type(response) is dict else None
+    if type(response) is not dict or type(result) is not dict:
         raise CallError("its answer has no response with a result")
     is_echoed = response.get("uid") == request["uid"] and all(answer.get(key) == envelope[key] for key in envelope)
     if version == "v1" and not is_echoed:
         raise CallError("its answer does not have the kind, apiVersion and uid of the request")
     if result.get("status") != "Success":
         raise CallError(str(result.get("message") or "its result is not Success"))
-    if type(converted := response.get("convertedObjects")) is not list or len(converted) != len(objects):
+    converted = response.get("convertedObjects")
+    if type(converted) is not list or len(converted) != len(objects):
         raise CallError(f"it must return {len(objects)} objects")
     return converted
 
@@ -76,7 +78,8 @@ def _accept(converted: Any, original: Object, target: CustomResource) -> Object:
     obj: Object = target.compiled.prune(converted, Dropped()) if type(converted) is dict else {}
     if (obj.get("apiVersion"), obj.get("kind")) != (target.api_version, target.kind) or "metadata" not in obj:
         raise CallError(f"it must return a {target.kind} of {target.api_version}, with its metadata")
-    returned, obj["metadata"] = obj["metadata"], dict(original["metadata"])
+    returned = obj["metadata"]
+    obj["metadata"] = dict(original["metadata"])
     for name in ("name", "namespace", "uid"):
         if returned.get(name) != obj["metadata"].get(name):
             raise CallError(f"it must not change the {name}")

@@ -36,7 +36,8 @@ def is_unchanged(schema: Object, value: Any, old: Any) -> bool:
     if type(value) not in (dict, list) or len(value) != len(old):
         return False
     if type(value) is dict:
-        properties, values = schema.get("properties", {}), part(schema, "additionalProperties") or {}
+        properties = schema.get("properties", {})
+        values = part(schema, "additionalProperties") or {}
         return all(is_unchanged(properties.get(key, values), item, old_field(old, key)) for key, item in value.items())
     pairs = zip(value, old_items(schema, value, old) if LIST_KEYS in schema else old, strict=True)
     return all(is_unchanged(part(schema, "items") or {}, item, before) for item, before in pairs)

@@ -21,7 +21,8 @@ class CustomDecoding(Decoding):
         self._resource = resource
 
     def check_type(self, body: Object, refuse: Refusal) -> None:
-        resource, kind = self._resource, body.get("kind")
+        resource = self._resource
+        kind = body.get("kind")
         if not kind or type(kind) is not str:
             raise refuse("Object 'Kind' is missing")
         if body.get("apiVersion") != resource.api_version:

@@ -23,15 +23,19 @@ _ESCAPED = dict(zip("abfnrtv'\\", "\a\b\f\n\r\t\v'\\", strict=True))
 
 def follow(schema: Object, path: str) -> tuple[str, Object]:
     """Where a path such as `.a['b.c']` leads: as an error spells it, and its schema. Raises ValueError."""
-    spelled, position = "", 0
+    spelled = ""
+    position = 0
     while position < len(path):
         if not (step := _PATH_STEP.match(path, position)):
             raise ValueError("expected a field after '.', or a quoted one in brackets")
-        name, position = step[1] or re.sub(r"\\(.)", lambda escape: _ESCAPED[escape[1]], step[2]), step.end()
+        name = step[1] or re.sub(r"\\(.)", lambda escape: _ESCAPED[escape[1]], step[2])
+        position = step.end()
         if name in schema.get("properties", ()):
-            spelled, schema = f"{spelled}.{name}", schema["properties"][name]
+            spelled = f"{spelled}.{name}"
+            schema = schema["properties"][name]
         elif "properties" not in schema and "additionalProperties" in schema:
-            spelled, schema = f"{spelled}[{name}]", part(schema, "additionalProperties") or {}
+            spelled = f"{spelled}[{name}]"
+            schema = part(schema, "additionalProperties") or {}
         else:
             raise ValueError("does not refer to a valid field")
     return spelled.removeprefix("."), schema
@@ -58,7 +62,8 @@ class Rule:
     """`program` and `message_program` raise CompileError."""
 
     def __init__(self, facts: Object, owner: "RuleTree") -> None:
-        self.facts, self._owner = facts, owner
+        self.facts = facts
+        self._owner = owner
         self.has_optional_old = facts.get("optionalOldSelf", False)
 
     @cached_property
@@ -79,7 +84,8 @@ class Rule:
         return str(self.facts.get("message") or self.facts["rule"]).strip()
 
     def failure(self, variables: Object) -> Problem:
-        schema, reason = self._owner.schema, self.facts.get("reason", "FieldValueInvalid")
+        schema = self._owner.schema
+        reason = self.facts.get("reason", "FieldValueInvalid")
         message = self._message(variables) or ("" if "message" in self.facts else "failed rule: ") + self.summary
         shown = schema.get("type", "") if reason in ("FieldValueInvalid", "FieldValueDuplicate") else NO_VALUE
         return Problem(reason, follow(schema, self.facts.get("fieldPath", ""))[0], shown, message)
@@ -100,7 +106,8 @@ class RuleTree:
     """A node of a schema, with those of its children that lead to rules."""
 
     def __init__(self, schema: Object, *, is_resource: bool = False) -> None:
-        self.schema, self._is_resource = schema, is_resource
+        self.schema = schema
+        self._is_resource = is_resource
         self.rules = [Rule(facts, self) for facts in schema.get(RULES, ())]
         self.fields = {name: tree for name, inner in schema.get("properties", {}).items() if (tree := RuleTree(inner))}
         self.items, self.values = (

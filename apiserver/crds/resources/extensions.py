@@ -56,7 +56,8 @@ def _distinct(schema: Object) -> Check | None:
             if keys and item is not None and type(item) is not dict:
                 yield invalid(f"[{index}]", item, "must be an object for an array of list-type map")
                 return
-            seen[mark := identity(item, keys)] += 1
+            mark = identity(item, keys)
+            seen[mark] += 1
             if seen[mark] == 2:
                 yield duplicate(
                     f"[{index}]", {key: item[key] for key in keys if key in item} if keys and item else item

@@ -84,7 +84,8 @@ class Keywords:
         return reached + (sum(map(self._items.reach, value)) if type(value) is list and self._items else 0)
 
     def _check_fields(self, value: Object, old: Any, found: list[Problem]) -> None:
-        fields, values = self._fields, self._values
+        fields = self._fields
+        values = self._values
         if values:
             spend(len(value))
         for name, item in value.items():
@@ -132,7 +133,9 @@ def _checks(schema: Object, kind: type) -> Iterator[Check]:
 
 
 def _text(schema: Object) -> Iterator[Check]:
-    shortest, longest, source = schema.get("minLength", 0), schema.get("maxLength"), schema.get("pattern")
+    shortest = schema.get("minLength", 0)
+    longest = schema.get("maxLength")
+    source = schema.get("pattern")
     compiled = pattern(source) if source else None
 
     def check_text(text: str) -> Problems:
@@ -159,7 +162,9 @@ def _text(schema: Object) -> Iterator[Check]:
 
 
 def _number(schema: Object) -> Iterator[Check]:
-    low, high, factor = schema.get("minimum"), schema.get("maximum"), schema.get("multipleOf")
+    low = schema.get("minimum")
+    high = schema.get("maximum")
+    factor = schema.get("multipleOf")
     if low is not None and schema.get("exclusiveMinimum"):
         yield holds(lambda number: number > low, f"{IN_BODY} should be greater than {low}")
     elif low is not None:

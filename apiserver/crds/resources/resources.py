@@ -28,7 +28,8 @@ class Family:
 
     def _resource(self, version: Version) -> "CustomResource":
         definition = self.definition
-        names, api_version = definition.status["acceptedNames"], definition.api_version(version)
+        names = definition.status["acceptedNames"]
+        api_version = definition.api_version(version)
         offered = {"status": (api_version, names["kind"]), "scale": ("autoscaling/v1", "Scale")}
         return CustomResource(
             family=self,
@@ -61,7 +62,8 @@ class CustomResource(Resource):
     declared: Version
 
     def __post_init__(self) -> None:
-        if isinstance(status := self.subresources.get("status"), _Status):
+        status = self.subresources.get("status")
+        if isinstance(status, _Status):
             status.parent = self
 
     @cached_property

@@ -100,7 +100,8 @@ class CustomResourceStrategy(Strategy):
     async def _conclude(
         self, context: Context, attributes: Attributes, obj: Object, old: Object | None, problems: list[Problem]
     ) -> None:
-        only_status, validator = attributes.subresource == "status", self.resource.compiled.validator
+        only_status = attributes.subresource == "status"
+        validator = self.resource.compiled.validator
         if self._scale:
             problems += self._scale.problems(obj, only_status=only_status)
         examine = partial(validator.examine, obj, old, problems, only_status=only_status)

@@ -24,7 +24,8 @@ class CustomScale(Scale):
     """Finds the replicas and the selector at the paths that the definition gives."""
 
     def __init__(self, paths: Object) -> None:
-        self._wanted, self._observed = paths["specReplicasPath"], paths["statusReplicasPath"]
+        self._wanted = paths["specReplicasPath"]
+        self._observed = paths["statusReplicasPath"]
         self._selector = paths.get("labelSelectorPath", "")
         self.owned_path = tuple(self._wanted.split(".")[1:])
 
@@ -33,7 +34,8 @@ class CustomScale(Scale):
             count = _value(parent, path, 0)
             if type(count) is not int or not 0 <= count < 2**31:
                 yield invalid(path, count, "should be a non-negative 32-bit integer")
-        if self._selector and type(selector := _value(parent, self._selector, "")) is not str:
+        selector = _value(parent, self._selector, "") if self._selector else ""
+        if type(selector) is not str:
             yield invalid(self._selector, selector, "should be a string")
 
     def validate(self, view: Object) -> Problems:
@@ -74,6 +76,7 @@ def _value(value: Any, path: str, absent: Any) -> Any:
 
 
 def _typed(parent: Object, path: str, zero: Any) -> Any:
-    if type(value := _value(parent, path, zero)) is not type(zero):
+    value = _value(parent, path, zero)
+    if type(value) is not type(zero):
         raise errors.bad_request(f"the value at {quote(path)} has the wrong type for a Scale")
     return value

@@ -15,8 +15,10 @@ _UNCHECKED = "some validation rules were not checked because the object was inva
 
 class Validator:
     def __init__(self, schema: Object) -> None:
-        self._keywords, self._status = Keywords(schema), Keywords(schema.get("properties", {}).get("status", {}))
-        self._lists, self._embedded = list_check(schema), embedded_check(schema)
+        self._keywords = Keywords(schema)
+        self._status = Keywords(schema.get("properties", {}).get("status", {}))
+        self._lists = list_check(schema)
+        self._embedded = embedded_check(schema)
         self.rules = RuleTree(schema, is_resource=True)
 
     def examine(self, obj: Object, old: Object | None, earlier: list[Problem], *, only_status: bool) -> Findings:

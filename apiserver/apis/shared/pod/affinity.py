@@ -12,7 +12,8 @@ TAINT_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 
 
 def _node_label_operator(term: Object) -> Problems:
-    operator, count = term["operator"], len(term.get("values", ()))
+    operator = term["operator"]
+    count = len(term.get("values", ()))
     if operator not in ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"):
         yield invalid("operator", operator, "not a valid selector operator")
     elif operator in ("In", "NotIn") and not count:
@@ -59,7 +60,8 @@ def _keys_not_in_selector(term: Object) -> Problems:
     """The server adds one expression for each of these keys, so the selector may have that one and no other."""
     if "matchLabelKeys" not in term:
         return
-    selector, positions = term.get("labelSelector", {}), {key: i for i, key in enumerate(term["matchLabelKeys"])}
+    selector = term.get("labelSelector", {})
+    positions = {key: i for i, key in enumerate(term["matchLabelKeys"])}
     uses = Counter(list(selector.get("matchLabels", ())))
     for key in (expression["key"] for expression in selector.get("matchExpressions", ())):
         if key in positions and uses[key]:
@@ -120,7 +122,8 @@ topology_spread = all_of(each(_constraint), _distinct_constraints)
 
 
 def _toleration_agrees(toleration: Object) -> Problems:
-    operator, value = toleration.get("operator", ""), toleration.get("value", "")
+    operator = toleration.get("operator", "")
+    value = toleration.get("value", "")
     if "key" not in toleration and operator != "Exists":
         yield invalid("operator", operator, "must be Exists when there is no key")
     if "tolerationSeconds" in toleration and toleration.get("effect") != "NoExecute":

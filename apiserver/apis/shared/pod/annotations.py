@@ -97,7 +97,9 @@ def profiles_match_fields(annotations: dict[str, str], spec: Object) -> Problems
         POD_SECCOMP_ANNOTATION, _SECCOMP_TYPES, "securityContext.seccompProfile", of_pod.get("seccompProfile")
     )
     for path, container in located_containers(spec):
-        name, own, path = container["name"], container.get("securityContext", {}), f"{path}.securityContext"
+        name = container["name"]
+        own = container.get("securityContext", {})
+        path = f"{path}.securityContext"
         yield from compare(SECCOMP_PREFIX + name, _SECCOMP_TYPES, f"{path}.seccompProfile", own.get("seccompProfile"))
         if not is_windows(spec):
             profile = own.get("appArmorProfile", of_pod.get("appArmorProfile"))

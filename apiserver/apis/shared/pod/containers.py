@@ -76,7 +76,8 @@ def _port_names(ports: list[Object]) -> Problems:
             seen.add(name)
 
 
-_resizable, _resize_action = required(one_of("cpu", "memory")), required(one_of("NotRequired", "RestartContainer"))
+_resizable = required(one_of("cpu", "memory"))
+_resize_action = required(one_of("NotRequired", "RestartContainer"))
 
 
 def _resize_policies(policies: list[Object]) -> Problems:

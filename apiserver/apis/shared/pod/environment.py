@@ -34,7 +34,8 @@ def _field_reference(readable: tuple[str, ...]) -> Check:
 
 
 def _resource_reference(reference: Object, *, needs_container: bool = False) -> Problems:
-    resource, divisor = reference["resource"], reference["divisor"]
+    resource = reference["resource"]
+    divisor = reference["divisor"]
     is_known = resource in _RESOURCES or resource.startswith(("limits.hugepages-", "requests.hugepages-"))
     if needs_container and "containerName" not in reference:
         yield missing("containerName")

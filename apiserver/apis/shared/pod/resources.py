@@ -83,7 +83,8 @@ _known_entry_problems: Callable[[Check, str, str], tuple[Problem, ...]] = lru_ca
 
 
 def _requests_fit_limits(resources: Object) -> Problems:
-    limits, requests = resources.get("limits", {}), resources.get("requests", {})
+    limits = resources.get("limits", {})
+    requests = resources.get("requests", {})
     for name, request in requests.items():
         limit = limits.get(name)
         if limit == request:
@@ -147,7 +148,8 @@ def used_claims(claims: list[Object], declared: set[str]) -> Problems:
     """A container uses a claim of its pod either whole or request by request, and each only once."""
     used: dict[str, set[str]] = {}
     for index, claim in enumerate(claims):
-        name, request = claim["name"], claim.get("request", "")
+        name = claim["name"]
+        request = claim.get("request", "")
         earlier = used.setdefault(name, set())
         if not name:
             yield missing(f"[{index}]")

@@ -106,9 +106,11 @@ def _while_resizing(pod: Object, side: str) -> dict[str, Amounts]:
 
 
 def _counted(resources: Object, side: str) -> Amounts:
-    stated, counted = resources.get(side, ()), {}
+    stated = resources.get(side, {})
+    counted = {}
     for name in CPU_AND_MEMORY:
-        if name in stated and (quantity := parse_quantity(stated[name])).value.numerator > 0:
+        quantity = parse_quantity(stated.get(name, "0"))
+        if quantity.value.numerator > 0:
             counted[name] = quantity
     return counted
 

@@ -12,7 +12,9 @@ from apiserver.meta.metadata import template_metadata
 from apiserver.meta.problems import Problems, duplicate, forbidden, missing, under
 
 # What a resolver reads from resolv.conf.
-_MOST_NAMESERVERS, _MOST_SEARCHES, _LONGEST_SEARCH_LINE = 3, 32, 2048
+_MOST_NAMESERVERS = 3
+_MOST_SEARCHES = 32
+_LONGEST_SEARCH_LINE = 2048
 _SEARCH_LABEL = r"_?[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?"
 _search_domain = matches(
     rf"\.|{_SEARCH_LABEL}(?:\.{_SEARCH_LABEL})*\.?", "must be a DNS subdomain, which may contain '_'", longest=254
@@ -86,7 +88,8 @@ _spec = fields(
 
 
 def pod_template(template: Object) -> Problems:
-    metadata, spec = template["metadata"], template["spec"]
+    metadata = template["metadata"]
+    spec = template["spec"]
     # Upstream leaves "metadata" out of these paths.
     problems = list(template_metadata(metadata))
     if "annotations" in metadata:
@@ -101,7 +104,8 @@ def _named_spec(named: tuple[Object, str]) -> Problems:
 
 
 def check_pod(pod: Object) -> Problems:
-    metadata, spec = pod["metadata"], pod["spec"]
+    metadata = pod["metadata"]
+    spec = pod["spec"]
     # Only the claim of an ephemeral volume is named after the pod. Otherwise all pods of a template are checked as one.
     has_own_claims = any("ephemeral" in volume for volume in spec.get("volumes", ()))
     problems = under("spec", _named_spec((spec, metadata.get("name", "") if has_own_claims else "")))

@@ -29,7 +29,8 @@ _iscsi_name = matches(
 _is_host_and_port = re.compile(r"(?:\[[^][]*\]|[^][:]*):[^][:]*").fullmatch
 _HOST_PATH_TYPES = ("", "BlockDevice", "CharDevice", "Directory", "DirectoryOrCreate", "File", "FileOrCreate", "Socket")
 _host_path = fields(path=no_backsteps, type=one_of(*_HOST_PATH_TYPES))
-_LONGEST_DRIVER_NAME, _LONGEST_TENANT = 63, 64
+_LONGEST_DRIVER_NAME = 63
+_LONGEST_TENANT = 64
 
 
 def _needs(*needed: str, **others: Check) -> Check:

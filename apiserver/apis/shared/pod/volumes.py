@@ -77,9 +77,11 @@ def _attachments(container: Object, own: str, other: str, usable: dict[str, Obje
     """What mounts and devices have in common: each names a volume, at a path that nothing else takes."""
     field, other_field = ("mountPath", "devicePath") if own == "volumeMounts" else ("devicePath", "mountPath")
     others = {attached["name"]: attached[other_field] for attached in container.get(other, ())}
-    other_paths, paths = set(others.values()), set()
+    other_paths = set(others.values())
+    paths = set()
     for index, attached in enumerate(container[own]):
-        name, path = attached["name"], attached[field]
+        name = attached["name"]
+        path = attached[field]
         if not name:
             yield missing(f"[{index}].name")
         if name not in usable:

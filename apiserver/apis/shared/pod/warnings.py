@@ -22,7 +22,8 @@ from apiserver.meta.problems import quote
 from apiserver.meta.quantity import amount
 
 # Some warnings compare every pair of a list's items. These bound the work that a huge list can cause.
-_MOST_WARNINGS, _MOST_COMPARED = 1000, 256
+_MOST_WARNINGS = 1000
+_MOST_COMPARED = 256
 # Each with its successor.
 DEPRECATED_NODE_LABELS = {
     "beta.kubernetes.io/arch": "kubernetes.io/arch",
@@ -64,7 +65,8 @@ def annotation_warning(key: str, field: str, prefix: str = "") -> str:
 
 
 def _replaced_annotations(spec: Object, *, in_template: bool) -> dict[str, str]:
-    replaced, of_pod = dict(_IGNORED_ANNOTATIONS), spec["securityContext"]
+    replaced = dict(_IGNORED_ANNOTATIONS)
+    of_pod = spec["securityContext"]
     if "seccompProfile" not in of_pod:
         replaced[POD_SECCOMP_ANNOTATION] = "seccompProfile"
     for container in containers(spec):
@@ -99,7 +101,8 @@ def _placement(spec: Object) -> Iterator[str]:
         yield from node_label_warnings(f"{path}.topologyKey", constraint["topologyKey"])
     if "affinity" in spec:
         selecting += pod_affinity_terms(spec)
-        nodes, path = spec["affinity"].get("nodeAffinity", {}), "affinity.nodeAffinity"
+        nodes = spec["affinity"].get("nodeAffinity", {})
+        path = "affinity.nodeAffinity"
         for index, term in enumerate(at(nodes, REQUIRED, "nodeSelectorTerms") or ()):
             yield from node_term_warnings(f"{path}.{REQUIRED}.nodeSelectorTerms[{index}]", term)
         for index, term in enumerate(nodes.get(PREFERRED, ())):
@@ -146,7 +149,8 @@ def _pod_settings(spec: Object) -> Iterator[str]:
     for group, key in (("hostAliases", "ip"), ("imagePullSecrets", "name")):
         seen = set()
         for index, item in enumerate(spec.get(group, ())):
-            path, value = f"{group}[{index}].{key}", item.get(key, "")
+            path = f"{group}[{index}].{key}"
+            value = item.get(key, "")
             if value in seen:
                 yield f"{path}: duplicate {key} {quote(value)}"
             seen.add(value)
@@ -170,7 +174,8 @@ def _containers(spec: Object) -> Iterator[str]:
                 yield from _fractional_bytes(f"{path}.resources.{side}", stated, ("memory", "ephemeral-storage"))
         seen = set()
         for index, variable in enumerate(container.get("env", ())):
-            name, value = variable["name"], variable.get("value", "")
+            name = variable["name"]
+            value = variable.get("value", "")
             # PATH=$(PATH):/opt builds on the earlier value, and so does not hide it.
             if name in seen and (f"$({name})" not in value or value == f"$({name})"):
                 yield f"{path}.env[{index}]: hides previous definition of {quote(name)}"

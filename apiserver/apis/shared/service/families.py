@@ -9,7 +9,9 @@ from apiserver.meta.checks import all_of, each, fields, one_of, unique
 from apiserver.meta.problems import Problem, Problems, invalid, missing
 
 FAMILIES = ("IPv4", "IPv6")
-SINGLE, PREFER_DUAL, REQUIRE_DUAL = "SingleStack", "PreferDualStack", "RequireDualStack"
+SINGLE = "SingleStack"
+PREFER_DUAL = "PreferDualStack"
+REQUIRE_DUAL = "RequireDualStack"
 _LISTS = ("clusterIPs", "ipFamilies")
 _FIXED = "may not change once set"
 _RELEASE = f"must be '{SINGLE}' to release the second address"
@@ -104,7 +106,8 @@ def stack_changes(spec: Object, old: Object) -> Problems:
     """An update may add or release a second address and family. The first ones stay."""
     if not has_cluster_ip(spec) or not has_cluster_ip(old):
         return
-    ips, old_ips = spec.get("clusterIPs", []), old.get("clusterIPs", [])
+    ips = spec.get("clusterIPs", [])
+    old_ips = old.get("clusterIPs", [])
     compared = len(ips) if len(ips) == len(old_ips) else min(1, len(old_ips))
     for index in range(compared):
         if ips[index : index + 1] != [old_ips[index]]:
@@ -112,7 +115,8 @@ def stack_changes(spec: Object, old: Object) -> Problems:
     if len(ips) == 1 < len(old_ips) and spec.get("ipFamilyPolicy") != SINGLE:
         yield invalid("ipFamilyPolicy", spec.get("ipFamilyPolicy"), _RELEASE)
     if not is_headless(spec) and not is_headless(old):
-        families, old_families = spec.get("ipFamilies", []), old.get("ipFamilies", [])
+        families = spec.get("ipFamilies", [])
+        old_families = old.get("ipFamilies", [])
         for name, old_name in zip(families, old_families, strict=False):
             if name != old_name:
                 yield invalid("ipFamilies[0]", families, _FIXED)

@@ -111,7 +111,8 @@ _CONDITIONAL_FIELDS = (
 
 def drop_what_no_longer_applies(service: Object, old: Object) -> None:
     """After a change of type, fields that the client left untouched are dropped. Changed ones are refused later."""
-    spec, before = service["spec"], old["spec"]
+    spec = service["spec"]
+    before = old["spec"]
     for applies, names in _CONDITIONAL_FIELDS:
         if applies(before) and not applies(spec) and same(spec, before, *names):
             for name in names:

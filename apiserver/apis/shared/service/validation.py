@@ -8,7 +8,8 @@ from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import all_of, at, between, each, fields, holds, one_of, unique
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, under
 
-_TOPOLOGY_MODE, _TOPOLOGY_HINTS = "service.kubernetes.io/topology-mode", "service.kubernetes.io/topology-aware-hints"
+_TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
+_TOPOLOGY_HINTS = "service.kubernetes.io/topology-aware-hints"
 _SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
 _ONLY_BALANCERS = "may only be used when `type` is 'LoadBalancer'"
 _LONGEST_AFFINITY = 24 * 60 * 60
@@ -58,7 +59,8 @@ def _balancer_class(spec: Object) -> Problems:
 
 
 def _outside_traffic(spec: Object) -> Problems:
-    policy, port = spec.get("externalTrafficPolicy"), spec.get("healthCheckNodePort")
+    policy = spec.get("externalTrafficPolicy")
+    port = spec.get("healthCheckNodePort")
     if facts.is_reachable_from_outside(spec):
         yield from under("externalTrafficPolicy", _traffic_policy(policy))
     elif policy:
@@ -71,7 +73,8 @@ def _outside_traffic(spec: Object) -> Problems:
 
 def _source_ranges(service: Object) -> Problems:
     """They are given in the spec or, failing that, in an annotation. Spaces around each are allowed."""
-    spec, annotated = service["spec"], at(service, "metadata", "annotations", _SOURCE_RANGES)
+    spec = service["spec"]
+    annotated = at(service, "metadata", "annotations", _SOURCE_RANGES)
     if listed := spec.get("loadBalancerSourceRanges"):
         path = "spec.LoadBalancerSourceRanges"
     elif annotated is not None:
@@ -141,7 +144,8 @@ balancer_ingress = fields(ip=addresses.ip, hostname=all_of(names.dns_subdomain, 
 
 
 def check_status(service: Object) -> Problems:
-    path, ingresses = "status.loadBalancer.ingress", service["status"]["loadBalancer"].get("ingress", ())
+    path = "status.loadBalancer.ingress"
+    ingresses = service["status"]["loadBalancer"].get("ingress", ())
     if ingresses and not facts.is_load_balancer(service["spec"]):
         return [forbidden(path, "may only be used when `spec.type` is 'LoadBalancer'")]
     return under(path, each(balancer_ingress, _mode_goes_with_ip)(ingresses))
