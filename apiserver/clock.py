@@ -9,7 +9,9 @@ class Timer:
     """A callback that runs once, when its clock reaches `due`."""
 
     def __init__(self, clock: "Clock", due: float, callback: Callable[[], object]) -> None:
-        self._clock, self._callback, self.due = clock, callback, due
+        self._clock = clock
+        self._callback = callback
+        self.due = due
         self._handle: asyncio.TimerHandle | None = None
 
     def cancel(self) -> None:

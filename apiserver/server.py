@@ -88,7 +88,10 @@ class Server:
     context: Context
 
     def __init__(self, config: Config, clock: Clock, store: Store, bound: socket.socket) -> None:
-        self._config, self._clock, self._store, self._bound = config, clock, store, bound
+        self._config = config
+        self._clock = clock
+        self._store = store
+        self._bound = bound
         self._address = _address(config.host, bound.getsockname()[1])
         self.credentials = obtain_credentials(config)
         self.url = f"{'https' if self.credentials else 'http'}://{self._address}"
@@ -117,7 +120,8 @@ class Server:
         return kubeconfig_for(self.url, credentials.trust_pem, user)
 
     async def start(self, *, first: bool) -> None:
-        config, parts = self._config, self._parts
+        config = self._config
+        parts = self._parts
         try:
             registry = self.registry = await self._start_registry(first=first)
             if first and config.load:
@@ -148,7 +152,9 @@ class Server:
             await self.start(first=False)
 
     async def _start_registry(self, *, first: bool) -> Registry:
-        config, clock, parts = self._config, self._clock, self._parts
+        config = self._config
+        clock = self._clock
+        parts = self._parts
         feed = Feed(self._store, await self._store.revision())
         _in_background(parts, feed.run())
         registry = Registry(feed, clock, config)

@@ -26,7 +26,9 @@ class Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         fields = {shown: value for key, shown in _FIELDS.items() if (value := getattr(record, key, ""))}
-        time, level, message = micro_timestamp(record.created), record.levelname.lower(), record.getMessage()
+        time = micro_timestamp(record.created)
+        level = record.levelname.lower()
+        message = record.getMessage()
         trace = self.formatException(record.exc_info) if record.exc_info else ""
         if self._as_json:
             return json.dumps(

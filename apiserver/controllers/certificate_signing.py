@@ -32,7 +32,8 @@ class CertificateSigning(Controller):
     component = "certificate-controller"
 
     async def reconcile(self, obj: Object) -> None:
-        spec, status = obj["spec"], obj["status"]
+        spec = obj["spec"]
+        status = obj["status"]
         is_settled = "certificate" in status or condition(obj, "Denied") or condition(obj, "Failed")
         if spec["signerName"] not in _PURPOSES or is_settled or not condition(obj, "Approved"):
             return

@@ -64,7 +64,8 @@ def chosen(config: Config) -> list[str]:
 @asynccontextmanager
 async def controlling(context: Context) -> AsyncIterator[None]:
     """Runs the chosen controllers for as long as the block lasts. Raises StartupError and ApiError."""
-    config, names = context.config, chosen(context.config)
+    config = context.config
+    names = chosen(context.config)
     if config.read_only and config.nodes:
         raise StartupError("--nodes has to write, so it cannot go with --read-only")
     if not 0 <= config.nodes <= MOST_NODES:

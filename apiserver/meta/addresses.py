@@ -120,7 +120,8 @@ def ip_warnings(path: str, text: str) -> list[str]:
 def cidr_warnings(path: str, text: str) -> list[str]:
     if (network := parse_cidr(text)) is None or text == str(network):
         return []
-    found, wanted = [], quote(str(network))
+    found = []
+    wanted = quote(str(network))
     if parse_ip(text.partition("/")[0]) != network.network_address:
         found.append(f"{path}: CIDR {quote(text)} is ambiguous: it could mean {wanted} or a single address")
     if _is_nonstandard(text):

@@ -57,7 +57,8 @@ class _WhenAbsent:
     """A field's check, with what to report if the field is left out."""
 
     def __init__(self, check: Check, absent: Callable[[], Problems]) -> None:
-        self.check, self.absent = check, absent
+        self.check = check
+        self.absent = absent
 
     def __call__(self, value: Any) -> Problems:
         return self.check(value)
@@ -65,7 +66,8 @@ class _WhenAbsent:
 
 def required(*checks: Check, detail: str = "") -> Check:
     """The field must be set, and not to an empty string or list."""
-    check, absent = all_of(*checks), [missing("", detail)]
+    check = all_of(*checks)
+    absent = [missing("", detail)]
     return _WhenAbsent(lambda value: check(value) if value or value not in ("", []) else absent, lambda: absent)
 
 

@@ -19,7 +19,10 @@ class Named(Protocol):
 class ApiError(Exception):
     def __init__(self, code: int, reason: str, message: str, details: Object | None = None) -> None:
         super().__init__(message)
-        self.code, self.reason, self.message, self.details = code, reason, message, details
+        self.code = code
+        self.reason = reason
+        self.message = message
+        self.details = details
         self.metadata: Object = {}
 
     @property

@@ -5,7 +5,10 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:\d\d)", re.ASCII)
-MINUTE, HOUR, DAY, YEAR = 60, 3600, 86400, 365 * 86400
+MINUTE = 60
+HOUR = 3600
+DAY = 86400
+YEAR = 365 * 86400
 _UNITS = {1: "s", MINUTE: "m", HOUR: "h", DAY: "d", YEAR: "y"}
 # Below each bound an age is shown in one unit, with the remainder in a second unit where there is one.
 _PRECISION = [
