@@ -1,4 +1,4 @@
-"""The faults that a test can ask for, as data. `http.injecting` makes them happen."""
+"""The faults that a test can ask for, as data. `endpoints.faults` makes them happen."""
 
 from http import HTTPStatus
 from typing import Annotated, Literal

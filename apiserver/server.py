@@ -26,7 +26,7 @@ from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
 from apiserver.config import Config, StartupError
 from apiserver.context import Context
-from apiserver.controllers.running import controlling
+from apiserver.controllers.manager import controlling
 from apiserver.crds.controller import CrdController
 from apiserver.crds.registration import DEFINITIONS
 from apiserver.endpoints.application import application
@@ -35,8 +35,8 @@ from apiserver.endpoints.connect.logs import StatedLogs
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
-from apiserver.manifests import loading, reading
-from apiserver.manifests.reading import read_items
+from apiserver.manifests.documents import read_items, read_paths
+from apiserver.manifests.loader import load
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.users import ADMIN, MASTERS
@@ -45,7 +45,7 @@ from apiserver.registry.informers import SharedInformers
 from apiserver.registry.installer import Installer
 from apiserver.registry.registry import Registry
 from apiserver.registry.seeds import seed_new_memory, seed_together
-from apiserver.storage.opening import open_store
+from apiserver.storage.factory import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
 
@@ -125,7 +125,7 @@ class Server:
         try:
             registry = self.registry = await self._start_registry(first=first)
             if first and config.load:
-                await loading.load(registry, reading.read_paths(config.load))
+                await load(registry, read_paths(config.load))
                 await self._crds.grant_all_names()
             await parts.enter_async_context(controlling(self.context))
         except ApiError as error:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from apiserver.cli import logs, real_nodes, sign_in, startup
 from apiserver.config import Config, EtcdConfig, StartupError, as_full_cluster
-from apiserver.manifests.reading import read_items
+from apiserver.manifests.documents import read_items
 from apiserver.node.descriptions import node_settings
 
 if TYPE_CHECKING:

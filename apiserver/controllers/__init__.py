@@ -1,1 +1,1 @@
-"""Controllers that run inside the server. They learn of changes from the cachers, and write through the registry."""
+"""Controllers that run inside the server. They learn of changes from informers, and write through a client."""

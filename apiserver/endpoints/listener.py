@@ -16,7 +16,7 @@ from aiohttp.web_server import Server
 from apiserver.config import StartupError
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.protocol import HttpProtocol, Phase, closing_refusal
-from apiserver.endpoints.sending import send
+from apiserver.endpoints.response_writer import send
 from apiserver.endpoints.turns import Turns
 from apiserver.meta.errors import ApiError
 

@@ -17,7 +17,8 @@ from apiserver.client.scripts import Behavior, parse_script
 from apiserver.client.usage import parse_usage
 from apiserver.config import Config, as_full_cluster
 from apiserver.endpoints.metrics import Exchange
-from apiserver.manifests import ManifestError, loading, reading
+from apiserver.manifests import ManifestError, loader
+from apiserver.manifests.documents import read_paths, read_text, read_value
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
@@ -138,12 +139,12 @@ class ApiServer:
         """Applies objects with their status: a dict, a list of them, YAML text, or the Path of a file or folder."""
         try:
             if isinstance(manifest, os.PathLike):
-                documents = reading.read_paths([Path(manifest)])
+                documents = read_paths([Path(manifest)])
             elif isinstance(manifest, str):
-                documents = reading.read_text(manifest, "the text")
+                documents = read_text(manifest, "the text")
             else:
-                documents = reading.read_value(manifest)
-            stored = self._thread.run(loading.load(self._thread.server.registry, documents))
+                documents = read_value(manifest)
+            stored = self._thread.run(loader.load(self._thread.server.registry, documents))
         except ManifestError as error:
             cause = error.__cause__ if isinstance(error.__cause__, ApiError) else errors.bad_request("")
             raise ApiError(cause.code, cause.reason, str(error), cause.details) from None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from apiserver.clock import Clock
 from apiserver.config import Config
-from apiserver.manifests.reading import files_under
+from apiserver.manifests.documents import files_under
 from apiserver.server import Server, running
 from apiserver.storage.embedded import EmbeddedStore
 from apiserver.storage.protocol import Entry

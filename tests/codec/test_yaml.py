@@ -98,7 +98,7 @@ def test_refusals_name_their_cause(document, message):
 
 
 def test_reading_stops_at_too_many_values(monkeypatch):
-    monkeypatch.setattr("apiserver.codec.yaml.reading.MOST_VALUES", 4)
+    monkeypatch.setattr("apiserver.codec.yaml.decoder.MOST_VALUES", 4)
     assert yaml.decode_all("a: [1, 2, 3]\n---\n[1, 2, 3, 4]") == [{"a": [1, 2, 3]}, [1, 2, 3, 4]]
     with pytest.raises(TooManyValuesError):
         yaml.decode(b"a: [1, 2, 3, 4, ]]]")

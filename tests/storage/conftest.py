@@ -2,7 +2,7 @@ import pytest
 
 from apiserver.clock import Clock
 from apiserver.config import Config
-from apiserver.storage.opening import open_store
+from apiserver.storage.factory import open_store
 from tests.support.etcd import running_etcd
 
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from apiserver.catalog.schema import Schema
 from apiserver.codec import DecodeError
-from apiserver.codec.protobuf.reading import Decoder, decoder
+from apiserver.codec.protobuf.decoders import Decoder, decoder
+from apiserver.codec.protobuf.encoders import encoder
 from apiserver.codec.protobuf.wire import delimited, head
 from apiserver.codec.protobuf.wrappers import ENVELOPE
-from apiserver.codec.protobuf.writing import encoder
 from apiserver.meta import Object
 
 __all__ = ["decode", "encode", "encode_bare", "envelope", "envelope_ends", "type_of"]

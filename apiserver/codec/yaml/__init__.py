@@ -20,12 +20,12 @@ def decode_all(raw: bytes | str, repeated: list[str] | None = None) -> list[Any]
 
 def encode(value: Any) -> bytes:
     """No marker ends the document, so the text of one list or mapping can be followed by more of it."""
-    from apiserver.codec.yaml.writing import document
+    from apiserver.codec.yaml.encoder import document
 
     return document(value)
 
 
 def _documents(raw: bytes | str, repeated: list[str] | None) -> Iterator[Any]:
-    from apiserver.codec.yaml.reading import documents
+    from apiserver.codec.yaml.decoder import documents
 
     return documents(raw, repeated)

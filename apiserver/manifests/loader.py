@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from apiserver.codec import json
 from apiserver.manifests import ManifestError
-from apiserver.manifests.reading import Document
+from apiserver.manifests.documents import Document
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.users import SYSTEM
