@@ -120,6 +120,8 @@ class HttpProtocol(RequestHandler):
             if self.phase is Phase.IDLE:
                 self._enter(Phase.READING_HEAD, REQUEST_SECONDS)
         super().data_received(data)
+        if self.task:
+            self._fail_malformed_body()
 
     def handle_error(
         self, request: BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
@@ -140,12 +142,16 @@ class HttpProtocol(RequestHandler):
         self._body = request.content
         self._head_bytes = 0
         self._enter(Phase.ANSWERING)
+        self._fail_malformed_body()
         if may_be_too_large and _head_size(request) > LARGEST_HEAD:
             raise _head_too_large()
 
     def end_request(self) -> None:
         self.task = None
         self._enter(Phase.IDLE, IDLE_SECONDS)
+        if self._body.exception():
+            # aiohttp would try to drain the body, and log that it cannot.
+            self._body.feed_eof()
 
     async def read_body(self, request: BaseRequest) -> bytes:
         if (request.content_length or 0) > LARGEST_BODY:
@@ -162,7 +168,7 @@ class HttpProtocol(RequestHandler):
                 if size > LARGEST_BODY:
                     raise _body_too_large()
         except (OSError, RequestPayloadError, HttpProcessingError):
-            raise errors.bad_request("the request's body broke off") from None
+            raise errors.bad_request("the request's body is malformed, or broke off") from None
         finally:
             self._enter(Phase.ANSWERING)
         return b"".join(parts)
@@ -183,6 +189,11 @@ class HttpProtocol(RequestHandler):
     def abort(self) -> None:
         if self._socket:
             self._socket.abort()
+
+    def _fail_malformed_body(self) -> None:
+        """aiohttp queues a bad chunk as if it were the next request, and leaves the body's reader waiting."""
+        if self._messages and not self._body.is_eof():
+            self._body.set_exception(RequestPayloadError("a chunk is malformed"))
 
     def _enter(self, phase: Phase, seconds: float | None = None) -> None:
         self.phase = phase

@@ -93,6 +93,8 @@ def _can_be_reused(request: Request, response: Response) -> bool:
     """Whether it is certain where the client's next request begins, and where this response ends."""
     if "upgrade" in request.headers or request.http.version != HttpVersion11:
         return False
+    if request.http.content.exception():
+        return False
     may_never_come = "expect" in request.headers or response.status in (408, 413)
     return not may_never_come or request.http.content.is_eof()
 

@@ -66,6 +66,22 @@ async def test_a_bad_request_gets_a_status(monkeypatch, sent, status):
         assert int((await exchange(api, sent)).split()[1]) == status
 
 
+async def test_a_malformed_chunk_after_the_head_is_refused_at_once_and_does_nothing(caplog):
+    async with served() as api:
+        await api.post(CONFIGMAPS, configmap("a"))
+        reader, writer = await asyncio.open_connection(api.http.base_url.host, api.http.base_url.port)
+        head = f"DELETE {CONFIGMAPS}/a HTTP/1.1\r\nHost: localhost\r\n"
+        writer.write(head.encode() + b"Transfer-Encoding: chunked\r\nExpect: 100-continue\r\n\r\n")
+        assert b" 100 " in await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"zz\r\n")
+        answers = await reader.read()
+        writer.close()
+        assert answers.startswith(b"HTTP/1.1 400 ")
+        assert answers.count(b"HTTP/1.1") == 1
+        await api.get(CONFIGMAPS + "/a")
+    assert not caplog.records
+
+
 async def test_an_idle_connection_is_closed(monkeypatch):
     monkeypatch.setattr(protocol, "IDLE_SECONDS", 0)
     async with served() as api:
