@@ -14,7 +14,7 @@ Scope = dict[str, Any]
 Run = Callable[[Scope], Any]
 # Gives the scope for each turn of a loop.
 _Turns = Callable[[Scope], Iterator[Scope]]
-_KEY_TYPES = (str, int, bool, UInt)
+_KEY_TYPES = (str, int, bool, UInt, float)
 _APPEND_COST = 10
 
 

@@ -55,6 +55,8 @@ def evaluate(source):
         ("[1, ?optional.none(), ?optional.of(2),]", [1, 2]),
         ("{'a': 1, ?'b': self.grid[0][?5]}", {"a": 1}),
         ("self.if + self.__if__ + self.a__dash__b", "xxy"),
+        ("{1.5: 'a'}[1.5] + dyn({1: 'b'})[1.0] + {true: 'c'}[true]", "abc"),
+        ("true in dyn({1: 1}) || dyn({false: 1})[?0].hasValue()", False),
         ("size(self.s)", 3),
         ("self.ratio / 2.0", 0.5),
         ("type(self.port) == string && type(duration('1s')) == google.protobuf.Duration", True),

@@ -11,9 +11,16 @@ from apiserver.cel.library.table import Function, define, dispatcher
 from apiserver.cel.values import ABSENT, NONE, NUMBERS, Duration, Optional, Timestamp, UInt, equal, holds
 
 
+def _has_key(key: Any, entries: dict[Any, Any]) -> bool:
+    """Unlike Python's `in`, it tells `true` from `1`."""
+    if key not in entries:
+        return False
+    return key not in (0, 1) or holds(list(entries), key)
+
+
 def _look_up(holder: Any, key: Any) -> Any:
     if type(holder) is dict:
-        return holder.get(key, ABSENT)
+        return holder[key] if _has_key(key, holder) else ABSENT
     if type(holder) is not list or type(key) not in NUMBERS or key != int(key):
         raise EvaluationError("no such overload: only a list or a map can be indexed, and a list by a whole number")
     return holder[int(key)] if 0 <= key < len(holder) else ABSENT
@@ -98,7 +105,7 @@ define("_[?_](map<A,B>|optional<map<A,B>>, A): optional<B>", _index_optionally)
 define("_[_](list<A>, uint|double): A", _index, is_dynamic=True)
 define("_[?_](list<A>, uint|double): optional<A>", _index_optionally, is_dynamic=True)
 define("@in(A, list<A>): bool", lambda item, items: holds(items, item))
-define("@in(A, map<A,B>): bool", lambda key, entries: key in entries)
+define("@in(A, map<A,B>): bool", _has_key)
 define("cel.@mapInsert(map<A,B>, A, B): map<A,B>", lambda collected, key, value: _insert(collected, {key: value}))
 define("cel.@mapInsert(map<A,B>, map<A,B>): map<A,B>", _insert)
 
