@@ -117,7 +117,8 @@ class Recorder:
         key = (subject.get("uid"), subject.get("resourceVersion"), type_, reason, action)
         repeats = _recall(self._repeats, key, _Repeats)
         if repeats.count and now - repeats.last_seen > _SERIES_SECONDS:
-            repeats = self._repeats[key] = _Repeats()
+            repeats = _Repeats()
+            self._repeats[key] = repeats
         self._count(repeats, subject, now)
         event = {
             "involvedObject": subject,
@@ -184,6 +185,8 @@ class Recorder:
             except ApiError as error:
                 # An Event is worth no retry: its namespace may be terminating, or a policy may refuse it.
                 log.debug("cannot record the event %s: %s", repeats.name, error.message)
+            except Exception:
+                log.exception("%s failed to record an event", self._component)
             await asyncio.sleep(0)
         self._writer = None
 

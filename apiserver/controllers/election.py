@@ -48,7 +48,11 @@ class _Candidate:
     async def campaign(self) -> None:
         while True:
             await self._clock.sleep(RETRY_SECONDS)
-            await self.step()
+            try:
+                await self.step()
+            except Exception:
+                # Nobody awaits this task, so its end would leave the server out of every later election, unseen.
+                log.exception("a step of the election failed")
 
     async def step(self) -> None:
         try:

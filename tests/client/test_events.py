@@ -45,3 +45,17 @@ async def test_after_a_burst_one_is_written_every_five_minutes(context, recorder
     recorder.warning(POD, "BackOff", "again")
     recorder.warning(POD, "BackOff", "again")
     assert await stored(context) == [("again", 41)]
+
+
+async def test_an_unforeseen_failure_loses_only_its_own_event(context, caplog):
+    failures = [RuntimeError("unforeseen")]
+
+    def fail_once():
+        if failures:
+            raise failures.pop()
+
+    recorder = Recorder("kubelet", context.client.guarded_by(fail_once), context.clock, context.activity)
+    recorder.normal(POD, "Pulled", "one")
+    recorder.normal(POD, "Pulled", "two")
+    assert await stored(context) == [("two", 1)]
+    assert "unforeseen" in caplog.text
