@@ -19,7 +19,16 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from apiserver.auth.client_certificates import ask_for_certificates
-from apiserver.auth.keys import AccountKeys, PrivateKey, key_pem, new_key, read_file, read_public_keys, read_signing_key
+from apiserver.auth.keys import (
+    AccountKeys,
+    PrivateKey,
+    key_pem,
+    load_identity,
+    new_key,
+    read_file,
+    read_public_keys,
+    read_signing_key,
+)
 from apiserver.auth.token_file import read_token_file
 from apiserver.config import Config, StartupError
 from apiserver.meta.users import User
@@ -281,9 +290,5 @@ def _tls_context(config: Config, own: _Secrets, names: tuple[str, ...]) -> ssl.S
     alternatives = x509.SubjectAlternativeName([_alternative_name(name) for name in names])
     draft = _certificate("apiserver", key, _SERVER_DAYS).add_extension(alternatives, critical=False)
     certificate = _issue(draft, ExtendedKeyUsageOID.SERVER_AUTH, authority, own.authority_key)
-    # The ssl module loads a key from a file only.
-    with tempfile.TemporaryDirectory() as folder:
-        chain = Path(folder, "server.pem")
-        chain.write_bytes(key_pem(key) + certificate)
-        context.load_cert_chain(chain)
+    load_identity(context, key_pem(key) + certificate)
     return context

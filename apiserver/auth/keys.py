@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import re
+import ssl
+import tempfile
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -66,6 +68,14 @@ def key_pem(key: PrivateKey) -> bytes:
     return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
+
+
+def load_identity(context: ssl.SSLContext, key_and_certificates_pem: bytes) -> None:
+    """The ssl module loads a key from a file only."""
+    with tempfile.TemporaryDirectory() as folder:
+        chain = Path(folder, "chain.pem")
+        chain.write_bytes(key_and_certificates_pem)
+        context.load_cert_chain(chain, password="")
 
 
 def read_file(path: Path) -> bytes:

@@ -106,18 +106,26 @@ def _current_context(given: str | None) -> tuple[Object, Object]:
     return cluster, entry("user", context.get("user"))
 
 
-def _connect(cluster: Object) -> http.client.HTTPConnection:
+def _connect(cluster: Object, user: Object) -> http.client.HTTPConnection:
     url = urlsplit(cluster["server"])
     if url.scheme != "https":
         return http.client.HTTPConnection(url.netloc, timeout=_TIMEOUT_SECONDS)
     authority = base64.b64decode(cluster.get("certificate-authority-data", "")).decode() or None
     tls = ssl.create_default_context(cafile=cluster.get("certificate-authority"), cadata=authority)
+    if "client-certificate-data" in user:
+        # cryptography is slow to import.
+        from apiserver.auth.keys import load_identity
+
+        blocks = [base64.b64decode(user.get(name, "")) for name in ("client-key-data", "client-certificate-data")]
+        load_identity(tls, b"\n".join(blocks))
+    elif "client-certificate" in user:
+        tls.load_cert_chain(user["client-certificate"], user.get("client-key"), password="")
     return http.client.HTTPSConnection(url.netloc, timeout=_TIMEOUT_SECONDS, context=tls)
 
 
 def _request(cluster: Object, user: Object, method: str, path: str) -> Any:
     try:
-        with closing(_connect(cluster)) as connection:
+        with closing(_connect(cluster, user)) as connection:
             connection.request(
                 method, path, headers={"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
             )

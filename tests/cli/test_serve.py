@@ -95,6 +95,11 @@ def test_the_cache_command_pauses_and_resumes(apiserver):
             live.kill()
 
 
+@pytest.mark.apiserver(full_cluster=True)
+def test_the_cache_command_signs_in_with_a_client_certificate(apiserver):
+    assert re.search(r"^nodes +ready", finished("cache", "status").stdout, re.MULTILINE)
+
+
 @pytest.mark.parametrize("style", ["text", "json"])
 def test_a_log_line_has_fields_and_keeps_a_users_text_harmless(style):
     with serving("--plain-http", "--log-requests", f"--log-format={style}") as (process, lines):

@@ -2,13 +2,12 @@
 
 import socket
 import ssl
-import tempfile
 from functools import cached_property, partial
-from pathlib import Path
 from urllib.parse import quote as escape
 from urllib.parse import urlsplit
 
 from apiserver.auth.credentials import FRONT_PROXY_NAME, FrontProxy, client_authorities, front_proxy_credentials
+from apiserver.auth.keys import load_identity
 from apiserver.client.network import Address, dial
 from apiserver.client.outbound import CallError, trusting
 from apiserver.codec import json
@@ -101,10 +100,6 @@ class Extensions:
                 context = unverified_tls() if bundle is None else trusting(bundle)
             except CallError as error:
                 raise unreachable_service(str(error)) from None
-            # The ssl module loads a key from a file only.
-            with tempfile.TemporaryDirectory() as folder:
-                chain = Path(folder, "front-proxy.pem")
-                chain.write_bytes(self._front_proxy.key_and_certificate_pem)
-                context.load_cert_chain(chain)
+            load_identity(context, self._front_proxy.key_and_certificate_pem)
             self._trust[bundle] = context
         return self._trust[bundle]
