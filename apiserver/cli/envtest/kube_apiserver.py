@@ -30,14 +30,14 @@ def _serve(arguments: Sequence[str]) -> None:
         _say(note)
     parser = argparse.ArgumentParser(prog="kube-apiserver", usage=argparse.SUPPRESS, allow_abbrev=False)
     serve.add_arguments(parser)
-    parser.set_defaults(controllers=None)
+    modes = "Node,RBAC" if "Node" in translation.authorizers else "RBAC"
+    parser.set_defaults(controllers=None, authorization_mode=modes)
     options = parser.parse_args([*translation.arguments, *_own_flags()])
     if options.controllers is None:
         # kube-apiserver runs none. But whoever asks for nodes wants pods to be made and scheduled.
         options.controllers = "default" if options.nodes or options.full_cluster else "none"
     serve.run(
         options,
-        node_authorizer="Node" in translation.authorizers,
         enabled_admission_plugins=frozenset(translation.enabled_plugins),
         disabled_admission_plugins=frozenset(translation.disabled_plugins),
     )
