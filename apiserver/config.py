@@ -109,6 +109,11 @@ class Config:
     # Remembers each request, for a test to look at.
     keep_journal: bool = False
 
+    @property
+    def audit_log_file(self) -> Path | None:
+        """None if the events go to standard output, or nowhere."""
+        return None if self.audit_log_path in ("", "-") else Path(self.audit_log_path).expanduser().absolute()
+
     def asks_for(self, controller: str) -> bool:
         """Whether a controller was chosen by its name or by `all`, and has not just come with the nodes."""
         return "all" in self.controllers or controller in self.controllers

@@ -200,7 +200,7 @@ def test_the_log_is_rotated_and_old_backups_go(tmp_path):
     for name in ("audit-2001-01-01T00-00-00.000.log", "audit-notes.log"):
         (tmp_path / name).touch()
     settings = {"audit_log_maxsize": 1, "audit_log_maxbackup": 2, "audit_log_maxage": 1}
-    file = RotatingFile(Config(audit_log_path=str(tmp_path / "audit.log"), **settings))
+    file = RotatingFile(tmp_path / "audit.log", Config(**settings))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["audit-notes.log", "audit.log"]
     for letter in b"abcde":
         file.write(bytes([letter]) * 600_000)

@@ -73,8 +73,9 @@ def auditing(config: Config, clock: Clock) -> Iterator[Auditor | None]:
             log.warning("nothing is audited: that takes both --audit-policy-file and --audit-log-path")
         yield None
         return
+    file = config.audit_log_file
     try:
-        output = StandardOutput() if config.audit_log_path == "-" else RotatingFile(config)
+        output = RotatingFile(file, config) if file else StandardOutput()
     except OSError as error:
         raise StartupError(f"cannot write the audit log {config.audit_log_path}: {error.strerror}") from None
     with closing(output):

@@ -27,8 +27,8 @@ class StandardOutput:
 class RotatingFile:
     """Raises OSError."""
 
-    def __init__(self, config: Config) -> None:
-        self._path = Path(config.audit_log_path).expanduser().absolute()
+    def __init__(self, path: Path, config: Config) -> None:
+        self._path = path
         self._largest = (config.audit_log_maxsize or _USUAL_MEGABYTES) * _MEGABYTE
         self._most_backups = config.audit_log_maxbackup
         self._most_days = config.audit_log_maxage

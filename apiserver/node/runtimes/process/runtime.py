@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import glob
 import os
 import re
 import resource
@@ -38,6 +39,7 @@ class ProcessRuntime:
         self.bubblewrap = shutil.which("bwrap") or ""
         kubeconfigs = [Path(each) for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
         self._private = [*_paths_in(config), *kubeconfigs, Path.home() / ".kube", Path.home() / ".kube/config"]
+        self._audit_log = config.audit_log_file
         self._tasks: set[asyncio.Task[Any]] = set()
         self._trial: asyncio.Task[str] | None = None
 
@@ -81,7 +83,7 @@ class ProcessRuntime:
             each for each in Path(tempfile.gettempdir()).glob("apiserver-*") if _SERVER_FOLDER.fullmatch(each.name)
         ]
         servers = [each for each in servers if not self.working_directory.is_relative_to(each)]
-        paths = {Path(os.path.realpath(path)) for path in (*self._private, *servers)}
+        paths = {Path(os.path.realpath(path)) for path in (*self._private, *servers, *self._audit_files())}
         return sorted((path for path in paths if os.path.isdir(path) or os.path.isfile(path)), reverse=True)
 
     def filesystem(self, words: Iterable[str], private: Sequence[Path]) -> Filesystem:
@@ -98,6 +100,13 @@ class ProcessRuntime:
         for path in private:
             filesystem.hide(path)
         return filesystem
+
+    def _audit_files(self) -> list[Path]:
+        """The log and its rotated files, whose events can hold Secrets."""
+        log = self._audit_log
+        if log is None:
+            return []
+        return [log, *log.parent.glob(f"{glob.escape(log.stem)}-????-??-??T*{glob.escape(log.suffix)}")]
 
     async def _try_bubblewrap(self) -> str:
         if not self.bubblewrap:
