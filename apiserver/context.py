@@ -12,7 +12,7 @@ from apiserver.clock import Clock
 from apiserver.config import Config
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Context:
     config: Config
     clock: Clock
@@ -21,5 +21,5 @@ class Context:
     access: Access
     outbound: Outbound
     network: Network
+    machines: Machines
     activity: Activity = field(default_factory=Activity)
-    machines: Machines = field(default_factory=Machines)

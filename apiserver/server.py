@@ -21,6 +21,7 @@ from apiserver.catalog.resources import builtin_resources, metrics_resources
 from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
+from apiserver.client.protocols import Informers
 from apiserver.client.scripts import Script, parse_script
 from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
@@ -97,17 +98,20 @@ class Server:
         self.url = f"{'https' if self.credentials else 'http'}://{self._address}"
         self.observer = Observer(journal=config.keep_journal, log_requests=config.log_requests)
         self.usage = Usage() if config.keep_journal else None
+        self.machines = Machines(api_address=(_local_host(config.host), bound.getsockname()[1]))
         self.injector = None
         if config.allow_faults:
             self._store = InterruptibleStore(store)
-            self.injector = Injector(self, self._store)
-        self.machines = Machines()
-        self.machines.api_address = (_local_host(config.host), bound.getsockname()[1])
+            self.injector = Injector(self, self._store, clock, self.machines)
         for file in config.script_files:
             _add_scripts(self.machines, file)
         self.stated_logs = StatedLogs(clock)
         self._parts = AsyncExitStack()
         self._changing = asyncio.Lock()
+
+    @property
+    def informers(self) -> Informers:
+        return self.context.informers
 
     def admin_kubeconfig(self) -> Object:
         credentials = self.credentials
@@ -123,7 +127,8 @@ class Server:
         config = self._config
         parts = self._parts
         try:
-            registry = self.registry = await self._start_registry(first=first)
+            registry = await self._start_registry(first=first)
+            self.registry = registry
             if first and config.load:
                 await load(registry, read_paths(config.load))
                 await self._crds.grant_all_names()

@@ -6,10 +6,10 @@ They outlast a restart of the API server, as real machines do.
 from collections import Counter
 from collections.abc import Callable
 from itertools import count
-from typing import Any
+from typing import Protocol
 
 from apiserver.client.kubelet import Kubelet
-from apiserver.client.protocols import Key, Unsubscribe
+from apiserver.client.protocols import Unsubscribe
 from apiserver.client.scripts import Script
 from apiserver.client.usage import PodUsage, Usage
 from apiserver.meta import Object
@@ -18,20 +18,24 @@ from apiserver.meta import Object
 SIMULATED = "apiserver.test/simulated"
 
 
+class Pods(Protocol):
+    """What the kubelet keeps on the machines. Only it knows more of them."""
+
+    async def shut_down(self) -> None: ...
+
+
 class Machines:
     """Use it on the server's event loop only."""
 
-    def __init__(self) -> None:
+    def __init__(self, api_address: tuple[str, int]) -> None:
         # By id, the latest last.
         self.scripts: dict[int, Script] = {}
         # Set while this server runs the kubelet.
         self.kubelet: Kubelet | None = None
-        # The kubelet's own: its PodWorker for each pod.
-        self.pods: dict[Key, Any] = {}
-        # The kubelet's own: its ProcessRuntime, if it has one.
-        self.runtime: Any = None
+        # Set once a kubelet has run.
+        self.pods: Pods | None = None
         # Where this machine reaches the API server, for processes that use the in-cluster config.
-        self.api_address = ("127.0.0.1", 0)
+        self.api_address = api_address
         self.usage = Usage()
         self._ids = count(1)
         self._outages: Counter[str] = Counter()
@@ -81,11 +85,5 @@ class Machines:
 
     async def shut_down(self) -> None:
         """Returns once no container is left."""
-        workers = list(self.pods.values())
-        self.pods.clear()
-        for worker in workers:
-            worker.close()
-        for worker in workers:
-            await worker.wait_closed()
-        if self.runtime:
-            await self.runtime.close()
+        if self.pods:
+            await self.pods.shut_down()

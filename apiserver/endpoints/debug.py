@@ -39,7 +39,8 @@ class Debug:
                 await cacher.settled()
                 return encode(request, JSON, cacher.status())
             case ["scripts"] | ["scripts", _]:
-                return await scripts.answer(self._allowed_injector().machines, request, rest[1:])
+                self._allowed_injector()
+                return await scripts.answer(self._machines, request, rest[1:])
             case ["faults"] if request.method == "POST":
                 return encode(request, JSON, await self._inject(request), 201)
             case ["faults"] | ["faults", _]:

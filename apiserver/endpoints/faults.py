@@ -11,7 +11,8 @@ import msgspec
 from apiserver import faults
 from apiserver.cacher.cacher import Cacher
 from apiserver.client.machines import Machines
-from apiserver.context import Context
+from apiserver.client.protocols import Informers
+from apiserver.clock import Clock
 from apiserver.endpoints.messages import Request, Response
 from apiserver.meta import Object, errors
 from apiserver.registry.calls import Call
@@ -23,10 +24,14 @@ from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
 _SPACER_KEY = "apiserver/spacer"
 
 
-class Host(Protocol):
-    registry: Registry
-    context: Context
-    machines: Machines
+class Restartable(Protocol):
+    """The server. A restart replaces these parts of it, so the injector keeps neither."""
+
+    @property
+    def registry(self) -> Registry: ...
+
+    @property
+    def informers(self) -> Informers: ...
 
     async def restart(self) -> None: ...
 
@@ -49,18 +54,16 @@ class Injected:
 
 
 class Injector:
-    def __init__(self, host: Host, store: InterruptibleStore) -> None:
-        self._host = host
+    def __init__(self, server: Restartable, store: InterruptibleStore, clock: Clock, machines: Machines) -> None:
+        self._server = server
         self._store = store
+        self._clock = clock
+        self._machines = machines
         self.active: dict[int, Injected] = {}
         # Stands in for the answer to each request that no fault has refused. A sweep picks out its write with it.
         self.interceptor: Callable[[Request, Callable[[], Awaitable[Response]]], Awaitable[Response]] | None = None
         self._last_id = 0
         self._cleared = asyncio.Event()
-
-    @property
-    def machines(self) -> Machines:
-        return self._host.machines
 
     async def inject(self, fault: faults.Fault) -> Injected:
         self._last_id += 1
@@ -74,9 +77,9 @@ class Injector:
             case faults.ExpireHistory():
                 await self._expire_history(injected)
             case faults.Restart():
-                await self._host.restart()
+                await self._server.restart()
             case faults.AdvanceClock():
-                self._host.registry.clock.advance(fault.seconds)
+                self._clock.advance(fault.seconds)
             case _:
                 await self._begin(injected)
         return injected
@@ -87,7 +90,7 @@ class Injector:
         if isinstance(injected.fault, faults.StorageDown):
             self._store.outages -= 1
         elif isinstance(injected.fault, faults.NodeDown):
-            self._host.machines.bring_up(injected.fault.node)
+            self._machines.bring_up(injected.fault.node)
         for cacher in self._cachers(injected):
             if not self._has(faults.Lag, cacher.key_prefix):
                 cacher.catch_up()
@@ -103,7 +106,7 @@ class Injector:
             injected.hits += 1
             match fault := injected.fault:
                 case faults.Delay():
-                    await call.collection.context.clock.sleep(fault.seconds)
+                    await self._clock.sleep(fault.seconds)
                 case faults.Error():
                     raise fault.refusal()
                 case faults.Throttle():
@@ -121,14 +124,14 @@ class Injector:
 
     def _scope(self, injected: Injected, name: str) -> None:
         name, slash, subresource = name.partition("/")
-        resource = self._host.registry.find(name).resource
+        resource = self._server.registry.find(name).resource
         if slash and (subresource not in resource.subresources or not isinstance(injected.fault, faults.RequestFault)):
             raise errors.bad_request(f"this fault cannot be scoped to the subresource {subresource!r} of {name}")
         injected.key_prefix = resource.key_prefix
         injected.subresource = subresource or None
 
     def _cachers(self, injected: Injected) -> list[Cacher]:
-        return [cacher for key_prefix, cacher in self._host.registry.cachers.items() if injected.covers(key_prefix)]
+        return [cacher for key_prefix, cacher in self._server.registry.cachers.items() if injected.covers(key_prefix)]
 
     def _has(self, kind: type[faults.Fault], key_prefix: str) -> bool:
         return any(isinstance(each.fault, kind) and each.covers(key_prefix) for each in self.active.values())
@@ -136,23 +139,23 @@ class Injector:
     async def _begin(self, injected: Injected) -> None:
         if isinstance(injected.fault, faults.Lag):
             for cacher in self._cachers(injected):
-                await cacher.reach(self._host.registry.last_written, patient=False)
+                await cacher.reach(self._server.registry.last_written, patient=False)
                 cacher.fall_behind()
         elif isinstance(injected.fault, faults.StorageDown):
             self._store.outages += 1
         elif isinstance(injected.fault, faults.NodeDown):
-            await self._host.context.informers.sync()
+            await self._server.informers.sync()
             self._take_down(injected.fault.node)
         self.active[injected.id] = injected
 
     def _take_down(self, node: str) -> None:
-        machines = self._host.machines
-        if not machines.kubelet or not machines.kubelet.has_node(node):
+        kubelet = self._machines.kubelet
+        if not kubelet or not kubelet.has_node(node):
             raise errors.bad_request(f"this server runs no simulated node {node!r}")
-        machines.take_down(node)
+        self._machines.take_down(node)
 
     async def _expire_history(self, injected: Injected) -> None:
-        registry = self._host.registry
+        registry = self._server.registry
         with suppress(ConflictError):
             await self._store.put(_SPACER_KEY, b"", expected=0)
         spacer, revision = await self._store.get(_SPACER_KEY)

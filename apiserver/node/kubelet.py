@@ -20,7 +20,7 @@ from apiserver.node.fleet import Fleet
 from apiserver.node.machine import MOST_CONTAINERS, TOO_MANY_CONTAINERS
 from apiserver.node.plans import ANNOTATIONS, is_helm_test, unknown_annotations
 from apiserver.node.reports import Refused
-from apiserver.node.runtimes.protocol import SandboxFactory
+from apiserver.node.running_pods import running_pods
 from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
 from apiserver.node.states import Role
 from apiserver.node.status import pod_status
@@ -45,7 +45,9 @@ class Kubelet(Controller):
 
     def __init__(self, context: Context) -> None:
         self._machines = context.machines
-        self._workers: dict[Key, PodWorker] = context.machines.pods
+        pods = running_pods(context)
+        self._workers = pods.workers
+        self._make_sandbox = pods.make_sandbox
         # The version of each pod that this kubelet wrote last, so that the echo of its write costs nothing.
         self._written: dict[Key, str] = {}
         # The pods that have news other than a change of their object.
@@ -62,18 +64,13 @@ class Kubelet(Controller):
             self.watch(resource, partial(self._source_changed, resource))
         self.subscriptions.append(self._machines.subscribe_to_scripts(self._scripts_changed))
         self.subscriptions.append(self._machines.subscribe_to_outages(self._wake_node))
-        self._make_sandbox: SandboxFactory | None = None
-        if context.config.runtime == "process":
-            from apiserver.node.runtimes.process.pod import process_sandboxes
-
-            self._make_sandbox = process_sandboxes(context)
 
     def start(self) -> None:
         for key, worker in self._workers.items():
             worker.owner = self
             self._addresses.promise(key, worker.addresses)
             self.wake(key)
-        self._machines.kubelet = PodStreams(self._machines, self._nodes)
+        self._machines.kubelet = PodStreams(self._machines, self._workers, self._nodes)
         super().start()
 
     async def stop(self) -> None:
@@ -120,7 +117,8 @@ class Kubelet(Controller):
                 return
             if await self._reject(obj, node):
                 return
-            worker = self._workers[key] = await self._new_worker(obj)
+            worker = await self._new_worker(obj)
+            self._workers[key] = worker
         if self._is_echo(worker, obj):
             worker.machine.pod = obj
         else:
@@ -216,7 +214,8 @@ class Kubelet(Controller):
         if worker.problem:
             shown = status if machine.has_sandbox else pod["status"]
             status = {**shown, "reason": "InvalidAnnotation", "message": worker.problem}
-        pod = machine.pod = await self.client.update_status(self.resource, pod, status)
+        pod = await self.client.update_status(self.resource, pod, status)
+        machine.pod = pod
         self._written[key] = pod["metadata"]["resourceVersion"]
         worker.changed_at = None
         worker.addresses = {}

@@ -2,14 +2,14 @@
 
 import os
 import socket
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from functools import partial
 
 from apiserver.client.container_log import ContainerLog
 from apiserver.client.kubelet import LogOptions, Session
 from apiserver.client.machines import SIMULATED, Machines
 from apiserver.client.objects import key_of, labels_of
-from apiserver.client.protocols import Informer
+from apiserver.client.protocols import Informer, Key
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.node.runtimes.protocol import Run
@@ -21,8 +21,9 @@ _PULL_FAILURES = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "
 
 
 class PodStreams:
-    def __init__(self, machines: Machines, nodes: Informer) -> None:
+    def __init__(self, machines: Machines, workers: Mapping[Key, PodWorker], nodes: Informer) -> None:
         self._machines = machines
+        self._workers = workers
         self._nodes = nodes
 
     def has_node(self, name: str) -> bool:
@@ -57,19 +58,19 @@ class PodStreams:
         """The containers of a pod share its ports, so any of them may be the one that listens."""
         worker = self._worker(pod)
         why = "no container of the pod is running"
-        for container in worker.machine.containers if worker else ():
-            if worker and (run := worker.running(container)):
-                try:
-                    return await run.open_port(port)
-                except OSError as error:
-                    why = _explanation(error)
+        runs = [worker.running(container) for container in worker.machine.containers] if worker else []
+        for run in filter(None, runs):
+            try:
+                return await run.open_port(port)
+            except OSError as error:
+                why = _explanation(error)
         raise errors.unavailable(f"cannot connect to port {port} of the pod {pod['metadata']['name']}: {why}")
 
     def _worker(self, pod: Object) -> PodWorker | None:
         node = pod["spec"]["nodeName"]
         if self._machines.is_down(node):
             raise ApiError(500, "InternalError", f"error dialing backend: the node {node} is down")
-        worker: PodWorker | None = self._machines.pods.get(key_of(pod))
+        worker = self._workers.get(key_of(pod))
         if worker is None or worker.machine.pod["metadata"]["uid"] != pod["metadata"]["uid"]:
             return None
         return worker

@@ -20,7 +20,7 @@ class Life:
     def __init__(self, seed, *, slow_starts):
         choose = random.Random(seed).choice
         self.now = START
-        machines = Machines()
+        machines = Machines(("127.0.0.1", 0))
         init = [container(f"i{n}", **choose([{}, {"restartPolicy": "Always"}])) for n in range(choose([0, 1, 2]))]
         regular = [container(f"c{n}") for n in range(choose([1, 2, 3]))]
         for each in init + regular:

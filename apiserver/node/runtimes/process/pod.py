@@ -1,11 +1,12 @@
 """The way into the process runtime. See `node.runtimes.protocol.Sandbox`."""
 
-from apiserver.context import Context
+from apiserver.clock import Clock
+from apiserver.config import Config
 from apiserver.meta import Object
 from apiserver.node.runtimes.process.run import ProcessRun
 from apiserver.node.runtimes.process.runtime import ProcessRuntime
 from apiserver.node.runtimes.process.sandbox import PodSandbox
-from apiserver.node.runtimes.protocol import Host, Reporter, SandboxFactory
+from apiserver.node.runtimes.protocol import Host, Reporter
 
 
 class ProcessPod(PodSandbox):
@@ -13,15 +14,14 @@ class ProcessPod(PodSandbox):
         return ProcessRun(self, container, report)
 
 
-def process_sandboxes(context: Context) -> SandboxFactory:
-    """The runtime stays with the machines, so that processes outlast a restart of the API server."""
-    machines = context.machines
-    clock = context.clock
-    if machines.runtime is None:
-        machines.runtime = ProcessRuntime(context.config)
-    runtime: ProcessRuntime = machines.runtime
+class ProcessPods:
+    def __init__(self, config: Config, clock: Clock, api_address: tuple[str, int]) -> None:
+        self._runtime = ProcessRuntime(config)
+        self._clock = clock
+        self._api_address = api_address
 
-    def make(host: Host) -> ProcessPod:
-        return ProcessPod(runtime, host, clock, machines.api_address)
+    def make_sandbox(self, host: Host) -> ProcessPod:
+        return ProcessPod(self._runtime, host, self._clock, self._api_address)
 
-    return make
+    async def close(self) -> None:
+        await self._runtime.close()
