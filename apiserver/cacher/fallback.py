@@ -8,7 +8,9 @@ from apiserver.storage.protocol import Store
 # Decoding this many objects takes some ten milliseconds, and another request may have to wait for a few such turns.
 PAGE_SIZE = 250
 # A page of large objects takes several turns.
-_BYTES_PER_TURN = 1024 * 1024
+_BYTES_PER_TURN = 256 * 1024
+# A custom resource is pruned and defaulted as it is read, which for the densest takes half a second a megabyte.
+_LARGEST_ON_THE_LOOP = 128 * 1024
 
 
 async def list_from_storage(
@@ -22,7 +24,8 @@ async def list_from_storage(
         page = await store.range(*selection.bounds(after), revision=revision, limit=size)
         revision = page.revision
         for read, entry in enumerate(page.entries, 1):
-            record = decode(entry)
+            is_large = len(entry.value) > _LARGEST_ON_THE_LOOP
+            record = await asyncio.to_thread(decode, entry) if is_large else decode(entry)
             if selection.matches(record):
                 records.append(record)
                 if len(records) == limit:

@@ -192,3 +192,11 @@ async def test_an_object_of_the_largest_size_can_be_marked_as_deleted():
         await api.patch(f"{WIDGETS}/one", {"spec": {"text": "x" * (room + 1)}}, expect=413)
         await api.patch(f"{WIDGETS}/one", {"spec": {"text": "x" * room}})
         await can_be_deleted(api, WIDGETS)
+
+
+async def test_a_namespace_that_cannot_be_decoded_stops_no_write_in_another():
+    async with served(controllers=("none",)) as api:
+        await api.post(CONFIGMAPS, configmap("before"))
+        await api.registry.store.put("namespaces/broken", b"[", expected=0)
+        await eventually(lambda: api.registry.find_cacher("namespaces").trouble)
+        await api.post(CONFIGMAPS, configmap("after"))
