@@ -47,6 +47,12 @@ class Client:
 
     async def work(self, stop):
         steps = [self.write] * 5 + [self.patch, self.delete, self.get, self.get, self.list, self.list]
+        await self._repeat(steps, stop)
+
+    async def read(self, stop):
+        await self._repeat([self.get], stop)
+
+    async def _repeat(self, steps, stop):
         while not stop.is_set():
             operation = await self._rng.choice(steps)(self._rng.choice(NAMES))
             if operation and operation.status in (UNKNOWN, 429, 503):

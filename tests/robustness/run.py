@@ -17,11 +17,13 @@ from tests.robustness.history import UNKNOWN, Change, History
 from tests.robustness.witness import PATIENCE_SECONDS
 from tests.support.waiting import eventually
 
-WORKERS = 16
+WORKERS = 8
+# These only get. A stale read shows only to a client that asks at the wrong moment.
+READERS = 8
 # One watcher for each of these label selectors.
 WATCHERS = ("", "", "red", "red")
 # Between faults, so that each strikes a system at work.
-CALM_OPERATIONS = 2000
+CALM_OPERATIONS = 2500
 # The count of the operations whose answer says something about the store, and was checked against its history.
 CHECKED = "checked operations"
 
@@ -68,6 +70,7 @@ async def run_seed(deployment, seed, *, faults=None, calm_operations=CALM_OPERAT
         async with asyncio.TaskGroup() as tasks:
             watchers = [tasks.create_task(client().watch(colour)) for colour in WATCHERS]
             workers = [tasks.create_task(client().work(stop)) for _ in range(WORKERS)]
+            workers += [tasks.create_task(client().read(stop)) for _ in range(READERS)]
             workers.append(tasks.create_task(foreign_writer(client())))
             injectors = [Faults(deployment, witness, random.Random(rng.random())) for _ in plans]
             await asyncio.wait([tasks.create_task(inject(*pair)) for pair in zip(plans, injectors, strict=True)])

@@ -12,7 +12,7 @@ from tests.robustness.run import run_seed
 async def test_no_fault_costs_a_client_anything(tmp_path, store):
     async with deployed(tmp_path, store) as deployment:
         faults = OF_PROCESSES[store] + OTHERS[store]
-        violations, counts = await run_seed(deployment, 1, faults=faults, calm_operations=60)
+        violations, counts = await run_seed(deployment, 1, faults=faults, calm_operations=100)
     assert violations == []
     assert all(counts[what] for what in ("write: succeeded", "get: succeeded", "list: succeeded", "watch: events"))
 
@@ -22,7 +22,7 @@ async def test_no_fault_costs_a_client_anything(tmp_path, store):
 )
 async def test_a_planted_bug_is_caught(tmp_path, bug, verdict):
     async with deployed(tmp_path, "etcd", servers=1, members=1, bugs=[bug]) as deployment:
-        violations, _ = await run_seed(deployment, 1, faults=["delay_links"], calm_operations=150)
+        violations, _ = await run_seed(deployment, 1, faults=["delay_links"], calm_operations=400)
     assert verdict in {line.partition(":")[0] for line in violations}
 
 
