@@ -7,8 +7,7 @@ from apiserver.meta import errors
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import MASTERS
-
-_CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
+from apiserver.meta.well_known import API_CLIENT_SIGNER
 
 
 class Certificates(Plugin):
@@ -19,7 +18,7 @@ class Certificates(Plugin):
             return
         signer = new["spec"]["signerName"]
         if old is None:
-            is_restricted = signer == _CLIENT_SIGNER and self.is_on("CertificateSubjectRestriction")
+            is_restricted = signer == API_CLIENT_SIGNER and self.is_on("CertificateSubjectRestriction")
             if is_restricted and MASTERS in organisations(new["spec"]["request"]):
                 why = f"the signer {signer} may not be asked for a certificate in the group {MASTERS}"
                 raise errors.forbidden(attributes.resource, attributes.name, why)

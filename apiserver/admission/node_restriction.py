@@ -9,11 +9,12 @@ from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
 from apiserver.attributes import Attributes
 from apiserver.auth.identities import node_of
-from apiserver.auth.node_references import MIRROR_ANNOTATION, pod_references
+from apiserver.auth.node_references import pod_references
 from apiserver.client.indexes import claim_names
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
+from apiserver.meta.well_known import MIRROR_ANNOTATION, NODE_LEASE_NAMESPACE
 
 # Of the labels under Kubernetes' own domains, a kubelet may set these, and those under the two domains below.
 _KUBELET_LABELS = {
@@ -45,6 +46,7 @@ class NodeRestriction(Plugin):
     async def _objection(self, node: str, attributes: Attributes) -> str:
         """What the node may not do, to follow its name in a sentence, or "" if it may."""
         new = attributes.new or {}
+        name = attributes.name
         match attributes.resource.name:
             case "pods":
                 return await self._pod_objection(node, attributes)
@@ -54,9 +56,9 @@ class NodeRestriction(Plugin):
                 return _claim_objection(attributes)
             case "serviceaccounts" if attributes.subresource == "token":
                 return await self._token_objection(node, attributes, new["spec"])
-            case "leases.coordination.k8s.io" if (attributes.namespace, attributes.name) != ("kube-node-lease", node):
+            case "leases.coordination.k8s.io" if attributes.namespace != NODE_LEASE_NAMESPACE or name != node:
                 return "can only access node lease with the same name as the requesting node"
-            case "csinodes.storage.k8s.io" if attributes.name != node:
+            case "csinodes.storage.k8s.io" if name != node:
                 return "can only access CSINode with the same name as the requesting node"
             case "resourceslices.resource.k8s.io" if (attributes.old or new)["spec"].get("nodeName") != node:
                 return "can only write ResourceSlices with its own nodeName"

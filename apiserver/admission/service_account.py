@@ -5,24 +5,28 @@ from collections.abc import Iterator
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
-from apiserver.apis.shared.pod.spec import MIRROR_ANNOTATION, containers, lasting_containers, projections
+from apiserver.apis.shared.pod.spec import containers, lasting_containers, projections
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import quote
+from apiserver.meta.well_known import (
+    MIRROR_ANNOTATION,
+    MOUNTABLE_SECRETS_ANNOTATION,
+    ROOT_CA_CONFIGMAP,
+    SERVICE_ACCOUNT_PATH,
+)
 
-_MOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 _VOLUME_PREFIX = "kube-api-access-"
 # An hour and seven seconds, by which the token's issuer knows that it may extend the token's life.
 _TOKEN_SECONDS = 3607
-_ENFORCING = "kubernetes.io/enforce-mountable-secrets"
 
 
 def _token_volume(name: str) -> Object:
     namespace = {"path": "namespace", "fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.namespace"}}
     sources = [
         {"serviceAccountToken": {"expirationSeconds": _TOKEN_SECONDS, "path": "token"}},
-        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"configMap": {"name": ROOT_CA_CONFIGMAP, "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
         {"downwardAPI": {"items": [namespace]}},
     ]
     return {"name": name, "projected": {"sources": sources, "defaultMode": 0o644}}
@@ -34,10 +38,12 @@ def _mount_token(spec: Object) -> None:
     lacking = [
         container
         for container in lasting_containers(spec)
-        if all(mount["mountPath"] != _MOUNT_PATH for mount in container.get("volumeMounts", ()))
+        if all(mount["mountPath"] != SERVICE_ACCOUNT_PATH for mount in container.get("volumeMounts", ()))
     ]
     for container in lacking:
-        container.setdefault("volumeMounts", []).append({"name": name, "readOnly": True, "mountPath": _MOUNT_PATH})
+        container.setdefault("volumeMounts", []).append(
+            {"name": name, "readOnly": True, "mountPath": SERVICE_ACCOUNT_PATH}
+        )
     if lacking and not present:
         spec.setdefault("volumes", []).append(_token_volume(name))
 
@@ -92,7 +98,7 @@ class ServiceAccount(Plugin):
                 raise refusal(attributes, "a mirror pod may not refer to service accounts or secrets")
             return
         account = await self._account(attributes, spec)
-        if (at(account, "metadata", "annotations", _ENFORCING) or "").lower() in ("true", "t", "1"):
+        if (at(account, "metadata", "annotations", MOUNTABLE_SECRETS_ANNOTATION) or "").lower() in ("true", "t", "1"):
             unlisted = {*_secrets_used(spec)} - {secret.get("name") for secret in account.get("secrets", ())}
             if unlisted := unlisted | (_pull_secrets(spec) - _pull_secrets(account)):
                 name = account["metadata"]["name"]

@@ -7,17 +7,16 @@ from typing import NamedTuple
 
 from apiserver.auth import policy_rules
 from apiserver.auth.default_roles import CLUSTER_ROLES
-from apiserver.auth.node_references import MIRROR_ANNOTATION, Reference, pod_references, volume_secrets
+from apiserver.auth.node_references import Reference, pod_references, volume_secrets
+from apiserver.auth.role_rules import READ
 from apiserver.client.protocols import IndexFunction, Informers
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.selectors import FieldTerm, parse_fields
+from apiserver.meta.well_known import LEASES, MIRROR_ANNOTATION, NODE_LEASE_NAMESPACE, RESOURCE_SLICES
 
-NODE_LEASE_NAMESPACE = "kube-node-lease"
-_SLICES = "resourceslices.resource.k8s.io"
 _ATTACHMENTS = "volumeattachments.storage.k8s.io"
-_LEASES = "leases.coordination.k8s.io"
 
 
 class _Verbs(NamedTuple):
@@ -32,26 +31,25 @@ class _Verbs(NamedTuple):
     selected: str = ""
 
 
-_READ = "get list watch"
 _OWN_RECORD = _Verbs(any_object="create", own="get update patch delete")
 # By resource and subresource. On a resource that is not here, a node has what the role system:node gives.
 _VERBS = {
-    "nodes": {"": _Verbs(any_object="create update patch", own=_READ), "status": _Verbs(any_object="update patch")},
+    "nodes": {"": _Verbs(any_object="create update patch", own=READ), "status": _Verbs(any_object="update patch")},
     "pods": {
-        "": _Verbs(any_object="create delete", related=_READ, selected="list watch"),
+        "": _Verbs(any_object="create delete", related=READ, selected="list watch"),
         "status": _Verbs(any_object="update patch"),
         "eviction": _Verbs(any_object="create"),
     },
-    "secrets": {"": _Verbs(related=_READ)},
-    "configmaps": {"": _Verbs(related=_READ)},
+    "secrets": {"": _Verbs(related=READ)},
+    "configmaps": {"": _Verbs(related=READ)},
     "serviceaccounts": {"": _Verbs(related="get"), "token": _Verbs(related="create")},
     "persistentvolumeclaims": {"": _Verbs(related="get"), "status": _Verbs(related="update patch")},
     "persistentvolumes": {"": _Verbs(related="get")},
     "resourceclaims.resource.k8s.io": {"": _Verbs(related="get")},
     "csinodes.storage.k8s.io": {"": _OWN_RECORD},
-    _LEASES: {"": _OWN_RECORD},
+    LEASES: {"": _OWN_RECORD},
     _ATTACHMENTS: {"": _Verbs(related="get")},
-    _SLICES: {
+    RESOURCE_SLICES: {
         "": _Verbs(any_object="create", related="get update patch delete", selected="list watch deletecollection")
     },
 }
@@ -86,7 +84,7 @@ class NodeAuthorizer:
         resource = f"{info.resource}.{info.group}".rstrip(".")
         if resource not in _VERBS:
             return policy_rules.permit(CLUSTER_ROLES["system:node"], info), ""
-        if resource == _LEASES and info.namespace != NODE_LEASE_NAMESPACE:
+        if resource == LEASES and info.namespace != NODE_LEASE_NAMESPACE:
             return False, f"a node's leases are in {NODE_LEASE_NAMESPACE}"
         verbs = _VERBS[resource].get(info.subresource, _Verbs())
         if info.verb in verbs.any_object.split():
@@ -105,7 +103,7 @@ class NodeAuthorizer:
         return False, f"no relationship found between node '{node}' and this object"
 
     async def _is_related(self, node: str, wanted: Reference) -> bool:
-        if wanted.resource in (_SLICES, _ATTACHMENTS):
+        if wanted.resource in (RESOURCE_SLICES, _ATTACHMENTS):
             informer = self._informers.informer(wanted.resource)
             await informer.sync()
             found = informer.get(wanted.name)

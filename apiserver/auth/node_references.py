@@ -6,7 +6,6 @@ from typing import NamedTuple
 from apiserver.client.indexes import claim_names
 from apiserver.meta import Object
 
-MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 # The secrets of a CSI driver's controller are not among these.
 _SECRET_FIELDS = ("secretRef", "nodePublishSecretRef", "nodeStageSecretRef", "nodeExpandSecretRef")
 

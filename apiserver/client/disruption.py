@@ -1,9 +1,10 @@
 """Deletes a pod on the cluster's own account, with the condition by which a Job tells that from a failure."""
 
-from apiserver.client.objects import key_of, with_condition
+from apiserver.client.objects import key_of
 from apiserver.client.protocols import Client
 from apiserver.client.writes import remove
 from apiserver.meta import Object
+from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
 
 

@@ -2,7 +2,6 @@
 
 from apiserver.client.protocols import Key
 from apiserver.meta import Object
-from apiserver.meta.times import timestamp
 
 
 def key_of(obj: Object) -> Key:
@@ -59,13 +58,3 @@ def controlled_by(owner: Object) -> Object:
         "controller": True,
         "blockOwnerDeletion": True,
     }
-
-
-def with_condition(conditions: list[Object], wanted: Object, now: float) -> list[Object]:
-    """A copy that has this condition. Its time of transition moves only if its status does."""
-    known = next((found for found in conditions if found["type"] == wanted["type"]), None)
-    since = known.get("lastTransitionTime") if known and known["status"] == wanted["status"] else None
-    stamped = {"lastTransitionTime": since or timestamp(now), **wanted}
-    if known is None:
-        return [*conditions, stamped]
-    return [stamped if found is known else found for found in conditions]

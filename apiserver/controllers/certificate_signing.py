@@ -8,17 +8,17 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from apiserver.apis.shared import pem
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.auth.credentials import Credentials
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import timestamp
+from apiserver.meta.well_known import API_CLIENT_SIGNER
 
-_CLIENT = "kubernetes.io/kube-apiserver-client"
 _KUBELET_CLIENT = "kubernetes.io/kube-apiserver-client-kubelet"
 _KUBELET_SERVING = "kubernetes.io/kubelet-serving"
 # By signer, the extended usage that a request must name. Beside it, it may name only the key usages.
-_PURPOSES = {_CLIENT: "client auth", _KUBELET_CLIENT: "client auth", _KUBELET_SERVING: "server auth"}
+_PURPOSES = {API_CLIENT_SIGNER: "client auth", _KUBELET_CLIENT: "client auth", _KUBELET_SERVING: "server auth"}
 _EXTENDED_USAGES = {"client auth": ExtendedKeyUsageOID.CLIENT_AUTH, "server auth": ExtendedKeyUsageOID.SERVER_AUTH}
 _SIGNATURE = "digital signature"
 _ENCIPHERMENT = "key encipherment"
@@ -69,10 +69,10 @@ def _alternative_names(request: x509.CertificateSigningRequest) -> list[x509.Gen
 def _check(spec: Object, request: x509.CertificateSigningRequest) -> None:
     """Raises ValueError for a request that its signer does not grant."""
     signer = spec["signerName"]
-    required = {_PURPOSES[signer]} if signer == _CLIENT else {_PURPOSES[signer], _SIGNATURE}
+    required = {_PURPOSES[signer]} if signer == API_CLIENT_SIGNER else {_PURPOSES[signer], _SIGNATURE}
     if not required <= set(spec["usages"]) <= {*required, _SIGNATURE, _ENCIPHERMENT}:
         raise ValueError(f"invalid usage: {signer} needs {', '.join(sorted(required))}, and no other purpose")
-    if signer == _CLIENT:
+    if signer == API_CLIENT_SIGNER:
         return
     common_names = [str(name.value) for name in request.subject.get_attributes_for_oid(NameOID.COMMON_NAME)]
     if not common_names or not common_names[-1].startswith("system:node:"):

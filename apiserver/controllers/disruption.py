@@ -4,9 +4,9 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from apiserver.apis.shared.pod.spec import condition, is_ready
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.indexes import by_label, selected
-from apiserver.client.objects import controller_of, is_deleting, key_of, labels_of, with_condition
+from apiserver.client.objects import controller_of, is_deleting, key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import Controller
@@ -17,6 +17,7 @@ from apiserver.controllers.shared.pods import PODS, is_active
 from apiserver.controllers.shared.scales import get_scale
 from apiserver.controllers.shared.selection import by_selector, selecting, selector_of
 from apiserver.meta import Object, errors
+from apiserver.meta.conditions import condition, with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import matches_labels
 from apiserver.meta.times import epoch_seconds, timestamp

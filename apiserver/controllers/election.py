@@ -12,9 +12,9 @@ from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import micro_timestamp
+from apiserver.meta.well_known import LEASES
 
 log = logging.getLogger(__name__)
-LEASES = "leases.coordination.k8s.io"
 NAMESPACE = "kube-system"
 NAME = "apiserver-controllers"
 # kube-controller-manager's figures. A leader that cannot renew gives up before another may take over.

@@ -1,12 +1,13 @@
 """Makes the claims that a pod describes in its own volumes. They go with the pod, which owns them."""
 
-from apiserver.apis.shared.volume_binding import CLAIMS, claim_id, not_the_owner
+from apiserver.apis.shared.volume_binding import claim_id, not_the_owner
 from apiserver.client.indexes import by_claim
 from apiserver.client.objects import controlled_by, controller_of, is_deleting, key_of
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.well_known import CLAIMS
 
 
 class EphemeralVolumes(Controller):

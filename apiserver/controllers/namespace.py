@@ -4,13 +4,14 @@ import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
 
-from apiserver.client.objects import is_deleting, key_of, with_condition
+from apiserver.client.objects import is_deleting, key_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
 from apiserver.controller import BURST, Controller
 from apiserver.controllers.every_resource import EveryResource
 from apiserver.meta import Object
+from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.metadata import NAMESPACE_CONTENT
 from apiserver.meta.times import epoch_seconds

@@ -5,19 +5,19 @@ What is written about a silent node bears the time at which it was due. One long
 """
 
 from apiserver.apis.shared.placement import NOT_READY_TAINT, UNREACHABLE_TAINT, UNSCHEDULABLE_TAINT
-from apiserver.apis.shared.pod.spec import condition, is_ready
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.indexes import by_node
 from apiserver.client.machines import SIMULATED
-from apiserver.client.objects import key_of, labels_of, with_condition
+from apiserver.client.objects import key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.node_zones import Zones
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition, with_condition
 from apiserver.meta.times import timestamp
+from apiserver.meta.well_known import LEASES, NODE_LEASE_NAMESPACE
 
-_LEASES = "leases.coordination.k8s.io"
-_LEASE_NAMESPACE = "kube-node-lease"
 # The controller manager's figures. The second is for a node that has never reported.
 _GRACE_SECONDS = 50
 _STARTUP_GRACE_SECONDS = 60
@@ -48,7 +48,7 @@ class NodeLifecycle(Controller):
         # A Node that a test has made as mere data is left alone, unless this controller was asked for.
         self._judges_every_node = context.config.asks_for("node-lifecycle")
         self._machines = context.machines
-        self._leases = self.watch(_LEASES, self._on_lease)
+        self._leases = self.watch(LEASES, self._on_lease)
         self._pods = self.informers.informer("pods").index(by_node)
         self._zones = Zones(self._queue_node)
         # These go by a node's name.
@@ -79,7 +79,7 @@ class NodeLifecycle(Controller):
 
     def _on_lease(self, old: Object | None, new: Object | None) -> None:
         namespace, name = key_of(new) if new else ("", "")
-        node = self.informer.get(name) if namespace == _LEASE_NAMESPACE else None
+        node = self.informer.get(name) if namespace == NODE_LEASE_NAMESPACE else None
         if node and SIMULATED not in labels_of(node):
             self._heard_at[name] = self.clock.now()
             self._zones.update(name, node, self.clock.now())
@@ -101,7 +101,7 @@ class NodeLifecycle(Controller):
             self.events.normal(node, reason, f"Node {node['metadata']['name']} event: {what}")
 
     def _has_lease(self, node: Object) -> bool:
-        return self._leases.get(node["metadata"]["name"], _LEASE_NAMESPACE) is not None
+        return self._leases.get(node["metadata"]["name"], NODE_LEASE_NAMESPACE) is not None
 
     def _is_judged(self, node: Object) -> bool:
         return self._judges_every_node or SIMULATED in labels_of(node) or self._has_lease(node)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from apiserver.apis.shared.placement import REGION, ZONE
-from apiserver.apis.shared.pod.spec import condition
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.objects import labels_of
 from apiserver.meta import Object
 
@@ -60,7 +60,7 @@ class Zones:
             before.unready.discard(name)
         if node and after:
             self._zone_of[name] = after
-            if condition(node, "Ready").get("status") == "True":
+            if is_ready(node):
                 after.ready.add(name)
                 self._ready.add(name)
             else:

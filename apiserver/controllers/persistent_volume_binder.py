@@ -9,10 +9,8 @@ from apiserver.apis.shared.pod.spec import is_finished
 from apiserver.apis.shared.volume_binding import (
     BIND_COMPLETED,
     BOUND_BY_CONTROLLER,
-    CLAIMS,
     SELECTED_NODE,
     STORAGE_CLASSES,
-    VOLUMES,
     claim_id,
     is_reserved_for,
 )
@@ -25,6 +23,7 @@ from apiserver.controller import Controller
 from apiserver.controllers.ephemeral_volume import EphemeralVolumes
 from apiserver.controllers.provisioner import Provisioner, is_provisioned
 from apiserver.meta import Object
+from apiserver.meta.well_known import CLAIMS, VOLUMES
 
 _COMPONENT = "persistentvolume-controller"
 

@@ -2,7 +2,7 @@
 
 import heapq
 
-from apiserver.apis.shared.pod.spec import condition, is_finished
+from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.client.disruption import disrupted
 from apiserver.client.indexes import by_node
 from apiserver.client.objects import is_deleting, key_of, needs_final_delete
@@ -108,7 +108,7 @@ class PodGarbageCollector(Controller):
 
 def _is_out_of_service(node: Object) -> bool:
     is_tainted = any(taint["key"] == _OUT_OF_SERVICE for taint in node["spec"].get("taints", ()))
-    return is_tainted and condition(node, "Ready").get("status") != "True"
+    return is_tainted and not is_ready(node)
 
 
 def _worth(pod: Object) -> tuple[bool, str]:

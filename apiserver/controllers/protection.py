@@ -8,9 +8,7 @@ from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.checks import at
-
-_CLAIMS = "persistentvolumeclaims"
-_VOLUMES = "persistentvolumes"
+from apiserver.meta.well_known import CLAIMS, VOLUMES
 
 
 class Protection(Controller):
@@ -50,7 +48,7 @@ class Protection(Controller):
 
 
 class ClaimProtection(Protection):
-    resource = _CLAIMS
+    resource = CLAIMS
     component = "persistentvolumeclaim-protection-controller"
     finalizer = "kubernetes.io/pvc-protection"
     users = {"pods": by_claim}
@@ -61,7 +59,7 @@ class ClaimProtection(Protection):
 
 
 class VolumeProtection(Protection):
-    resource = _VOLUMES
+    resource = VOLUMES
     component = "persistentvolume-protection-controller"
     finalizer = "kubernetes.io/pv-protection"
 
@@ -82,7 +80,7 @@ class AttributesClassProtection(Protection):
     resource = "volumeattributesclasses.storage.k8s.io"
     component = "volumeattributesclass-protection-controller"
     finalizer = "kubernetes.io/vac-protection"
-    users = {_CLAIMS: _by_attributes_class, _VOLUMES: _by_attributes_class}
+    users = {CLAIMS: _by_attributes_class, VOLUMES: _by_attributes_class}
 
 
 CONTROLLERS = (ClaimProtection, VolumeProtection, AttributesClassProtection)

@@ -2,12 +2,13 @@
 
 from apiserver.apis.shared import placement, volume_binding
 from apiserver.apis.shared.classes import storage_class_of
-from apiserver.apis.shared.volume_binding import CLAIMS, NO_PROVISIONER, SELECTED_NODE, VOLUMES
+from apiserver.apis.shared.volume_binding import NO_PROVISIONER, SELECTED_NODE
 from apiserver.client.events import Recorder
 from apiserver.client.objects import annotated, annotation, labels_of
 from apiserver.client.protocols import Client, Informer
 from apiserver.client.writes import save
 from apiserver.meta import Object
+from apiserver.meta.well_known import CLAIMS, VOLUMES
 
 _PROVISIONED_BY = "pv.kubernetes.io/provisioned-by"
 _SIMULATED = "apiserver.test/simulated"

@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Iterator
 
-from apiserver.apis.shared.pod.spec import condition, is_ready
-from apiserver.client.objects import is_deleting, labels_of, with_condition
+from apiserver.apis.shared.pod.spec import is_ready
+from apiserver.client.objects import is_deleting, labels_of
+from apiserver.controller import BURST
 from apiserver.controllers.shared.groups import Groups
-from apiserver.controllers.shared.pod_owner import BURST, PodOwner
+from apiserver.controllers.shared.pod_owner import PodOwner
 from apiserver.controllers.shared.pods import is_active, most_expendable, pod_from, rank_of
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition, with_condition
 from apiserver.meta.errors import ApiError
 
 _FAILURE = "ReplicaFailure"

@@ -2,6 +2,7 @@
 
 from apiserver.controllers.in_every_namespace import InEveryNamespace
 from apiserver.meta import Object
+from apiserver.meta.well_known import ROOT_CA_CONFIGMAP
 
 _DESCRIPTION = "The certificate authority with which a pod can verify the API server."
 
@@ -9,7 +10,7 @@ _DESCRIPTION = "The certificate authority with which a pod can verify the API se
 class RootCaCertPublisher(InEveryNamespace):
     component = "root-ca-cert-publisher"
     kept_resource = "configmaps"
-    kept_name = "kube-root-ca.crt"
+    kept_name = ROOT_CA_CONFIGMAP
 
     def wanted(self, namespace: str) -> Object:
         credentials = self.context.access.credentials

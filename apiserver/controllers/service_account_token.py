@@ -7,16 +7,15 @@ from apiserver.client.writes import remove, save
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.well_known import SERVICE_ACCOUNT_NAME_ANNOTATION, SERVICE_ACCOUNT_TOKEN_TYPE
 
-_TYPE = "kubernetes.io/service-account-token"
-_ACCOUNT_NAME = "kubernetes.io/service-account.name"
 _ACCOUNT_UID = "kubernetes.io/service-account.uid"
 
 
 def _by_account(secret: Object) -> list[str]:
-    if secret.get("type") != _TYPE:
+    if secret.get("type") != SERVICE_ACCOUNT_TOKEN_TYPE:
         return []
-    return [f"{secret['metadata']['namespace']}/{annotation(secret, _ACCOUNT_NAME)}"]
+    return [f"{secret['metadata']['namespace']}/{annotation(secret, SERVICE_ACCOUNT_NAME_ANNOTATION)}"]
 
 
 def _encoded(data: bytes) -> str:
@@ -45,7 +44,7 @@ class TokensController(Controller):
         if not _by_account(obj) or is_deleting(obj):
             return
         namespace, name = key_of(obj)
-        account = await self.client.get("serviceaccounts", annotation(obj, _ACCOUNT_NAME), namespace)
+        account = await self.client.get("serviceaccounts", annotation(obj, SERVICE_ACCOUNT_NAME_ANNOTATION), namespace)
         if account is None or annotation(obj, _ACCOUNT_UID) not in ("", account["metadata"]["uid"]):
             await remove(self.client, self.resource, obj)
             return

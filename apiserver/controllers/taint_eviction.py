@@ -3,7 +3,6 @@
 import math
 
 from apiserver.apis.shared.placement import NOT_READY_TAINT, UNREACHABLE_TAINT, tolerations_for
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.client.disruption import disrupt
 from apiserver.client.indexes import by_node
 from apiserver.client.objects import is_deleting, key_of
@@ -11,6 +10,7 @@ from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import epoch_seconds
 
 _REASON = "TaintManagerEviction"

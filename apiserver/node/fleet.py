@@ -3,7 +3,7 @@
 import ipaddress
 
 from apiserver.apis.shared.placement import HOSTNAME, NOT_READY_TAINT
-from apiserver.apis.shared.pod.spec import condition
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.indexes import by_node
 from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import key_of, labels_of
@@ -13,10 +13,10 @@ from apiserver.config import NodeConfig
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import micro_timestamp, timestamp
+from apiserver.meta.well_known import LEASES, NODE_LEASE_NAMESPACE
 
-_LEASES = "leases.coordination.k8s.io"
-_LEASE_NAMESPACE = "kube-node-lease"
 # The kubelet's figures.
 _LEASE_SECONDS = 40
 _RENEW_SECONDS = 10
@@ -103,18 +103,18 @@ class Fleet(Controller):
         """Admission taints every new node as not ready, and the controller that would undo it may be off."""
         taints = node["spec"].get("taints", [])
         rest = [taint for taint in taints if taint["key"] != NOT_READY_TAINT]
-        if rest != taints and condition(node, "Ready")["status"] == "True":
+        if rest != taints and is_ready(node):
             await self.client.update(self.resource, {**node, "spec": {**node["spec"], "taints": rest}})
 
     async def _renew(self, node: Object, moment: float) -> None:
         name = node["metadata"]["name"]
         owner = {"apiVersion": "v1", "kind": "Node", "name": name, "uid": node["metadata"]["uid"]}
-        metadata = {"namespace": _LEASE_NAMESPACE, "name": name, "ownerReferences": [owner]}
+        metadata = {"namespace": NODE_LEASE_NAMESPACE, "name": name, "ownerReferences": [owner]}
         spec = {"holderIdentity": name, "leaseDurationSeconds": _LEASE_SECONDS, "renewTime": micro_timestamp(moment)}
-        if lease := await self.client.recent(_LEASES, name, _LEASE_NAMESPACE):
-            await self.client.update(_LEASES, {"metadata": {**lease["metadata"], **metadata}, "spec": spec})
+        if lease := await self.client.recent(LEASES, name, NODE_LEASE_NAMESPACE):
+            await self.client.update(LEASES, {"metadata": {**lease["metadata"], **metadata}, "spec": spec})
         else:
-            await self.client.seed([(_LEASES, {"metadata": metadata, "spec": spec})])
+            await self.client.seed([(LEASES, {"metadata": metadata, "spec": spec})])
 
 
 def _healthy(now: float) -> list[Object]:

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from itertools import chain
 
-from apiserver.apis.shared.pod.spec import condition, is_finished, lasting_containers
+from apiserver.apis.shared.pod.spec import is_finished, lasting_containers
 from apiserver.client.indexes import by_node
 from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import is_deleting, key_of, labels_of, needs_final_delete
@@ -13,7 +13,9 @@ from apiserver.client.writes import remove
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import timestamp
+from apiserver.meta.well_known import CLAIMS
 from apiserver.node import admission
 from apiserver.node.addresses import Addresses, host_addresses
 from apiserver.node.fleet import Fleet
@@ -21,7 +23,7 @@ from apiserver.node.machine import MOST_CONTAINERS, TOO_MANY_CONTAINERS
 from apiserver.node.plans import ANNOTATIONS, is_helm_test, unknown_annotations
 from apiserver.node.reports import Refused
 from apiserver.node.running_pods import running_pods
-from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
+from apiserver.node.sources import CONFIGMAPS, SECRETS, Sources, by_source, source_key
 from apiserver.node.states import Role
 from apiserver.node.status import pod_status
 from apiserver.node.streams import PodStreams

@@ -1,7 +1,8 @@
 """Rebuilds a pod's state machine from its status, for a server that has started on stored data."""
 
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_finished
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_finished
 from apiserver.meta import Object
+from apiserver.meta.conditions import is_true
 from apiserver.meta.times import epoch_seconds
 from apiserver.node.machine import FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS, PodMachine
 from apiserver.node.states import Container, Role, State, Termination
@@ -11,7 +12,7 @@ def resumed(pod: Object, now: float) -> PodMachine:
     """Its time is that of the status' last change, so that what has come due since then happens in order."""
     status = pod["status"]
     machine = PodMachine(pod, min(_time(status, "startTime", now), now))
-    machine.has_sandbox = condition(pod, "PodReadyToStartContainers").get("status") == "True"
+    machine.has_sandbox = is_true(pod, "PodReadyToStartContainers")
     if is_finished(pod):
         machine.is_finished = True
         machine.stop_by = machine.now

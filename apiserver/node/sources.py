@@ -9,11 +9,10 @@ from apiserver.client.indexes import claim_names
 from apiserver.client.protocols import Client
 from apiserver.context import Context
 from apiserver.meta import Object
+from apiserver.meta.well_known import CLAIMS, ROOT_CA_CONFIGMAP
 
 CONFIGMAPS = "configmaps"
 SECRETS = "secrets"
-CLAIMS = "persistentvolumeclaims"
-_ROOT_CA = "kube-root-ca.crt"
 
 
 class ConfigError(Exception):
@@ -58,7 +57,7 @@ class Sources:
             return _Data({}, obj.get("data", {}))
         if obj is not None:
             return _Data(obj.get("data", {}), obj.get("binaryData", {}))
-        if (resource, name) == (CONFIGMAPS, _ROOT_CA):
+        if (resource, name) == (CONFIGMAPS, ROOT_CA_CONFIGMAP):
             # A real cluster always has it. Here its publisher may be off, which must not hold every pod.
             return {"ca.crt": self._credentials.trust_pem if self._credentials else b""}
         if reference.get("optional"):

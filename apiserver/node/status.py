@@ -3,9 +3,9 @@
 import hashlib
 from functools import lru_cache
 
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.client.objects import is_deleting
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import timestamp
 from apiserver.node.machine import PodMachine, pod_reference
 from apiserver.node.states import Container, Role, State, Termination

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from apiserver.apis.shared.pod.spec import containers, projections
 from apiserver.meta import Object
+from apiserver.meta.well_known import CLAIMS
 from apiserver.node.downward import field_value, resource_value
 from apiserver.node.environment import expand
-from apiserver.node.sources import CLAIMS, CONFIGMAPS, SECRETS, ConfigError, Sources
+from apiserver.node.sources import CONFIGMAPS, SECRETS, ConfigError, Sources
 
 # The kinds of volume whose files come from the API. They are read-only.
 PROJECTED_KINDS = ("configMap", "secret", "downwardAPI", "projected")

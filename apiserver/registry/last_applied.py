@@ -4,6 +4,7 @@ from apiserver.codec import DecodeError, json
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.metadata import annotations
+from apiserver.meta.well_known import LAST_APPLIED_ANNOTATION
 from apiserver.patch import PatchError
 from apiserver.patch.apply import claims
 from apiserver.patch.changes import compare
@@ -11,7 +12,6 @@ from apiserver.patch.fieldsets import FieldSet, difference, union
 from apiserver.patch.layout import layout_of
 from apiserver.registry.calls import Call
 
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _KUBECTL = "kubectl"
 # kubectl compares the annotation with what it would write itself, and Go's JSON escapes these.
 _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
@@ -19,7 +19,7 @@ _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\
 
 def fields_to_take_over(call: Call, live: Object) -> FieldSet:
     """The fields that a client-side apply set and nobody has changed since. kubectl takes those without a conflict."""
-    text = at(live, "metadata", "annotations", LAST_APPLIED)
+    text = at(live, "metadata", "annotations", LAST_APPLIED_ANNOTATION)
     if call.field_manager != _KUBECTL or not text:
         return {}
     layout = layout_of(call.kind.schema)
@@ -34,13 +34,13 @@ def fields_to_take_over(call: Call, live: Object) -> FieldSet:
 
 def refresh(call: Call, obj: Object, config: Object) -> None:
     """Keeps the way back to client-side apply open."""
-    if call.field_manager != _KUBECTL or not at(obj, "metadata", "annotations", LAST_APPLIED):
+    if call.field_manager != _KUBECTL or not at(obj, "metadata", "annotations", LAST_APPLIED_ANNOTATION):
         return
     shown = json.deep_copy(config)
-    (shown["metadata"].get("annotations") or {}).pop(LAST_APPLIED, None)
+    (shown["metadata"].get("annotations") or {}).pop(LAST_APPLIED_ANNOTATION, None)
     text = json.encode_sorted(shown).decode().translate(_GO_ESCAPES)
-    kept = {**obj["metadata"]["annotations"], LAST_APPLIED: text + "\n"}
+    kept = {**obj["metadata"]["annotations"], LAST_APPLIED_ANNOTATION: text + "\n"}
     is_too_large = any(annotations({key: value or "" for key, value in kept.items()}))
     if is_too_large:
-        del kept[LAST_APPLIED]
+        del kept[LAST_APPLIED_ANNOTATION]
     obj["metadata"]["annotations"] = kept

@@ -4,13 +4,14 @@ from functools import partial
 
 from apiserver.apis.shared.pod.spec import is_finished
 from apiserver.apis.shared.resource_claims import RESOURCE_CLAIMS, by_resource_claim
-from apiserver.apis.shared.volume_binding import CLAIMS, STORAGE_CLASSES, VOLUMES, claim_id
+from apiserver.apis.shared.volume_binding import STORAGE_CLASSES, claim_id
 from apiserver.client.indexes import by_claim
 from apiserver.client.objects import is_deleting, key_of, labels_of
 from apiserver.client.protocols import Handler, Informer
 from apiserver.meta import Object
+from apiserver.meta.well_known import CLAIMS, RESOURCE_SLICES, VOLUMES
 from apiserver.scheduler.framework import Change
-from apiserver.scheduler.plugins.dynamic_resources import DEVICE_CLASSES, RESOURCE_SLICES, allocated_devices
+from apiserver.scheduler.plugins.dynamic_resources import DEVICE_CLASSES, allocated_devices
 from apiserver.scheduler.plugins.volume_binding import CAPACITIES, CSI_DRIVERS, CSI_NODES
 from apiserver.scheduler.pod_info import PodInfo
 from apiserver.scheduler.queue import SchedulingQueue

@@ -5,9 +5,9 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.client.protocols import Informer
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.selectors import from_object, matches_labels
 from apiserver.meta.times import epoch_seconds
 from apiserver.scheduler.cycle import Cycle, explain

@@ -6,11 +6,12 @@ from collections.abc import Hashable, Iterable
 
 from apiserver.client.disruption import disrupt
 from apiserver.client.events import NORMAL, WARNING
-from apiserver.client.objects import key_of, labels_of, with_condition
+from apiserver.client.objects import key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.scheduler import preemption
 from apiserver.scheduler.cycle import Cycle, explain

@@ -1,11 +1,11 @@
 """APIServices. `endpoints.aggregation` acts on them."""
 
 from apiserver.apis.apiregistration.initial import LOCAL
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import port_number
 from apiserver.meta.checks import between, each, even_if_absent, fields, one_of, required
+from apiserver.meta.conditions import condition
 from apiserver.meta.problems import Problems, invalid, missing
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status

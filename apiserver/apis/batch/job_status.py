@@ -4,9 +4,9 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from apiserver.apis.batch.indexes import parse_indexes
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, non_negative
+from apiserver.meta.conditions import condition
 from apiserver.meta.problems import Problem, Problems, duplicate, invalid, missing, under
 from apiserver.registry.subresources import Status
 

@@ -6,11 +6,11 @@ from apiserver.apis.shared.claim_spec import round_quantities
 from apiserver.apis.shared.pod.affinity import TAINT_EFFECTS
 from apiserver.apis.shared.pod.annotations import encoded_list
 from apiserver.apis.shared.pod.resources import resource_amount
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import cidr, cidr_warnings, family, parse_cidr
 from apiserver.meta.checks import at, each, fields, one_of, positive, required
+from apiserver.meta.conditions import condition
 from apiserver.meta.problems import Problem, Problems, duplicate, forbidden, invalid, under
 from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.subresources import Status

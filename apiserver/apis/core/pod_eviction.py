@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from apiserver.apis.core.pod_status import set_condition
-from apiserver.apis.shared.pod.spec import condition, is_finished, is_ready
+from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object, errors
+from apiserver.meta.conditions import condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions, dry_run_problems, refuse_options
 from apiserver.meta.selectors import from_object, matches_labels

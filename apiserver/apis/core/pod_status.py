@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from apiserver.apis.core.pod_updates import check_annotations_kept
 from apiserver.apis.shared.pod.annotations import check_annotations
 from apiserver.apis.shared.pod.security import unix_id
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_sidecar, is_windows
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_sidecar, is_windows
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import family, ip, ip_warnings, parse_ip
 from apiserver.meta.checks import at, each, fields, immutable, non_negative
+from apiserver.meta.conditions import condition
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, under
 from apiserver.registry.subresources import Status
 

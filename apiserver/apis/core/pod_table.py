@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from apiserver.apis.shared.pod.spec import condition, is_finished, is_sidecar
+from apiserver.apis.shared.pod.spec import is_finished, is_sidecar
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.conditions import condition, is_true
 from apiserver.meta.times import age
 from apiserver.registry.tables import AGE, NAME, NONE, Column, value_at
 
@@ -19,10 +20,6 @@ class _Progress:
     states: list[Object] = field(default_factory=list)
     ready_sidecars: int = 0
     has_begun: bool = False
-
-
-def _is_true(pod: Object, condition_type: str) -> bool:
-    return condition(pod, condition_type).get("status") == "True"
 
 
 def _sidecars(pod: Object) -> set[str]:
@@ -56,7 +53,7 @@ def _progress(pod: Object) -> _Progress:
         else:
             progress.obstacle = count if waiting in (None, "PodInitializing") else waiting
         break
-    if not progress.obstacle or _is_true(pod, "Initialized"):
+    if not progress.obstacle or is_true(pod, "Initialized"):
         progress.has_begun = True
         progress.states = [state for state in progress.states if state["name"] in sidecars]
         progress.states += pod["status"].get("containerStatuses", ())
@@ -99,7 +96,7 @@ def _first_trouble(pod: Object, summary: str) -> str:
     # One container is done, but that does not speak for the others.
     if not any(map(_is_serving, states)):
         return failure or summary
-    return "Running" if _is_true(pod, "Ready") else failure or "NotReady"
+    return "Running" if is_true(pod, "Ready") else failure or "NotReady"
 
 
 def _restarts(pod: Object, now: float) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from apiserver.apis.shared.pod.annotations import check_annotation_update
 from apiserver.apis.shared.pod.containers import unpadded_image
 from apiserver.apis.shared.pod.disabled import drop_disabled_fields
-from apiserver.apis.shared.pod.spec import MIRROR_ANNOTATION, REQUIRED, is_sidecar, is_windows
+from apiserver.apis.shared.pod.spec import REQUIRED, is_sidecar, is_windows
 from apiserver.apis.shared.pod.usage import CPU_AND_MEMORY, quality_of_service
 from apiserver.apis.shared.pod.validation import check_pod
 from apiserver.attributes import Attributes
@@ -13,6 +13,7 @@ from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
 from apiserver.meta.quantity import amount
+from apiserver.meta.well_known import MIRROR_ANNOTATION
 from apiserver.registry.subresources import Subresource, carry_over
 
 _LASTING = ("containers", "initContainers")

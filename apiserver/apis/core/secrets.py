@@ -13,11 +13,11 @@ from apiserver.apis.core.configmaps import LARGEST_DATA, frozen_if_immutable, fr
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, entries, fields, immutable
 from apiserver.meta.problems import Problems, invalid, missing, too_long
+from apiserver.meta.well_known import SERVICE_ACCOUNT_NAME_ANNOTATION
 from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
 from apiserver.registry.validation import Validation
 
-_ACCOUNT_NAME = "kubernetes.io/service-account.name"
 _REGISTRY_KEYS = {"kubernetes.io/dockercfg": ".dockercfg", "kubernetes.io/dockerconfigjson": ".dockerconfigjson"}
 _TLS = "kubernetes.io/tls"
 _TLS_KEYS = ("tls.crt", "tls.key")
@@ -40,8 +40,10 @@ def _is_json_object(encoded: str) -> bool:
 def _has_what_its_type_needs(secret: Object) -> Problems:
     data = secret.get("data", {})
     match secret["type"]:
-        case "kubernetes.io/service-account-token" if not at(secret, "metadata", "annotations", _ACCOUNT_NAME):
-            yield missing(f"metadata.annotations[{_ACCOUNT_NAME}]")
+        case "kubernetes.io/service-account-token" if not at(
+            secret, "metadata", "annotations", SERVICE_ACCOUNT_NAME_ANNOTATION
+        ):
+            yield missing(f"metadata.annotations[{SERVICE_ACCOUNT_NAME_ANNOTATION}]")
         case "kubernetes.io/basic-auth" if data.keys().isdisjoint(_LOGIN_KEYS):
             yield from (missing(f"data[{key}]") for key in _LOGIN_KEYS)
         case "kubernetes.io/ssh-auth" if not data.get("ssh-privatekey"):

@@ -6,21 +6,21 @@ from apiserver.apis.authentication.token_request import TokenRequest
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.well_known import MOUNTABLE_SECRETS_ANNOTATION
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.tables import AGE, NAME, Column, Table
 from apiserver.registry.validation import Validation
 
-_ENFORCE_MOUNTABLE = "kubernetes.io/enforce-mountable-secrets"
-
 
 def _enforces_mountable_secrets(account: Object | None) -> bool:
-    return at(account, "metadata", "annotations", _ENFORCE_MOUNTABLE) is not None
+    return at(account, "metadata", "annotations", MOUNTABLE_SECRETS_ANNOTATION) is not None
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
     if _enforces_mountable_secrets(obj) and not _enforces_mountable_secrets(old):
-        yield f"metadata.annotations[{_ENFORCE_MOUNTABLE}]: deprecated; keep such secrets in another namespace"
+        path = f"metadata.annotations[{MOUNTABLE_SECRETS_ANNOTATION}]"
+        yield f"{path}: deprecated; keep such secrets in another namespace"
 
 
 class ServiceAccounts(Strategy):

@@ -2,9 +2,9 @@
 
 from apiserver.apis.flowcontrol.initial import MANDATORY, SCHEMA_SPECS
 from apiserver.apis.flowcontrol.shared import FlowControlStrategy
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, between, each, fields, matches, one_of, required
+from apiserver.meta.conditions import condition
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, unsupported
 from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
 from apiserver.registry.validation import Validation

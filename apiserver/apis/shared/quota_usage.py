@@ -16,11 +16,11 @@ from apiserver.meta.checks import at
 from apiserver.meta.quantity import Quantity, parse_quantity
 from apiserver.meta.selectors import Requirement
 from apiserver.meta.times import epoch_seconds
+from apiserver.meta.well_known import CLAIMS
 
-_CLAIMS = "persistentvolumeclaims"
 _DEVICE_CLAIMS = "resourceclaims.resource.k8s.io"
 # These are also counted under their bare names.
-_COUNTED_BY_NAME = ("pods", "services", "configmaps", "secrets", "replicationcontrollers", "resourcequotas", _CLAIMS)
+_COUNTED_BY_NAME = ("pods", "services", "configmaps", "secrets", "replicationcontrollers", "resourcequotas", CLAIMS)
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _OF_STORAGE_CLASS = ".storageclass.storage.k8s.io/"
 _OF_DEVICE_CLASS = ".deviceclass.resource.k8s.io/devices"
@@ -45,8 +45,8 @@ def is_tracked(resource: str, name: str) -> bool:
             or usage.is_huge_pages(requested)
             or is_extended
         )
-    if resource == _CLAIMS:
-        return name == "requests.storage" or name.partition(_OF_STORAGE_CLASS)[2] in (_CLAIMS, "requests.storage")
+    if resource == CLAIMS:
+        return name == "requests.storage" or name.partition(_OF_STORAGE_CLASS)[2] in (CLAIMS, "requests.storage")
     if resource == "services":
         return name in ("services.nodeports", "services.loadbalancers")
     return resource == _DEVICE_CLAIMS and name.endswith(_OF_DEVICE_CLASS)
@@ -98,7 +98,7 @@ def _of_claim(claim: Object) -> Amounts:
     used = {"requests.storage": Quantity(Fraction(math.ceil(size.value)), size.notation)}
     annotations = claim["metadata"].get("annotations", {})
     if name := annotations.get("volume.beta.kubernetes.io/storage-class", claim["spec"].get("storageClassName")):
-        used |= {name + _OF_STORAGE_CLASS + each: amount for each, amount in {**used, _CLAIMS: _count(1)}.items()}
+        used |= {name + _OF_STORAGE_CLASS + each: amount for each, amount in {**used, CLAIMS: _count(1)}.items()}
     return used
 
 
@@ -117,7 +117,7 @@ def _of_device_claim(claim: Object) -> Amounts:
 _BEYOND_COUNT: dict[str, Callable[[Object], Amounts]] = {
     "pods": _of_pod,
     "services": _of_service,
-    _CLAIMS: _of_claim,
+    CLAIMS: _of_claim,
     _DEVICE_CLAIMS: _of_device_claim,
 }
 # Objects of the other resources are only counted, so their metadata is enough.

@@ -8,8 +8,6 @@ from apiserver.meta import Object
 from apiserver.meta.quantity import amount
 from apiserver.meta.selectors import from_object, matches_labels
 
-CLAIMS = "persistentvolumeclaims"
-VOLUMES = "persistentvolumes"
 STORAGE_CLASSES = "storageclasses.storage.k8s.io"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 

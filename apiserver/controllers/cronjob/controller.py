@@ -5,11 +5,11 @@ import asyncio
 from apiserver.client.objects import controlled_by, controller_of, is_deleting, key_of, labels_of, reference_to
 from apiserver.client.writes import remove
 from apiserver.context import Context
-from apiserver.controller import Controller
+from apiserver.controller import BURST, Controller
 from apiserver.controllers.cronjob.timetable import Timetable
 from apiserver.controllers.shared.children import by_controller, controlled_value
 from apiserver.controllers.shared.jobs import COMPLETE, FAILED, JOBS, ending_of
-from apiserver.controllers.shared.pod_owner import BURST, is_namespace_terminating
+from apiserver.controllers.shared.pod_owner import is_namespace_terminating
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import timestamp

@@ -9,12 +9,13 @@ from apiserver.apis.shared.pod.spec import is_finished
 from apiserver.client.objects import is_deleting, key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
+from apiserver.controller import BURST
 from apiserver.controllers.daemonset.nodes import NodeJudge, Nodes, NodeState
 from apiserver.controllers.daemonset.pods import daemon_pod, node_of, pinned
 from apiserver.controllers.shared.children import SLICE
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.history import REVISION_LABEL, History
-from apiserver.controllers.shared.pod_owner import BURST, PodOwner
+from apiserver.controllers.shared.pod_owner import PodOwner
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 

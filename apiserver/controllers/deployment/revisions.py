@@ -4,11 +4,12 @@ from apiserver.client.objects import annotated, annotation, controlled_by, key_o
 from apiserver.controllers.deployment.sizes import DESIRED_REPLICAS, MAX_REPLICAS, max_surge
 from apiserver.controllers.shared.numbers import short_hash, whole_number
 from apiserver.meta import Object
+from apiserver.meta.well_known import LAST_APPLIED_ANNOTATION
 
 REVISION = "deployment.kubernetes.io/revision"
 _HISTORY = "deployment.kubernetes.io/revision-history"
 _LONGEST_HISTORY = 2000
-_NOT_COPIED = {REVISION, _HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, "kubectl.kubernetes.io/last-applied-configuration"}
+_NOT_COPIED = {REVISION, _HISTORY, DESIRED_REPLICAS, MAX_REPLICAS, LAST_APPLIED_ANNOTATION}
 _HASH = "pod-template-hash"
 # With a dash and the hash, a name stays within 253 characters.
 _LONGEST_PREFIX = 242

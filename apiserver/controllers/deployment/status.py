@@ -1,8 +1,8 @@
 """A Deployment's next status: its counts, and the conditions Available, Progressing and ReplicaFailure."""
 
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.controllers.deployment.sizes import max_unavailable, size
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import epoch_seconds, timestamp
 
 _PROGRESSING = "Progressing"

@@ -7,19 +7,11 @@ from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
 from apiserver.controllers.endpoints import hints, services
-from apiserver.controllers.endpoints.slices import (
-    MANAGED_BY,
-    SERVICE_NAME,
-    SLICES,
-    Group,
-    by_service,
-    group_key,
-    slices_of,
-    write_slices,
-)
+from apiserver.controllers.endpoints.slices import MANAGED_BY, Group, by_service, group_key, slices_of, write_slices
 from apiserver.meta import Object
 from apiserver.meta.addresses import family, parse_ip
 from apiserver.meta.errors import ApiError
+from apiserver.meta.well_known import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 
 _MANAGER = "endpointslice-controller.k8s.io"
 # Upstream's default.
@@ -31,9 +23,9 @@ class EndpointSliceController(services.ServiceController):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._slices = self.informers.informer(SLICES)
+        self._slices = self.informers.informer(ENDPOINT_SLICES)
         self._slices.index(by_service)
-        self.watch(SLICES, self._on_slice_change)
+        self.watch(ENDPOINT_SLICES, self._on_slice_change)
         self._pods_by_node = self.informers.informer("pods").index(by_node)
         self._nodes = self.watch("nodes", self._on_node_change)
         # The Services whose hints depend on all the nodes, each with whether it has hints.
@@ -42,8 +34,8 @@ class EndpointSliceController(services.ServiceController):
     def _on_slice_change(self, old: Object | None, new: Object | None) -> None:
         for each in filter(None, (old, new)):
             labels = labels_of(each)
-            if labels.get(MANAGED_BY) == _MANAGER and SERVICE_NAME in labels:
-                self.queue.add((each["metadata"]["namespace"], labels[SERVICE_NAME]))
+            if labels.get(MANAGED_BY) == _MANAGER and SERVICE_NAME_LABEL in labels:
+                self.queue.add((each["metadata"]["namespace"], labels[SERVICE_NAME_LABEL]))
 
     def _on_node_change(self, old: Object | None, new: Object | None) -> None:
         if hints.zone_of(old) != hints.zone_of(new):
@@ -56,7 +48,7 @@ class EndpointSliceController(services.ServiceController):
         await super().forget(key)
         self._balanced.pop(key, None)
         for each in slices_of(self._slices, _MANAGER, *key):
-            await remove(self.client, SLICES, each)
+            await remove(self.client, ENDPOINT_SLICES, each)
 
     async def reconcile(self, obj: Object) -> None:
         if not services.selects_pods(obj) or is_deleting(obj):
@@ -74,7 +66,7 @@ class EndpointSliceController(services.ServiceController):
         metadata = {
             "namespace": namespace,
             "generateName": f"{name}-",
-            "labels": {**services.inherited_labels(obj), SERVICE_NAME: name, MANAGED_BY: _MANAGER},
+            "labels": {**services.inherited_labels(obj), SERVICE_NAME_LABEL: name, MANAGED_BY: _MANAGER},
             "ownerReferences": [controlled_by(obj)],
         }
         existing = slices_of(self._slices, _MANAGER, namespace, name)

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from fractions import Fraction
 
-from apiserver.apis.shared.pod.spec import condition
+from apiserver.apis.shared.placement import ZONE
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.objects import annotation, labels_of
 from apiserver.meta import Object
 from apiserver.meta.quantity import amount
@@ -15,13 +16,15 @@ _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes
 
 
 def zone_of(node: Object | None) -> str:
-    return labels_of(node).get("topology.kubernetes.io/zone", "") if node else ""
+    return labels_of(node).get(ZONE, "") if node else ""
 
 
 def prefer_close(service: Object, endpoints: list[Object]) -> None:
     """The hints that spec.trafficDistribution asks for."""
     distribution = service["spec"].get("trafficDistribution")
-    for endpoint in endpoints if distribution else ():
+    if not distribution:
+        return
+    for endpoint in endpoints:
         hints = {}
         if "zone" in endpoint:
             hints["forZones"] = [{"name": endpoint["zone"]}]
@@ -40,7 +43,7 @@ def balance(endpoints: list[Object], nodes: list[Object]) -> str:
     """Gives each zone endpoints in proportion to its CPUs. Returns why that cannot be done, or ""."""
     cpus: dict[str, Fraction] = {}
     for node in nodes:
-        if condition(node, "Ready").get("status") == "True" and labels_of(node).keys().isdisjoint(_CONTROL_PLANE):
+        if is_ready(node) and labels_of(node).keys().isdisjoint(_CONTROL_PLANE):
             cpu = amount(node["status"].get("allocatable", {}).get("cpu", "0"))
             if not zone_of(node) or not cpu:
                 return "Insufficient Node information: allocatable CPU or zone not specified on one or more nodes"

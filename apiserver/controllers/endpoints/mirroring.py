@@ -6,23 +6,15 @@ from apiserver.client.writes import remove
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.endpoints.services import TRIGGER_TIME
-from apiserver.controllers.endpoints.slices import (
-    MANAGED_BY,
-    SERVICE_NAME,
-    SLICES,
-    Group,
-    by_service,
-    group_key,
-    slices_of,
-    write_slices,
-)
+from apiserver.controllers.endpoints.slices import MANAGED_BY, Group, by_service, group_key, slices_of, write_slices
 from apiserver.meta import Object
 from apiserver.meta.addresses import family, parse_ip
+from apiserver.meta.well_known import ENDPOINT_SLICES, LAST_APPLIED_ANNOTATION, SERVICE_NAME_LABEL
 
 _MANAGER = "endpointslicemirroring-controller.k8s.io"
 _SKIP = "endpointslice.kubernetes.io/skip-mirror"
 _LEADER = "control-plane.alpha.kubernetes.io/leader"
-_NOT_MIRRORED = (TRIGGER_TIME, "kubectl.kubernetes.io/last-applied-configuration")
+_NOT_MIRRORED = (TRIGGER_TIME, LAST_APPLIED_ANNOTATION)
 # Upstream's default, both for a slice and for what is mirrored of one subset.
 _MOST_ENDPOINTS = 1000
 
@@ -34,17 +26,17 @@ class EndpointSliceMirroring(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._services = self.watch("services", self.on_change)
-        self._slices = self.informers.informer(SLICES)
+        self._slices = self.informers.informer(ENDPOINT_SLICES)
         self._slices.index(by_service)
-        self.watch(SLICES, self._on_slice_change)
+        self.watch(ENDPOINT_SLICES, self._on_slice_change)
 
     def _on_slice_change(self, old: Object | None, new: Object | None) -> None:
         if old and labels_of(old).get(MANAGED_BY) == _MANAGER:
-            self.queue.add((old["metadata"]["namespace"], labels_of(old).get(SERVICE_NAME, "")))
+            self.queue.add((old["metadata"]["namespace"], labels_of(old).get(SERVICE_NAME_LABEL, "")))
 
     async def forget(self, key: Key) -> None:
         for each in slices_of(self._slices, _MANAGER, *key):
-            await remove(self.client, SLICES, each)
+            await remove(self.client, ENDPOINT_SLICES, each)
 
     async def reconcile(self, obj: Object) -> None:
         namespace, name = key_of(obj)
@@ -61,7 +53,7 @@ class EndpointSliceMirroring(Controller):
         metadata = {
             "namespace": namespace,
             "generateName": f"{name[:57]}-",
-            "labels": {**labels_of(obj), SERVICE_NAME: name, MANAGED_BY: _MANAGER},
+            "labels": {**labels_of(obj), SERVICE_NAME_LABEL: name, MANAGED_BY: _MANAGER},
             "annotations": {key: value for key, value in annotations.items() if key not in _NOT_MIRRORED},
             "ownerReferences": [controlled_by(obj)],
         }

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator
 
-from apiserver.apis.shared.pod.spec import condition, is_finished, is_ready, lasting_containers
+from apiserver.apis.shared.pod.spec import is_finished, is_ready, lasting_containers
 from apiserver.client.indexes import by_label, label_values, selected
 from apiserver.client.objects import is_deleting, key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.selectors import from_object
 
 # When the pod or the Service that caused the last update changed. Proxies measure their delay from it.

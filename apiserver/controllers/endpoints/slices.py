@@ -7,15 +7,14 @@ from apiserver.client.protocols import Client, Informer
 from apiserver.client.writes import remove
 from apiserver.codec import json
 from apiserver.meta import Object
+from apiserver.meta.well_known import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 
-SLICES = "endpointslices.discovery.k8s.io"
-SERVICE_NAME = "kubernetes.io/service-name"
 MANAGED_BY = "endpointslice.kubernetes.io/managed-by"
 
 
 def by_service(endpoint_slice: Object) -> list[str]:
     labels = labels_of(endpoint_slice)
-    return [f"{labels.get(MANAGED_BY)} {endpoint_slice['metadata']['namespace']}/{labels.get(SERVICE_NAME)}"]
+    return [f"{labels.get(MANAGED_BY)} {endpoint_slice['metadata']['namespace']}/{labels.get(SERVICE_NAME_LABEL)}"]
 
 
 def slices_of(informer: Informer, manager: str, namespace: str, service: str) -> list[Object]:
@@ -87,9 +86,9 @@ async def write_slices(
                 "metadata": {**(old["metadata"] if old else {}), **metadata, "annotations": annotations},
                 **content,
             }
-            await (client.update if old else client.create)(SLICES, wanted)
+            await (client.update if old else client.create)(ENDPOINT_SLICES, wanted)
     for each in spare:
-        await remove(client, SLICES, each)
+        await remove(client, ENDPOINT_SLICES, each)
 
 
 def _take(spare: list[Object], address_type: str) -> Object | None:

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from apiserver.client.indexes import by_label, selected
-from apiserver.client.objects import key_of, with_condition
+from apiserver.client.objects import key_of
 from apiserver.client.protocols import Key
 from apiserver.client.usage import PodUsage
 from apiserver.context import Context
@@ -16,6 +16,7 @@ from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.shared.scales import get_scale, scalable_resource
 from apiserver.meta import Object
+from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, parse_labels
 from apiserver.meta.times import timestamp

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from fractions import Fraction
 from typing import NamedTuple
 
-from apiserver.apis.shared.pod.spec import condition, is_sidecar
+from apiserver.apis.shared.pod.spec import is_sidecar
 from apiserver.client.objects import is_deleting
 from apiserver.client.usage import PodUsage
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.quantity import Quantity, amount
 from apiserver.meta.times import epoch_seconds
 

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, filterfalse, islice
 
-from apiserver.apis.shared.pod.spec import condition, is_finished, is_ready
+from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.client.objects import is_deleting, key_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
+from apiserver.controller import BURST
 from apiserver.controllers.job import pods as job_pods
 from apiserver.controllers.job.backoff import Backoff
 from apiserver.controllers.job.cleanup import is_managed_here, release
@@ -17,9 +18,10 @@ from apiserver.controllers.job.tally import Tally
 from apiserver.controllers.job.verdict import Verdict, verdict_on
 from apiserver.controllers.shared import jobs
 from apiserver.controllers.shared.groups import Groups
-from apiserver.controllers.shared.pod_owner import BURST, PodOwner
+from apiserver.controllers.shared.pod_owner import PodOwner
 from apiserver.controllers.shared.pods import is_active, most_expendable, rank_of, restart_counts
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import epoch_seconds, timestamp
 
 # Upstream's bound on the pods that one pass lists as uncounted, which keeps the status small.

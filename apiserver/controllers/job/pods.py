@@ -3,11 +3,12 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_finished, lasting_containers
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_finished, lasting_containers
 from apiserver.client.objects import annotation, is_deleting, key_of
 from apiserver.controllers.shared.numbers import whole_number
 from apiserver.controllers.shared.pods import pod_from
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import epoch_seconds
 
 # It keeps a pod until its outcome is in the Job's status.

@@ -25,9 +25,6 @@ class Groups(Generic[Value]):
         """The groups that have a member."""
         return self._members.keys()
 
-    def groups_of(self, name: str) -> Collection[Hashable]:
-        return self._groups_of.get(name, ())
-
     def put(self, name: str, value: Value, groups: Iterable[Hashable]) -> None:
         self.discard(name)
         self.all[name] = value

@@ -1,7 +1,7 @@
 """How far a Job has come, as its conditions say."""
 
-from apiserver.apis.shared.pod.spec import condition
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 
 JOBS = "jobs.batch"
 COMPLETE = "Complete"

@@ -5,21 +5,19 @@ import heapq
 from collections.abc import Hashable, Iterable
 from itertools import islice
 
-from apiserver.apis.shared.pod.spec import condition, is_ready
+from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.objects import is_deleting, key_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
-from apiserver.controller import Controller
+from apiserver.controller import BURST, Controller
 from apiserver.controllers.shared.children import Children
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pods import PODS
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import epoch_seconds
-
-# The most pods that one owner creates or deletes before the others have their turn. Those writes queue it again.
-BURST = 100
 
 
 def is_namespace_terminating(error: ApiError) -> bool:

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_finished, is_ready
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_finished, is_ready
 from apiserver.client.objects import annotation, controlled_by, is_deleting, key_of
 from apiserver.codec import json
 from apiserver.controllers.shared.groups import Groups
 from apiserver.meta import Object
+from apiserver.meta.conditions import condition
 from apiserver.meta.times import epoch_seconds
+from apiserver.meta.well_known import DELETION_COST_ANNOTATION
 
 PODS = "pods"
-_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _PHASE_ORDER = {"Unknown": 1, "Running": 2}
 # Of pods with one rank, only this many are compared further: those that changed last.
 _MOST_COMPARED = 500
@@ -52,7 +53,7 @@ class Rank(NamedTuple):
 
 def rank_of(pod: Object) -> Rank:
     phase = _PHASE_ORDER.get(pod["status"].get("phase"), 0)
-    return Rank("nodeName" in pod["spec"], phase, is_ready(pod), int(annotation(pod, _DELETION_COST, "0")))
+    return Rank("nodeName" in pod["spec"], phase, is_ready(pod), int(annotation(pod, DELETION_COST_ANNOTATION, "0")))
 
 
 def most_expendable(

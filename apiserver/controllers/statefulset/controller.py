@@ -10,17 +10,17 @@ from apiserver.client.objects import controller_of, is_deleting, key_of, labels_
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove, set_owners
 from apiserver.context import Context
+from apiserver.controller import BURST
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.history import REVISION_LABEL, History
-from apiserver.controllers.shared.pod_owner import BURST, PodOwner, is_namespace_terminating
+from apiserver.controllers.shared.pod_owner import PodOwner, is_namespace_terminating
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.statefulset import identity
 from apiserver.controllers.statefulset.identity import ordinal_of, ordinals
 from apiserver.controllers.statefulset.snapshot import Pods, Revision, Snapshot
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
-
-_CLAIMS = "persistentvolumeclaims"
+from apiserver.meta.well_known import CLAIMS
 
 
 def _name(obj: Object) -> str:
@@ -36,7 +36,7 @@ class StatefulSetController(PodOwner):
         self._history = History(self, "controller.kubernetes.io/hash")
         self._update_revisions: dict[Key, str] = {}
         self._pods_by_claim = self.pods.informer.index(by_claim)
-        self._claims = self.watch(_CLAIMS, self._on_claim_change)
+        self._claims = self.watch(CLAIMS, self._on_claim_change)
 
     def _on_claim_change(self, old: Object | None, new: Object | None) -> None:
         if old is None:
@@ -188,7 +188,7 @@ class StatefulSetController(PodOwner):
         for claim in identity.claims_of(obj, pod).values():
             stored = self._stored(claim)
             if stored is None:
-                creation = self.client.create(_CLAIMS, claim)
+                creation = self.client.create(CLAIMS, claim)
                 await self._write(obj, "create", f"Claim {_name(claim)} Pod {pod}", creation, outcome="success")
             elif is_deleting(stored):
                 raise errors.bad_request(f"pvc {_name(claim)} is being deleted")
@@ -220,7 +220,7 @@ class StatefulSetController(PodOwner):
         if self._lacks_claims(obj, pod):
             await self._create_claims(obj, name)
         for claim in self._wrongly_owned_claims(obj, pod):
-            await set_owners(self.client, _CLAIMS, claim, identity.claim_owners(obj, pod, claim))
+            await set_owners(self.client, CLAIMS, claim, identity.claim_owners(obj, pod, claim))
         self.pods.recheck(key_of(obj), name)
         await asyncio.sleep(0)
 

@@ -7,6 +7,7 @@ from apiserver.apis.apiregistration.initial import API_SERVICES, CUSTOM_PRIORITI
 from apiserver.context import Context
 from apiserver.endpoints.aggregation.extensions import Extensions
 from apiserver.meta import Object
+from apiserver.meta.conditions import is_true
 from apiserver.metrics import Sample
 
 _OWN_GROUP = "apiregistration.k8s.io"
@@ -91,5 +92,4 @@ class Aggregator:
 
 
 def is_available(api_service: Object) -> bool:
-    conditions = api_service.get("status", {}).get("conditions", ())
-    return any(each["type"] == "Available" and each["status"] == "True" for each in conditions)
+    return is_true(api_service, "Available")

@@ -4,7 +4,7 @@ import asyncio
 import logging
 
 from apiserver.apis.apiregistration.initial import API_SERVICES, LOCAL
-from apiserver.client.objects import key_of, with_condition
+from apiserver.client.objects import key_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import save
 from apiserver.config import StartupError
@@ -13,7 +13,9 @@ from apiserver.controller import Controller
 from apiserver.endpoints.aggregation.aggregator import Aggregator, Offer
 from apiserver.endpoints.aggregation.offers import fetch_offer
 from apiserver.meta import Object
+from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
+from apiserver.meta.well_known import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 
 log = logging.getLogger(__name__)
 # Upstream's patience with a check, and how often it repeats one that passed.
@@ -23,8 +25,6 @@ RECHECK_SECONDS = 30
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 5
 _AUTHENTICATION = {"namespace": "kube-system", "name": "extension-apiserver-authentication"}
-_SERVICE_NAME = "kubernetes.io/service-name"
-_SLICES = "endpointslices.discovery.k8s.io"
 _PASSED = {"type": "Available", "status": "True", "reason": "Passed", "message": "all checks passed"}
 
 
@@ -83,11 +83,11 @@ class AvailabilityController(Controller):
         if not self._watches_services:
             self._watches_services = True
             self.watch("services", self._on_service)
-            self.watch(_SLICES, self._on_service)
+            self.watch(ENDPOINT_SLICES, self._on_service)
 
     def _on_service(self, old: Object | None, new: Object | None) -> None:
         metadata = (new or old or {})["metadata"]
-        names = (metadata["name"], metadata.get("labels", {}).get(_SERVICE_NAME))
+        names = (metadata["name"], metadata.get("labels", {}).get(SERVICE_NAME_LABEL))
         for api_service in self._aggregator.naming_a_service():
             reference = api_service["spec"]["service"]
             if reference["namespace"] == metadata["namespace"] and reference["name"] in names:
@@ -138,7 +138,7 @@ class AvailabilityController(Controller):
         port_names = [port.get("name", "") for port in service["spec"].get("ports", ()) if port["port"] == number]
         if not port_names:
             raise _UnavailableError("ServicePortError", f"{title} is not listening on port {number}")
-        slices = await self.client.select(_SLICES, namespace, labels=f"{_SERVICE_NAME}={name}")
+        slices = await self.client.select(ENDPOINT_SLICES, namespace, labels=f"{SERVICE_NAME_LABEL}={name}")
         if not slices:
             raise _UnavailableError("EndpointsNotFound", f"cannot find endpointslices for {title}")
         if not any(_is_ready_at(each, port_names[0]) for each in slices):

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from apiserver.apis.shared.pod.spec import containers
+from apiserver.apis.shared.pod.spec import containers, is_finished
 from apiserver.client.kubelet import Session, Stdio
 from apiserver.client.network import Address, dial
 from apiserver.context import Context
@@ -86,7 +86,7 @@ class Connecter:
     async def _forward_ports(self, request: Request, pod: Object, ports: Sequence[int]) -> Response:
         _require_node_and_upgrade(request, pod)
         if kubelet := self._network.own_kubelet(pod):
-            if pod["status"].get("phase") in ("Succeeded", "Failed"):
+            if is_finished(pod):
                 raise errors.internal(f"unable to upgrade connection: pod {pod['metadata']['name']} has ended")
             open_port = partial(kubelet.open_port, pod)
             return _upgrade(request, partial(port_forward.serve, ports=ports, open_port=open_port))

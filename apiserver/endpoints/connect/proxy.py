@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from apiserver.client.network import Network
-from apiserver.endpoints.messages import Request, Response
+from apiserver.endpoints.messages import TOKEN_SUBPROTOCOL, Request, Response
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
@@ -19,7 +19,6 @@ from apiserver.streams.port_forward import parse_port
 _HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade")
 # Who the caller is must not reach a pod.
 _WITHHELD = ("authorization", "proxy-authorization", "impersonate-", "x-remote-", "x-forwarded-", "expect")
-_TOKEN_PROTOCOL = "base64url.bearer.authorization.k8s.io."
 # A longer page is passed on with its links as they are.
 _LARGEST_REWRITTEN_PAGE = 1 << 20
 _TAG = re.compile(rb"<[a-zA-Z][^<>]*>")
@@ -97,7 +96,7 @@ def request_headers(request: Request) -> Headers:
     headers = []
     for name, value in end_to_end(request.header_list):
         if name == "sec-websocket-protocol":
-            value = ", ".join(each.strip() for each in value.split(",") if _TOKEN_PROTOCOL not in each)
+            value = ", ".join(each.strip() for each in value.split(",") if TOKEN_SUBPROTOCOL not in each)
         if value and not name.startswith(_WITHHELD):
             headers.append((name.title(), value))
     hops = [request.headers.get("x-forwarded-for"), request.http.remote]

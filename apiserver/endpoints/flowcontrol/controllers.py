@@ -9,12 +9,13 @@ from apiserver.apis.flowcontrol.initial import (
     SCHEMA_SPECS,
     dangling_condition,
 )
-from apiserver.client.objects import annotated, annotation, key_of, with_condition
+from apiserver.client.objects import annotated, annotation, key_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove, save
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
+from apiserver.meta.conditions import with_condition
 
 # Upstream looks at its defaults once a minute. A test that changes one may count on having that long.
 RESTORING_SECONDS = 60

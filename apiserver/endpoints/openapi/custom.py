@@ -4,11 +4,11 @@ Version 3 has nearly all of it. Version 2 loses whatever it cannot say, and with
 make an older kubectl refuse a valid object.
 """
 
+from apiserver.catalog.custom import PRESERVES
 from apiserver.catalog.resources import Resource
 from apiserver.endpoints.openapi.definitions import KINDS, Definitions, group_version_kind
 from apiserver.meta import Object
 
-_PRESERVES = "x-kubernetes-preserve-unknown-fields"
 _NEVER_PUBLISHED = ("example", "externalDocs")
 _NOT_IN_V2 = (*_NEVER_PUBLISHED, "allOf", "anyOf", "oneOf", "not", "default", "nullable")
 _INT_OR_STRING = [{"type": "integer"}, {"type": "string"}]
@@ -24,8 +24,8 @@ def name_of(resource: Resource, kind: str) -> str:
 
 def define(definitions: Definitions, resource: Resource, selectable: tuple[str, ...]) -> None:
     """Adds the kind and its list."""
-    source = resource.openapi_schema or {"type": "object", _PRESERVES: True}
-    if source.get(_PRESERVES) and not definitions.v3:
+    source = resource.openapi_schema or {"type": "object", PRESERVES: True}
+    if source.get(PRESERVES) and not definitions.v3:
         published: Object = {"type": "object"}
     else:
         published = _published(definitions, source)
@@ -61,14 +61,14 @@ def _published(definitions: Definitions, source: Object) -> Object:
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), dict):
             schema[key] = _published(definitions, schema[key])
-    if schema.get("x-kubernetes-embedded-resource") and (definitions.v3 or not schema.get(_PRESERVES)):
+    if schema.get("x-kubernetes-embedded-resource") and (definitions.v3 or not schema.get(PRESERVES)):
         schema["properties"] = {**schema.get("properties", {}), **_identity(definitions, "ObjectMeta")}
         schema["required"] = list(dict.fromkeys([*schema.get("required", ()), "kind", "apiVersion"]))
     return schema
 
 
 def _loosen(schema: Object, source: Object) -> None:
-    if source.get("nullable") or source.get(_PRESERVES):
+    if source.get("nullable") or source.get(PRESERVES):
         schema.pop("properties", None)
         schema.pop("items", None)
         if source.get("nullable") or schema.get("type") == "object":

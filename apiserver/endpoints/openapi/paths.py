@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from apiserver.catalog.resources import Kind, Resource, SubresourceInfo
+from apiserver.client.protocols import STRATEGIC_PATCH
 from apiserver.endpoints.negotiation import MEDIA_TYPES, PROTOBUF
 from apiserver.endpoints.openapi import custom
 from apiserver.endpoints.openapi.definitions import KINDS, Definitions, group_version_kind
@@ -21,7 +22,6 @@ _PARAMETER_TYPES = {
     **dict.fromkeys(("allowWatchBookmarks", "force", "orphanDependents", "sendInitialEvents", "watch"), "boolean"),
 }
 _PATCH_TYPES = ("application/apply-patch+yaml", "application/json-patch+json", "application/merge-patch+json")
-_STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _STATUS_NAMES = {"200": "OK", "201": "Created", "202": "Accepted"}
 
 
@@ -110,7 +110,7 @@ class Paths:
         required = {"required": True}
         if verb == "patch":
             schema = self._definitions.of_meta("Patch")
-            media = _PATCH_TYPES if resource.is_custom else (*_PATCH_TYPES, _STRATEGIC_PATCH)
+            media = _PATCH_TYPES if resource.is_custom else (*_PATCH_TYPES, STRATEGIC_PATCH)
         elif verb in ("create", "update"):
             schema = self._schema(resource, kind.api_version, kind.kind)
         elif verb in ("delete", "deletecollection"):

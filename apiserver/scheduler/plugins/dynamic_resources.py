@@ -7,13 +7,13 @@ from apiserver.client.objects import controller_of, is_deleting, with_metadata
 from apiserver.client.protocols import Client, Informers
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.well_known import RESOURCE_SLICES
 from apiserver.scheduler.allocator import Allocator, Device, SearchTooLongError, SelectorError, device_id, ways_to_meet
 from apiserver.scheduler.framework import Change, NotReadyError, Plugin, Rejection, SchedulingError, UnschedulableError
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import PodInfo
 
 DEVICE_CLASSES = "deviceclasses.resource.k8s.io"
-RESOURCE_SLICES = "resourceslices.resource.k8s.io"
 _ELSEWHERE = Rejection(("resourceclaim not available on the node",), Change.DEVICES)
 _NO_DEVICES = Rejection(("cannot allocate all claims",), Change.DEVICES)
 _TIMED_OUT = Rejection(("timed out trying to allocate devices",), Change.DEVICES)

@@ -5,7 +5,7 @@ from itertools import islice
 
 from apiserver.apis.shared import placement, volume_binding
 from apiserver.apis.shared.classes import requested_size, storage_class_of
-from apiserver.apis.shared.volume_binding import BIND_COMPLETED, CLAIMS, SELECTED_NODE, STORAGE_CLASSES, VOLUMES
+from apiserver.apis.shared.volume_binding import BIND_COMPLETED, SELECTED_NODE, STORAGE_CLASSES
 from apiserver.client.objects import annotated, annotation, controller_of, is_deleting, labels_of
 from apiserver.client.protocols import Client, Informers
 from apiserver.client.writes import save
@@ -14,6 +14,7 @@ from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.quantity import amount
 from apiserver.meta.selectors import from_object, matches_labels
+from apiserver.meta.well_known import CLAIMS, VOLUMES
 from apiserver.scheduler.framework import Change, Plugin, Rejection, UnschedulableError
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import PodInfo

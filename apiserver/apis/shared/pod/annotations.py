@@ -7,7 +7,6 @@ from apiserver.apis.shared.pod.affinity import tolerations
 from apiserver.apis.shared.pod.security import app_armor_profile
 from apiserver.apis.shared.pod.spec import (
     APP_ARMOR_PREFIX,
-    MIRROR_ANNOTATION,
     POD_SECCOMP_ANNOTATION,
     SECCOMP_PREFIX,
     containers,
@@ -22,9 +21,9 @@ from apiserver.codec import DecodeError, json
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, at
 from apiserver.meta.problems import Problems, forbidden, invalid, under
+from apiserver.meta.well_known import DELETION_COST_ANNOTATION, MIRROR_ANNOTATION
 
 _TOLERATIONS = "scheduler.alpha.kubernetes.io/tolerations"
-_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _is_plain_integer = re.compile(r"0|[1-9][0-9]{0,9}|-[0-9]{1,64}").fullmatch
 _LOCAL = "localhost/"
 _APP_ARMOR_TYPES = {"runtime/default": "RuntimeDefault", "unconfined": "Unconfined"}
@@ -44,7 +43,7 @@ def check_annotations(annotations: dict[str, str], spec: Object) -> Problems:
             yield invalid(f"[{key}]", text, "a mirror pod must have spec.nodeName")
         elif key == _TOLERATIONS and text:
             yield from encoded_list(key, text, "PodSpec", tolerations)
-        elif key == _DELETION_COST and not (_is_plain_integer(text) and -(2**31) <= int(text) < 2**31):
+        elif key == DELETION_COST_ANNOTATION and not (_is_plain_integer(text) and -(2**31) <= int(text) < 2**31):
             yield invalid(f"[{key}]", text, "must be a 32-bit integer")
         elif key == POD_SECCOMP_ANNOTATION or key.startswith(SECCOMP_PREFIX):
             if not (profile := _profile(text, _SECCOMP_TYPES)):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from apiserver.meta import Object
+from apiserver.meta.conditions import is_true
 
 CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
@@ -10,10 +11,7 @@ PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 HOOKS = ("postStart", "preStop")
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-# The field selector for pods that are not `is_finished`.
-UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
-MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 APP_ARMOR_PREFIX = "container.apparmor.security.beta.kubernetes.io/"
 SECCOMP_PREFIX = "container.seccomp.security.alpha.kubernetes.io/"
 POD_SECCOMP_ANNOTATION = "seccomp.security.alpha.kubernetes.io/pod"
@@ -62,13 +60,8 @@ def is_finished(pod: Object) -> bool:
     return pod["status"].get("phase") in ("Succeeded", "Failed")
 
 
-def condition(obj: Object, condition_type: str) -> Object:
-    """Empty if the object has no such condition."""
-    return next((found for found in obj["status"].get("conditions", ()) if found["type"] == condition_type), {})
-
-
-def is_ready(pod: Object) -> bool:
-    return condition(pod, "Ready").get("status") == "True"
+def is_ready(pod_or_node: Object) -> bool:
+    return is_true(pod_or_node, "Ready")
 
 
 def projections(volume: Object) -> list[Object]:

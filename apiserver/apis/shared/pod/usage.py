@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, condition, containers, is_sidecar, lasting_containers
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_sidecar, lasting_containers
 from apiserver.meta import Object, names
+from apiserver.meta.conditions import condition
 from apiserver.meta.memo import remembered
 from apiserver.meta.quantity import Quantity, parse_quantity
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from apiserver.clock import Clock
 from apiserver.meta import Object
+from apiserver.meta.well_known import SERVICE_ACCOUNT_PATH
 from apiserver.node.admission import security_context
 from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
@@ -16,7 +17,7 @@ from apiserver.node.runtimes.process.filesystem import Mount
 from apiserver.node.runtimes.process.launcher import Channel
 from apiserver.node.runtimes.process.network import LOOPBACK, PodNetwork, hosts_file
 from apiserver.node.runtimes.process.runtime import ISOLATION, ProcessRuntime
-from apiserver.node.runtimes.process.storage import ACCOUNT_PATH, PodStorage
+from apiserver.node.runtimes.process.storage import PodStorage
 from apiserver.node.runtimes.process.supervisor import remove_tree
 from apiserver.node.runtimes.protocol import Host
 from apiserver.node.sources import ConfigError
@@ -136,7 +137,7 @@ class PodSandbox:
 
     async def _plain_request(self, container: Object, lack: str) -> Object:
         mounts = [mount["mountPath"] for mount in container.get("volumeMounts", ())]
-        if needed := [path for path in mounts if path != ACCOUNT_PATH]:
+        if needed := [path for path in mounts if path != SERVICE_ACCOUNT_PATH]:
             raise ConfigError(f"cannot mount {', '.join(needed)}: {lack}")
         self.host.warn_once("NoSandbox", f"commands run as plain processes of this machine: {lack}")
         home = self._folder / "home"

@@ -8,19 +8,19 @@ from pathlib import Path, PurePosixPath
 
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.well_known import ROOT_CA_CONFIGMAP, SERVICE_ACCOUNT_PATH
 from apiserver.node.runtimes.process.filesystem import Mount
 from apiserver.node.runtimes.protocol import Host
 from apiserver.node.sources import ConfigError
 from apiserver.node.volumes import PROJECTED_KINDS, File, bound_claim, files_of, kind_of, sub_path, tokens_of
 
-ACCOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 # What service account admission would have given the pod. No volume of the pod's own can have this name.
 _ACCOUNT_VOLUME: Object = {
     "name": "_account",
     "projected": {
         "sources": [
             {"serviceAccountToken": {"path": "token"}},
-            {"configMap": {"name": "kube-root-ca.crt"}},
+            {"configMap": {"name": ROOT_CA_CONFIGMAP}},
             {"downwardAPI": {"items": [{"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}]}},
         ]
     },
@@ -46,9 +46,9 @@ class PodStorage:
             raise ConfigError("the process runtime has no block devices")
         volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
         wanted = [(mount, volumes[mount["name"]]) for mount in container.get("volumeMounts", ())]
-        has_account = any(mount["mountPath"] == ACCOUNT_PATH for mount, _ in wanted)
+        has_account = any(mount["mountPath"] == SERVICE_ACCOUNT_PATH for mount, _ in wanted)
         if not has_account and await self._host.sources.mounts_account(pod):
-            wanted.append(({"mountPath": ACCOUNT_PATH}, _ACCOUNT_VOLUME))
+            wanted.append(({"mountPath": SERVICE_ACCOUNT_PATH}, _ACCOUNT_VOLUME))
         mounts = []
         for mount, volume in wanted:
             kind = kind_of(volume)
