@@ -3,6 +3,7 @@
 from collections import deque
 from typing import Any
 
+from apiserver.catalog.schema import Form
 from apiserver.patch import PatchError
 from apiserver.patch.fieldsets import SELF, FieldSet, spelled
 from apiserver.patch.layout import Layout
@@ -29,12 +30,16 @@ def claims(layout: Layout, config: Any, *, strict: bool = True) -> FieldSet:
                 _check_item(layout, item, step, fields)
             # Items that share their keys are one value together.
             is_whole = step in fields or type(item) is not layout.item.container
+            if strict and is_whole:
+                _check_within(step, layout.item, item)
             fields[step] = {} if is_whole else _as_member(_claims_below(step, layout.item, item, strict))
         return fields
     for name, value in config.items():
         step, child = layout.child(name)
         if type(value) is not child.container or value == {}:
             fields[step] = {}
+            if strict and type(value) in (dict, list):
+                _check_within(step, child, value)
             continue
         below = _claims_below(step, child, value, strict)
         if name not in layout.schema.fields:
@@ -48,6 +53,22 @@ def claims(layout: Layout, config: Any, *, strict: bool = True) -> FieldSet:
 def _claims_below(step: str, layout: Layout, value: Any, strict: bool) -> FieldSet:
     try:
         return claims(layout, value, strict=strict)
+    except ItemError as error:
+        error.path = spelled(step) + error.path
+        raise
+
+
+def _check_within(step: str, layout: Layout, value: Any) -> None:
+    """A value that is owned whole may still hold lists whose items must be told apart."""
+    try:
+        if type(value) is layout.container:
+            claims(layout, value)
+        elif type(value) is list and layout.schema.form is Form.LIST:
+            for index, item in enumerate(value):
+                _check_within(f"i:{index}", layout.element, item)
+        elif type(value) is dict and layout.schema.form in (Form.STRUCT, Form.MAP):
+            for name, item in value.items():
+                _check_within(*layout.child(name), item)
     except ItemError as error:
         error.path = spelled(step) + error.path
         raise

@@ -72,6 +72,12 @@ def test_items_must_be_told_apart(config):
         claims(LAYOUT, config)
 
 
+def test_items_must_be_told_apart_within_an_atomic_list_too():
+    layout = layout_of(compile_schema(struct(rules={"type": "array", "items": struct(tags=TAGS)})))
+    with pytest.raises(PatchError, match=r"^\.rules\[1\]\.tags: duplicate entries"):
+        claims(layout, {"rules": [{"tags": ["a"]}, {"tags": ["a", "a"]}]})
+
+
 @pytest.mark.parametrize(
     ("live", "config", "merged"),
     [("abc", "d", "abcd"), ("abx", "ban", "bxan"), ("xay", "na", "xnay"), ("aba", "a", "ab")],

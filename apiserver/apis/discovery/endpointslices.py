@@ -97,7 +97,9 @@ def _validate(obj: Object) -> Problems:
 
 
 def _validate_update(obj: Object, old: Object) -> Problems:
-    return [*_validate(obj), *_FIXED(obj, old)]
+    # Endpoints that stay as they were are not judged again.
+    changed = {**obj, "endpoints": None} if obj["endpoints"] == old["endpoints"] else obj
+    return [*_validate(changed), *_FIXED(obj, old)]
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
