@@ -11,7 +11,7 @@ from tests.differential.trial import Trial
 from tests.differential.values import Values
 
 # The strict figure in docs/compatibility.md.
-PUBLISHED = 0.995
+PUBLISHED = 0.997
 RUN = corpus.new_run()
 SAMPLES = corpus.load(RUN)
 
