@@ -1,9 +1,10 @@
 """Lets a pod stay for five minutes on a node that is not ready or not reachable, unless it says otherwise."""
 
 from apiserver.admission.plugin import Plugin
+from apiserver.apis.shared.placement import NOT_READY_TAINT, UNREACHABLE_TAINT
 from apiserver.attributes import Attributes
 
-_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_TAINTS = (NOT_READY_TAINT, UNREACHABLE_TAINT)
 _TOLERATION = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
 
 

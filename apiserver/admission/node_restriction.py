@@ -7,6 +7,7 @@ from cryptography.x509.oid import NameOID
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
+from apiserver.apis.shared.pod.spec import projections
 from apiserver.attributes import Attributes
 from apiserver.auth.identities import node_of
 from apiserver.auth.node_references import pod_references
@@ -154,8 +155,7 @@ class NodeRestriction(Plugin):
 
 
 def _projections(pod: Object) -> list[Object]:
-    volumes = pod["spec"].get("volumes", ())
-    return [source for volume in volumes for source in volume.get("projected", {}).get("sources") or ()]
+    return [source for volume in pod["spec"].get("volumes", ()) for source in projections(volume)]
 
 
 def _reads_the_api(pod: Object) -> bool:

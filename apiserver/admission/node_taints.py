@@ -1,9 +1,10 @@
 """Keeps pods off a new node until the node controller has seen it ready."""
 
 from apiserver.admission.plugin import Plugin
+from apiserver.apis.shared.placement import NOT_READY_TAINT
 from apiserver.attributes import Attributes
 
-_NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
+_NOT_READY = {"key": NOT_READY_TAINT, "effect": "NoSchedule"}
 
 
 class TaintNodesByCondition(Plugin):

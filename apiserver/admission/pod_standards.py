@@ -26,17 +26,15 @@ _DEFAULT_CAPABILITIES = {
 }
 _CONFINING = ("RuntimeDefault", "Localhost")
 _RESTRICTED_VOLUMES = {
-    *(
-        "configMap",
-        "csi",
-        "downwardAPI",
-        "emptyDir",
-        "ephemeral",
-        "image",
-        "persistentVolumeClaim",
-        "projected",
-        "secret",
-    ),
+    "configMap",
+    "csi",
+    "downwardAPI",
+    "emptyDir",
+    "ephemeral",
+    "image",
+    "persistentVolumeClaim",
+    "projected",
+    "secret",
 }
 # Each with the minor version that first allowed it.
 _SELINUX_TYPES = {"": 0, "container_t": 0, "container_init_t": 0, "container_kvm_t": 0, "container_engine_t": 31}
@@ -99,7 +97,11 @@ def _demanded(path: str, satisfies: Callable[[Any], object], wanted: str) -> Fin
 
 
 def _unless_windows(find: Find) -> Find:
-    return lambda pod: () if pod.version >= _WINDOWS_EXEMPT_SINCE and is_windows(pod.spec) else find(pod)
+    def find_elsewhere(pod: Subject) -> Iterable[str]:
+        is_exempt = pod.version >= _WINDOWS_EXEMPT_SINCE and is_windows(pod.spec)
+        return () if is_exempt else find(pod)
+
+    return find_elsewhere
 
 
 def _app_armor(pod: Subject) -> Iterable[str]:
@@ -134,6 +136,10 @@ def _sysctls(pod: Subject) -> Iterable[str]:
     return [name for name in names if _SYSCTLS.get(name, LATEST + 1) > pod.version]
 
 
+def _host_namespaces(pod: Subject) -> Iterable[str]:
+    return [f"{name}=true" for name in ("hostNetwork", "hostPID", "hostIPC") if name in pod.spec]
+
+
 def _host_ports(pod: Subject) -> Iterable[str]:
     ports = ((c["name"], port) for c in containers(pod.spec) for port in c.get("ports", ()))
     return [f"container {quote(name)} uses hostPort {port['hostPort']}" for name, port in ports if "hostPort" in port]
@@ -146,7 +152,10 @@ def _probed_hosts(pod: Subject) -> Iterable[str]:
 
 
 def _volumes(offends: Callable[[Object], bool]) -> Find:
-    return lambda pod: [f"volume {quote(volume['name'])}" for volume in pod.spec.get("volumes", ()) if offends(volume)]
+    def find(pod: Subject) -> Iterable[str]:
+        return [f"volume {quote(volume['name'])}" for volume in pod.spec.get("volumes", ()) if offends(volume)]
+
+    return find
 
 
 def _restricted_capabilities(pod: Subject) -> Iterable[str]:
@@ -165,9 +174,7 @@ class Control(NamedTuple):
 _BASELINE = (
     Control("forbidden AppArmor profile", _app_armor),
     Control("non-default capabilities", _where("capabilities.add", lambda names: {*names} - _DEFAULT_CAPABILITIES)),
-    Control(
-        "host namespaces", lambda pod: [f"{n}=true" for n in ("hostNetwork", "hostPID", "hostIPC") if n in pod.spec]
-    ),
+    Control("host namespaces", _host_namespaces),
     Control("hostPath volumes", _volumes(lambda volume: "hostPath" in volume)),
     Control("hostPort", _host_ports),
     Control("probe or lifecycle host", _probed_hosts, since=34),

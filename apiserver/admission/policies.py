@@ -70,8 +70,9 @@ class _Policy:
             evaluation = Evaluation(review, request, self._scope, params, await review.namespace_object())
             matches, trouble = await evaluation.meets(self.spec.get("matchConditions", ()))
             try:
-                for failure in await evaluation.run(partial(self._check, review.attributes)) if matches else ():
-                    yield failure
+                if matches:
+                    for failure in await evaluation.run(partial(self._check, review.attributes)):
+                        yield failure
             except OverBudgetError as error:
                 trouble = f"the validations were cut off: {error}"
             if trouble:
@@ -146,8 +147,9 @@ class BoundPolicies:
             return
         review = Review(self._context, attributes)
         bound = [policy for policy in await self._policies.current() or () if policy.name in self._bindings]
-        for denial in [denial for policy in bound async for denial in self._denials(review, policy)]:
-            raise denial
+        denials = [denial for policy in bound async for denial in self._denials(review, policy)]
+        if denials:
+            raise denials[0]
 
     async def _denials(self, review: Review, policy: _Policy) -> AsyncIterator[ApiError]:
         version = await policy.criteria.match(review)

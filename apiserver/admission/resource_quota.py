@@ -38,7 +38,6 @@ class ResourceQuota(Plugin):
                 await self._charge(attributes)
 
     async def _charge(self, attributes: Attributes) -> None:
-        # Most servers never see a quota, and this plugin sees every write.
         demand = await attributes.compute(Demand, attributes)
         await self._quotas.sync()
         # None is charged until all have agreed.

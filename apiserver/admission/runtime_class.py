@@ -43,7 +43,8 @@ def _new_spec(attributes: Attributes) -> Object:
 
 class RuntimeClass(Plugin):
     async def mutate(self, attributes: Attributes) -> None:
-        if "runtimeClassName" not in (spec := _new_spec(attributes)):
+        spec = _new_spec(attributes)
+        if "runtimeClassName" not in spec:
             return
         found = await self._class_of(attributes, spec)
         if overhead := at(found, "overhead", "podFixed"):
@@ -57,7 +58,8 @@ class RuntimeClass(Plugin):
             spec["tolerations"] = _merged(wanted)
 
     async def validate(self, attributes: Attributes) -> None:
-        if "runtimeClassName" in (spec := _new_spec(attributes)):
+        spec = _new_spec(attributes)
+        if "runtimeClassName" in spec:
             _check_overhead(attributes, spec, await self._class_of(attributes, spec))
         elif "overhead" in spec:
             raise refusal(attributes, "pod rejected: spec.overhead can come only from a RuntimeClass")

@@ -9,6 +9,7 @@ from apiserver.apis.shared.pod.spec import containers, lasting_containers, proje
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.names import SUFFIX_LETTERS
 from apiserver.meta.problems import quote
 from apiserver.meta.well_known import (
     MIRROR_ANNOTATION,
@@ -34,7 +35,7 @@ def _token_volume(name: str) -> Object:
 
 def _mount_token(spec: Object) -> None:
     present = next((v["name"] for v in spec.get("volumes", ()) if v["name"].startswith(_VOLUME_PREFIX)), None)
-    name = present or _VOLUME_PREFIX + "".join(random.choices("bcdfghjklmnpqrstvwxz2456789", k=5))
+    name = present or _VOLUME_PREFIX + "".join(random.choices(SUFFIX_LETTERS, k=5))
     lacking = [
         container
         for container in lasting_containers(spec)

@@ -92,8 +92,10 @@ class ValidatingWebhooks(_Webhooks):
         ]
         requests = [(webhook, await review.request(version)) for webhook, version in matched]
         calls = [webhook.call(review, request, may_patch=False) for webhook, request in requests]
+        if not calls:
+            return
         # Every webhook is heard out, for its warnings. The first in order to refuse gives the answer.
-        for outcome in await asyncio.gather(*calls, return_exceptions=True) if calls else ():
+        for outcome in await asyncio.gather(*calls, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
 
@@ -120,7 +122,10 @@ class MutatingWebhooks(_Webhooks):
         if is_second and json.encode_sorted(attributes.new) != rounds.first_result:
             rounds.note_change()
         for webhook in self._eligible(attributes):
-            if (is_second and webhook.key not in rounds.outdated) or not (version := await webhook.match(review)):
+            if is_second and webhook.key not in rounds.outdated:
+                continue
+            version = await webhook.match(review)
+            if version is None:
                 continue
             request = await review.request(version)
             operations = await webhook.call(review, request, may_patch=True)

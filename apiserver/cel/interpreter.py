@@ -293,7 +293,8 @@ def _turns(node: Node, variables: frozenset[str]) -> _Turns:
                 inner[names[0]] = item
                 yield inner
             return
-        for key, item in enumerate(collection) if type(collection) is list else collection.items():
+        entries = enumerate(collection) if type(collection) is list else collection.items()
+        for key, item in entries:
             meter.spend(cost)
             inner[names[0]] = key
             inner[names[1]] = item

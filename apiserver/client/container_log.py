@@ -41,7 +41,8 @@ class ContainerLog:
             data = self._unfinished.pop(stream).text + data
         start = 0
         while start < len(data):
-            end = data.find(b"\n", start, start + _LONGEST_ENTRY) + 1 or start + _LONGEST_ENTRY
+            line_break = data.find(b"\n", start, start + _LONGEST_ENTRY)
+            end = line_break + 1 if line_break >= 0 else start + _LONGEST_ENTRY
             if end > len(data):
                 self._unfinished[stream] = _Entry(now, data[start:])
                 break

@@ -210,7 +210,9 @@ def _filter(text: str) -> _Step:
     holds = _condition(text)
 
     def items_that_pass(value: Any, search: _Search) -> Iterator[Any]:
-        for item in value if type(value) is list else ():
+        if type(value) is not list:
+            return
+        for item in value:
             search.visit()
             if holds(item, search):
                 yield item

@@ -113,12 +113,14 @@ class DisruptionController(Controller):
     async def _pods_of(self, budget: Object) -> Groups[Object]:
         if budget["spec"].get("selector") is None:
             return Groups()
-        namespace, _ = key = key_of(budget)
+        key = key_of(budget)
+        namespace = budget["metadata"]["namespace"]
         selector = selector_of(budget)
         selection = self._selections.get(key)
         if selection is None or selection.selector != budget["spec"]["selector"]:
             names = {pod["metadata"]["name"]: None for pod in selected(self._pods, namespace, selector)}
-            selection = self._selections[key] = _Selection(budget["spec"]["selector"], names)
+            selection = _Selection(budget["spec"]["selector"], names)
+            self._selections[key] = selection
         for number, name in enumerate(list(selection.changed), 1):
             del selection.changed[name]
             pod = self._pods.get(name, namespace)

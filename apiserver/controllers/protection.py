@@ -40,7 +40,9 @@ class Protection(Controller):
 
     def _follow(self, resource: str, function: IndexFunction) -> Index:
         def on_user_change(old: Object | None, new: Object | None) -> None:
-            for used in function(old) if old else ():
+            if old is None:
+                return
+            for used in function(old):
                 namespace, _, name = used.partition("/")
                 self.on_change(None, self.informer.get(name, namespace))
 

@@ -88,7 +88,8 @@ class ResourceQuotaController(Controller):
             informer = self._follow(resource.name)
             await informer.sync()
             # No `await` comes between this and the count's listing, so the two agree.
-            freed = given_back[resource.name] = account.freed.pop(resource.name, {})
+            freed = account.freed.pop(resource.name, {})
+            given_back[resource.name] = freed
             counted = await self._count(obj, resource.name, informer)
             for name in names:
                 amount = counted.get(name, _NOTHING)
@@ -118,7 +119,9 @@ class ResourceQuotaController(Controller):
 
     def _follow(self, resource: str) -> Informer:
         def on_use_change(old: Object | None, new: Object | None) -> None:
-            for quota in self.informer.objects(key_of(old)[0]) if old else ():
+            if old is None:
+                return
+            for quota in self.informer.objects(key_of(old)[0]):
                 self._note_use(quota, resource, old, new)
 
         if resource in quota_usage.MEASURED:

@@ -110,7 +110,7 @@ class Injector:
                 case faults.Error():
                     raise fault.refusal()
                 case faults.Throttle():
-                    raise errors.too_many_requests("Too many requests, please try again later.", fault.retry_after)
+                    raise errors.throttled(fault.retry_after)
                 case faults.Conflict():
                     raise errors.modified(call.resource, call.name)
                 case faults.TimeoutAfterCommit():

@@ -67,7 +67,8 @@ async def put(registry: Registry, obj: Object) -> Object:
         config = {name: config[name] for name in ("apiVersion", "kind", "metadata")}
     if not call.name:
         created = (await writes.create(call, await bodies.read(call, config, []))).decode()
-        call.name = config["metadata"]["name"] = created["metadata"]["name"]
+        call.name = created["metadata"]["name"]
+        config["metadata"]["name"] = call.name
     else:
         created = await _apply(call, config)
     if not config.get("status") or "status" not in resource.subresources:

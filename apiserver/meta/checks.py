@@ -194,11 +194,15 @@ def never(detail: str) -> Check:
 def immutable(*paths: str) -> UpdateCheck:
     """The fields at these dotted paths keep their values through an update."""
     steps = [(path, path.split(".")) for path in paths]
-    return lambda new, old: [
-        invalid(path, at(new, *names), "field is immutable")
-        for path, names in steps
-        if at(new, *names) != at(old, *names)
-    ]
+
+    def check(new: Any, old: Any) -> Problems:
+        return [
+            invalid(path, at(new, *names), "field is immutable")
+            for path, names in steps
+            if at(new, *names) != at(old, *names)
+        ]
+
+    return check
 
 
 non_negative = at_least(0)

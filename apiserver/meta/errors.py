@@ -128,6 +128,10 @@ def too_many_requests(message: str, retry_after: int) -> ApiError:
     return ApiError(429, "TooManyRequests", message, {"retryAfterSeconds": retry_after})
 
 
+def throttled(retry_after: int = 1) -> ApiError:
+    return too_many_requests("Too many requests, please try again later.", retry_after)
+
+
 def internal(message: str) -> ApiError:
     return ApiError(500, "InternalError", f"Internal error occurred: {message}", {"causes": [{"message": message}]})
 

@@ -52,7 +52,8 @@ class Console:
         try:
             while not (self._is_closed and viewer.empty()) and (output := await viewer.get()):
                 stream, data = output
-                if write := stdio.stdout if stream == "stdout" else stdio.stderr:
+                write = stdio.stdout if stream == "stdout" else stdio.stderr
+                if write:
                     await write(data)
         finally:
             self._viewers.remove(viewer)

@@ -173,7 +173,8 @@ class PodWorker:
         """Goes through the timers one by one, so that a jump of the clock ends as the same time passing would."""
         machine = self.machine
         while (due := self.due) is not None and due <= now:
-            machine.now = self.changed_at = max(due, machine.now)
+            machine.now = max(due, machine.now)
+            self.changed_at = machine.now
             for run in list(self._runs.values()):
                 if isinstance(run, SimulatedRun) and run.due is not None and run.due <= machine.now:
                     run.tick()

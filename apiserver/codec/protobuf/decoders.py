@@ -33,7 +33,8 @@ _WIRE_TYPES = {**dict.fromkeys(_INTEGERS, VARINT), Form.DOUBLE: FIXED64}
 def decoder(schema: Schema) -> Decoder:
     decode: Decoder | None = schema.compiled.get("protobuf reader")
     if decode is None:
-        decode = schema.compiled["protobuf reader"] = _compile(schema)
+        decode = _compile(schema)
+        schema.compiled["protobuf reader"] = decode
     return decode
 
 
@@ -43,7 +44,9 @@ def _compile(schema: Schema) -> Decoder:
     if schema.form is Form.STRING:
         return lambda raw, start, end, _: raw[start:end].decode("utf-8", "replace")
     if schema.form is Form.BYTES:
-        return lambda raw, start, end, _: raw[start:end] if schema is OCTETS else to_base64(raw[start:end])
+        if schema is OCTETS:
+            return lambda raw, start, end, _: raw[start:end]
+        return lambda raw, start, end, _: to_base64(raw[start:end])
     if schema.form is Form.DOUBLE:
         return _double
     if schema.form in (Form.JSON, Form.RAW, Form.FIELDS):

@@ -25,7 +25,8 @@ def encoder(schema: Schema) -> Encoder:
     """Gives a value's content, without a tag or a length."""
     encode: Encoder | None = schema.compiled.get("protobuf writer")
     if encode is None:
-        encode = schema.compiled["protobuf writer"] = _compile(schema)
+        encode = _compile(schema)
+        schema.compiled["protobuf writer"] = encode
     return encode
 
 

@@ -87,7 +87,7 @@ class StatusDraft:
             self._set(_PROGRESSING, "False", _TIMED_OUT, f"{named} has timed out progressing.")
 
     def copy_failure(self, new: Object | None, old: list[Object]) -> None:
-        for replica_set in [new, *old] if new else old:
+        for replica_set in filter(None, (new, *old)):
             if failure := condition(replica_set, _FAILURE):
                 self._set(_FAILURE, failure["status"], failure.get("reason", ""), failure.get("message", ""))
                 return

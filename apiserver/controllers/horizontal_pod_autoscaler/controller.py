@@ -187,7 +187,8 @@ class HorizontalController(Controller):
     def _largest_proposal(self, work: _Pass, pods: list[tuple[Object, PodUsage]], current: int) -> Proposal:
         """While a metric is lacking, the others can raise the replicas but not lower them."""
         metrics = work.autoscaler["spec"]["metrics"]
-        statuses = work.status["currentMetrics"] = []
+        statuses: list[Object] = []
+        work.status["currentMetrics"] = statuses
         proposals = []
         failures = []
         for metric in metrics:

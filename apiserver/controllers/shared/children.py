@@ -106,13 +106,15 @@ class Children:
                 self.recheck(key_of(owner), new["metadata"]["name"])
 
     def _family_of(self, owner: Object, basis: object) -> _Family:
-        namespace, _ = key = key_of(owner)
+        key = key_of(owner)
+        namespace = owner["metadata"]["namespace"]
         uid = owner["metadata"]["uid"]
         selector = selector_of(owner)
         family = self._families.get(key)
         if family and (family.uid, family.selector, family.basis) == (uid, selector, basis):
             return family
-        family = self._families[key] = _Family(uid, selector, basis)
+        family = _Family(uid, selector, basis)
+        self._families[key] = family
         for value in (controlled_value(owner), f"{namespace}/"):
             family.changed.update((name, None) for _, name in self._by_controller.keys(value))
         return family

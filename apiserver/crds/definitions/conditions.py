@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from apiserver.meta import Object
+from apiserver.meta.conditions import is_true
 from apiserver.meta.problems import quote
 
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
@@ -55,8 +56,10 @@ def _is_link(text: str) -> bool:
 
 
 def _listed(names: Object, *keys: str) -> list[str]:
-    values = [names[key] for key in keys if names.get(key)]
-    return [name for value in values for name in (value if type(value) is list else [value])]
+    listed = []
+    for value in filter(None, map(names.get, keys)):
+        listed += value if type(value) is list else [value]
+    return listed
 
 
 def judged(status: Object, requested: Object, rivals: Iterable[Object], now: str) -> Object:
@@ -78,7 +81,7 @@ def judged(status: Object, requested: Object, rivals: Iterable[Object], now: str
             else:
                 accepted.pop(key, None)
     status = with_condition({**status, "acceptedNames": accepted}, verdict, now)
-    if any((each["type"], each["status"]) == (ESTABLISHED, "True") for each in status["conditions"]):
+    if is_true({"status": status}, ESTABLISHED):
         return status
     if verdict["status"] == "True":
         serving = condition(ESTABLISHED, True, "InitialNamesAccepted", "the initial names have been accepted")

@@ -33,6 +33,7 @@ from apiserver.meta.checks import (
     required,
     unless_empty,
 )
+from apiserver.meta.conditions import is_true
 from apiserver.meta.problems import Path, Problems, dotted, duplicate, forbidden, invalid, missing, too_many, under
 
 _MOST_SELECTABLE_FIELDS = 8
@@ -171,7 +172,7 @@ def definition_problems(obj: Object, old: Object | None) -> Problems:
 
 def _update_problems(obj: Object, old: Object) -> Problems:
     yield from immutable("spec.group", "spec.names.plural")(obj, old)
-    if any((each["type"], each["status"]) == (ESTABLISHED, "True") for each in old["status"]["conditions"] or ()):
+    if is_true(old, ESTABLISHED):
         yield from immutable("spec.scope", "spec.names.kind")(obj, old)
         if _has_broken_bundle(obj) and not _has_broken_bundle(old):
             yield invalid("spec.conversion.webhookClientConfig.caBundle", "", "holds no PEM certificate")

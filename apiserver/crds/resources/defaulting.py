@@ -59,7 +59,8 @@ def _for_members(schema: Object) -> Defaulter | None:
     def default_members(value: Any, room: Room) -> None:
         if type(value) is not container:
             return
-        for key in range(len(value)) if container is list else value:
+        keys = range(len(value)) if container is list else value
+        for key in keys:
             if default and value[key] is None:
                 value[key] = default.make(room)
             if deeper:

@@ -19,8 +19,12 @@ def _managed_fields_entry(entry: Object) -> Problems:
         yield invalid("fieldsType", entry["fieldsType"], "must be FieldsV1")
 
 
+def _has_type(resource: Object) -> Problems:
+    return [missing(name, "must not be empty") for name in ("apiVersion", "kind") if name not in resource]
+
+
 _EMBEDDED = fields(
-    lambda resource: [missing(name, "must not be empty") for name in ("apiVersion", "kind") if name not in resource],
+    _has_type,
     apiVersion=holds(lambda text: text and text.count("/") < 2, "must be a version, or a group and a version"),
     kind=lambda kind: names.dns_1035_label(kind.lower()),
     metadata=all_of(

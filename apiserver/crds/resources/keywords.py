@@ -61,7 +61,8 @@ class Keywords:
         kind = type(value)
         checks = self._checks.get(kind)
         if checks is None:
-            checks = self._checks[kind] = list(_checks(self._schema, kind))
+            checks = list(_checks(self._schema, kind))
+            self._checks[kind] = checks
         found: list[Problem] = []
         for check in checks:
             found += check(value)
@@ -152,13 +153,13 @@ def _text(schema: Object) -> Iterator[Check]:
     if shortest or longest is not None or source:
         yield check_text
     if test := format_test(schema.get("format", "")):
-        yield (
-            lambda text: (
-                ()
-                if test(text)
-                else [wrong_type("", text, f"{IN_BODY} must be of type {schema['format']}: {quote(text)}")]
-            )
-        )
+        yield partial(_check_format, schema["format"], test)
+
+
+def _check_format(name: str, test: Callable[[str], object], text: str) -> Problems:
+    if test(text):
+        return ()
+    return [wrong_type("", text, f"{IN_BODY} must be of type {name}: {quote(text)}")]
 
 
 def _number(schema: Object) -> Iterator[Check]:
@@ -199,8 +200,11 @@ def _sizes(schema: Object, least: str, most: str) -> Iterator[Check]:
 def _object(schema: Object) -> Iterator[Check]:
     yield from _sizes(schema, "minProperties", "maxProperties")
     if schema.get("additionalProperties") is False:
-        known = schema.get("properties", {})
-        yield lambda value: [invalid("", name, "is a forbidden property") for name in value if name not in known]
+        yield partial(_check_known, schema.get("properties", {}))
+
+
+def _check_known(properties: Object, value: Object) -> Problems:
+    return [invalid("", name, "is a forbidden property") for name in value if name not in properties]
 
 
 def _junctors(schema: Object) -> Iterator[Check]:

@@ -30,7 +30,8 @@ class CustomScale(Scale):
         self.owned_path = tuple(self._wanted.split(".")[1:])
 
     def problems(self, parent: Object, *, only_status: bool) -> Problems:
-        for path in [self._observed] if only_status else [self._wanted, self._observed]:
+        paths = [self._observed] if only_status else [self._wanted, self._observed]
+        for path in paths:
             count = _value(parent, path, 0)
             if type(count) is not int or not 0 <= count < 2**31:
                 yield invalid(path, count, "should be a non-negative 32-bit integer")

@@ -19,7 +19,7 @@ def with_max_in_flight(handler: Handler, config: Config) -> Handler:
             return await handler(request)
         sort = "reads" if request.info.verb in ("get", "list") else "writes"
         if 0 < limits[sort] <= in_flight[sort] and MASTERS not in request.user.groups:
-            raise errors.too_many_requests("Too many requests, please try again later.", 1)
+            raise errors.throttled()
 
         def leave(response: Response) -> None:
             in_flight[sort] -= 1

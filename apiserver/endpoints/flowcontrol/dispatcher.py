@@ -102,7 +102,7 @@ class FlowControl:
         except RejectedError as rejection:
             self._rejected.increment((*labels, str(rejection)))
             self._waits.observe((*labels, "false"), time.monotonic() - arrived)
-            raise errors.too_many_requests("Too many requests, please try again later.", 1) from None
+            raise errors.throttled() from None
         finally:
             self._queued[labels] -= 1
 

@@ -61,7 +61,8 @@ class SimulatedRun:
 
     def adopt(self) -> None:
         """Takes the place of a run that an earlier server started."""
-        self._created_at = self._started_at = self._container.started_at
+        self._created_at = self._container.started_at
+        self._started_at = self._created_at
 
     def replan(self, plan: Plan) -> None:
         """Follows a new plan from now on. A change of `main` needs a new run."""

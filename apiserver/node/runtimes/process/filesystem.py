@@ -50,8 +50,8 @@ class Filesystem:
             if mount.is_read_only:
                 # Not until the end, so that the place for a mount inside it can be made.
                 self._read_only.append(target)
-            for path in private if mount.is_host_path else ():
-                if path.is_relative_to(mount.source):
+            for path in private:
+                if mount.is_host_path and path.is_relative_to(mount.source):
                     self._cover(path, target / path.relative_to(mount.source))
 
     def make_folder(self, path: Path) -> None:

@@ -61,7 +61,8 @@ class Prober:
         await self._clock.sleep(self._started_at + delay - self._clock.monotonic())
         if "grpc" in probe:
             self._report(Notice("Warning", "ProbeWarning", "a gRPC probe only checks that its port is open"))
-        passes = failures = 0
+        passes = 0
+        failures = 0
         while True:
             failure = await self._attempt(probe, probe["timeoutSeconds"])
             passes = 0 if failure else passes + 1

@@ -167,7 +167,9 @@ def _watch(channel: socket.socket, child: "subprocess.Popen[bytes]", pid: int) -
                 numbers = channel.recv(64)
             if not numbers:
                 break
-            for number in numbers if child.returncode is None else ():
+            if child.returncode is not None:
+                continue
+            for number in numbers:
                 with suppress(ProcessLookupError):
                     os.kill(pid, number)
         else:
@@ -192,7 +194,8 @@ def _reap(channel: socket.socket, child: "subprocess.Popen[bytes]") -> bool:
         if pid == 0:
             return True
         if pid == child.pid:
-            code = child.returncode = os.waitstatus_to_exitcode(status)
+            code = os.waitstatus_to_exitcode(status)
+            child.returncode = code
             _answer(channel, {"exit_code": code if code >= 0 else 128 - code})
 
 
