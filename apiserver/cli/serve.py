@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import os
 import re
 import shlex
 import signal
@@ -12,48 +11,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from apiserver.cli import logs, real_nodes, sign_in, startup
-from apiserver.config import Config, EtcdConfig, StartupError, as_full_cluster
-from apiserver.manifests.documents import read_items
-from apiserver.node.descriptions import node_settings
+from apiserver.cli import logs, startup
+from apiserver.cli.flags import audit, flow_control, nodes, real_nodes, sign_in, storage
+from apiserver.cli.flags.values import absolute_path, port
+from apiserver.config import Config, StartupError, as_full_cluster
 
 if TYPE_CHECKING:
     from apiserver.server import Server
 
-PASSWORD_VARIABLE = "APISERVER_ETCD_PASSWORD"
-
-
-def _port(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text) < 65536):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)
-
-
-def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit()):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
-    return int(text)
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
-
-
-def _nodes(text: str) -> int | Path:
-    if text.isascii() and text.isdigit():
-        return int(text)
-    if not _path(text).exists():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, nor a file")
-    return _path(text)
-
-
-def _node_settings(nodes: int | Path) -> dict[str, Any]:
-    if isinstance(nodes, int):
-        return {"nodes": nodes}
-    described = read_items(nodes)
-    if not described:
-        raise StartupError(f"{nodes}: the file describes no node")
-    return node_settings(described)
+_TOPICS = (storage, nodes, real_nodes, sign_in, audit, flow_control)
 
 
 def _service(text: str) -> tuple[str, str]:
@@ -66,16 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
     add = parser.add_argument_group("listening").add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
-    add("--port", type=_port, default=6443, help="0 takes a free one (default: %(default)s)")
+    add("--port", type=port, default=6443, help="0 takes a free one (default: %(default)s)")
     add(
         "--kubeconfig",
-        type=_path,
+        type=absolute_path,
         metavar="FILE",
         help="written once ready; its other clusters are kept (default: a temporary file)",
     )
     add(
         "--cert-dir",
-        type=_path,
+        type=absolute_path,
         metavar="DIR",
         help="keeps the certificate authority and the admin token across restarts",
     )
@@ -87,21 +53,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="another name for the certificate; repeatable",
     )
     add("--plain-http", action="store_true", help="no TLS and no sign-in, on loopback only")
-
-    add = parser.add_argument_group("storage (default: in memory)").add_argument
-    add("--data-dir", type=_path, metavar="DIR", help="keeps the embedded store in an SQLite file there")
-    add("--etcd", metavar="URL[,URL...]", help="stores in etcd 3.4 or later")
-    add("--etcd-prefix", metavar="PREFIX", help="where in etcd the keys are (default: /registry)")
-    add("--etcd-cafile", type=_path, metavar="FILE", help="the authority that signed etcd's certificate")
-    add("--etcd-certfile", type=_path, metavar="FILE", help="a client certificate for etcd")
-    add("--etcd-keyfile", type=_path, metavar="FILE", help="that certificate's key")
-    add(
-        "--etcd-user",
-        metavar="NAME[:PASSWORD]",
-        help=f"an etcd user; the password may come from {PASSWORD_VARIABLE}",
-    )
-
-    add("--read-only", action="store_true", help="refuses writes, and neither writes to nor compacts the store")
 
     add = parser.add_argument_group("behaviour").add_argument
     add(
@@ -131,7 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--load",
-        type=_path,
+        type=absolute_path,
         action="append",
         default=[],
         metavar="PATH",
@@ -151,80 +102,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="as kind: three nodes, all controllers, service account admission, a default StorageClass",
     )
-    add(
-        "--nodes",
-        type=_nodes,
-        default=0,
-        metavar="N|FILE",
-        help="adds simulated nodes: so many, or those whose labels, taints and capacity a YAML or JSON file lists",
-    )
-    add(
-        "--scripts",
-        type=_path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="says what simulated containers do; repeatable",
-    )
-    add(
-        "--runtime",
-        choices=["simulated", "process"],
-        default="simulated",
-        help="with process, a container's command really runs on this machine (default: %(default)s)",
-    )
-    sign_in.add_arguments(parser)
-    real_nodes.add_arguments(parser)
-
-    add = parser.add_argument_group("audit").add_argument
-    add("--audit-policy-file", type=_path, metavar="FILE", help="an audit.k8s.io/v1 Policy: what is recorded")
-    add("--audit-log-path", default="", metavar="FILE", help="where the events go; - is standard output")
-    add("--audit-log-format", choices=["json", "legacy"], default="json", help="(default: %(default)s)")
-    add("--audit-log-maxsize", type=_count, default=0, metavar="MB", help="rotates the log at this size (default: 100)")
-    add("--audit-log-maxbackup", type=_count, default=0, metavar="N", help="rotated files to keep (default: all)")
-    add("--audit-log-maxage", type=_count, default=0, metavar="DAYS", help="how long to keep them (default: for ever)")
-
-    add = parser.add_argument_group("flow control").add_argument
-    add(
-        "--enable-priority-and-fairness",
-        choices=["true", "false"],
-        default="true",
-        help="false leaves only the two limits on requests in flight (default: %(default)s)",
-    )
-    add(
-        "--max-requests-inflight",
-        type=_count,
-        default=Config.max_requests_inflight,
-        metavar="N",
-        help="with the next, the seats that the priority levels share (default: %(default)s)",
-    )
-    add(
-        "--max-mutating-requests-inflight",
-        type=_count,
-        default=Config.max_mutating_requests_inflight,
-        metavar="N",
-        help="(default: %(default)s)",
-    )
-
-
-def _etcd_config(options: argparse.Namespace) -> EtcdConfig | None:
-    if options.etcd is None:
-        if given := [name for name, value in vars(options).items() if name.startswith("etcd_") and value]:
-            raise StartupError(f"--{given[0].replace('_', '-')} needs --etcd")
-        return None
-    if options.data_dir:
-        raise StartupError("--etcd and --data-dir name two stores: give one")
-    if bool(options.etcd_certfile) != bool(options.etcd_keyfile):
-        raise StartupError("--etcd-certfile and --etcd-keyfile go together")
-    user, _, password = (options.etcd_user or "").partition(":")
-    return EtcdConfig(
-        endpoints=tuple(url.strip() for url in options.etcd.split(",")),
-        prefix=options.etcd_prefix or EtcdConfig.prefix,
-        ca_file=options.etcd_cafile,
-        cert_file=options.etcd_certfile,
-        key_file=options.etcd_keyfile,
-        user=user,
-        password=password or os.environ.get(PASSWORD_VARIABLE, ""),
-    )
+    for topic in _TOPICS:
+        topic.add_arguments(parser)
 
 
 def _config(options: argparse.Namespace, scratch: Path) -> Config:
@@ -232,6 +111,9 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         raise StartupError("--plain-http has no use for --cert-dir or --tls-san")
     if options.read_only and options.load:
         raise StartupError("--load writes, so it cannot go with --read-only")
+    settings: dict[str, Any] = {}
+    for topic in _TOPICS:
+        settings |= topic.settings(options)
     config = Config(
         host=options.host,
         port=options.port,
@@ -239,31 +121,15 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         tls_names=tuple(options.tls_san),
         cert_dir=options.cert_dir,
         kubeconfig=options.kubeconfig or scratch / "kubeconfig",
-        etcd=_etcd_config(options),
-        data_dir=options.data_dir,
-        read_only=options.read_only,
         unready=options.unready,
         load=tuple(options.load),
         controllers=tuple(name.strip() for name in options.controllers.split(",")),
-        **_node_settings(options.nodes),
-        runtime=options.runtime,
-        script_files=tuple(options.scripts),
-        real_nodes=real_nodes.config(options),
-        **sign_in.settings(options),
         allow_faults=options.allow_faults,
         log_requests=options.log_requests,
         service_cluster_ip_range=options.service_cluster_ip_range,
         service_account_admission=options.service_account_admission,
         services=dict(options.service),
-        audit_policy_file=options.audit_policy_file,
-        audit_log_path=options.audit_log_path,
-        audit_log_format=options.audit_log_format,
-        audit_log_maxsize=options.audit_log_maxsize,
-        audit_log_maxbackup=options.audit_log_maxbackup,
-        audit_log_maxage=options.audit_log_maxage,
-        enable_priority_and_fairness=options.enable_priority_and_fairness == "true",
-        max_requests_inflight=options.max_requests_inflight,
-        max_mutating_requests_inflight=options.max_mutating_requests_inflight,
+        **settings,
     )
     return as_full_cluster(config) if options.full_cluster else config
 

@@ -1,8 +1,9 @@
-"""The flags of `apiserver serve` that say how real kubelets are reached."""
+"""How real kubelets are reached."""
 
 import argparse
-from pathlib import Path
+from typing import Any
 
+from apiserver.cli.flags.values import absolute_path, refuse_stray
 from apiserver.config import RealNodesConfig, StartupError
 
 _ADDRESS_TYPES = ("InternalIP", "ExternalIP", "Hostname", "InternalDNS", "ExternalDNS")
@@ -20,12 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--real-nodes", action="store_true", help="dials real kubelets and their pods, for logs, exec and proxies")
     add(
         "--kubelet-certificate-authority",
-        type=Path,
+        type=absolute_path,
         metavar="FILE",
         help="the authority that signed the kubelets' certificates (default: they are not checked)",
     )
-    add("--kubelet-client-certificate", type=Path, metavar="FILE", help="a client certificate for the kubelets")
-    add("--kubelet-client-key", type=Path, metavar="FILE", help="that certificate's key")
+    add(
+        "--kubelet-client-certificate", type=absolute_path, metavar="FILE", help="a client certificate for the kubelets"
+    )
+    add("--kubelet-client-key", type=absolute_path, metavar="FILE", help="that certificate's key")
     add(
         "--kubelet-preferred-address-types",
         type=_address_types,
@@ -34,10 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def config(options: argparse.Namespace) -> RealNodesConfig | None:
+def settings(options: argparse.Namespace) -> dict[str, Any]:
+    return {"real_nodes": _config(options)}
+
+
+def _config(options: argparse.Namespace) -> RealNodesConfig | None:
     if not options.real_nodes:
-        if given := [name for name, value in vars(options).items() if name.startswith("kubelet_") and value]:
-            raise StartupError(f"--{given[0].replace('_', '-')} needs --real-nodes")
+        refuse_stray(options, "kubelet_", "--real-nodes")
         return None
     if bool(options.kubelet_client_certificate) != bool(options.kubelet_client_key):
         raise StartupError("--kubelet-client-certificate and --kubelet-client-key go together")

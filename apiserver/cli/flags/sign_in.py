@@ -1,17 +1,14 @@
-"""The flags of `apiserver serve` that say how callers sign in. They have kube-apiserver's names."""
+"""How callers sign in. The flags have kube-apiserver's names."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser().absolute()
+from apiserver.cli.flags.values import absolute_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("signing in").add_argument
-    file: dict[str, Any] = {"type": _path, "metavar": "FILE"}
+    file: dict[str, Any] = {"type": absolute_path, "metavar": "FILE"}
     add("--tls-cert-file", **file, help="the server's certificate, followed by its issuers (default: a new one)")
     add("--tls-private-key-file", **file, help="that certificate's key")
     add("--client-ca-file", **file, help="further authorities whose client certificates sign in")
@@ -31,7 +28,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def settings(options: argparse.Namespace) -> dict[str, Any]:
-    """The fields of a Config."""
     given = {
         "tls_cert_file": options.tls_cert_file,
         "tls_private_key_file": options.tls_private_key_file,

@@ -1,0 +1,60 @@
+"""The simulated nodes, and what their containers do."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from apiserver.cli.flags.values import absolute_path
+from apiserver.config import StartupError
+from apiserver.manifests.documents import read_items
+from apiserver.node.descriptions import node_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("simulated nodes").add_argument
+    add(
+        "--nodes",
+        type=_nodes,
+        default=0,
+        metavar="N|FILE",
+        help="adds simulated nodes: so many, or those whose labels, taints and capacity a YAML or JSON file lists",
+    )
+    add(
+        "--scripts",
+        type=absolute_path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="says what simulated containers do; repeatable",
+    )
+    add(
+        "--runtime",
+        choices=["simulated", "process"],
+        default="simulated",
+        help="with process, a container's command really runs on this machine (default: %(default)s)",
+    )
+
+
+def settings(options: argparse.Namespace) -> dict[str, Any]:
+    return {
+        **_node_settings(options.nodes),
+        "runtime": options.runtime,
+        "script_files": tuple(options.scripts),
+    }
+
+
+def _nodes(text: str) -> int | Path:
+    if text.isascii() and text.isdigit():
+        return int(text)
+    if not absolute_path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, nor a file")
+    return absolute_path(text)
+
+
+def _node_settings(nodes: int | Path) -> dict[str, Any]:
+    if isinstance(nodes, int):
+        return {"nodes": nodes}
+    described = read_items(nodes)
+    if not described:
+        raise StartupError(f"{nodes}: the file describes no node")
+    return node_settings(described)
