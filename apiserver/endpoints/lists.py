@@ -33,20 +33,22 @@ def from_stored_bytes(request: Request, envelope: Object, item_start: bytes, rec
 
 def _spliced(envelope: Object, item_start: bytes, records: list[Record]) -> Iterator[bytes]:
     """Only the last chunk is shorter than JOINED_BYTES."""
-    pieces: list[bytes | memoryview] = [b'%b,"items":[' % json.encode(envelope)[:-1]]
+    pieces = [b'%b,"items":[' % json.encode(envelope)[:-1]]
     start = item_start
     later_start = b"," + item_start
     size = 0
     for record in records:
-        rest = memoryview(record.value)[record.offset :]
-        pieces += (start % record.revision, rest)
+        rest = record.value[record.offset :]
+        pieces.append(start % record.revision)
+        pieces.append(rest)
         start = later_start
         size += len(rest)
         if size >= JOINED_BYTES:
             yield b"".join(pieces)
             pieces = []
             size = 0
-    yield b"".join([*pieces, b"]}\n"])
+    pieces.append(b"]}\n")
+    yield b"".join(pieces)
 
 
 def respond(

@@ -84,18 +84,26 @@ class Request:
         self.turns = turns
         self.method = http.method
         # Names are in lower case. As in Go, the first of several values counts, here and in the query.
-        self.header_list = [(name.lower().decode(), value.decode(errors="replace")) for name, value in http.raw_headers]
-        self.headers = dict(reversed(self.header_list))
-
+        self.headers: dict[str, str] = {}
+        for name, value in reversed(http.raw_headers):
+            self.headers[name.decode().lower()] = value.decode("utf-8", "replace")
         url = http.rel_url
-        self.target = url.raw_path_qs
         self.path = unquote(url.raw_path)
-        self.parameters = _parameters(url)
-        self.query = dict(reversed(self.parameters))
+        self.parameters = _parameters(url) if url.raw_query_string else []
+        self.query = dict(reversed(self.parameters)) if self.parameters else {}
         # Sent with the response, whichever filter or handler gives it.
         self.response_headers: list[tuple[str, str]] = []
         # Each is called with the response once that has ended, however it ended.
         self.when_answered: list[Callable[[Response], None]] = []
+
+    @property
+    def target(self) -> str:
+        """The path and the query, as they were sent."""
+        return self.http.rel_url.raw_path_qs
+
+    @property
+    def header_list(self) -> list[tuple[str, str]]:
+        return [(name.decode().lower(), value.decode("utf-8", "replace")) for name, value in self.http.raw_headers]
 
     async def read_body(self) -> bytes:
         """Only for a caller who is authorized, or anybody could fill the server's memory. Raises 408 or 413."""
@@ -147,8 +155,6 @@ Pages = Callable[[Request, list[str]], Awaitable[Response | None]]
 
 
 def _parameters(url: URL) -> list[tuple[str, str]]:
-    if not url.raw_query_string:
-        return []
     if url.raw_query_string.count("&") >= MOST_PARAMETERS:
         raise errors.bad_request(f"a query may have at most {MOST_PARAMETERS} parameters")
     return list(url.query.items())

@@ -1,12 +1,18 @@
 """Sends a response through aiohttp: a body, a stream or an upgrade."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing
+from email.utils import formatdate
+from functools import lru_cache
+from http import HTTPStatus
 
 from aiohttp import web_response
 from aiohttp.http import HttpVersion11
+from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import StreamResponse
+from multidict import CIMultiDict
 
 from apiserver.endpoints.encoders import failure
 from apiserver.endpoints.messages import Request, Response
@@ -16,6 +22,24 @@ from apiserver.meta.errors import ApiError
 
 # A longer body is sent in slices of this size, so that a client that reads slowly holds no encrypted copy of it.
 _SLICE_BYTES = 512 * 1024
+# A longer body goes out at once, while the processor still has it cached, and the next one reuses its memory.
+_HELD_BACK_BYTES = 32 * 1024
+_STATUS_LINES = {code: f"HTTP/1.1 {code} {HTTPStatus(code).phrase}" for code in (200, 201, 404, 409)}
+
+
+class _AlreadySent(StreamResponse):
+    """Tells aiohttp that there is nothing left to send, and that the connection stays open."""
+
+    keep_alive = True
+
+    async def prepare(self, request: BaseRequest) -> None:
+        pass
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
+_ALREADY_SENT = _AlreadySent()
 
 
 async def send(request: Request, response: Response) -> StreamResponse:
@@ -26,7 +50,39 @@ async def send(request: Request, response: Response) -> StreamResponse:
         return await _stream(request, response, response.chunks)
     if response.pieces and request.method != "HEAD":
         return await _stream(request, response, _in_turns(request, response.pieces, response.needs_thread))
+    if _is_ordinary(request, response):
+        return await _ordinary_body(request, response)
     return await _body(request, response)
+
+
+def _is_ordinary(request: Request, response: Response) -> bool:
+    """A whole body on a connection that stays open, as nearly every answer is."""
+    return (
+        response.status in _STATUS_LINES
+        and response.content_type != ""
+        and len(response.body) <= _SLICE_BYTES
+        and request.method != "HEAD"
+        and request.http.keep_alive
+        and _can_be_reused(request, response)
+    )
+
+
+async def _ordinary_body(request: Request, response: Response) -> StreamResponse:
+    """Goes straight to aiohttp's writer. Its Response spends a tenth of a GET on cases that cannot arise here."""
+    headers = CIMultiDict(_headers(request, response))
+    headers["Content-Length"] = str(len(response.body))
+    headers.setdefault("Date", _date(int(time.time())))
+    writer = request.http.writer
+    if len(response.body) < _HELD_BACK_BYTES:
+        await _let_others_go_first()
+    await writer.write_headers(_STATUS_LINES[response.status], headers)
+    await writer.write_eof(response.body)
+    return _ALREADY_SENT
+
+
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return formatdate(second, usegmt=True)
 
 
 async def _in_turns(request: Request, pieces: Iterator[bytes], needs_thread: bool) -> AsyncGenerator[bytes]:
@@ -83,10 +139,13 @@ async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade]
 async def _begin(request: Request, response: Response, sent: StreamResponse) -> None:
     if not _can_be_reused(request, response):
         sent.force_close()
-    # The other requests that are ready go first, and their answers leave together. To wake a client for each one
-    # is a good part of what a GET costs.
-    await asyncio.sleep(0)
+    await _let_others_go_first()
     await sent.prepare(request.http)
+
+
+def _let_others_go_first() -> Awaitable[None]:
+    """Answers that are ready then leave together. To wake a client for each one is a good part of what a GET costs."""
+    return asyncio.sleep(0)
 
 
 def _can_be_reused(request: Request, response: Response) -> bool:
