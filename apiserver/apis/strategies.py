@@ -5,6 +5,7 @@ group. The module is imported when the resource is first used, so a kind costs n
 """
 
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -32,5 +33,10 @@ def strategy_for(resource: Resource, context: Context, backend: Backend) -> Stra
 
 def initial_objects(config: Config) -> Iterator[tuple[str, Object]]:
     """What every cluster has from the start, from the groups that have an `initial.py`."""
-    for file in sorted(_HERE.glob("*/initial.py")):
-        yield from import_module(f"{__package__}.{file.parent.name}.initial").objects(config)
+    for group in _groups_with_initial_objects():
+        yield from import_module(f"{__package__}.{group}.initial").objects(config)
+
+
+@cache
+def _groups_with_initial_objects() -> list[str]:
+    return sorted(file.parent.name for file in _HERE.glob("*/initial.py"))

@@ -218,7 +218,9 @@ class Cacher:
                     await self._next_change_of(error.key)
                 else:
                     await asyncio.sleep(RETRY_SECONDS)
-        self.contents = Contents(listing.records)
+        # Nearly every resource of a new server is empty.
+        if listing.records or self.contents.records:
+            self.contents = Contents(listing.records)
         self.history = History(listing.revision)
         self._own_revision = listing.revision
         self.trouble = ""

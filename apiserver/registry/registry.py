@@ -41,6 +41,9 @@ class Registry:
             self.catalog.add(resource)
             self._collections[resource.api_version, resource.plural] = collection
             collection.versions[resource.api_version] = collection
+            if not resource.is_custom:
+                # Spares every new server a search of the catalog for each of them.
+                self._named.setdefault(resource.name, collection)
         self._changed(resource.key_prefix)
 
     def withdraw(self, key_prefix: str) -> None:
