@@ -1,5 +1,7 @@
 """What the plugin does when a test that has a cluster fails."""
 
+from __future__ import annotations
+
 import shlex
 import sys
 from contextlib import suppress
@@ -13,8 +15,12 @@ from apiserver.testing.api_server import ApiServer, thread_of
 def explain(report: pytest.TestReport, fixture: str, server: ApiServer, error: str) -> None:
     """Adds a section ahead of the captured output, without what the test's own error has said already."""
     thread = thread_of(server)
-    paragraphs = [each for each in thread.run(causes.causes(thread.server)) if each not in error]
-    paragraphs.append(thread.call(lambda: causes.last_requests(thread.server)))
+    try:
+        paragraphs = [each for each in thread.run(causes.causes(thread.server)) if each not in error]
+        paragraphs.append(thread.call(lambda: causes.last_requests(thread.server)))
+    except Exception as trouble:
+        # From this hook, an error would end the whole session and hide the test's own.
+        paragraphs = [f"The cluster could not be examined: {trouble!r}"]
     if text := "\n\n".join(filter(None, paragraphs)):
         report.sections.insert(0, (fixture, text))
 

@@ -16,7 +16,7 @@ import pytest
 
 if TYPE_CHECKING:
     from apiserver.testing.api_server import ApiServer
-    from apiserver.testing.sweep.pairs import Pair
+    from apiserver.testing.sweep.pairs import Pair, Scope
 
 _FIXTURES = ("apiserver", "apiserver_session")
 _DEVELOPERS_KUBECONFIG = os.environ.get("KUBECONFIG")
@@ -105,16 +105,19 @@ def _has_own_cluster(item: pytest.Item) -> bool:
     return "apiserver" in getattr(item, "fixturenames", ())
 
 
-def _check_sweep(item: pytest.Item) -> None:
-    """Raises ValueError."""
+def _sweep_scope(item: pytest.Item) -> Scope | None:
+    """None for a test that runs as usual. Raises ValueError."""
     option = _sweep_option(item)
-    if option is False:
-        return
-    from apiserver.testing.sweep.pairs import Scope
-
-    Scope.parse(option)
+    is_replayed = _has_own_cluster(item) and item.config.getoption("apiserver_replay")
+    if option is False and not is_replayed:
+        return None
     if not _has_own_cluster(item):
         raise ValueError("a sweep needs a new cluster for each run, so the test must use the apiserver fixture")
+    if pytest.__version__.startswith("6."):
+        raise ValueError("a sweep needs pytest 7 or later")
+    from apiserver.testing.sweep.pairs import Scope
+
+    return Scope() if option is False else Scope.parse(option)
 
 
 def _locate(path: Path, request: pytest.FixtureRequest) -> Path:
@@ -144,16 +147,14 @@ def apiserver_session(pytestconfig: pytest.Config) -> Iterator[ApiServer]:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-    option = _sweep_option(item)
-    if not _has_own_cluster(item) or (option is False and not item.config.getoption("apiserver_replay")):
-        return None
-    from apiserver.testing.sweep import protocol
-    from apiserver.testing.sweep.pairs import Scope
-
     try:
-        scope = Scope() if option is False else Scope.parse(option)
+        scope = _sweep_scope(item)
     except ValueError:
         return None  # The test's setup reports it.
+    if scope is None:
+        return None
+    from apiserver.testing.sweep import protocol
+
     protocol.sweep(item, nextitem, scope, _replayed_pair(item.config))
     return True
 
@@ -161,7 +162,7 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     try:
-        _check_sweep(item)
+        _sweep_scope(item)
     except ValueError as error:
         raise pytest.UsageError(str(error)) from None
     if environment := sys.modules.get("apiserver.testing.environment"):
