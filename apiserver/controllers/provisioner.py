@@ -84,4 +84,9 @@ def _obstacle(claim: Object, storage_class: Object | None) -> str:
         return f'storageclass.storage.k8s.io "{class_name}" not found' if class_name else ""
     if storage_class["provisioner"] == NO_PROVISIONER:
         return f"no volume plugin matched name: {NO_PROVISIONER}"
+    if storage_class["provisioner"] == _LOCAL_PATH:
+        if set(claim["spec"]["accessModes"]) - {"ReadWriteOnce", "ReadWriteOncePod"}:
+            return f"{_LOCAL_PATH} only supports the access modes ReadWriteOnce and ReadWriteOncePod"
+        if claim["spec"].get("volumeMode") == "Block":
+            return f"{_LOCAL_PATH} does not support block volume provisioning"
     return "claim Selector is not supported" if "selector" in claim["spec"] else ""

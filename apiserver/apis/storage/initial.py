@@ -10,7 +10,7 @@ def objects(config: Config) -> Iterator[tuple[str, Object]]:
     if config.full_cluster:
         standard = {
             "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
-            "provisioner": "apiserver.test/simulated",
+            "provisioner": "rancher.io/local-path",
             "reclaimPolicy": "Delete",
             "volumeBindingMode": "WaitForFirstConsumer",
         }
