@@ -32,6 +32,7 @@ class Machines:
         self.scripts: dict[int, Script] = {}
         # Set while this server runs the kubelet.
         self.kubelet: Kubelet | None = None
+        self.has_registered_nodes = False
         # Set once a kubelet has run.
         self.pods: Pods | None = None
         # Where this machine reaches the API server, for processes that use the in-cluster config.
@@ -61,6 +62,12 @@ class Machines:
     def usage_of(self, pod: Object) -> PodUsage:
         """Empty for a pod whose node is down."""
         return {} if self.is_down(pod["spec"].get("nodeName", "")) else self.usage.of_pod(pod)
+
+    def owes_report(self, pod: Object, now: float) -> bool:
+        """Whether a timer of the pod has come, and its kubelet is about to write what has followed."""
+        if self.pods is None or self.is_down(pod["spec"].get("nodeName", "")):
+            return False
+        return self.pods.owes_report(pod, now)
 
     def is_down(self, node: str) -> bool:
         return self._outages[node] > 0

@@ -196,3 +196,13 @@ def test_index_sets_agree_with_plain_sets():
         assert {index for gap in indexes.gaps(30) for index in gap} == set(range(30)) - one
         assert indexes.count_shared(IndexSet().plus(other)) == len(one & other)
     assert str(IndexSet.parse("0-1999999998", 2 * 10**9).plus([1999999999])) == "0-1999999999"
+
+
+@pytest.mark.parametrize("pods", [1, 40])
+@pytest.mark.parametrize(("seconds", "ending"), [(300, "Complete"), (900, "Failed")])
+def test_one_jump_past_the_pods_end_and_the_deadline_heeds_which_came_first(apiserver, pods, seconds, ending):
+    apiserver.script(name="work-*", run_seconds=seconds)
+    apiserver.apply(job(activeDeadlineSeconds=600, completions=pods, parallelism=pods))
+    apiserver.wait_for("jobs", "work", {"status": {"ready": pods}})
+    apiserver.advance_clock(3600)
+    apiserver.wait_for("jobs", "work", ending)

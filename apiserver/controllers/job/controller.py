@@ -26,6 +26,7 @@ from apiserver.meta.times import epoch_seconds, timestamp
 
 # Upstream's bound on the pods that one pass lists as uncounted, which keeps the status small.
 _MOST_LISTED = 500
+_REPORT_SECONDS = 0.05
 
 
 @dataclass
@@ -87,12 +88,24 @@ class JobController(PodOwner):
             status.setdefault("startTime", timestamp(self.clock.now()))
         deadline = self._deadline(obj, status)
         is_overdue = deadline is not None and deadline <= self.clock.now()
-        if verdict := verdict_on(obj, pods, tally, is_overdue=is_overdue):
+        if is_overdue and self._awaits_reports(pods):
+            self.queue.requeue_after(key_of(obj), _REPORT_SECONDS)
+            return
+        verdict = None
+        if deadline is not None and is_overdue and _has_ended_before(deadline, pods, tally):
+            # The clock has jumped past both. What the pods did came first.
+            verdict = verdict_on(obj, pods, tally, is_overdue=False)
+        if verdict := verdict or verdict_on(obj, pods, tally, is_overdue=is_overdue):
             await self._conclude(obj, pods, tally, status, verdict)
             return
         if deadline is not None:
             self.queue.requeue_at(key_of(obj), deadline)
         await self._carry_on(obj, pods, tally, status)
+
+    def _awaits_reports(self, pods: Groups[Object]) -> bool:
+        """After a jump of the clock, a pod that is shown as active may have ended long ago."""
+        now = self.clock.now()
+        return any(self.context.machines.owes_report(pod, now) for pod in pods[Pods.ACTIVE].values())
 
     def _memory_of(self, job: Object) -> _Memory:
         key = key_of(job)
@@ -222,3 +235,7 @@ class JobController(PodOwner):
             return False
         self.queue.requeue_at(key_of(job), backoff.ends)
         return True
+
+
+def _has_ended_before(moment: float, pods: Groups[Object], tally: Tally) -> bool:
+    return not pods.count(Pods.ACTIVE) and all(job_pods.end_time(pod) < moment for pod in tally.ended)
