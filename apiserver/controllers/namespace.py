@@ -32,6 +32,8 @@ _REASONS = {
 class _Remains:
     """What keeps a namespace from going."""
 
+    # As upstream, no condition tells of pods, or of what waits for them.
+    has_pods: bool = False
     failures: list[str] = field(default_factory=list)
     resources: Counter[str] = field(default_factory=Counter)
     finalizers: Counter[str] = field(default_factory=Counter)
@@ -84,7 +86,7 @@ class NamespaceController(Controller):
             self.subscriptions.append(EveryResource(self.informers, self._on_content_change).stop)
             self._follows_content = True
         remains = await self._empty(name)
-        if remains.failures or remains.resources:
+        if remains.has_pods or remains.failures or remains.resources:
             self.queue.requeue_after(key_of(obj), _RECHECK_SECONDS)
             await self._report(obj, remains.messages())
         else:
@@ -101,11 +103,12 @@ class NamespaceController(Controller):
             except ApiError as error:
                 remains.failures.append(error.message)
                 continue
+            if left and resource.name == "pods":
+                remains.has_pods = True
+                break
             for obj in left:
                 remains.resources[f"{resource.plural}.{resource.group}"] += 1
                 remains.finalizers.update(obj["metadata"].get("finalizers", ()))
-            if left and resource.name == "pods":
-                break
         return remains
 
     async def _delete_all(self, resource: str, namespace: str) -> list[Object]:

@@ -152,3 +152,13 @@ def test_more_dependents_than_one_burst_are_all_orphaned(apiserver):
     apiserver.delete("cm", "owner", propagation="Orphan")
     apiserver.wait_for("cm", "owner", deleted=True)
     assert ["ownerReferences" in each["metadata"] for each in apiserver.list("cm", "default")] == [False] * 150
+
+
+def test_no_condition_of_a_namespace_tells_of_the_pods_that_hold_it(apiserver):
+    held = bare_pod("held")
+    held["metadata"] |= {"namespace": "shop", "finalizers": ["example.test/hold"]}
+    apiserver.apply([core("Namespace", "shop"), held])
+    apiserver.delete("ns", "shop")
+    apiserver.wait_for("ns", "shop", "NamespaceContentRemaining=False")
+    apiserver.patch("pods", "held", {"metadata": {"finalizers": None}}, "shop")
+    apiserver.wait_for("ns", "shop", deleted=True)
