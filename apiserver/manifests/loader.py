@@ -82,7 +82,13 @@ async def _current(call: Call) -> Object | None:
 
 
 async def _apply(call: Call, config: Object) -> Object:
-    return as_object((await server_side_apply.apply(call, json.encode(config), force=True))[0])
+    try:
+        return as_object((await server_side_apply.apply(call, json.encode(config), force=True))[0])
+    except ApiError as error:
+        if "field not declared in schema" in error.message:
+            # Strict decoding raises a plainer error, which names every unknown field.
+            await bodies.read(call, json.deep_copy(config), [])
+        raise
 
 
 async def _restore(call: Call, dumped: Object) -> Object:
