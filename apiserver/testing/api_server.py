@@ -37,7 +37,6 @@ from apiserver.testing.waiting import Condition, Target, Wait
 PathLike = str | os.PathLike[str]
 # A wait looks again this often even without an event, since a fault may be holding the events back.
 _RECHECK_SECONDS = 0.25
-_FINISHING_SECONDS = 2
 
 
 class CacherHandle:
@@ -392,8 +391,7 @@ class ApiServer:
         self._thread.call(lambda: self._thread.server.context.clock.advance(seconds))
 
     def _let_controllers_finish(self) -> None:
-        """What the test has just asked for happens before its next step, as it would have in real time."""
-        self._thread.run(settling.until_idle(self._thread.server, _FINISHING_SECONDS))
+        self._thread.run(settling.let_controllers_finish(self._thread.server))
 
     @property
     def _client(self) -> LocalClient:

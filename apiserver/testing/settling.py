@@ -19,6 +19,7 @@ from apiserver.testing.contents import described, object_at, printable
 # Leases are renewed for as long as their holders live.
 _HEARTBEATS = "leases"
 _POLL_SECONDS = 0.005
+_FINISHING_SECONDS = 2
 # What Retry-After says.
 _RETRY_SECONDS = 1
 # These change with every write, whatever its reason.
@@ -41,6 +42,11 @@ async def until_idle(server: Server, seconds: float) -> bool:
         if time.monotonic() >= deadline:
             return False
         await asyncio.sleep(_POLL_SECONDS)
+
+
+async def let_controllers_finish(server: Server) -> None:
+    """What a test has just asked for happens before its next step, as it would have in real time."""
+    await until_idle(server, _FINISHING_SECONDS)
 
 
 async def settle(server: Server, quiet: float, timeout: float) -> str:
