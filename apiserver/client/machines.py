@@ -21,6 +21,8 @@ SIMULATED = "apiserver.test/simulated"
 class Pods(Protocol):
     """What the kubelet keeps on the machines. Only it knows more of them."""
 
+    def owes_report(self, pod: Object, now: float) -> bool: ...
+
     async def shut_down(self) -> None: ...
 
 

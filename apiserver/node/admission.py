@@ -7,7 +7,9 @@ from functools import lru_cache
 from apiserver.apis.shared.placement import selects_node, untolerated
 from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import lasting_containers
+from apiserver.client.objects import labels_of
 from apiserver.meta import Object
+from apiserver.node.downward import full_hostname
 from apiserver.node.machine import pod_reference
 from apiserver.node.reports import Refused
 from apiserver.node.sources import ConfigError
@@ -19,6 +21,41 @@ _IMAGE = re.compile(
     r"(?:@[A-Za-z][\w+.-]*:[0-9a-fA-F]{32,})?",
     re.ASCII,
 )
+# Any other must be allowed in the kubelet's configuration.
+_SAFE_SYSCTLS = {
+    "kernel.shm_rmid_forced",
+    "net.ipv4.ip_local_port_range",
+    "net.ipv4.ip_local_reserved_ports",
+    "net.ipv4.ip_unprivileged_port_start",
+    "net.ipv4.ping_group_range",
+    "net.ipv4.tcp_fin_timeout",
+    "net.ipv4.tcp_keepalive_intvl",
+    "net.ipv4.tcp_keepalive_probes",
+    "net.ipv4.tcp_keepalive_time",
+    "net.ipv4.tcp_rmem",
+    "net.ipv4.tcp_syncookies",
+    "net.ipv4.tcp_wmem",
+}
+_LONGEST_HOST_NAME = 64
+
+
+def unsupported(pod: Object, node: Object) -> Refused | None:
+    """Why the node cannot run a pod at all. No scheduler looks at these."""
+    spec = pod["spec"]
+    if "os" in spec and spec["os"]["name"] != labels_of(node).get("kubernetes.io/os", "linux"):
+        return Refused("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
+    for sysctl in spec.get("securityContext", {}).get("sysctls", ()):
+        if sysctl["name"].replace("/", ".") not in _SAFE_SYSCTLS:
+            return Refused("SysctlForbidden", f'forbidden sysctl: "{sysctl["name"]}" not allowlisted')
+    return None
+
+
+def sandbox_failure(pod: Object) -> str:
+    """Why no sandbox can ever be made for the pod, if that is so."""
+    name = full_hostname(pod)
+    if pod["spec"].get("setHostnameAsFQDN") and len(name) > _LONGEST_HOST_NAME:
+        return f"failed to construct FQDN: {name} is too long ({_LONGEST_HOST_NAME} characters is the max)"
+    return ""
 
 
 def rejection(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refused | None:

@@ -9,6 +9,8 @@ from apiserver.meta.problems import quote
 from apiserver.meta.quantity import amount
 from apiserver.node.sources import ConfigError, Sources
 
+CLUSTER_DOMAIN = "cluster.local"
+
 
 def field_value(pod: Object, path: str) -> str:
     path, _, subscript = path.partition("['")
@@ -40,6 +42,18 @@ def resource_value(pod: Object, selector: Object, sources: Sources, own_name: st
 
 
 def hostname(pod: Object) -> str:
+    """As its containers see it."""
+    return full_hostname(pod) if pod["spec"].get("setHostnameAsFQDN") else short_hostname(pod)
+
+
+def full_hostname(pod: Object) -> str:
+    name = short_hostname(pod)
+    if subdomain := pod["spec"].get("subdomain"):
+        return f"{name}.{subdomain}.{pod['metadata']['namespace']}.svc.{CLUSTER_DOMAIN}"
+    return name
+
+
+def short_hostname(pod: Object) -> str:
     spec = pod["spec"]
     name: str = spec["nodeName"] if spec.get("hostNetwork") else spec.get("hostname", pod["metadata"]["name"])
     return name[:63].rstrip("-.")

@@ -14,13 +14,28 @@ _TOO_LARGE = f"the environment or the command is longer than {_MOST_CHARACTERS} 
 
 
 def check_environment(pod: Object, container: Object, sources: Sources) -> None:
-    """Raises ConfigError if an object or a key that it needs is missing."""
+    """Raises ConfigError if an object, a key, a container or a variable that it needs is missing."""
     for source in container.get("envFrom", ()):
         _all_keys(source, pod, sources)
     for variable in container.get("env", ()):
         source = variable.get("valueFrom", {})
         if "configMapKeyRef" in source or "secretKeyRef" in source:
             _one_key(source, pod, sources)
+        elif "resourceFieldRef" in source:
+            resource_value(pod, source["resourceFieldRef"], sources, container["name"])
+    _check_sub_paths(pod, container, sources)
+
+
+def _check_sub_paths(pod: Object, container: Object, sources: Sources) -> None:
+    expressions = (mount.get("subPathExpr", "") for mount in container.get("volumeMounts", ()))
+    missing = {name for expression in expressions for name in _REFERENCE.findall(expression) if name}
+    if not missing:
+        return
+    missing -= {variable["name"] for variable in container.get("env", ()) if variable.keys() - {"name"}}
+    for source in container.get("envFrom", ()):
+        missing.difference_update(source.get("prefix", "") + key for key in _all_keys(source, pod, sources))
+    if missing:
+        raise ConfigError(f"missing value for {', '.join(sorted(missing))}")
 
 
 async def whole_environment(pod: Object, container: Object, sources: Sources) -> dict[str, str]:

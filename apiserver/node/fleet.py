@@ -46,6 +46,9 @@ class Fleet(Controller):
         self.subscriptions.append(self._machines.subscribe_to_outages(self._outage_changed))
 
     async def prepare(self) -> None:
+        if self._machines.has_registered_nodes:
+            # As a kubelet does not register again, a deleted node does not come back with a restart of the API server.
+            return
         config = self.context.config
         now = self.clock.now()
         is_dual_stack = "," in config.service_cluster_ip_range
@@ -57,6 +60,7 @@ class Fleet(Controller):
             node = _node(number, described, now, is_dual_stack)
             if await self.client.get(self.resource, node["metadata"]["name"]) is None:
                 await self._untaint(await self.client.create(self.resource, node))
+        self._machines.has_registered_nodes = True
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
         node = new or old

@@ -23,7 +23,7 @@ from apiserver.node.machine import MOST_CONTAINERS, TOO_MANY_CONTAINERS
 from apiserver.node.plans import ANNOTATIONS, is_helm_test, unknown_annotations
 from apiserver.node.reports import Refused
 from apiserver.node.running_pods import running_pods
-from apiserver.node.sources import CONFIGMAPS, SECRETS, Sources, by_source, source_key
+from apiserver.node.sources import ACCOUNTS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
 from apiserver.node.states import Role
 from apiserver.node.status import pod_status
 from apiserver.node.streams import PodStreams
@@ -62,7 +62,7 @@ class Kubelet(Controller):
         self._addresses = Addresses(self.informer)
         self.sources = Sources(context, self.client)
         self._nodes = self.watch("nodes", self._node_changed)
-        for resource in (CONFIGMAPS, SECRETS, CLAIMS):
+        for resource in (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS):
             self.watch(resource, partial(self._source_changed, resource))
         self.subscriptions.append(self._machines.subscribe_to_scripts(self._scripts_changed))
         self.subscriptions.append(self._machines.subscribe_to_outages(self._wake_node))
@@ -198,6 +198,12 @@ class Kubelet(Controller):
             worker.warn_once("FailedMount", failure)
         if failures:
             return False
+        for name in self.sources.missing_pull_secrets(pod):
+            message = f"Unable to retrieve some image pull secrets ({name}): pulling the image may not succeed"
+            worker.warn_once("FailedToRetrieveImagePullSecret", message)
+        if why := admission.sandbox_failure(pod):
+            worker.warn_once("FailedCreatePodSandBox", f"Failed to create pod sandbox: {why}")
+            return False
         if "podIP" in pod["status"]:
             return True
         addresses = self._addresses.allocate(pod, node)
@@ -228,10 +234,10 @@ class Kubelet(Controller):
         """Fails a new pod that cannot run here. Returns whether it has."""
         if "startTime" in pod["status"] or is_finished(pod):
             return False
-        refused = None
+        refused = admission.unsupported(pod, node)
         if len(lasting_containers(pod["spec"])) > MOST_CONTAINERS:
             refused = TOO_MANY_CONTAINERS
-        elif not is_deleting(pod) and not condition(pod, "PodScheduled"):
+        elif not refused and not is_deleting(pod) and not condition(pod, "PodScheduled"):
             # A pod that a scheduler placed has passed the same checks there.
             refused = admission.rejection(pod, node, self._neighbours(pod))
         if refused is None:

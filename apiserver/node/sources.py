@@ -13,6 +13,7 @@ from apiserver.meta.well_known import CLAIMS, ROOT_CA_CONFIGMAP
 
 CONFIGMAPS = "configmaps"
 SECRETS = "secrets"
+ACCOUNTS = "serviceaccounts"
 
 
 class ConfigError(Exception):
@@ -44,7 +45,8 @@ class Sources:
         self._client = client
         self._credentials = context.access.credentials
         self._has_admission = context.config.service_account_admission
-        self._informers = {name: context.informers.informer(name) for name in (CONFIGMAPS, SECRETS, CLAIMS, "nodes")}
+        resources = (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS, "nodes")
+        self._informers = {name: context.informers.informer(name) for name in resources}
 
     def get(self, resource: str, name: str, namespace: str = "") -> Object | None:
         return self._informers[resource].get(name, namespace)
@@ -63,6 +65,10 @@ class Sources:
         if reference.get("optional"):
             return {}
         raise ConfigError(f'{resource.removesuffix("s")} "{name}" not found')
+
+    def missing_pull_secrets(self, pod: Object) -> list[str]:
+        names = (reference.get("name") for reference in pod["spec"].get("imagePullSecrets", ()))
+        return [name for name in names if name and not self.get(SECRETS, name, pod["metadata"]["namespace"])]
 
     async def services(self, pod: Object) -> list[Object]:
         """Those that a container finds in its environment."""
@@ -97,7 +103,7 @@ class Sources:
 
 
 def by_source(pod: Object) -> set[str]:
-    """An index of pods, by `source_key` of each ConfigMap, Secret and claim that they name."""
+    """An index of pods, by `source_key` of each ConfigMap, Secret, claim and service account that they name."""
     namespace = pod["metadata"]["namespace"]
     return {source_key(resource, namespace, name) for resource, name in _named_sources(pod)}
 
@@ -114,6 +120,8 @@ def _name_in(reference: Object) -> str:
 def _named_sources(pod: Object) -> Iterator[tuple[str, str]]:
     for name in claim_names(pod):
         yield CLAIMS, name
+    if "serviceAccountName" in pod["spec"]:
+        yield ACCOUNTS, pod["spec"]["serviceAccountName"]
     holders = []
     for volume in pod["spec"].get("volumes", ()):
         holders += [volume, *projections(volume)]

@@ -9,7 +9,7 @@ from apiserver.meta import Object
 from apiserver.meta.well_known import CLAIMS
 from apiserver.node.downward import field_value, resource_value
 from apiserver.node.environment import expand
-from apiserver.node.sources import CONFIGMAPS, SECRETS, ConfigError, Sources
+from apiserver.node.sources import ACCOUNTS, CONFIGMAPS, SECRETS, ConfigError, Sources
 
 # The kinds of volume whose files come from the API. They are read-only.
 PROJECTED_KINDS = ("configMap", "secret", "downwardAPI", "projected")
@@ -40,9 +40,9 @@ def mount_failures(pod: Object, sources: Sources) -> list[str]:
     for volume in used_volumes(pod):
         try:
             if kind_of(volume) in PROJECTED_KINDS:
-                list(_keyed_sources(pod, volume, sources))
+                _check_projections(pod, volume, sources)
             elif kind_of(volume) in ("persistentVolumeClaim", "ephemeral"):
-                bound_claim(pod, volume, sources)
+                _check_volume_mode(pod, volume, bound_claim(pod, volume, sources))
         except ConfigError as error:
             failures.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
     return failures
@@ -115,6 +115,28 @@ async def mounted_files(
                 inside = PurePosixPath("/", mount["mountPath"], PurePosixPath(path).relative_to(shown))
                 mounted[str(inside)] = file.content
     return mounted
+
+
+def _check_projections(pod: Object, volume: Object, sources: Sources) -> None:
+    """Raises ConfigError."""
+    list(_keyed_sources(pod, volume, sources))
+    account = pod["spec"].get("serviceAccountName")
+    lacks_account = account and not sources.get(ACCOUNTS, account, pod["metadata"]["namespace"])
+    for part in _parts(volume):
+        if lacks_account and "serviceAccountToken" in part:
+            raise ConfigError(f'failed to fetch token: serviceaccounts "{account}" not found')
+        for item in part.get("downwardAPI", {}).get("items", ()):
+            if "resourceFieldRef" in item:
+                resource_value(pod, item["resourceFieldRef"], sources)
+
+
+def _check_volume_mode(pod: Object, volume: Object, claim: Object) -> None:
+    """Raises ConfigError."""
+    mode = claim["spec"].get("volumeMode", "Filesystem")
+    wrong_field = "volumeMounts" if mode == "Block" else "volumeDevices"
+    for container in containers(pod["spec"]):
+        if any(use["name"] == volume["name"] for use in container.get(wrong_field, ())):
+            raise ConfigError(f"volume {volume['name']} has volumeMode {mode}, but is specified in {wrong_field}")
 
 
 def _parts(volume: Object) -> list[Object]:

@@ -276,11 +276,12 @@ class PodWorker:
         spec = container.spec
         if not admission.is_image_name(spec["image"]):
             message = f'couldn\'t parse image name "{spec["image"]}": invalid reference format'
+            self.machine.handle(container, Notice("Warning", "InspectFailed", message))
             self.machine.handle(container, Refused("InvalidImageName", message))
             return
         if not self._plans[container].fails_to_pull:
-            message = f'Container image "{spec["image"]}" already present on machine'
-            self.machine.handle(container, Notice("Normal", "Pulled", message))
+            for notice in _pull_notices(spec):
+                self.machine.handle(container, notice)
             try:
                 admission.check_user(self.machine.pod, spec)
                 check_environment(self.machine.pod, spec, self.sources)
@@ -325,3 +326,14 @@ class PodWorker:
         self._tasks.discard(task)
         if not task.cancelled() and task.exception():
             log.error("%s failed", task.get_name(), exc_info=task.exception())
+
+
+def _pull_notices(container: Object) -> list[Notice]:
+    """Every node has every image already, so only the policy Always asks for one."""
+    image = f'image "{container["image"]}"'
+    if container.get("imagePullPolicy") == "Always":
+        return [
+            Notice("Normal", "Pulling", f"Pulling {image}"),
+            Notice("Normal", "Pulled", f"Successfully pulled {image}"),
+        ]
+    return [Notice("Normal", "Pulled", f"Container {image} already present on machine")]

@@ -5,6 +5,7 @@ import pytest
 from apiserver.config import StartupError
 from apiserver.testing import ApiError, ApiServer
 from tests.node.support import container, pod, try_kubectl
+from tests.support.workloads import workload
 
 GPU = {"name": "gpu", "labels": {"zone": "b"}, "taints": ["gpu=yes:NoSchedule"], "capacity": {"example.test/gpu": 2}}
 
@@ -62,3 +63,17 @@ def test_a_node_that_is_down_neither_beats_nor_reports_until_it_is_back(apiserve
 def test_only_a_simulated_node_can_be_taken_down(apiserver):
     with pytest.raises(ApiError, match="no simulated node 'node-9'"):
         apiserver.faults.node_down("node-9")
+
+
+@pytest.mark.apiserver(nodes=2, controllers="default")
+def test_a_deleted_node_does_not_come_back_with_a_restart(apiserver):
+    apiserver.delete("nodes", "node-2")
+    apiserver.faults.restart()
+    assert [node["metadata"]["name"] for node in apiserver.list("nodes")] == ["node-1"]
+
+
+@pytest.mark.apiserver(nodes=1, controllers="default")
+def test_a_node_goes_down_only_after_the_pods_that_were_just_asked_for_have_started(apiserver):
+    apiserver.apply(workload("Deployment", replicas=3))
+    with apiserver.faults.node_down("node-1"):
+        assert [each["status"]["phase"] for each in apiserver.list("pods")] == ["Running"] * 3

@@ -326,3 +326,23 @@ def test_the_in_cluster_config_signs_in_as_the_pods_account(bubblewrap, admissio
 def test_a_limit_that_is_not_enforced_raises_a_warning(sandboxed):
     sandboxed.apply(pod("limited", shell("true", resources={"limits": {"cpu": "1", "memory": "8Mi"}})))
     assert await_event(sandboxed, "NotEnforced", "limited")["message"].endswith("does not enforce limits.memory")
+
+
+def test_a_user_who_is_not_root_writes_only_to_tmp_and_volumes(sandboxed):
+    script = "for folder in / /run /etc /tmp /data; do touch $folder/x 2>/dev/null && echo $folder; done; true"
+    writer = shell(script, securityContext={"runAsUser": 1000}, **mounted("/data"))
+    sandboxed.apply(pod("p", writer, volumes=EMPTY, restartPolicy="Never"))
+    await_phase(sandboxed, "Succeeded")
+    assert kubectl(sandboxed, "logs", "p").split() == ["/tmp", "/data"]
+
+
+def test_a_pod_finds_its_domain_in_its_host_name_and_its_resolver_file(sandboxed):
+    names = {"subdomain": "s", "setHostnameAsFQDN": True, "dnsConfig": {"options": [{"name": "ndots", "value": "2"}]}}
+    sandboxed.apply(pod("p", shell("uname -n; cat /etc/resolv.conf"), restartPolicy="Never", **names))
+    await_phase(sandboxed, "Succeeded")
+    assert kubectl(sandboxed, "logs", "p").splitlines() == [
+        "p.s.default.svc.cluster.local",
+        "search default.svc.cluster.local svc.cluster.local cluster.local",
+        "nameserver 127.0.0.1",
+        "options ndots:2",
+    ]

@@ -61,13 +61,17 @@ class Filesystem:
             self._make_room(path, is_folder=True)
             self._options[path] = ["--dir"]
 
-    def options(self, *, is_root_read_only: bool) -> list[str]:
+    def options(self, *, is_root_read_only: bool, is_superuser: bool) -> list[str]:
         words = []
         for path in sorted(self._options):
             words += [*self._options[path], str(path)]
         read_only = self._read_only.copy()
+        own = [ROOT, *(path for path, option in self._options.items() if option == ["--tmpfs"])]
         if is_root_read_only:
-            read_only += [ROOT, *(path for path, option in self._options.items() if option == ["--tmpfs"])]
+            read_only += own
+        elif not is_superuser:
+            # In an image these belong to root. Here every file belongs to the container's user.
+            read_only += [path for path in own if not path.is_relative_to(TEMPORARY)]
         for path in read_only:
             words += ["--remount-ro", str(path)]
         return words

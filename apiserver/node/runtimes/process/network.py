@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from apiserver.apis.shared.pod.spec import containers
 from apiserver.meta import Object
-from apiserver.node.downward import hostname
+from apiserver.node.downward import CLUSTER_DOMAIN, full_hostname, hostname, short_hostname
 from apiserver.node.runtimes.process.descriptors import chunks, readable, write_all
 from apiserver.node.runtimes.process.launcher import Launcher
 
@@ -59,13 +59,31 @@ class PodNetwork:
 
 
 def hosts_file(pod: Object) -> str:
-    name = hostname(pod)
-    if subdomain := pod["spec"].get("subdomain"):
-        name = f"{name}.{subdomain}.{pod['metadata']['namespace']}.svc.cluster.local\t{name}"
+    name = short_hostname(pod)
+    if "subdomain" in pod["spec"]:
+        name = f"{full_hostname(pod)}\t{name}"
     lines = [f"{LOOPBACK}\tlocalhost", "::1\tlocalhost", f"{_API_BY_NAME}\t{_API_NAMES}"]
     lines += [f"{each['ip']}\t{name}" for each in pod["status"].get("podIPs", ())]
     lines += ["\t".join([alias["ip"], *alias.get("hostnames", ())]) for alias in pod["spec"].get("hostAliases", ())]
     return "".join(f"{line}\n" for line in lines)
+
+
+def resolver_file(pod: Object) -> str:
+    """No name server answers, but programs read the cluster's domain and their namespace from this file."""
+    spec = pod["spec"]
+    own = spec.get("dnsConfig", {})
+    searches = own.get("searches", [])
+    options = {}
+    policy = spec["dnsPolicy"]
+    if policy == "ClusterFirstWithHostNet" or (policy == "ClusterFirst" and not spec.get("hostNetwork")):
+        services = f"svc.{CLUSTER_DOMAIN}"
+        searches = [f"{pod['metadata']['namespace']}.{services}", services, CLUSTER_DOMAIN, *searches]
+        options["ndots"] = "ndots:5"
+    for option in own.get("options", ()):
+        name = option["name"]
+        options[name] = f"{name}:{option['value']}" if option.get("value") else name
+    lines = {"search": searches, "nameserver": [LOOPBACK], "options": options.values()}
+    return "".join(f"{keyword} {' '.join(words)}\n" for keyword, words in lines.items() if words)
 
 
 async def _accept(listener: socket.socket, address: tuple[str, int], tasks: asyncio.TaskGroup) -> None:

@@ -15,7 +15,7 @@ from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.runtimes.process.filesystem import Mount
 from apiserver.node.runtimes.process.launcher import Channel
-from apiserver.node.runtimes.process.network import LOOPBACK, PodNetwork, hosts_file
+from apiserver.node.runtimes.process.network import LOOPBACK, PodNetwork, hosts_file, resolver_file
 from apiserver.node.runtimes.process.runtime import ISOLATION, ProcessRuntime
 from apiserver.node.runtimes.process.storage import PodStorage
 from apiserver.node.runtimes.process.supervisor import remove_tree
@@ -109,6 +109,7 @@ class PodSandbox:
         (self._folder / "containers").mkdir(parents=True, exist_ok=True)
         (self._folder / "shm").mkdir(exist_ok=True)
         (self._folder / "hosts").write_text(hosts_file(pod))
+        (self._folder / "resolv.conf").write_text(resolver_file(pod))
         (self._folder / "hostname").write_text(f"{hostname(pod)}\n")
         self._network = await PodNetwork.create(self.runtime.launcher, pod, self._api_address[1])
         self._services = [self.use(self._network.relay_to_api(self._api_address)), self.use(self._renew_tokens())]
@@ -157,6 +158,7 @@ class PodSandbox:
         termination_log.write_bytes(b"")
         own_files = [
             Mount(self._folder / "hosts", Path("/etc/hosts"), is_read_only=False),
+            Mount(self._folder / "resolv.conf", Path("/etc/resolv.conf"), is_read_only=False),
             Mount(self._folder / "hostname", Path("/etc/hostname"), is_read_only=False),
             Mount(self._folder / "shm", Path("/dev/shm"), is_read_only=False),
             Mount(termination_log, Path(container["terminationMessagePath"]), is_read_only=False),
@@ -167,7 +169,10 @@ class PodSandbox:
         security = security_context(self.host.pod, container)
         options = [self.runtime.bubblewrap, *ISOLATION, "--chdir", request["cwd"]]
         options += ["--uid", str(security.get("runAsUser", 0)), "--gid", str(security.get("runAsGroup", 0))]
-        options += filesystem.options(is_root_read_only=security.get("readOnlyRootFilesystem", False))
+        options += filesystem.options(
+            is_root_read_only=security.get("readOnlyRootFilesystem", False),
+            is_superuser=not security.get("runAsUser"),
+        )
         for name, value in request["env"].items():
             options += ["--setenv", name, value]
         if request["tty"] and (setsid := shutil.which("setsid")):
