@@ -7,9 +7,12 @@ from apiserver.apis.shared.service.ranges import configured_networks
 from apiserver.config import Config
 from apiserver.meta import Object
 from apiserver.meta.addresses import family
+from apiserver.meta.well_known import ENDPOINT_SLICES
 
 NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 _USUAL_PORT = 6443
+# Beside the simulated nodes. Nothing listens there.
+_CONTROL_PLANE = {"IPv4": "172.18.0.1", "IPv6": "fd00:172:18::1"}
 
 
 def kubernetes_service(config: Config) -> Object:
@@ -30,6 +33,26 @@ def kubernetes_service(config: Config) -> Object:
     return {"metadata": metadata, "spec": spec, "status": {"loadBalancer": {}}}
 
 
+def _kubernetes_endpoints(service: Object) -> Iterator[tuple[str, Object]]:
+    """Charts and operators read these, to let their pods through to the API server."""
+    metadata = {"name": "kubernetes", "namespace": "default"}
+    address_type = service["spec"]["ipFamilies"][0]
+    address = _CONTROL_PLANE[address_type]
+    ports = [{"name": "https", "port": service["spec"]["ports"][0]["targetPort"], "protocol": "TCP"}]
+    endpoints = {
+        "metadata": {**metadata, "labels": {"endpointslice.kubernetes.io/skip-mirror": "true"}},
+        "subsets": [{"addresses": [{"ip": address}], "ports": ports}],
+    }
+    yield "endpoints", endpoints
+    endpoint_slice = {
+        "metadata": {**metadata, "generation": 1, "labels": {"kubernetes.io/service-name": "kubernetes"}},
+        "addressType": address_type,
+        "endpoints": [{"addresses": [address], "conditions": {"ready": True}}],
+        "ports": ports,
+    }
+    yield ENDPOINT_SLICES, endpoint_slice
+
+
 def objects(config: Config) -> Iterator[tuple[str, Object]]:
     service = kubernetes_service(config)
     for name in NAMESPACES:
@@ -39,6 +62,8 @@ def objects(config: Config) -> Iterator[tuple[str, Object]]:
             {"metadata": metadata, "spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}},
         )
     yield "services", service
+    if config.full_cluster:
+        yield from _kubernetes_endpoints(service)
     # Only the real controller manager reads it, and logs errors without it. Other clusters start the emptier.
     if config.controllers == ("none",):
         metadata = {"namespace": "kube-system", "name": "kube-apiserver-legacy-service-account-token-tracking"}
