@@ -21,6 +21,7 @@ from apiserver.meta.errors import ApiError
 LARGEST_ANSWER = 64 << 20
 # Authorities whose TLS contexts are kept. Rotating a caBundle must not grow memory for ever.
 _KEPT_AUTHORITIES = 64
+_LOOPBACK = "127.0.0.1"
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "kube-apiserver-admission"}
 
 
@@ -57,7 +58,8 @@ class Outbound:
         url += f"?timeout={timeout:g}s"
         trust = self._trusting(client_config.get("caBundle") or "")
         body = json.encode(payload)
-        async with _calling(url, timeout):
+        shown = url.replace(_LOOPBACK, service_name, 1) if endpoint and service_name else url
+        async with _calling(shown, timeout):
             try:
                 return await self._exchange(url, body, trust, service_name, endpoint)
             except aiohttp.ClientConnectorCertificateError:
@@ -96,7 +98,7 @@ class Outbound:
                 f"cannot reach the service {key}: {error.message}; run its pod, or map it with --service {key}=URL"
             ) from None
         # The connection goes to the pod. The host is only the second name that its certificate may have.
-        return f"https://127.0.0.1:{port}{path}", name, endpoint
+        return f"https://{_LOOPBACK}:{port}{path}", name, endpoint
 
     def _trusting(self, bundle: str) -> ssl.SSLContext:
         if bundle not in self._trust:
