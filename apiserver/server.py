@@ -21,7 +21,6 @@ from apiserver.catalog.resources import builtin_resources, metrics_resources
 from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
-from apiserver.client.protocols import Informers
 from apiserver.client.scripts import Script, parse_script
 from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
@@ -108,10 +107,6 @@ class Server:
         self.stated_logs = StatedLogs(clock)
         self._parts = AsyncExitStack()
         self._changing = asyncio.Lock()
-
-    @property
-    def informers(self) -> Informers:
-        return self.context.informers
 
     def admin_kubeconfig(self) -> Object:
         credentials = self.credentials

@@ -63,7 +63,7 @@ def _dispatcher(context: Context, parts: Parts, connecter: Connecter) -> Handler
         **Discovery(parts.registry, parts.aggregator, parts.address).pages(),
         **{name: Health(parts.registry, name).answer for name in ("healthz", "livez", "readyz")},
         **OpenId(context.access.tokens, parts.address).pages(),
-        "debug": Debug(parts.registry, parts.injector, context.machines).answer,
+        "debug": Debug(parts.registry, parts.injector, context).answer,
         "metrics": partial(_metrics, parts),
     }
 

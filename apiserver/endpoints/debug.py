@@ -4,9 +4,9 @@ import asyncio
 
 import msgspec
 
-from apiserver.client.machines import Machines
 from apiserver.client.usage import parse_usage
 from apiserver.codec import DecodeError, json
+from apiserver.context import Context
 from apiserver.endpoints import scripts
 from apiserver.endpoints.encoders import encode
 from apiserver.endpoints.faults import Injector
@@ -18,10 +18,11 @@ from apiserver.registry.registry import Registry
 
 
 class Debug:
-    def __init__(self, registry: Registry, injector: Injector | None, machines: Machines) -> None:
+    def __init__(self, registry: Registry, injector: Injector | None, context: Context) -> None:
         self._registry = registry
         self._injector = injector
-        self._machines = machines
+        self._machines = context.machines
+        self._activity = context.activity
 
     async def answer(self, request: Request, rest: list[str]) -> Response | None:
         match rest:
@@ -55,6 +56,7 @@ class Debug:
         _require(request, "GET", "POST", "DELETE")
         usage = self._machines.usage
         if request.method == "POST":
+            await self._activity.until_idle()
             try:
                 usage.set(parse_usage(json.decode(await request.read_body())))
             except (DecodeError, ValueError) as error:

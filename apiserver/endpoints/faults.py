@@ -11,8 +11,8 @@ import msgspec
 from apiserver import faults
 from apiserver.cacher.cacher import Cacher
 from apiserver.client.machines import Machines
-from apiserver.client.protocols import Informers
 from apiserver.clock import Clock
+from apiserver.context import Context
 from apiserver.endpoints.messages import Request, Response
 from apiserver.meta import Object, errors
 from apiserver.registry.calls import Call
@@ -31,7 +31,7 @@ class Restartable(Protocol):
     def registry(self) -> Registry: ...
 
     @property
-    def informers(self) -> Informers: ...
+    def context(self) -> Context: ...
 
     async def restart(self) -> None: ...
 
@@ -79,6 +79,7 @@ class Injector:
             case faults.Restart():
                 await self._server.restart()
             case faults.AdvanceClock():
+                await self._server.context.activity.until_idle()
                 self._clock.advance(fault.seconds)
             case _:
                 await self._begin(injected)
@@ -144,7 +145,8 @@ class Injector:
         elif isinstance(injected.fault, faults.StorageDown):
             self._store.outages += 1
         elif isinstance(injected.fault, faults.NodeDown):
-            await self._server.informers.sync()
+            await self._server.context.activity.until_idle()
+            await self._server.context.informers.sync()
             self._take_down(injected.fault.node)
         self.active[injected.id] = injected
 

@@ -391,7 +391,7 @@ class ApiServer:
         self._thread.call(lambda: self._thread.server.context.clock.advance(seconds))
 
     def _let_controllers_finish(self) -> None:
-        self._thread.run(settling.let_controllers_finish(self._thread.server))
+        self._thread.run(self._thread.server.context.activity.until_idle())
 
     @property
     def _client(self) -> LocalClient:

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 from apiserver.faults import Verb, parse_fault
-from apiserver.testing.settling import let_controllers_finish
 from apiserver.testing.thread import ServerThread
 
 
@@ -93,8 +92,6 @@ class Faults:
 
     def node_down(self, node: str) -> FaultHandle:
         """A simulated node stops its heartbeat and its reports. Afterwards it recovers."""
-        # Pods that the test has just asked for are running by then.
-        self._thread.run(let_controllers_finish(self._thread.server))
         return FaultHandle(self._thread, "node-down", node=node)
 
     def restart(self) -> FaultHandle:

@@ -19,34 +19,12 @@ from apiserver.testing.contents import described, object_at, printable
 # Leases are renewed for as long as their holders live.
 _HEARTBEATS = "leases"
 _POLL_SECONDS = 0.005
-_FINISHING_SECONDS = 2
 # What Retry-After says.
 _RETRY_SECONDS = 1
 # These change with every write, whatever its reason.
 _BOOKKEEPING = {".metadata.generation", ".metadata.managedFields"}
 _MOST_CHANGES_READ = 50
 _ABSENT = "(absent)"
-
-
-async def until_idle(server: Server, seconds: float) -> bool:
-    """Whether the server's own controllers came to rest in that time. Work that waits for a timer does not count."""
-    deadline = time.monotonic() + seconds
-    while True:
-        # A write starts its controller's work only when the feed and the informers have had their turns.
-        for _ in range(5):
-            await asyncio.sleep(0)
-            if not server.context.activity.is_idle:
-                break
-        else:
-            return True
-        if time.monotonic() >= deadline:
-            return False
-        await asyncio.sleep(_POLL_SECONDS)
-
-
-async def let_controllers_finish(server: Server) -> None:
-    """What a test has just asked for happens before its next step, as it would have in real time."""
-    await until_idle(server, _FINISHING_SECONDS)
 
 
 async def settle(server: Server, quiet: float, timeout: float) -> str:
@@ -57,7 +35,7 @@ async def settle(server: Server, quiet: float, timeout: float) -> str:
     progress = _progress(server)
     quiet_since = time.monotonic()
     while True:
-        is_idle = await until_idle(server, 0)
+        is_idle = await server.context.activity.until_idle(0)
         now = time.monotonic()
         if not is_idle or _progress(server) != progress:
             progress = _progress(server)

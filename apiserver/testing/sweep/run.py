@@ -11,7 +11,6 @@ from apiserver.meta import errors
 from apiserver.registry.calls import Call
 from apiserver.storage.protocol import OutcomeUnknownError
 from apiserver.testing.contents import object_at
-from apiserver.testing.settling import until_idle
 from apiserver.testing.sweep.pairs import Pair, Scope, Write
 from apiserver.testing.thread import ServerThread
 
@@ -62,7 +61,7 @@ class Run:
         for injected in list(self._injector.active.values()):
             if isinstance(injected.fault, faults.StorageDown):
                 self._injector.clear(injected)
-        await until_idle(self._server, _SETTLING_SECONDS)
+        await self._server.context.activity.until_idle(_SETTLING_SECONDS)
         stored = await self._server.registry.store.range("", "\U0010ffff")
         found = (object_at(self._server, entry.key) for entry in stored.entries)
         self.objects = [each for each in found if each[0] not in _NEVER_LEFT_OVER]
