@@ -46,12 +46,16 @@ class Witness:
         await self._post(next(self._urls), "kv/txn", {"success": puts})
 
     async def _insist(self, attempt):
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        """A long history may take long to read, so it gives up only when it gets no further."""
+        async with asyncio.timeout(PATIENCE_SECONDS) as patience:
             while True:
+                before = self.revision
                 try:
                     return await attempt(next(self._urls))
                 except FAILURES:
                     await asyncio.sleep(0.05)
+                if self.revision > before:
+                    patience.reschedule(asyncio.get_running_loop().time() + PATIENCE_SECONDS)
 
     async def _post(self, url, method, body, allow=200):
         async with self._http.post(f"{url}/v3/{method}", json=body, timeout=_ATTEMPT) as response:
@@ -67,7 +71,7 @@ class Witness:
         if newest == self.revision:
             return
         everything = {"key": _encode("\0"), "range_end": _encode("\0"), "start_revision": self.revision + 1}
-        timeout = aiohttp.ClientTimeout(sock_read=2)
+        timeout = aiohttp.ClientTimeout(sock_read=5)
         async with self._http.post(f"{url}/v3/watch", json={"create_request": everything}, timeout=timeout) as answer:
             while self.revision < newest:
                 line = await answer.content.readline()
