@@ -78,6 +78,9 @@ class Discovery:
         return await openapi.answer(request, rest, self._registry, self._aggregator, self._served())
 
     async def core(self, request: Request, rest: list[str]) -> Response | None:
+        if len(rest) > 1:
+            # It has an empty segment in place of a resource.
+            raise errors.no_such_path()
         return await self._answer(request, "", *rest)
 
     async def named(self, request: Request, rest: list[str]) -> Response | None:

@@ -88,3 +88,10 @@ async def test_every_reference_in_openapi_v2_leads_somewhere(api):
     found = {tuple(reference.split("/")[1:]) for reference in references(document)}
     assert ("definitions", "io.k8s.api.core.v1.Pod") in found
     assert [name for section, name in found if name not in document[section]] == []
+
+
+@pytest.mark.parametrize(
+    "path", ["/api/v1//x", "/api/v1/watch//x", "/api/v1/namespaces/default//x", "/apis/apps/v1//x"]
+)
+async def test_a_path_with_an_empty_segment_for_its_resource_is_not_found(api, path):
+    await api.get(path, expect=404)
