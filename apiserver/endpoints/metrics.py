@@ -8,6 +8,7 @@ from typing import NamedTuple
 from apiserver.cacher.states import Source, State
 from apiserver.endpoints.messages import Request, Response
 from apiserver.meta.requests import RequestInfo
+from apiserver.meta.text import printable
 from apiserver.metrics import Counter, Histogram, Metric, Sample
 from apiserver.registry.registry import Registry
 
@@ -39,7 +40,7 @@ class Exchange(NamedTuple):
     def __str__(self) -> str:
         line = f"{self.status} {self.method} {self.path}" + (f" as {self.user}" if self.user else "")
         line += f": {self.message}" if self.message else ""
-        return "".join(character if character.isprintable() else " " for character in line)
+        return printable(line)
 
 
 class Observer:

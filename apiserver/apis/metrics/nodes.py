@@ -1,6 +1,6 @@
 """NodeMetrics: what the pods of each simulated node use together."""
 
-from apiserver.apis.metrics.samples import in_slices, quantities, sample_of, usage_table
+from apiserver.apis.metrics.samples import in_slices, named_or_all, quantities, sample_of, usage_table
 from apiserver.client.indexes import by_node
 from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import labels_of
@@ -18,9 +18,9 @@ class NodeMetrics(Strategy):
         pods_by_node = informers.informer("pods").index(by_node)
         await informers.sync()
         samples = []
-        async for node in in_slices(nodes.objects()):
+        async for node in in_slices(named_or_all(nodes, name)):
             own_name = node["metadata"]["name"]
-            if name not in ("", own_name) or SIMULATED not in labels_of(node) or machines.is_down(own_name):
+            if SIMULATED not in labels_of(node) or machines.is_down(own_name):
                 continue
             usages = [used for pod in pods_by_node.objects(own_name) for used in machines.usage_of(pod).values()]
             samples.append({**sample_of(node, self.resource, self.context.clock.now()), "usage": quantities(usages)})

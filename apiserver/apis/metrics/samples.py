@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from fractions import Fraction
 
 from apiserver.catalog.resources import Resource
+from apiserver.client.protocols import Informer
 from apiserver.client.usage import RESOURCES
 from apiserver.meta import Object
 from apiserver.meta.quantity import Quantity, amount
@@ -35,6 +36,13 @@ def quantities(usages: Iterable[dict[str, Fraction]]) -> dict[str, str]:
         "cpu": str(Quantity(sum((usage["cpu"] for usage in listed), Fraction()))),
         "memory": str(Quantity(sum((usage["memory"] for usage in listed), Fraction()), "binary")),
     }
+
+
+def named_or_all(informer: Informer, name: str, namespace: str = "") -> list[Object]:
+    if not name:
+        return informer.objects(namespace)
+    found = informer.get(name, namespace)
+    return [found] if found else []
 
 
 async def in_slices(objects: list[Object]) -> AsyncIterator[Object]:

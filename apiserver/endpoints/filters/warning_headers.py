@@ -1,6 +1,7 @@
 """Sends a call's warnings as Warning headers, beside a failure too."""
 
 from apiserver.endpoints.messages import Handler, Request, Response
+from apiserver.meta.text import printable
 
 # Upstream's bound on a response's warnings, and on each if they exceed it. Some clients refuse a longer head.
 _WARNING_BYTES = 4096
@@ -24,7 +25,7 @@ def _warning_headers(warnings: list[str]) -> list[tuple[str, str]]:
     distinct = list(dict.fromkeys(filter(None, warnings)))
     longest = _SHORTENED_WARNING if sum(map(len, distinct)) > _WARNING_BYTES else _WARNING_BYTES
     for warning in distinct:
-        text = "".join(c if c.isprintable() else " " for c in warning[:longest])
+        text = printable(warning[:longest])
         size += len(text)
         if size > _WARNING_BYTES:
             break
