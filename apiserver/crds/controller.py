@@ -14,14 +14,13 @@ from apiserver.cacher.records import NAME, NAMESPACE, in_turns
 from apiserver.catalog.resources import Resource
 from apiserver.context import Context
 from apiserver.crds.definitions import conditions
-from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, condition, with_condition
+from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, new_condition, status_with
 from apiserver.crds.registration import DEFINITIONS, Registration
 from apiserver.crds.resources.definitions import Definition
 from apiserver.crds.resources.resources import Family
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
-from apiserver.meta.times import timestamp
 from apiserver.meta.users import SYSTEM
 from apiserver.registry import deletes
 from apiserver.registry.backend import Backend
@@ -36,8 +35,8 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
 # Too large, or invalid: only a change of the definition can help, and that starts the job anew.
 _LASTING_FAILURES = (413, 422)
-_DELETING = condition(TERMINATING, True, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
-_DELETED = condition(TERMINATING, False, "InstanceDeletionCompleted", "removed all instances")
+_DELETING = new_condition(TERMINATING, True, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
+_DELETED = new_condition(TERMINATING, False, "InstanceDeletionCompleted", "removed all instances")
 
 
 class CrdController:
@@ -165,9 +164,9 @@ class CrdController:
     def _status_beside(
         self, rivals: list[Object], group: str, requested: Object, annotations: dict[str, str], status: Object
     ) -> Object:
-        now = timestamp(self._context.clock.now())
+        now = self._context.clock.now()
         if approval := conditions.approval(group, annotations):
-            status = with_condition(status, approval, now)
+            status = status_with(status, approval, now)
         return conditions.judged(status, requested, rivals, now)
 
     async def _clean_up(self, name: str) -> bool:
@@ -178,7 +177,7 @@ class CrdController:
 
         def report(progress: Object, obj: Object) -> None:
             if obj["metadata"].get("uid") == metadata.uid:
-                obj["status"] = with_condition(obj["status"], progress, timestamp(self._context.clock.now()))
+                obj["status"] = status_with(obj["status"], progress, self._context.clock.now())
                 if progress is _DELETED:
                     finalizers = obj["metadata"].get("finalizers", ())
                     obj["metadata"]["finalizers"] = [each for each in finalizers if each != CLEANUP_FINALIZER]

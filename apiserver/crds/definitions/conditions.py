@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from urllib.parse import urlsplit
 
 from apiserver.meta import Object
-from apiserver.meta.conditions import is_true
+from apiserver.meta.conditions import is_true, with_condition
 from apiserver.meta.problems import quote
 
 CLEANUP_FINALIZER = "customresourcecleanup.apiextensions.k8s.io"
@@ -17,17 +17,12 @@ _RESOURCE_NAMES = ("plural", "singular", "shortNames")
 _KIND_NAMES = ("kind", "listKind")
 
 
-def condition(type_: str, holds: bool, reason: str, message: str) -> Object:
+def new_condition(type_: str, holds: bool, reason: str, message: str) -> Object:
     return {"type": type_, "status": str(holds), "reason": reason, "message": message}
 
 
-def with_condition(status: Object, wanted: Object, now: str) -> Object:
-    conditions = list(status.get("conditions") or ())
-    index = next((index for index, each in enumerate(conditions) if each["type"] == wanted["type"]), len(conditions))
-    old = conditions[index] if index < len(conditions) else {}
-    since = old.get("lastTransitionTime", now) if old.get("status") == wanted["status"] else now
-    conditions[index : index + 1] = [{**wanted, "lastTransitionTime": since}]
-    return {**status, "conditions": conditions}
+def status_with(status: Object, wanted: Object, now: float) -> Object:
+    return {**status, "conditions": with_condition(status.get("conditions") or [], wanted, now)}
 
 
 def approval(group: str, annotations: dict[str, str]) -> Object | None:
@@ -44,7 +39,7 @@ def approval(group: str, annotations: dict[str, str]) -> Object | None:
     else:
         reason = "Invalid" if text else "Missing"
         message = f"protected groups must have approval annotation {quote(APPROVAL)}: a URL, or 'unapproved' and why"
-    return condition("KubernetesAPIApprovalPolicyConformant", reason == "Approved", f"{reason}Annotation", message)
+    return new_condition("KubernetesAPIApprovalPolicyConformant", reason == "Approved", f"{reason}Annotation", message)
 
 
 def _is_link(text: str) -> bool:
@@ -62,11 +57,11 @@ def _listed(names: Object, *keys: str) -> list[str]:
     return listed
 
 
-def judged(status: Object, requested: Object, rivals: Iterable[Object], now: str) -> Object:
+def judged(status: Object, requested: Object, rivals: Iterable[Object], now: float) -> Object:
     """The status once each requested name is granted, unless one of the `rivals`' accepted names is the same."""
     accepted = dict(status["acceptedNames"])
     rivals = list(rivals)
-    verdict = condition("NamesAccepted", True, "NoConflicts", "no conflicts found")
+    verdict = new_condition("NamesAccepted", True, "NoConflicts", "no conflicts found")
     for keys in (_RESOURCE_NAMES, _KIND_NAMES, ("categories",)):
         taken = set() if keys == ("categories",) else {name for rival in rivals for name in _listed(rival, *keys)}
         for key in keys:
@@ -75,16 +70,16 @@ def judged(status: Object, requested: Object, rivals: Iterable[Object], now: str
             if clashes:
                 message = ", ".join(f"{quote(name)} is already in use" for name in clashes[:_MOST_CLASHES_NAMED])
                 reason = f"{key[0].upper()}{key[1:]}Conflict"
-                verdict = condition("NamesAccepted", False, reason, f"[{message}]" if clashes[1:] else message)
+                verdict = new_condition("NamesAccepted", False, reason, f"[{message}]" if clashes[1:] else message)
             elif key in requested:
                 accepted[key] = requested[key]
             else:
                 accepted.pop(key, None)
-    status = with_condition({**status, "acceptedNames": accepted}, verdict, now)
+    status = status_with({**status, "acceptedNames": accepted}, verdict, now)
     if is_true({"status": status}, ESTABLISHED):
         return status
     if verdict["status"] == "True":
-        serving = condition(ESTABLISHED, True, "InitialNamesAccepted", "the initial names have been accepted")
+        serving = new_condition(ESTABLISHED, True, "InitialNamesAccepted", "the initial names have been accepted")
     else:
-        serving = condition(ESTABLISHED, False, "NotAccepted", "not all names are accepted")
-    return with_condition(status, serving, now)
+        serving = new_condition(ESTABLISHED, False, "NotAccepted", "not all names are accepted")
+    return status_with(status, serving, now)
