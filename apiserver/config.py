@@ -1,5 +1,7 @@
 """Everything that can be set on a server, whether by flags or by the fixture."""
 
+import ipaddress
+import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -131,3 +133,33 @@ def as_full_cluster(config: Config) -> Config:
         service_account_admission=True,
         bootstrap_token_auth=True,
     )
+
+
+def check_config(config: Config) -> None:
+    """Raises StartupError for settings that would leave this machine open to others, or cannot work on it."""
+    if config.plain_http and not _is_loopback(config.host):
+        raise StartupError(f"--plain-http has no sign-in, so it listens on loopback only, not on {config.host}")
+    _check_runtime(config)
+
+
+def _check_runtime(config: Config) -> None:
+    if config.runtime not in ("simulated", "process"):
+        raise StartupError(f"the runtime must be simulated or process, not {config.runtime!r}")
+    if (config.runtime == "process" or config.script_files) and not config.nodes:
+        raise StartupError("--runtime process and --scripts need --nodes")
+    if config.runtime != "process":
+        return
+    if config.plain_http or not _is_loopback(config.host):
+        raise StartupError(
+            "--runtime process lets whoever can create a pod run a program, "
+            "so it cannot go with --plain-http or a host other than loopback"
+        )
+    if os.name != "posix":
+        raise StartupError("--runtime process needs Linux or macOS")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,8 +1,7 @@
 """The only wiring: how a server's parts are put together, and the order in which they start and stop."""
 
 import asyncio
-import ipaddress
-import os
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -24,7 +23,7 @@ from apiserver.client.outbound import Outbound
 from apiserver.client.scripts import Script, parse_script
 from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
-from apiserver.config import Config, StartupError
+from apiserver.config import Config, StartupError, check_config
 from apiserver.context import Context
 from apiserver.controllers.manager import controlling
 from apiserver.crds.controller import CrdController
@@ -49,6 +48,8 @@ from apiserver.storage.factory import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
 
+log = logging.getLogger(__name__)
+
 
 def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
     try:
@@ -63,9 +64,7 @@ async def running(config: Config, *, clock: Clock | None = None, store: Store | 
     """A server that is ready for as long as the block lasts. A `store` given here outlives it. Raises StartupError."""
     clock = clock or Clock()
     allow_deepest_nesting()
-    if config.plain_http and not _is_loopback(config.host):
-        raise StartupError(f"--plain-http has no sign-in, so it listens on loopback only, not on {config.host}")
-    _check_runtime(config)
+    check_config(config)
     if config.kubeconfig:
         read_kubeconfig(config.kubeconfig)
     async with AsyncExitStack() as stack:
@@ -156,7 +155,7 @@ class Server:
         clock = self._clock
         parts = self._parts
         feed = Feed(self._store, await self._store.revision())
-        _in_background(parts, feed.run())
+        _in_background(parts, feed.run(), "the feed")
         registry = Registry(feed, clock, config)
         parts.push_async_callback(registry.stop)
         informers = SharedInformers(registry)
@@ -195,8 +194,9 @@ class Server:
         return registry
 
 
-def _in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
-    task = asyncio.create_task(work)
+def _in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None], name: str) -> None:
+    task = asyncio.create_task(work, name=name)
+    task.add_done_callback(_log_failure)
 
     async def stop() -> None:
         task.cancel()
@@ -205,20 +205,10 @@ def _in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> No
     stack.push_async_callback(stop)
 
 
-def _check_runtime(config: Config) -> None:
-    if config.runtime not in ("simulated", "process"):
-        raise StartupError(f"the runtime must be simulated or process, not {config.runtime!r}")
-    if (config.runtime == "process" or config.script_files) and not config.nodes:
-        raise StartupError("--runtime process and --scripts need --nodes")
-    if config.runtime != "process":
-        return
-    if config.plain_http or not _is_loopback(config.host):
-        raise StartupError(
-            "--runtime process lets whoever can create a pod run a program, "
-            "so it cannot go with --plain-http or a host other than loopback"
-        )
-    if os.name != "posix":
-        raise StartupError("--runtime process needs Linux or macOS")
+def _log_failure(task: asyncio.Task[None]) -> None:
+    """asyncio would tell of it only once the server has stopped, and let go of the task."""
+    if not task.cancelled() and task.exception():
+        log.error("%s has stopped", task.get_name(), exc_info=task.exception())
 
 
 def _add_scripts(machines: Machines, file: Path) -> None:
@@ -230,13 +220,6 @@ def _add_scripts(machines: Machines, file: Path) -> None:
             machines.add_script(Script(parse_script(description)))
         except ValueError as error:
             raise StartupError(f"{file}, script {number}: {error}") from None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _local_host(host: str) -> str:
