@@ -7,12 +7,11 @@ from itertools import islice
 from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.context import Context
-from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, condition, with_condition
+from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, new_condition, status_with
 from apiserver.crds.definitions.validation import NAMES, definition_problems, empty_keyword_problems, unknown_formats
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import MOST_PROBLEMS, Path, Problem, Problems, under
-from apiserver.meta.times import timestamp
 from apiserver.registry.backend import Backend
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
@@ -49,8 +48,8 @@ def _start_terminating(obj: Object, now: float) -> None:
     finalizers = obj["metadata"].setdefault("finalizers", [])
     if CLEANUP_FINALIZER not in finalizers:
         finalizers.append(CLEANUP_FINALIZER)
-    pending = condition(TERMINATING, True, "InstanceDeletionPending", _PENDING)
-    obj["status"] = with_condition(obj["status"], pending, timestamp(now))
+    pending = new_condition(TERMINATING, True, "InstanceDeletionPending", _PENDING)
+    obj["status"] = status_with(obj["status"], pending, now)
 
 
 class CustomResourceDefinitions(Strategy):
