@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from apiserver.client.protocols import Informers
 from apiserver.scheduler.framework import Plugin
+from apiserver.scheduler.limits import refuse_too_many_rules
 from apiserver.scheduler.plugins import topology_spread
 from apiserver.scheduler.plugins.dynamic_resources import DynamicResources, Inventory
 from apiserver.scheduler.plugins.node_rules import NodeAffinity, TaintToleration
@@ -25,6 +26,7 @@ class Profile:
     def plugins_for(self, pod: PodInfo) -> Iterator[Plugin]:
         """Those with nothing to say about this pod are left out. Raises UnschedulableError and NotReadyError."""
         snapshot = self._snapshot
+        refuse_too_many_rules(pod.spec, len(snapshot.nodes))
         devices = DynamicResources(pod, self._inventory) if "resourceClaims" in pod.spec else None
         yield TaintToleration(pod)
         if NodeAffinity.applies_to(pod):
