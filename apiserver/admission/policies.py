@@ -3,7 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from apiserver.admission.compiled import Compiled
@@ -15,6 +15,7 @@ from apiserver.apis.shared.expressions import Scope
 from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.cel import EvaluationError, OverBudgetError
+from apiserver.cel.budget import metered
 from apiserver.codec import json
 from apiserver.context import Context
 from apiserver.meta import Object, errors
@@ -56,18 +57,16 @@ class _Policy:
         self.spec = obj["spec"]
         constraints = self.spec.get("matchConstraints", {})
         self.criteria = Criteria(constraints, constraints.get("resourceRules", ()))
-
-    @cached_property
-    def _scope(self) -> Scope:
-        return scope_of(self.spec)
+        self._scope: Scope | None = None
 
     async def failures(self, review: Review, request: Object, binding: _Binding) -> AsyncIterator[_Failure]:
         parameters = await _parameters(review, self.spec.get("paramKind"), binding.spec.get("paramRef"))
         if isinstance(parameters, str):
             yield _Failure(f"failed to configure binding: {parameters}", is_error=True, always_denies=True)
             return
+        scope = await self._compiled_scope()
         for params in parameters:
-            evaluation = Evaluation(review, request, self._scope, params, await review.namespace_object())
+            evaluation = Evaluation(review, request, scope, params, await review.namespace_object())
             matches, trouble = await evaluation.meets(self.spec.get("matchConditions", ()))
             try:
                 if matches:
@@ -77,6 +76,12 @@ class _Policy:
                 trouble = f"the validations were cut off: {error}"
             if trouble:
                 yield _Failure(trouble, is_error=True)
+
+    async def _compiled_scope(self) -> Scope:
+        """Long variables are compiled in a thread."""
+        if self._scope is None:
+            self._scope = await metered(partial(scope_of, self.spec))
+        return self._scope
 
     def _check(self, attributes: Attributes, evaluate: Evaluate) -> list[_Failure]:
         found = []

@@ -1,6 +1,8 @@
 """Converts custom resources from one version to another: by renaming the version, or through a webhook."""
 
+import asyncio
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 from apiserver.catalog.scalars import MismatchError
@@ -16,6 +18,7 @@ from apiserver.registry.conversion import Conversion
 from apiserver.registry.subresources import carry_over
 
 _TIMEOUT_SECONDS = 30
+_LARGEST_ON_THE_LOOP = 384 << 10
 REVIEW_VERSIONS = ("v1", "v1beta1")
 
 
@@ -45,12 +48,23 @@ async def _convert(objects: list[Object], target: CustomResource, outbound: Outb
     conversion = target.family.definition.spec.conversion
     try:
         if conversion.get("strategy") != "Webhook":
-            return [target.compiled.prune_stored({**obj, "apiVersion": target.api_version}) for obj in objects]
+            return await _computed(objects, lambda: [_renamed(obj, target) for obj in objects])
         converted = await _review(conversion["webhook"], objects, target.api_version, outbound)
-        return [_accept(new, old, target) for new, old in zip(converted, objects, strict=True)]
+        pairs = zip(converted, objects, strict=True)
+        return await _computed(converted, lambda: [_accept(new, old, target) for new, old in pairs])
     except (CallError, MismatchError) as error:
         source = f"{objects[0]['apiVersion']}, Kind={target.kind}"
         raise errors.ApiError(500, "", f"conversion webhook for {source} failed: {error}") from None
+
+
+async def _computed(objects: list[Any], work: Callable[[], list[Object]]) -> list[Object]:
+    """Work on large objects is done in a thread."""
+    return await asyncio.to_thread(work) if len(json.encode(objects)) > _LARGEST_ON_THE_LOOP else work()
+
+
+def _renamed(obj: Object, target: CustomResource) -> Object:
+    renamed: Object = target.compiled.prune_stored({**obj, "apiVersion": target.api_version})
+    return renamed
 
 
 async def _review(webhook: Object, objects: list[Object], api_version: str, outbound: Outbound) -> list[Any]:

@@ -33,7 +33,7 @@ class _Rule:
         accounts = [each["serviceAccount"] for each in subjects if "serviceAccount" in each]
         self._accounts = {(each["namespace"], each["name"]) for each in accounts}
         self._resource_rules = rule.get("resourceRules", ())
-        self._path_rules = rule.get("nonResourceRules", ())
+        self._path_rules = [_PathRule(each) for each in rule.get("nonResourceRules", ())]
 
     def has_subject(self, user: User) -> bool:
         if _has(self._users, user.name) or "*" in self._groups or not self._groups.isdisjoint(user.groups):
@@ -44,7 +44,7 @@ class _Rule:
     def covers(self, info: RequestInfo) -> bool:
         if info.resource:
             return any(_covers_resource(rule, info) for rule in self._resource_rules)
-        return any(_covers_path(rule, info) for rule in self._path_rules)
+        return any(rule.covers(info) for rule in self._path_rules)
 
 
 def _has(names: set[str] | list[str], name: str) -> bool:
@@ -62,8 +62,12 @@ def _covers_resource(rule: Object, info: RequestInfo) -> bool:
     return bool(rule.get("clusterScope"))
 
 
-def _covers_path(rule: Object, info: RequestInfo) -> bool:
-    """A URL also stands for the paths below it, with or without a star."""
-    urls = rule["nonResourceURLs"]
-    prefixes = tuple(url.removesuffix("*").removesuffix("/") + "/" for url in urls)
-    return _has(rule["verbs"], info.verb) and (_has(urls, info.path) or info.path.startswith(prefixes))
+class _PathRule:
+    def __init__(self, rule: Object) -> None:
+        self._verbs = set(rule["verbs"])
+        self._urls = set(rule["nonResourceURLs"])
+        # A URL also stands for the paths below it, with or without a star.
+        self._prefixes = tuple(url.removesuffix("*").removesuffix("/") + "/" for url in self._urls)
+
+    def covers(self, info: RequestInfo) -> bool:
+        return _has(self._verbs, info.verb) and (_has(self._urls, info.path) or info.path.startswith(self._prefixes))
