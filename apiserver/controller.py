@@ -6,6 +6,7 @@ from apiserver.client.protocols import Handler, Informer, Key, Unsubscribe
 from apiserver.client.workqueue import WorkQueue
 from apiserver.context import Context
 from apiserver.meta import Object
+from apiserver.meta.pacing import Pacer
 
 # How many writes one key may make before the other keys get their turn.
 BURST = 100
@@ -26,6 +27,8 @@ class Controller:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.clock = context.clock
+        # For a long loop that makes no calls. The client paces those that do.
+        self.pacer = Pacer()
         self.informers = context.informers
         self.client = context.client.acting_as(self.field_manager)
         self.events = Recorder(self.component, self.client, context.clock, context.activity)

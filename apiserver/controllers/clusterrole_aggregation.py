@@ -41,11 +41,16 @@ class ClusterRoleAggregation(Controller):
     async def reconcile(self, obj: Object) -> None:
         if "aggregationRule" not in obj:
             return
-        rules: dict[bytes, Object] = {}
-        for selector in _selectors(obj):
+        roles: dict[str, Object] = {}
+        for selector in dict.fromkeys(_selectors(obj)):
+            await self.pacer.pause()
             for role in sorted(selected(self.informer, "", selector), key=key_of):
-                if role is not obj:
-                    rules.update((json.encode_sorted(rule), rule) for rule in role["rules"] or ())
+                roles[role["metadata"]["name"]] = role
+        roles.pop(obj["metadata"]["name"], None)
+        rules: dict[bytes, Object] = {}
+        for role in roles.values():
+            await self.pacer.pause()
+            rules.update((json.encode_sorted(rule), rule) for rule in role["rules"] or ())
         # The order counts for nothing, and roles that select each other would reorder their rules for ever.
         if rules.keys() != set(map(json.encode_sorted, obj["rules"] or ())):
             await self.client.update(self.resource, {**obj, "rules": list(rules.values())})

@@ -1,6 +1,5 @@
 """Works out how many evictions each PodDisruptionBudget allows."""
 
-import asyncio
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from apiserver.client.objects import controller_of, is_deleting, key_of, labels_
 from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import Controller
-from apiserver.controllers.shared.children import SLICE
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.numbers import share
 from apiserver.controllers.shared.pods import PODS, is_active
@@ -121,15 +119,14 @@ class DisruptionController(Controller):
             names = {pod["metadata"]["name"]: None for pod in selected(self._pods, namespace, selector)}
             selection = _Selection(budget["spec"]["selector"], names)
             self._selections[key] = selection
-        for number, name in enumerate(list(selection.changed), 1):
+        for name in list(selection.changed):
+            await self.pacer.pause()
             del selection.changed[name]
             pod = self._pods.get(name, namespace)
             if pod and matches_labels(selector, labels_of(pod)):
                 selection.pods.put(name, pod, _groups_of(pod))
             else:
                 selection.pods.discard(name)
-            if number % SLICE == 0:
-                await asyncio.sleep(0)
         return selection.pods
 
     def _still_disrupted(self, budget: Object, pods: Groups[Object]) -> dict[str, str]:

@@ -62,14 +62,19 @@ class ClaimMaker(Controller):
         if is_deleting(obj) or is_finished(obj):
             return
         names = resource_claims.resource_claim_names(obj)
+        # An earlier attempt may have made a claim, and then failed to note it in the pod.
+        owned = {annotation(claim, _POD_CLAIM_NAME): claim for claim in self._owned.objects(obj["metadata"]["uid"])}
         made = {}
         for entry in obj["spec"].get("resourceClaims", ()):
+            await self.pacer.pause()
             name = names[entry["name"]]
             claim = self._claims.get(name or "", obj["metadata"]["namespace"])
             if claim:
                 await self._reserve(claim, obj)
-            elif name != "" and "resourceClaimTemplateName" in entry and (claim := await self._provide(obj, entry)):
-                made[entry["name"]] = claim["metadata"]["name"]
+            elif name != "" and "resourceClaimTemplateName" in entry:
+                claim = owned.get(entry["name"]) or await self._provide(obj, entry)
+                if claim:
+                    made[entry["name"]] = claim["metadata"]["name"]
         if made:
             statuses = [each for each in obj["status"].get("resourceClaimStatuses", ()) if each["name"] not in made]
             statuses += [{"name": entry, "resourceClaimName": name} for entry, name in made.items()]
@@ -82,10 +87,6 @@ class ClaimMaker(Controller):
             await self.client.update_status(RESOURCE_CLAIMS, claim, resource_claims.reserved_for(claim["status"], pod))
 
     async def _provide(self, pod: Object, entry: Object) -> Object | None:
-        # An earlier attempt may have made the claim, and then failed to note it in the pod.
-        for claim in self._owned.objects(pod["metadata"]["uid"]):
-            if annotation(claim, _POD_CLAIM_NAME) == entry["name"]:
-                return claim
         template_name = entry["resourceClaimTemplateName"]
         template = self._templates.get(template_name, pod["metadata"]["namespace"])
         if template is None:

@@ -5,7 +5,6 @@ write can be under way, this gives back only what it has seen objects let go of.
 been left alone for longer than a write can take.
 """
 
-import asyncio
 from dataclasses import dataclass, field
 
 from apiserver.apis.shared import quota_usage
@@ -26,7 +25,6 @@ _RECOUNT_SECONDS = 1
 # server may be slow or cut off. There it is the minute after which kube-apiserver ends a request.
 _EMBEDDED_WRITE_SECONDS = 5
 ETCD_WRITE_SECONDS = 60
-_OBJECTS_IN_ONE_TURN = 200
 _UNCOUNTED = ("events",)
 _NOTHING = parse_quantity("0")
 
@@ -82,6 +80,7 @@ class ResourceQuotaController(Controller):
         quiet_in = account.changed_at + self._write_seconds - self.clock.monotonic()
         given_back: dict[str, Amounts] = {}
         for resource in self.informers.stored_resources():
+            await self.pacer.pause()
             names = [name for name in hard if quota_usage.is_tracked(resource.name, name)]
             if not names or not resource.namespaced or resource.name in _UNCOUNTED:
                 continue
@@ -92,6 +91,7 @@ class ResourceQuotaController(Controller):
             given_back[resource.name] = freed
             counted = await self._count(obj, resource.name, informer)
             for name in names:
+                await self.pacer.pause()
                 amount = counted.get(name, _NOTHING)
                 charged = _less(parse_quantity(used.get(name, "0")), freed.get(name, _NOTHING))
                 if quiet_in > 0 and charged.value > amount.value:
@@ -111,10 +111,9 @@ class ResourceQuotaController(Controller):
     async def _count(self, quota: Object, resource: str, informer: Informer) -> Amounts:
         total: Amounts = {}
         now = self.clock.now()
-        for count, obj in enumerate(informer.objects(quota["metadata"]["namespace"]), 1):
+        for obj in informer.objects(quota["metadata"]["namespace"]):
             total = add(total, _usage(quota, resource, obj, now))
-            if count % _OBJECTS_IN_ONE_TURN == 0:
-                await asyncio.sleep(0)
+            await self.pacer.pause()
         return total
 
     def _follow(self, resource: str) -> Informer:

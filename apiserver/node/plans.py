@@ -1,6 +1,7 @@
 """What a simulated container is to do: its script first, then its pod's annotations, then the defaults."""
 
 from collections.abc import Reversible
+from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from apiserver.client.objects import annotation, controller_of
@@ -58,7 +59,13 @@ def plan_for(pod: Object, container: Container, scripts: Reversible[Script]) -> 
 
 
 def is_helm_test(pod: Object) -> bool:
-    return any(hook.strip() in _HELM_TESTS for hook in annotation(pod, "helm.sh/hook").split(","))
+    return _names_a_test(annotation(pod, "helm.sh/hook"))
+
+
+@lru_cache(maxsize=8)
+def _names_a_test(hooks: str) -> bool:
+    """It is asked once for each container."""
+    return any(hook.strip() in _HELM_TESTS for hook in hooks.split(","))
 
 
 def unknown_annotations(pod: Object) -> list[str]:

@@ -5,7 +5,6 @@ from functools import lru_cache
 
 from apiserver.client.objects import is_deleting
 from apiserver.meta import Object
-from apiserver.meta.conditions import condition
 from apiserver.meta.times import timestamp
 from apiserver.node.machine import PodMachine, pod_reference
 from apiserver.node.states import Container, Role, State, Termination
@@ -188,10 +187,11 @@ def _containers_ready(machine: PodMachine, phase: str) -> Object:
 
 
 def _gates_open(pod: Object) -> Object:
+    statuses = {each["type"]: each["status"] for each in reversed(pod["status"].get("conditions", ()))}
     closed = []
     for gate in pod["spec"].get("readinessGates", ()):
         type_ = gate["conditionType"]
-        status = condition(pod, type_).get("status")
+        status = statuses.get(type_)
         if status is None:
             closed.append(f'the readiness gate "{type_}" has no condition')
         elif status != "True":

@@ -11,6 +11,7 @@ from apiserver.catalog.resources import Catalog, Resource
 from apiserver.codec import json
 from apiserver.meta import Object, errors
 from apiserver.meta.options import DeleteOptions
+from apiserver.meta.pacing import Pacer
 from apiserver.meta.selectors import parse_fields, parse_labels
 from apiserver.meta.users import SYSTEM, User
 from apiserver.registry import bodies, deletes, patches, queries, seeds, writes
@@ -39,6 +40,8 @@ class LocalClient:
         self._field_manager = field_manager
         self._guard = guard
         self._shows_managers = shows_managers
+        # The embedded store never makes a call wait, so a loop of calls would give nothing else a turn.
+        self._pacer = Pacer()
 
     @property
     def catalog(self) -> Catalog:
@@ -53,7 +56,8 @@ class LocalClient:
     def guarded_by(self, guard: Callable[[], None]) -> "LocalClient":
         return LocalClient(self._registry, self._user, self._field_manager, guard, shows_managers=self._shows_managers)
 
-    def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
+    async def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
+        await self._pacer.pause()
         if self._guard:
             self._guard()
         return self.call(resource, name, namespace, subresource)
@@ -69,6 +73,7 @@ class LocalClient:
         return Call(self._user, collection, namespace, name, subresource, field_manager=self._field_manager)
 
     async def get(self, resource: str, name: str, namespace: str = "", subresource: str = "") -> Object | None:
+        await self._pacer.pause()
         call = self.call(resource, name, namespace, subresource)
         if subresource and subresource not in call.resource.subresources:
             raise errors.no_such_path()
@@ -80,6 +85,7 @@ class LocalClient:
 
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
+        await self._pacer.pause()
         collection = self._registry.find(resource)
         cacher = collection.cacher
         key = collection.key(namespace, name)
@@ -89,6 +95,7 @@ class LocalClient:
         return await self.get(resource, name, namespace)
 
     async def select(self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "") -> list[Object]:
+        await self._pacer.pause()
         call = self.call(resource, namespace=namespace)
         collection = call.collection
         namespace = call.namespace
@@ -104,7 +111,7 @@ class LocalClient:
 
     async def create(self, resource: str, obj: Object, subresource: str = "") -> Object:
         name = obj["metadata"]["name"] if subresource else ""
-        call = self._write_call(resource, name, obj["metadata"].get("namespace", ""), subresource)
+        call = await self._write_call(resource, name, obj["metadata"].get("namespace", ""), subresource)
         body = await bodies.read(call, obj, [])
         if not subresource:
             return self._answer(call, await writes.create(call, body))
@@ -129,7 +136,9 @@ class LocalClient:
         return await self._update(resource, obj, subresource, normal=())
 
     async def _update(self, resource: str, obj: Object, subresource: str, *, normal: tuple[str, ...]) -> Object:
-        call = self._write_call(resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource)
+        call = await self._write_call(
+            resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource
+        )
         call.weigh(len(json.encode(obj)))
 
         async def transform(old: Object | None) -> Object:
@@ -150,7 +159,7 @@ class LocalClient:
         subresource: str = "",
     ) -> Object:
         """Has `edit` change the current object in place, again if another write comes between."""
-        call = self._write_call(resource, name, namespace, subresource)
+        call = await self._write_call(resource, name, namespace, subresource)
 
         async def transform(old: Object | None) -> Object:
             assert old is not None
@@ -170,12 +179,13 @@ class LocalClient:
         patch_type: str = patches.MERGE_PATCH,
         subresource: str = "",
     ) -> Object:
-        call = self._write_call(resource, name, namespace, subresource)
+        call = await self._write_call(resource, name, namespace, subresource)
         answer, _ = await patches.patch(call, patch_type, json.encode(patch), force=True)
         return self._answer(call, answer)
 
     async def delete(
         self, resource: str, name: str, namespace: str = "", options: DeleteOptions | None = None
     ) -> Object:
-        deletion = await deletes.delete(self._write_call(resource, name, namespace), options or DeleteOptions())
+        call = await self._write_call(resource, name, namespace)
+        deletion = await deletes.delete(call, options or DeleteOptions())
         return as_object(deletion.answer)

@@ -7,6 +7,9 @@ from apiserver.apis.batch.schedule import Interval, parse_schedule
 from apiserver.meta import Object
 from apiserver.meta.times import epoch_seconds
 
+# The year 9990. A status may name any time, and a schedule cannot be followed to the very end of the calendar.
+_LATEST_SECONDS = 253_086_768_000
+
 
 class Timetable:
     """The moments of a schedule that have not been acted on, and are not past the starting deadline."""
@@ -18,7 +21,7 @@ class Timetable:
         self._schedule = parse_schedule(spec["schedule"])
         self._now = now
         last = cron_job["status"].get("lastScheduleTime") or cron_job["metadata"]["creationTimestamp"]
-        self._since = epoch_seconds(last)
+        self._since = min(max(epoch_seconds(last), 0), _LATEST_SECONDS)
         if "startingDeadlineSeconds" in spec:
             self._since = max(self._since, now - spec["startingDeadlineSeconds"])
 

@@ -1,6 +1,5 @@
 """Keeps each node's state for a DaemonSet up to date, and creates and deletes the pods that it calls for."""
 
-import asyncio
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -12,7 +11,6 @@ from apiserver.context import Context
 from apiserver.controller import BURST
 from apiserver.controllers.daemonset.nodes import NodeJudge, Nodes, NodeState
 from apiserver.controllers.daemonset.pods import daemon_pod, node_of, pinned
-from apiserver.controllers.shared.children import SLICE
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.history import REVISION_LABEL, History
 from apiserver.controllers.shared.pod_owner import PodOwner
@@ -114,7 +112,8 @@ class DaemonSetController(PodOwner):
     async def _judge_nodes(self, obj: Object, coverage: _Coverage) -> Groups[Object]:
         """Returns the pods."""
         pods = await self.claim_pods(obj, coverage.basis)
-        for number, name in enumerate(list(coverage.changed), 1):
+        for name in list(coverage.changed):
+            await self.pacer.pause()
             del coverage.changed[name]
             state = coverage.judge.judge(self._nodes.get(name), pods["node", name].values(), pods[_AVAILABLE])
             if state.groups:
@@ -122,8 +121,6 @@ class DaemonSetController(PodOwner):
             else:
                 coverage.nodes.discard(name)
                 coverage.backoffs.pop(name, None)
-            if number % SLICE == 0:
-                await asyncio.sleep(0)
         return pods
 
     async def _step(self, obj: Object, coverage: _Coverage) -> None:

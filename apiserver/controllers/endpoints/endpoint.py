@@ -70,12 +70,13 @@ class EndpointController(services.ServiceController):
 
 def _subsets(service: Object, pods: list[Object]) -> tuple[list[Object], bool]:
     """The pods, grouped by their ports. And whether some were left out, of which the unready ones go first."""
+    resolver = services.PortResolver(service)
     listed = []
     for pod in pods:
-        ports = services.ports_of(service, pod)
+        ports = resolver.ports_of(pod)
         address = _address(service, pod)
         # A headless Service may have no ports at all, and then lists its pods for DNS.
-        serves = bool(ports) or "ports" not in service["spec"]
+        serves = bool(ports.listed) or "ports" not in service["spec"]
         is_leaving = is_deleting(pod) and not service["spec"].get("publishNotReadyAddresses")
         if address and serves and not is_leaving:
             side = "addresses" if services.counts_as_ready(service, pod) else "notReadyAddresses"
@@ -83,10 +84,10 @@ def _subsets(service: Object, pods: list[Object]) -> tuple[list[Object], bool]:
     listed.sort(key=lambda entry: entry[:2])
     subsets: dict[str, Object] = {}
     for side, address, ports, pod in listed[:_MOST_ADDRESSES]:
-        subset = subsets.setdefault(repr(ports), {})
+        subset = subsets.setdefault(ports.key, {})
         subset.setdefault(side, []).append({"ip": address, **services.whereabouts(service, pod)})
-        if ports and "ports" not in subset:
-            subset["ports"] = [{name: value for name, value in port.items() if value} for port in ports]
+        if ports.listed and "ports" not in subset:
+            subset["ports"] = [{name: value for name, value in port.items() if value} for port in ports.listed]
     return [subsets[key] for key in sorted(subsets)], len(listed) > _MOST_ADDRESSES
 
 

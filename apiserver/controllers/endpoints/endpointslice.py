@@ -55,10 +55,12 @@ class EndpointSliceController(services.ServiceController):
             return
         namespace, name = key_of(obj)
         pods = []
-        groups: dict[bytes, Group] = {}
+        resolver = services.PortResolver(obj)
+        found: dict[tuple[str, str], Group] = {}
         async for pod in self.pods_of(obj):
             pods.append(pod)
-            self._add_endpoints(groups, obj, pod)
+            self._add_endpoints(found, obj, pod, resolver.ports_of(pod))
+        groups = {group_key(group.address_type, group.ports): group for group in found.values()}
         self._add_hints(obj, groups)
         for address_type in obj["spec"].get("ipFamilies", ()):
             if all(group.address_type != address_type for group in groups.values()):
@@ -78,9 +80,10 @@ class EndpointSliceController(services.ServiceController):
                 self.events.warning(obj, "FailedToUpdateEndpointSlices", message)
             raise
 
-    def _add_endpoints(self, groups: dict[bytes, Group], service: Object, pod: Object) -> None:
+    def _add_endpoints(
+        self, groups: dict[tuple[str, str], Group], service: Object, pod: Object, ports: services.Ports
+    ) -> None:
         """As upstream, a pod that has none of the target ports is listed all the same, in a slice without ports."""
-        ports = services.ports_of(service, pod)
         conditions = {
             "ready": services.counts_as_ready(service, pod),
             "serving": is_ready(pod),
@@ -96,7 +99,8 @@ class EndpointSliceController(services.ServiceController):
                 }
                 if zone := hints.zone_of(self._nodes.get(pod["spec"].get("nodeName", ""))):
                     endpoint["zone"] = zone
-                groups.setdefault(group_key(address_type, ports), Group(address_type, ports)).endpoints.append(endpoint)
+                group = groups.setdefault((address_type, ports.key), Group(address_type, ports.listed))
+                group.endpoints.append(endpoint)
 
     def _add_hints(self, service: Object, groups: dict[bytes, Group]) -> None:
         key = key_of(service)

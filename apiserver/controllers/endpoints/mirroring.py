@@ -58,20 +58,22 @@ class EndpointSliceMirroring(Controller):
             "ownerReferences": [controlled_by(obj)],
         }
         existing = slices_of(self._slices, _MANAGER, namespace, name)
-        await write_slices(self.client, existing, self._groups(obj), metadata, {}, _MOST_ENDPOINTS)
+        await write_slices(self.client, existing, await self._groups(obj), metadata, {}, _MOST_ENDPOINTS)
 
-    def _groups(self, endpoints: Object) -> dict[bytes, Group]:
+    async def _groups(self, endpoints: Object) -> dict[bytes, Group]:
         groups: dict[bytes, Group] = {}
         for subset in endpoints.get("subsets", ()):
+            await self.pacer.pause()
             ports = [{"name": "", **port} for port in subset.get("ports", ())]
             listed = [(address, True) for address in subset.get("addresses", ())]
             listed += [(address, False) for address in subset.get("notReadyAddresses", ())]
             if len(listed) > _MOST_ENDPOINTS:
                 message = f"A max of {_MOST_ENDPOINTS} addresses can be mirrored to EndpointSlices per Endpoints subset"
                 self.events.warning(endpoints, "TooManyAddressesToMirror", message)
+            keys = {address_type: group_key(address_type, ports) for address_type in ("IPv4", "IPv6")}
             for address, is_ready in listed[:_MOST_ENDPOINTS]:
                 ip = parse_ip(address["ip"])
                 described = {name: value for name, value in address.items() if name != "ip"}
                 endpoint = {"addresses": [str(ip)], "conditions": {"ready": is_ready}, **described}
-                groups.setdefault(group_key(family(ip), ports), Group(family(ip), ports)).endpoints.append(endpoint)
+                groups.setdefault(keys[family(ip)], Group(family(ip), ports)).endpoints.append(endpoint)
         return groups

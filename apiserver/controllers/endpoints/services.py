@@ -1,7 +1,7 @@
 """What the two controllers that follow a Service's pods have in common."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
+from typing import NamedTuple
 
 from apiserver.apis.shared.pod.spec import is_finished, is_ready, lasting_containers
 from apiserver.client.indexes import by_label, label_values, selected
@@ -15,7 +15,6 @@ from apiserver.meta.selectors import from_object
 
 # When the pod or the Service that caused the last update changed. Proxies measure their delay from it.
 TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
-_PODS_IN_ONE_TURN = 1000
 
 
 def selects_pods(service: Object) -> bool:
@@ -35,25 +34,41 @@ def _as_endpoint(pod: Object | None) -> tuple[object, ...] | None:
     return labels_of(pod), pod["status"]["podIPs"], is_ready(pod), is_deleting(pod)
 
 
-def ports_of(service: Object, pod: Object) -> list[Object]:
-    """The Service's ports with the pod's numbers. One whose named target the pod lacks is left out."""
-    ports = []
-    for port in service["spec"].get("ports", ()):
-        if number := _target_number(port, pod):
-            protocols = {name: port[name] for name in ("protocol", "appProtocol") if name in port}
-            ports.append({"name": port.get("name", ""), "port": number, **protocols})
-    return ports
+class Ports(NamedTuple):
+    listed: list[Object]
+    # Equal for equal lists, and cheap to look up.
+    key: str
 
 
-def _target_number(port: Object, pod: Object) -> int | None:
-    target = port["targetPort"]
-    if isinstance(target, int):
-        return target
-    for container in lasting_containers(pod["spec"]):
-        for declared in container.get("ports", ()):
-            if declared.get("name") == target and declared["protocol"] == port["protocol"]:
-                return int(declared["containerPort"])
-    return None
+class PortResolver:
+    """Gives a Service's ports a pod's numbers. Pods that name their ports alike share one result."""
+
+    def __init__(self, service: Object) -> None:
+        self._ports = service["spec"].get("ports", ())
+        self._targets = {port["targetPort"] for port in self._ports}
+        self._resolved: dict[Hashable, Ports] = {}
+
+    def ports_of(self, pod: Object) -> Ports:
+        """One whose named target the pod lacks is left out."""
+        numbers: dict[tuple[str, str], int] = {}
+        for container in lasting_containers(pod["spec"]):
+            for declared in container.get("ports", ()):
+                if declared.get("name") in self._targets:
+                    numbers.setdefault((declared["name"], declared["protocol"]), declared["containerPort"])
+        likeness = tuple(numbers.items())
+        if likeness not in self._resolved:
+            self._resolved[likeness] = self._resolve(numbers)
+        return self._resolved[likeness]
+
+    def _resolve(self, numbers: dict[tuple[str, str], int]) -> Ports:
+        listed = []
+        for port in self._ports:
+            target = port["targetPort"]
+            number = target if isinstance(target, int) else numbers.get((target, port["protocol"]))
+            if number:
+                protocols = {name: port[name] for name in ("protocol", "appProtocol") if name in port}
+                listed.append({"name": port.get("name", ""), "port": number, **protocols})
+        return Ports(listed, repr(listed))
 
 
 def counts_as_ready(service: Object, pod: Object) -> bool:
@@ -108,11 +123,10 @@ class ServiceController(Controller):
     async def pods_of(self, service: Object) -> AsyncIterator[Object]:
         """The selected pods that have an address and have not finished."""
         selector = from_object({"matchLabels": service["spec"]["selector"]})
-        for count, pod in enumerate(selected(self._pods, service["metadata"]["namespace"], selector), 1):
+        for pod in selected(self._pods, service["metadata"]["namespace"], selector):
             if "podIPs" in pod["status"] and not is_finished(pod):
                 yield pod
-            if count % _PODS_IN_ONE_TURN == 0:
-                await asyncio.sleep(0)
+            await self.pacer.pause()
 
     def queue_services_of(self, pod: Object) -> None:
         for value in by_label(pod):

@@ -1,6 +1,5 @@
 """Looks at each autoscaler every 15 seconds, and at once when its spec or the pods' usage is changed."""
 
-import asyncio
 from dataclasses import dataclass
 
 from apiserver.client.indexes import by_label, selected
@@ -11,7 +10,6 @@ from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.horizontal_pod_autoscaler.behavior import ScalingHistory
 from apiserver.controllers.horizontal_pod_autoscaler.proposals import MetricError, Proposal, propose
-from apiserver.controllers.shared.children import SLICE
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.shared.scales import get_scale, scalable_resource
@@ -147,7 +145,7 @@ class HorizontalController(Controller):
             return spec["maxReplicas"], "Current number of replicas above Spec.MaxReplicas"
         if current < spec["minReplicas"]:
             return spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
-        proposal = self._largest_proposal(work, await self._measured_pods(work.autoscaler, scale), current)
+        proposal = await self._largest_proposal(work, await self._measured_pods(work.autoscaler, scale), current)
         work.set_condition(_ACTIVE, True, "ValidMetricFound", f"the replica count follows {proposal.description}")
         decision = history.decide(spec, current, min(proposal.replicas, _MOST_REPLICAS), work.now)
         work.set_condition(_ABLE, True, decision.stabilization)
@@ -169,8 +167,7 @@ class HorizontalController(Controller):
         measured = []
         for pod in pods:
             measured.append((pod, self.context.machines.usage_of(pod)))
-            if len(measured) % SLICE == 0:
-                await asyncio.sleep(0)
+            await self.pacer.pause()
         return measured
 
     def _selector_in(self, autoscaler: Object, scale: Object) -> LabelSelector:
@@ -184,7 +181,7 @@ class HorizontalController(Controller):
             self.events.warning(autoscaler, "InvalidSelector", error.message)
             raise _UndecidedError("InvalidSelector", error.message) from None
 
-    def _largest_proposal(self, work: _Pass, pods: list[tuple[Object, PodUsage]], current: int) -> Proposal:
+    async def _largest_proposal(self, work: _Pass, pods: list[tuple[Object, PodUsage]], current: int) -> Proposal:
         """While a metric is lacking, the others can raise the replicas but not lower them."""
         metrics = work.autoscaler["spec"]["metrics"]
         statuses: list[Object] = []
@@ -192,6 +189,7 @@ class HorizontalController(Controller):
         proposals = []
         failures = []
         for metric in metrics:
+            await self.pacer.pause()
             try:
                 proposals.append(propose(metric, pods, current, work.now))
                 statuses.append(proposals[-1].status)

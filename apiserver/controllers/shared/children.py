@@ -12,8 +12,6 @@ from apiserver.controllers.shared.selection import by_selector, selecting, selec
 from apiserver.meta import Object, errors
 from apiserver.meta.selectors import LabelSelector, matches_labels
 
-# How many objects are sorted in one turn of the event loop.
-SLICE = 1000
 # Takes an owner and one of its children, and gives the groups that the child belongs in.
 Classify = Callable[[Object, Object], Iterable[Hashable]]
 
@@ -74,15 +72,14 @@ class Children:
         """
         await self._controller.informers.sync()
         family = self._family_of(owner, basis)
-        for number, name in enumerate(list(family.changed), 1):
+        for name in list(family.changed):
+            await self._controller.pacer.pause()
             del family.changed[name]
             try:
                 await self._sort(owner, family, name)
             except BaseException:
                 family.changed[name] = None
                 raise
-            if number % SLICE == 0:
-                await asyncio.sleep(0)
         return family.groups
 
     def recheck(self, key: Key, name: str) -> None:
