@@ -64,8 +64,8 @@ def clusters(options, folder):
         return
     if is_chosen(ROLLOUT, options):
         for target in (each for each in options.targets if each in (PEER, "embedded")):
-            seconds, cpu = rollout.seconds_for(target, folder / "rollout" / target)
-            yield ROLLOUT, target, {"amount": seconds, "cpu": cpu}
+            measured = rollout.measure(target, folder / "rollout" / target)
+            yield ROLLOUT, target, {"amount": measured.seconds, "cpu": measured.cpu_seconds}
     if is_chosen(FIRST_JOB, options):
         yield FIRST_JOB, "embedded", {"amount": first_job.our_seconds(folder / "job")}
         if seconds := first_job.real_seconds(options):
