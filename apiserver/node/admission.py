@@ -37,12 +37,16 @@ _SAFE_SYSCTLS = {
     "net.ipv4.tcp_wmem",
 }
 _LONGEST_HOST_NAME = 64
+_OS_LABEL = "kubernetes.io/os"
 
 
 def unsupported(pod: Object, node: Object) -> Refused | None:
     """Why the node cannot run a pod at all. No scheduler looks at these."""
     spec = pod["spec"]
-    if "os" in spec and spec["os"]["name"] != labels_of(node).get("kubernetes.io/os", "linux"):
+    system = labels_of(node).get(_OS_LABEL, "linux")
+    if labels_of(pod).get(_OS_LABEL, system) != system:
+        return Refused("PodOSSelectorNodeLabelDoesNotMatch", f"Failed to admit pod as its {_OS_LABEL} is not {system}")
+    if "os" in spec and spec["os"]["name"] != system:
         return Refused("PodOSNotSupported", "Failed to admit pod as the OS field doesn't match node OS")
     for sysctl in spec.get("securityContext", {}).get("sysctls", ()):
         if sysctl["name"].replace("/", ".") not in _SAFE_SYSCTLS:
@@ -103,7 +107,11 @@ def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) 
     total = usage.add(wanted, *(usage.of_pod(other, "requests") for other in neighbours))
     for resource, quantity in wanted.items():
         # An extended resource that the node does not list may be one of the whole cluster.
-        if quantity.value and resource in allocatable and total[resource].value > allocatable[resource].value:
+        if resource in allocatable:
+            is_lacking = total[resource].value > allocatable[resource].value
+        else:
+            is_lacking = resource.startswith("hugepages-")
+        if quantity.value and is_lacking:
             return resource
     return ""
 

@@ -243,6 +243,7 @@ class Kubelet(Controller):
         if refused is None:
             return False
         failed = {
+            "observedGeneration": pod["metadata"].get("generation", 0),
             "phase": "Failed",
             "reason": refused.reason,
             "message": f"Pod was rejected: {refused.message}",

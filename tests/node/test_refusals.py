@@ -71,3 +71,17 @@ def test_a_missing_pull_secret_only_warns_and_the_policy_always_pulls(apiserver)
     apiserver.wait_for("pods", "p", "Ready")
     assert "(registry)" in await_event(apiserver, "FailedToRetrieveImagePullSecret")["message"]
     assert await_event(apiserver, "Pulling")["type"] == "Normal"
+
+
+def test_a_pod_that_is_labelled_for_another_os_fails(apiserver):
+    labelled = pod()
+    labelled["metadata"]["labels"]["kubernetes.io/os"] = "windows"
+    apiserver.apply(labelled)
+    status = await_phase(apiserver, "Failed")["status"]
+    assert (status["reason"], status["observedGeneration"]) == ("PodOSSelectorNodeLabelDoesNotMatch", 1)
+
+
+def test_a_node_that_lists_no_huge_pages_has_none(apiserver):
+    limits = {"hugepages-2Mi": "2Mi", "cpu": "10m"}
+    apiserver.apply(pod("p", container(resources={"limits": limits}), nodeName="node-1"))
+    assert await_phase(apiserver, "Failed")["status"]["reason"] == "OutOfhugepages-2Mi"

@@ -221,7 +221,7 @@ async def test_a_mapped_port_serves_a_webhooks_service(apiserver, tmp_path):
             apiserver.apply(core("Secret", "s"))
         apiserver.apply(pod())
         await apiserver.async_wait_for("endpoints", "hooks", lambda found: found["subsets"][0]["addresses"])
-        with pytest.raises(ApiError, match="no script maps this port"):
+        with pytest.raises(ApiError, match=r"hooks\.default\.svc:443/refuse.*no script maps this port"):
             apiserver.apply(core("Secret", "s"))
         apiserver.script(labels="app=p", ports={9443: urlsplit(hooks.url).port})
         with pytest.raises(ApiError, match="not today"):
