@@ -14,6 +14,7 @@ from apiserver.meta.times import epoch_seconds
 from apiserver.meta.well_known import DELETION_COST_ANNOTATION
 
 PODS = "pods"
+_LONGEST_NAME = 253
 _PHASE_ORDER = {"Unknown": 1, "Running": 2}
 # Of pods with one rank, only this many are compared further: those that changed last.
 _MOST_COMPARED = 500
@@ -25,7 +26,7 @@ def pod_from(template: Object, owner: Object, labels: dict[str, str] | None = No
     namespace, name = key_of(owner)
     metadata = {
         "namespace": namespace,
-        "generateName": f"{name}-",
+        "generateName": f"{name}-"[:_LONGEST_NAME],
         "labels": {**given["metadata"].get("labels", {}), **(labels or {})},
         "annotations": given["metadata"].get("annotations", {}),
         "finalizers": given["metadata"].get("finalizers", []),
