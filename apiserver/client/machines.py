@@ -21,8 +21,6 @@ SIMULATED = "apiserver.test/simulated"
 class Pods(Protocol):
     """What the kubelet keeps on the machines. Only it knows more of them."""
 
-    def owes_report(self, pod: Object, now: float) -> bool: ...
-
     async def shut_down(self) -> None: ...
 
 
@@ -64,12 +62,6 @@ class Machines:
     def usage_of(self, pod: Object) -> PodUsage:
         """Empty for a pod whose node is down."""
         return {} if self.is_down(pod["spec"].get("nodeName", "")) else self.usage.of_pod(pod)
-
-    def owes_report(self, pod: Object, now: float) -> bool:
-        """Whether a timer of the pod has come, and its kubelet is about to write what has followed."""
-        if self.pods is None or self.is_down(pod["spec"].get("nodeName", "")):
-            return False
-        return self.pods.owes_report(pod, now)
 
     def is_down(self, node: str) -> bool:
         return self._outages[node] > 0

@@ -2,10 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from apiserver.client.objects import key_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
-from apiserver.meta import Object
 from apiserver.node.runtimes.protocol import SandboxFactory
 from apiserver.node.worker import PodWorker
 
@@ -22,12 +20,6 @@ class RunningPods:
             runtime = ProcessPods(context.config, context.clock, context.machines.api_address)
             self.make_sandbox = runtime.make_sandbox
             self._close_runtime = runtime.close
-
-    def owes_report(self, pod: Object, now: float) -> bool:
-        worker = self.workers.get(key_of(pod))
-        if worker is None:
-            return False
-        return worker.changed_at is not None or (worker.due is not None and worker.due <= now)
 
     async def shut_down(self) -> None:
         workers = list(self.workers.values())

@@ -149,3 +149,24 @@ def test_a_rolling_update_ends_and_keeps_within_its_margins(seed):
             assert available + old >= wanted - sizes.max_unavailable(deployment)
             available = chance.randint(available, new)
         assert (old, new) == (0, wanted)
+
+
+@on_nodes
+def test_a_deployment_with_the_longest_name_gets_its_pods(apiserver):
+    deployment = workload("Deployment")
+    deployment["metadata"]["name"] = "w" * 253
+    apiserver.apply(deployment)
+    apiserver.wait_for("deploy", "w" * 253, {"status": {"readyReplicas": 1}})
+
+
+@on_nodes
+def test_a_jump_past_a_pods_slow_start_and_the_deadline_is_never_reported_as_a_timeout(apiserver):
+    apiserver.script(labels="app=web", ready_seconds=300)
+    since = apiserver.apply(workload("Deployment", replicas=3))["metadata"]["resourceVersion"]
+    apiserver.settle()
+    apiserver.advance_clock(1000)
+    rolled_out(apiserver)
+    path = f"/apis/apps/v1/deployments?watch=true&timeoutSeconds=1&resourceVersion={since}"
+    history = kubectl(apiserver, "get", "--raw", path)
+    assert "NewReplicaSetAvailable" in history
+    assert "ProgressDeadlineExceeded" not in history

@@ -13,6 +13,7 @@ from apiserver.controllers.deployment.revisions import REVISION, revision_of
 from apiserver.controllers.deployment.sizes import size
 from apiserver.controllers.deployment.status import StatusDraft
 from apiserver.controllers.shared.children import Children, by_controller, controlled_value
+from apiserver.controllers.shared.deadlines import Postponements
 from apiserver.controllers.shared.pod_owner import is_namespace_terminating
 from apiserver.controllers.shared.pods import PODS
 from apiserver.meta import Object
@@ -43,6 +44,7 @@ class DeploymentController(Controller):
         self._sets = Children(self, _SETS)
         self._pods = self.watch(PODS, self._on_pod_change)
         self._pods_by_controller = self._pods.index(by_controller)
+        self._postponements = Postponements(self)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         """Recreate waits for the old pods to end, which their ReplicaSet's status does not show."""
@@ -56,6 +58,7 @@ class DeploymentController(Controller):
 
     async def forget(self, key: Key) -> None:
         self._sets.forget(key)
+        self._postponements.forget(key)
 
     async def reconcile(self, obj: Object) -> None:
         claimed = (await self._sets.claim(obj)).all.values()
@@ -63,6 +66,8 @@ class DeploymentController(Controller):
         new = next((each for each in sets if revisions.has_template(each, obj)), None)
         old = [each for each in sets if each is not new]
         rollout = _Rollout(obj, new, old, StatusDraft(obj, self.clock.now()))
+        if self._postponements.postpone(key_of(obj), rollout.draft.deadline):
+            return
         if is_deleting(obj):
             rollout.draft.count(new, old)
             await self._report(rollout)

@@ -17,6 +17,7 @@ from apiserver.controllers.job.pods import Pods, awaits_termination, index_of, i
 from apiserver.controllers.job.tally import Tally
 from apiserver.controllers.job.verdict import Verdict, verdict_on
 from apiserver.controllers.shared import jobs
+from apiserver.controllers.shared.deadlines import Postponements
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pod_owner import PodOwner
 from apiserver.controllers.shared.pods import is_active, most_expendable, rank_of, restart_counts
@@ -26,7 +27,6 @@ from apiserver.meta.times import epoch_seconds, timestamp
 
 # Upstream's bound on the pods that one pass lists as uncounted, which keeps the status small.
 _MOST_LISTED = 500
-_REPORT_SECONDS = 0.05
 
 
 @dataclass
@@ -45,10 +45,12 @@ class JobController(PodOwner):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._memories: dict[Key, _Memory] = {}
+        self._postponements = Postponements(self)
 
     async def forget(self, key: Key) -> None:
         await super().forget(key)
         self._memories.pop(key, None)
+        self._postponements.forget(key)
 
     def classify(self, owner: Object, pod: Object) -> Iterator[Hashable]:
         if is_tracked(pod):
@@ -88,8 +90,7 @@ class JobController(PodOwner):
             status.setdefault("startTime", timestamp(self.clock.now()))
         deadline = self._deadline(obj, status)
         is_overdue = deadline is not None and deadline <= self.clock.now()
-        if is_overdue and self._awaits_reports(pods):
-            self.queue.requeue_after(key_of(obj), _REPORT_SECONDS)
+        if self._postponements.postpone(key_of(obj), deadline):
             return
         verdict = None
         if deadline is not None and is_overdue and _has_ended_before(deadline, pods, tally):
@@ -101,11 +102,6 @@ class JobController(PodOwner):
         if deadline is not None:
             self.queue.requeue_at(key_of(obj), deadline)
         await self._carry_on(obj, pods, tally, status)
-
-    def _awaits_reports(self, pods: Groups[Object]) -> bool:
-        """After a jump of the clock, a pod that is shown as active may have ended long ago."""
-        now = self.clock.now()
-        return any(self.context.machines.owes_report(pod, now) for pod in pods[Pods.ACTIVE].values())
 
     def _memory_of(self, job: Object) -> _Memory:
         key = key_of(job)

@@ -1,0 +1,32 @@
+"""After a jump of the clock, a deadline is judged only once the pods' statuses tell what happened before it."""
+
+from apiserver.client.protocols import Key
+from apiserver.controller import Controller
+
+# The components through which news of a pod reaches its Job or its Deployment.
+_REPORTERS = {"kubelet", "replicaset-controller"}
+_RECHECK_SECONDS = 0.05
+# In a large cluster they may never rest.
+_LONGEST_SECONDS = 5
+
+
+class Postponements:
+    def __init__(self, controller: Controller) -> None:
+        self._queue = controller.queue
+        self._clock = controller.clock
+        self._activity = controller.context.activity
+        self._until: dict[Key, float] = {}
+
+    def postpone(self, key: Key, deadline: float | None) -> bool:
+        """Whether the deadline has passed while reports are under way. If so, the key is queued again."""
+        now = self._clock.now()
+        if deadline is None or deadline > now or _REPORTERS.isdisjoint(self._activity.names):
+            self.forget(key)
+            return False
+        if self._until.setdefault(key, now + _LONGEST_SECONDS) <= now:
+            return False
+        self._queue.requeue_after(key, _RECHECK_SECONDS)
+        return True
+
+    def forget(self, key: Key) -> None:
+        self._until.pop(key, None)
