@@ -4,6 +4,7 @@ import asyncio
 import logging
 import uuid
 from dataclasses import dataclass, field
+from functools import partial
 
 from apiserver.admission.criteria import Criteria
 from apiserver.admission.review import Review
@@ -23,6 +24,9 @@ from apiserver.patch.json_patch import json_patch
 log = logging.getLogger(__name__)
 # No webhook sees these, so that a broken one can always be removed.
 _EXEMPT_GROUP = "admissionregistration.k8s.io"
+# Each call holds a copy of the object, and a connection.
+_MOST_AT_ONCE = 32
+_MOST_OPERATIONS_ON_THE_LOOP = 1000
 
 
 class Webhook:
@@ -91,9 +95,15 @@ class ValidatingWebhooks(_Webhooks):
             (webhook, version) for webhook in self._eligible(attributes) if (version := await webhook.match(review))
         ]
         requests = [(webhook, await review.request(version)) for webhook, version in matched]
-        calls = [webhook.call(review, request, may_patch=False) for webhook, request in requests]
-        if not calls:
+        if not requests:
             return
+        seats = asyncio.Semaphore(_MOST_AT_ONCE)
+
+        async def call(webhook: Webhook, request: Object) -> None:
+            async with seats:
+                await webhook.call(review, request, may_patch=False)
+
+        calls = [call(webhook, request) for webhook, request in requests]
         # Every webhook is heard out, for its warnings. The first in order to refuse gives the answer.
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             if isinstance(outcome, BaseException):
@@ -147,7 +157,8 @@ async def _apply(review: Review, version: Resource, shown: Object | None, operat
     if shown is None:
         raise failure("this operation has no object to change")
     try:
-        patched = json_patch(json.deep_copy(shown), operations)
+        work = partial(json_patch, json.deep_copy(shown), operations)
+        patched = await asyncio.to_thread(work) if len(operations) > _MOST_OPERATIONS_ON_THE_LOOP else work()
     except PatchError as error:
         raise failure(str(error)) from None
     versions = review.attributes.versions

@@ -142,3 +142,17 @@ async def test_doubled_and_trailing_slashes_are_dropped_from_a_url(api, webhooks
     client_config = {**webhooks.add("a", appending("a")), "url": f"{webhooks.url}//a/"}
     await register("mutating", {"clientConfig": client_config})
     assert (await api.post(CONFIGMAPS, configmap("one", trail="-")))["data"] == {"trail": "-a"}
+
+
+async def test_many_validating_webhooks_are_all_heard(api, webhooks, register):
+    async def allow(request):
+        return {"allowed": True}
+
+    async def refuse(request):
+        return {"allowed": False}
+
+    allowing = [{"clientConfig": webhooks.add("allow", allow)}] * 40
+    await register("validating", *allowing, {"clientConfig": webhooks.add("refuse", refuse)})
+    refusal = await api.post(CONFIGMAPS, configmap("one"), expect=400)
+    assert "h40.example.test" in refusal["message"]
+    assert len(webhooks.calls) == 41
