@@ -39,7 +39,7 @@ class ContainerLog:
         """Adds output. A line shows once it is whole, so that stdout and stderr do not mix within one."""
         if stream in self._unfinished:
             data = self._unfinished.pop(stream).text + data
-        start = 0
+        start = _first_kept(data)
         while start < len(data):
             line_break = data.find(b"\n", start, start + _LONGEST_ENTRY)
             end = line_break + 1 if line_break >= 0 else start + _LONGEST_ENTRY
@@ -114,6 +114,14 @@ class ContainerLog:
     def _wake_followers(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()
+
+
+def _first_kept(data: bytes) -> int:
+    """Where the lines begin that can fit in a log. Those before them would only be added to be dropped."""
+    most_lines = LARGEST_LOG // _LINE_OVERHEAD + 1
+    if data.count(b"\n") <= most_lines:
+        return 0
+    return len(data.rsplit(b"\n", most_lines)[0]) + 1
 
 
 def _timestamp(seconds: float) -> bytes:

@@ -19,6 +19,7 @@ from apiserver.meta.conditions import condition, with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import matches_labels
 from apiserver.meta.times import epoch_seconds, timestamp
+from apiserver.meta.well_known import LARGEST_COUNT
 
 # Upstream's patience with a pod whose disruption was announced, and that is not yet being deleted.
 _DELETION_SECONDS = 120
@@ -159,7 +160,7 @@ class DisruptionController(Controller):
         for owner in [group for group in pods.occupied() if isinstance(group, _Owner)]:
             scale = await self._scale_of_owner(next(iter(pods[owner].values())))
             wanted[scale["metadata"]["uid"]] = scale["spec"].get("replicas", 0)
-        return sum(wanted.values())
+        return min(sum(wanted.values()), LARGEST_COUNT)
 
     async def _scale_of_owner(self, pod: Object) -> Object:
         """A Deployment counts in place of its ReplicaSets."""

@@ -1,4 +1,4 @@
-"""Kubernetes' own names of labels, annotations, objects and resources, where several packages need the same one."""
+"""Kubernetes' own names and bounds, where several packages need the same one."""
 
 # Resources, as a Client and the Informers take them.
 CLAIMS = "persistentvolumeclaims"
@@ -6,6 +6,9 @@ VOLUMES = "persistentvolumes"
 ENDPOINT_SLICES = "endpointslices.discovery.k8s.io"
 LEASES = "leases.coordination.k8s.io"
 RESOURCE_SLICES = "resourceslices.resource.k8s.io"
+
+# Counts in the API are 32-bit integers. A sum that a status shows stops here.
+LARGEST_COUNT = 2**31 - 1
 
 NODE_LEASE_NAMESPACE = "kube-node-lease"
 ROOT_CA_CONFIGMAP = "kube-root-ca.crt"

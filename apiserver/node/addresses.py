@@ -6,6 +6,7 @@ from functools import lru_cache
 from apiserver.apis.shared.pod.spec import is_finished
 from apiserver.client.protocols import Informer, Key
 from apiserver.meta import Object
+from apiserver.meta.addresses import parse_ip
 
 # For a node that a test has made without a range of its own.
 _SHARED_RANGE = "10.127.0.0/16"
@@ -68,7 +69,8 @@ def _node_addresses(node: Object) -> list[str]:
     """The first of each IP family."""
     by_family: dict[bool, str] = {}
     for each in node["status"].get("addresses", ()):
-        if each["type"] == "InternalIP":
+        # Nothing validates the addresses of a node.
+        if each["type"] == "InternalIP" and parse_ip(each["address"]):
             by_family.setdefault(":" in each["address"], each["address"])
     return list(by_family.values()) or [_LOOPBACK]
 

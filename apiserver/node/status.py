@@ -6,6 +6,7 @@ from functools import lru_cache
 from apiserver.client.objects import is_deleting
 from apiserver.meta import Object
 from apiserver.meta.times import timestamp
+from apiserver.meta.well_known import LARGEST_COUNT
 from apiserver.node.machine import PodMachine, pod_reference
 from apiserver.node.states import Container, Role, State, Termination
 
@@ -77,7 +78,7 @@ def _container_status(machine: PodMachine, container: Container) -> Object:
         "state": _state(machine, container),
         "ready": _is_ready(container),
         "started": container.state in _SHOWN_RUNNING and container.has_passed_startup,
-        "restartCount": max(container.runs - 1, 0),
+        "restartCount": min(max(container.runs - 1, 0), LARGEST_COUNT),
     }
     if last_end := shown_last_end(container):
         status["lastState"] = _terminated(machine, container, last_end)

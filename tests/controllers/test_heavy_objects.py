@@ -4,10 +4,15 @@ import asyncio
 
 import pytest
 
+from apiserver.client import container_log
+from apiserver.client.kubelet import LogOptions
+from apiserver.controllers.cronjob.timetable import Timetable
+from apiserver.controllers.deployment.status import StatusDraft
 from apiserver.meta import pacing
 from tests.support.workloads import bare_pod, core, events_about
 
 pytestmark = pytest.mark.apiserver(nodes=2, controllers="default,endpoints")
+LARGEST = 2**31 - 1
 
 
 def test_a_loop_of_the_servers_own_writes_lets_others_run(apiserver, monkeypatch):
@@ -48,3 +53,55 @@ def test_a_pod_with_too_many_rules_says_so(apiserver):
     apiserver.settle(quiet=0)
     assert "nodeName" not in apiserver.get("pods", "over")["spec"]
     assert "on 50 nodes this scheduler takes at most 1000" in events_about(apiserver, "over")[0]["message"]
+
+
+@pytest.mark.parametrize(("last", "jobs"), [("0001-01-01T00:00:01Z", 1), ("9999-12-31T23:59:59Z", 0)])
+def test_a_cron_job_may_have_last_run_at_any_time(last, jobs):
+    spec = {"schedule": "* * * * *", "timeZone": "America/New_York"}
+    timetable = Timetable({"spec": spec, "status": {"lastScheduleTime": last}}, now=1_800_000_030)
+    assert timetable.latest_due() == (1_800_000_000 if jobs else None)
+    assert timetable.upcoming() > 1_800_000_030
+
+
+def test_a_restart_count_stops_at_the_largest_number(apiserver):
+    state = {"name": "app", "image": "app", "restartCount": LARGEST, "state": {"running": {}}}
+    ready = {"type": "PodReadyToStartContainers", "status": "True"}
+    apiserver.apply(bare_pod("old", nodeName="late", behavior={"behavior": "crash"}))
+    status = {"startTime": "2020-01-01T00:00:00Z", "conditions": [ready], "containerStatuses": [state]}
+    apiserver.patch("pods", "old", {"status": status})
+    add_node(apiserver, "late")
+    pod = apiserver.wait_for("pods", "old", lambda it: "waiting" in it["status"]["containerStatuses"][0]["state"])
+    assert pod["status"]["containerStatuses"][0]["restartCount"] == LARGEST
+
+
+def test_a_deployments_counts_stop_at_the_largest_number():
+    deployment = {
+        "metadata": {},
+        "spec": {"replicas": LARGEST, "progressDeadlineSeconds": 600, "strategy": {}},
+        "status": {},
+    }
+    replica_set = {"spec": {"replicas": LARGEST}, "status": {"replicas": LARGEST}}
+    draft = StatusDraft(deployment, now=0)
+    draft.count(replica_set, [replica_set])
+    assert (draft.status["replicas"], draft.status["unavailableReplicas"]) == (LARGEST, LARGEST)
+
+
+def test_a_pod_runs_on_a_node_whose_address_is_none(apiserver):
+    addresses = [{"type": "InternalIP", "address": "unknown"}, {"type": "InternalIP", "address": "192.0.2.7"}]
+    apiserver.patch("nodes", "node-1", {"status": {"addresses": addresses}})
+    apiserver.apply(bare_pod("web", nodeName="node-1"))
+    pod = apiserver.wait_for("pods", "web", lambda it: it["status"]["phase"] == "Running")
+    assert pod["status"]["hostIP"] == "192.0.2.7"
+
+
+async def test_a_flood_of_lines_leaves_the_newest(monkeypatch):
+    monkeypatch.setattr(container_log, "LARGEST_LOG", 3 * (64 + 5))
+    log = container_log.ContainerLog()
+    log.write(b"".join(b"%d\n" % number for number in range(5000)) + b"end", now=0)
+    log.close()
+    assert b"".join([chunk async for chunk in log.read(LogOptions())]) == b"4998\n4999\nend"
+
+
+def add_node(server, name):
+    labels = server.get("nodes", "node-1")["metadata"]["labels"]
+    server.apply({**core("Node", name), "metadata": {"name": name, "labels": labels}})

@@ -60,7 +60,7 @@ class CronJobController(Controller):
         try:
             self._note_successes(status, jobs)
             await self._trim_history(obj, status, jobs)
-            self._update_active(obj, status, jobs)
+            await self._update_active(obj, status, jobs)
             if not is_deleting(obj) and not obj["spec"]["suspend"]:
                 await self._follow_schedule(obj, status)
         except ApiError:
@@ -94,7 +94,7 @@ class CronJobController(Controller):
             for job in finished[: min(excess, BURST)]:
                 await self._delete(cron_job, status, job)
 
-    def _update_active(self, cron_job: Object, status: Object, jobs: list[Object]) -> None:
+    async def _update_active(self, cron_job: Object, status: Object, jobs: list[Object]) -> None:
         listed = {reference.get("uid") for reference in status["active"]}
         for job in jobs:
             if job["metadata"]["uid"] not in listed and not ending_of(job) and not is_deleting(job):
@@ -102,6 +102,7 @@ class CronJobController(Controller):
                 self.events.warning(cron_job, "UnexpectedJob", why)
         still_active = []
         for reference in status["active"]:
+            await self.pacer.pause()
             name = reference.get("name", "")
             active = self._jobs.get(name, cron_job["metadata"]["namespace"])
             if active is None or active["metadata"]["uid"] != reference.get("uid"):

@@ -4,6 +4,7 @@ from apiserver.controllers.deployment.sizes import max_unavailable, size
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
 from apiserver.meta.times import epoch_seconds, timestamp
+from apiserver.meta.well_known import LARGEST_COUNT
 
 _PROGRESSING = "Progressing"
 _FAILURE = "ReplicaFailure"
@@ -58,9 +59,10 @@ class StatusDraft:
         sets = [*old, new] if new else old
         status = self.status
         for name in ("replicas", "readyReplicas", "availableReplicas"):
-            status[name] = sum(each["status"].get(name, 0) for each in sets)
+            status[name] = min(sum(each["status"].get(name, 0) for each in sets), LARGEST_COUNT)
         status["updatedReplicas"] = new["status"]["replicas"] if new else 0
-        status["unavailableReplicas"] = max(0, sum(map(size, sets)) - status["availableReplicas"])
+        wanted = min(sum(map(size, sets)), LARGEST_COUNT)
+        status["unavailableReplicas"] = max(0, wanted - status["availableReplicas"])
         status["observedGeneration"] = self._deployment["metadata"].get("generation", 0)
         if status["availableReplicas"] >= self._spec["replicas"] - max_unavailable(self._deployment):
             self._set("Available", "True", "MinimumReplicasAvailable", "Deployment has minimum availability.")

@@ -18,9 +18,9 @@ from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, parse_labels
 from apiserver.meta.times import timestamp
+from apiserver.meta.well_known import LARGEST_COUNT
 
 _PERIOD_SECONDS = 15
-_MOST_REPLICAS = 2**31 - 1
 _ABLE = "AbleToScale"
 _ACTIVE = "ScalingActive"
 _LIMITED = "ScalingLimited"
@@ -147,7 +147,7 @@ class HorizontalController(Controller):
             return spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
         proposal = await self._largest_proposal(work, await self._measured_pods(work.autoscaler, scale), current)
         work.set_condition(_ACTIVE, True, "ValidMetricFound", f"the replica count follows {proposal.description}")
-        decision = history.decide(spec, current, min(proposal.replicas, _MOST_REPLICAS), work.now)
+        decision = history.decide(spec, current, min(proposal.replicas, LARGEST_COUNT), work.now)
         work.set_condition(_ABLE, True, decision.stabilization)
         work.set_condition(_LIMITED, decision.limit != "DesiredWithinRange", decision.limit)
         if proposal.replicas > current:

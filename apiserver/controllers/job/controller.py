@@ -27,6 +27,7 @@ from apiserver.meta.times import epoch_seconds, timestamp
 
 # Upstream's bound on the pods that one pass lists as uncounted, which keeps the status small.
 _MOST_LISTED = 500
+_LONGEST_INDEXES = 64 << 10
 
 
 @dataclass
@@ -35,6 +36,12 @@ class _Memory:
     backoff: Backoff = field(default_factory=Backoff)
     # The indexes that have gained a pod, and may now have two.
     unchecked_indexes: set[int] = field(default_factory=set)
+
+
+async def _tally_of(job: Object, pods: Groups[Object]) -> Tally:
+    """Long lists of indexes are read in a thread. Only the waiting controller ever changes `pods`."""
+    size = sum(len(job["status"].get(name, "")) for name in ("completedIndexes", "failedIndexes"))
+    return await asyncio.to_thread(Tally, job, pods) if size > _LONGEST_INDEXES else Tally(job, pods)
 
 
 class JobController(PodOwner):
@@ -79,7 +86,7 @@ class JobController(PodOwner):
             await self.forget(key_of(obj))
             return
         pods = await self.claim_pods(obj, obj["spec"].get("completions"), awaits_termination(obj))
-        tally = Tally(obj, pods)
+        tally = await _tally_of(obj, pods)
         status = {
             **obj["status"],
             "active": pods.count(Pods.ACTIVE),

@@ -19,6 +19,7 @@ from apiserver.controllers.job.pods import (
 )
 from apiserver.controllers.shared.groups import Groups
 from apiserver.meta import Object
+from apiserver.meta.well_known import LARGEST_COUNT
 
 _OUTCOMES = ("succeeded", "failed")
 
@@ -36,7 +37,8 @@ class Tally:
         for outcome in _OUTCOMES:
             listed = job["status"].get("uncountedTerminatedPods", {}).get(outcome, ())
             self._uncounted[outcome] = [uid for uid in listed if pods.count(uid)]
-            self._counts[outcome] = job["status"].get(outcome, 0) + len(listed) - len(self._uncounted[outcome])
+            count = job["status"].get(outcome, 0) + len(listed) - len(self._uncounted[outcome])
+            self._counts[outcome] = min(count, LARGEST_COUNT)
         self._listed = {uid for uids in self._uncounted.values() for uid in uids}
         self.completed_indexes = IndexSet()
         self.failed_indexes = IndexSet()
