@@ -33,12 +33,12 @@ def from_stored_bytes(request: Request, envelope: Object, item_start: bytes, rec
 
 def _spliced(envelope: Object, item_start: bytes, records: list[Record]) -> Iterator[bytes]:
     """Only the last chunk is shorter than JOINED_BYTES."""
-    pieces = [b'%b,"items":[' % json.encode(envelope)[:-1]]
+    pieces: list[bytes | memoryview] = [b'%b,"items":[' % json.encode(envelope)[:-1]]
     start = item_start
     later_start = b"," + item_start
     size = 0
     for record in records:
-        rest = record.value[record.offset :]
+        rest = memoryview(record.value)[record.offset :]
         pieces.append(start % record.revision)
         pieces.append(rest)
         start = later_start

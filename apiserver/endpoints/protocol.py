@@ -173,6 +173,13 @@ class HttpProtocol(RequestHandler):
             self._enter(Phase.ANSWERING)
         return b"".join(parts)
 
+    async def write_chunk(self, chunk: bytes) -> None:
+        """One chunk of a chunked response, which aiohttp would copy first. Raises ConnectionError."""
+        if not self.transport or self.transport.is_closing():
+            raise ConnectionResetError
+        self.transport.writelines((b"%x\r\n" % len(chunk), chunk, b"\r\n"))
+        await self.writable.wait()
+
     def check_deadlines(self, now: float) -> None:
         # An upgraded connection may be a terminal whose user has paused its output.
         if self._stalled_since and now - self._stalled_since >= STALLED_SECONDS and self.phase is not Phase.UPGRADED:

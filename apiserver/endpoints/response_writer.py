@@ -24,6 +24,10 @@ from apiserver.meta.errors import ApiError
 _SLICE_BYTES = 512 * 1024
 # A longer body goes out at once, while the processor still has it cached, and the next one reuses its memory.
 _HELD_BACK_BYTES = 32 * 1024
+# From this size on, a copy that joins a chunk to its framing costs more than TLS records for the framing do.
+_UNCOPIED_BYTES = 64 * 1024
+# To wait for a turn costs a good part of what a cheap piece does, so those that follow within this time share it.
+_REST_OF_TURN_SECONDS = 0.001
 _STATUS_LINES = {code: f"HTTP/1.1 {code} {HTTPStatus(code).phrase}" for code in (200, 201, 404, 409)}
 
 
@@ -49,7 +53,8 @@ async def send(request: Request, response: Response) -> StreamResponse:
     if response.chunks and request.method != "HEAD":
         return await _stream(request, response, response.chunks)
     if response.pieces and request.method != "HEAD":
-        return await _stream(request, response, _in_turns(request, response.pieces, response.needs_thread))
+        make = _in_threads if response.needs_thread else _in_turns
+        return await _stream(request, response, make(request, response.pieces))
     if _is_ordinary(request, response):
         return await _ordinary_body(request, response)
     return await _body(request, response)
@@ -85,10 +90,17 @@ def _date(second: int) -> str:
     return formatdate(second, usegmt=True)
 
 
-async def _in_turns(request: Request, pieces: Iterator[bytes], needs_thread: bool) -> AsyncGenerator[bytes]:
-    take_turn = request.turns.in_a_thread if needs_thread else request.turns.on_the_loop
-    while (piece := await take_turn(lambda: next(pieces, None))) is not None:
+async def _in_threads(request: Request, pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
+    while (piece := await request.turns.in_a_thread(lambda: next(pieces, None))) is not None:
         yield piece
+
+
+async def _in_turns(request: Request, pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
+    while (piece := await request.turns.on_the_loop(lambda: next(pieces, None))) is not None:
+        turn_ends = time.monotonic() + _REST_OF_TURN_SECONDS
+        yield piece
+        while time.monotonic() < turn_ends and (piece := next(pieces, None)) is not None:
+            yield piece
 
 
 async def _body(request: Request, response: Response) -> StreamResponse:
@@ -110,15 +122,22 @@ async def _stream(request: Request, response: Response, chunks: AsyncGenerator[b
     request.connection.phase = Phase.STREAMING
     async with aclosing(chunks):
         await _begin(request, response, sent)
+        is_chunked = "Transfer-Encoding" in sent.headers
         async for chunk in chunks:
-            if len(chunk) <= _SLICE_BYTES:
+            if len(chunk) > _SLICE_BYTES:
+                await _write_in_slices(sent, chunk)
+            elif len(chunk) >= _UNCOPIED_BYTES and is_chunked:
+                await request.connection.write_chunk(chunk)
+            else:
                 await sent.write(chunk)
-                continue
-            for start in range(0, len(chunk), _SLICE_BYTES):
-                await sent.write(memoryview(chunk)[start : start + _SLICE_BYTES])
-                await asyncio.sleep(0)
     await sent.write_eof()
     return sent
+
+
+async def _write_in_slices(sent: StreamResponse, chunk: bytes) -> None:
+    for start in range(0, len(chunk), _SLICE_BYTES):
+        await sent.write(memoryview(chunk)[start : start + _SLICE_BYTES])
+        await asyncio.sleep(0)
 
 
 async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade], Awaitable[None]]) -> StreamResponse:
