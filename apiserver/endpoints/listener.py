@@ -18,6 +18,7 @@ from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.protocol import HttpProtocol, Phase, closing_refusal
 from apiserver.endpoints.response_writer import send
 from apiserver.endpoints.turns import Turns
+from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta.errors import ApiError
 
 log = logging.getLogger(__name__)
@@ -49,11 +50,12 @@ class Listener:
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)
         self._turns = Turns()
+        self._unfinished_heads = UnfinishedHeads()
         self._draining: deque[BaseRequest] = deque()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: HttpProtocol(self._http),
+            lambda: HttpProtocol(self._http, self._unfinished_heads),
             sock=bound,
             backlog=_BACKLOG,
             ssl=tls,

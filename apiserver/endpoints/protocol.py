@@ -20,6 +20,7 @@ from aiohttp.web_server import Server
 
 from apiserver.auth.client_certificates import Holder, holder_of
 from apiserver.codec import json
+from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 
@@ -55,7 +56,7 @@ class Phase(Enum):
 
 
 class HttpProtocol(RequestHandler):
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, unfinished_heads: UnfinishedHeads) -> None:
         super().__init__(
             server,
             loop=asyncio.get_running_loop(),
@@ -82,6 +83,9 @@ class HttpProtocol(RequestHandler):
         self._body: StreamReader = EMPTY_PAYLOAD
         # What has arrived since the latest request ended.
         self._head_bytes = 0
+        self._unfinished_heads = unfinished_heads
+        # From the end of a head until its request begins, what arrives is its body.
+        self._has_whole_head = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
@@ -90,6 +94,7 @@ class HttpProtocol(RequestHandler):
 
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
+        self._unfinished_heads.release(self)
         self.writable.set()
         if self.task and self.phase in (Phase.QUEUED, Phase.STREAMING):
             self.task.cancel()
@@ -120,6 +125,10 @@ class HttpProtocol(RequestHandler):
             if self.phase is Phase.IDLE:
                 self._enter(Phase.READING_HEAD, REQUEST_SECONDS)
         super().data_received(data)
+        if self._messages:
+            self._has_whole_head = True
+        elif self.phase is Phase.READING_HEAD and not self._has_whole_head:
+            self._unfinished_heads.grow(self, len(data))
         if self.task:
             self._fail_malformed_body()
 
@@ -141,6 +150,8 @@ class HttpProtocol(RequestHandler):
         self.task = asyncio.current_task()
         self._body = request.content
         self._head_bytes = 0
+        self._has_whole_head = False
+        self._unfinished_heads.release(self)
         self._enter(Phase.ANSWERING)
         self._fail_malformed_body()
         if may_be_too_large and _head_size(request) > LARGEST_HEAD:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from apiserver.endpoints import protocol
+from apiserver.endpoints import protocol, unfinished_heads
 from tests.support.objects import CONFIGMAPS, PODS, configmap
 from tests.support.serving import served
 
@@ -108,3 +108,20 @@ async def test_readiness_follows_storage_and_liveness_does_not(apiserver, api):
         assert "[-]etcd failed" in await api.get("/readyz", expect=500)
         await api.get("/livez")
     await api.get("/readyz")
+
+
+async def test_half_sent_heads_share_a_bound_that_bodies_do_not_count_towards(monkeypatch):
+    monkeypatch.setattr(unfinished_heads, "MOST_BYTES", 3000)
+    async with served() as api:
+        address = (api.http.base_url.host, api.http.base_url.port)
+        connections = [await asyncio.open_connection(*address) for _ in range(2)]
+        for _, writer in connections:
+            writer.write(b"GET /version HTTP/1.1\r\nHost: localhost\r\na: " + b"b" * 2000)
+            await api.get("/version")
+        (oldest, oldest_writer), (newest, newest_writer) = connections
+        assert await oldest.read() == b""
+        await api.post(CONFIGMAPS, configmap("large", text="x" * 10**6))
+        newest_writer.write(b"\r\n\r\n")
+        assert (await newest.readline()).split()[1] == b"200"
+        oldest_writer.close()
+        newest_writer.close()
