@@ -41,7 +41,9 @@ def pytest_configure(config: pytest.Config) -> None:
     options = (
         "nodes=0, load=[], controllers='default', services={}, service_account_admission=False, full_cluster=False"
     )
-    config.addinivalue_line("markers", f"apiserver({options}, sweep=False): configures the apiserver fixture")
+    config.addinivalue_line(
+        "markers", f"apiserver({options}, runtime='simulated', sweep=False): configures the apiserver fixture"
+    )
     if config.getoption("apiserver_keep") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--apiserver-keep needs the terminal, so it does not go with -n")
     if config.getoption("apiserver_replay"):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable
 
 from apiserver import faults
+from apiserver.codec import DecodeError, yaml
 from apiserver.endpoints.faults import Injected
 from apiserver.endpoints.messages import Request, Response
 from apiserver.meta import errors
@@ -77,7 +78,7 @@ class Run:
         write = Write(*sort, self._counts[sort])
         self.writes.append(write)
         # A real server tries a patch again by itself, unless the patch names a version.
-        if verb == "update" or (verb == "patch" and b"resourceVersion" in request.body):
+        if verb == "update" or (verb == "patch" and names_a_version(request.body)):
             self.may_conflict.add(write)
         if self.pair is None or write != self.pair.write:
             return await answer()
@@ -101,7 +102,7 @@ class Run:
             case "conflict":
                 raise errors.modified(call.resource, call.name)
             case "throttle":
-                raise errors.too_many_requests("Too many requests, please try again later.", 1)
+                raise errors.throttled(1)
             case "timeout-after-commit":
                 await answer()
                 raise OutcomeUnknownError("a timeout was injected")
@@ -134,3 +135,18 @@ class Run:
     def _catch_up(self) -> None:
         while self._lags:
             self._injector.clear(self._lags.pop())
+
+
+def names_a_version(patch: bytes) -> bool:
+    """Whether a patch of any type sets the resourceVersion of its own object."""
+    if b"resourceVersion" not in patch:
+        return False
+    try:
+        changes = yaml.decode(patch, [])
+    except DecodeError:
+        return False
+    if type(changes) is list:
+        setting = [each for each in changes if type(each) is dict and each.get("op") in ("add", "replace")]
+        return any(each.get("path") == "/metadata/resourceVersion" for each in setting)
+    metadata = changes.get("metadata") if type(changes) is dict else None
+    return type(metadata) is dict and bool(metadata.get("resourceVersion"))
