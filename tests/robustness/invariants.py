@@ -4,6 +4,7 @@ An invariant's `see` takes one write: the key, the object before and the object 
 """
 
 from collections import Counter, defaultdict
+from datetime import datetime
 
 import msgspec
 
@@ -112,9 +113,9 @@ class QuotasHold:
 
     def __init__(self, counts):
         self._counts = counts
-        # Both by namespace and resource.
+        # Both by namespace and resource: the limit, and the stored objects by key.
         self._hard = {}
-        self._used = Counter()
+        self._stored = defaultdict(dict)
 
     def see(self, key, old, new):
         resource = key.partition("/")[0]
@@ -124,19 +125,29 @@ class QuotasHold:
         if resource not in ("pods", "secrets"):
             return
         limited = namespace, resource
-        growth = self._usage(new) - self._usage(old)
-        self._used[limited] += growth
-        if growth > 0 and limited in self._hard:
+        if new is None:
+            del self._stored[limited][key]
+            return
+        self._stored[limited][key] = new
+        if old is None and limited in self._hard:
             self._counts["judged: creates under a quota"] += 1
-            if self._used[limited] > self._hard[limited]:
-                yield f"quota exceeded: {key} makes {self._used[limited]}, of {self._hard[limited]}"
+            now = datetime.fromisoformat(new["metadata"]["creationTimestamp"])
+            used = sum(self._uses_quota(obj, now) for obj in self._stored[limited].values())
+            if used > self._hard[limited]:
+                yield f"quota exceeded: {key} makes {used}, of {self._hard[limited]}"
 
     @staticmethod
-    def _usage(obj):
-        """As upstream, a pod gives its share back when it has finished, or its grace period is over."""
-        if obj is None or obj["metadata"].get("deletionGracePeriodSeconds") == 0:
-            return 0
-        return int(obj["kind"] != "Pod" or not _has_finished(obj))
+    def _uses_quota(obj, now):
+        """As upstream, a pod gives its share back when it has finished, or is a grace period past its deadline."""
+        if obj["kind"] != "Pod":
+            return True
+        if is_deleting(obj):
+            metadata = obj["metadata"]
+            overdue = now - datetime.fromisoformat(metadata["deletionTimestamp"])
+            grace = metadata["deletionGracePeriodSeconds"]
+            if not grace or overdue.total_seconds() >= grace:
+                return False
+        return not _has_finished(obj)
 
 
 class OwnersProtect:
