@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple
 
 from apiserver.catalog.resources import Kind, Resource
@@ -30,6 +30,19 @@ class Versions(Protocol):
 
     async def decode(self, value: Any, version: Resource, refuse: Refusal) -> Object:
         """A copy in normal form, with that version's defaults. Unknown fields are dropped."""
+
+
+@dataclass
+class Reinvocation:
+    """A webhook that asks for it is called once more, if the object changed after it saw it."""
+
+    up_to_date: set[tuple[str, str]] = field(default_factory=set)
+    outdated: set[tuple[str, str]] = field(default_factory=set)
+    first_result: bytes = b""
+
+    def note_change(self) -> None:
+        self.outdated |= self.up_to_date
+        self.up_to_date.clear()
 
 
 @dataclass(slots=True)
@@ -63,7 +76,7 @@ class Attributes:
     old: Object | None = None
     delete_options: DeleteOptions | None = None
     # Set by the webhooks once one has changed the object. The mutating steps then run a second time.
-    reinvocation: Any = None
+    reinvocation: Reinvocation | None = None
 
     @property
     def name(self) -> str:

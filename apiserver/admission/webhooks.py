@@ -3,14 +3,13 @@
 import asyncio
 import logging
 import uuid
-from dataclasses import dataclass, field
 from functools import partial
 
 from apiserver.admission.criteria import Criteria
 from apiserver.admission.review import Review
 from apiserver.admission.verdicts import read_verdict
 from apiserver.apis.shared.admission import REVIEW_VERSIONS
-from apiserver.attributes import Attributes
+from apiserver.attributes import Attributes, Reinvocation
 from apiserver.catalog.resources import Resource
 from apiserver.client.outbound import CallError
 from apiserver.codec import json
@@ -110,25 +109,12 @@ class ValidatingWebhooks(_Webhooks):
                 raise outcome
 
 
-@dataclass
-class _Rounds:
-    """A webhook that asks for it is called once more, if the object changed after it saw it."""
-
-    up_to_date: set[tuple[str, str]] = field(default_factory=set)
-    outdated: set[tuple[str, str]] = field(default_factory=set)
-    first_result: bytes = b""
-
-    def note_change(self) -> None:
-        self.outdated |= self.up_to_date
-        self.up_to_date.clear()
-
-
 class MutatingWebhooks(_Webhooks):
     async def admit(self, attributes: Attributes) -> None:
         """Sets `attributes.reinvocation` if it changes the object. The chain then runs a second and last round."""
         review = Review(self._context, attributes)
         is_second = attributes.reinvocation is not None
-        rounds: _Rounds = attributes.reinvocation or _Rounds()
+        rounds = attributes.reinvocation or Reinvocation()
         if is_second and json.encode_sorted(attributes.new) != rounds.first_result:
             rounds.note_change()
         for webhook in self._eligible(attributes):

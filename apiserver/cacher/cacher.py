@@ -6,6 +6,7 @@ No `await` falls inside a change to the cache, so a reader never sees half of on
 import asyncio
 import logging
 from collections import Counter
+from itertools import islice
 from typing import Protocol
 
 from apiserver.cacher.contents import Contents
@@ -22,6 +23,7 @@ from apiserver.storage.protocol import Change, Entry
 log = logging.getLogger(__name__)
 # To look up a member of an enum takes as long as the rest of the tests that every request makes.
 _READY = State.READY
+_SAMPLED_OBJECTS = 8
 
 
 class Watcher(Protocol):
@@ -93,6 +95,17 @@ class Cacher:
     def is_current(self) -> bool:
         """Ready, following the feed, and with all of this server's own writes."""
         return self._backlog is None and self.feed.revision >= self.last_written and self.state is _READY
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.contents.records
+
+    def estimate_list_bytes(self, limit: int) -> float:
+        """The size of a list, judged by a few of the objects. Only a positive `limit` counts."""
+        records = self.contents.records
+        sizes = [len(records[key].value) for key in islice(records, _SAMPLED_OBJECTS)]
+        count = min(len(records), limit) if limit > 0 else len(records)
+        return count * sum(sizes) / len(sizes) if sizes else 0
 
     def status(self) -> Object:
         counts = {

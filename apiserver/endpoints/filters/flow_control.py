@@ -1,7 +1,6 @@
 """Priority and fairness: a request waits for seats at its priority level, or is answered with 429."""
 
 import math
-from itertools import islice
 
 from apiserver.endpoints.connect.handler import SUBRESOURCES
 from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
@@ -15,7 +14,6 @@ _USUAL_WAIT_SECONDS = 15.0
 # Upstream's measure of a list.
 _BYTES_PER_SEAT = 100_000
 _MOST_SEATS = 10
-_SAMPLED_OBJECTS = 8
 
 
 def with_flow_control(handler: Handler, flow_control: FlowControl | None, registry: Registry) -> Handler:
@@ -61,13 +59,11 @@ def _seats_for(request: Request, registry: Registry) -> int:
     collection = registry.collection(info.api_version, info.resource)
     if collection is None or not collection.resource.is_stored:
         return 1
-    records = collection.cacher.contents.records
-    sizes = [len(records[key].value) for key in islice(records, _SAMPLED_OBJECTS)]
-    if not sizes:
+    cacher = collection.cacher
+    if cacher.is_empty:
         return 1
-    limit = request.integer("limit") or 0
-    count = min(len(records), limit) if limit > 0 else len(records)
-    return min(math.ceil(count * sum(sizes) / len(sizes) / _BYTES_PER_SEAT), _MOST_SEATS)
+    size = cacher.estimate_list_bytes(request.integer("limit") or 0)
+    return min(math.ceil(size / _BYTES_PER_SEAT), _MOST_SEATS)
 
 
 def _patience(request: Request) -> float:
