@@ -19,7 +19,8 @@ from apiserver.registry.collection import Collection
 LISTED_BYTES = 64 * 1024 * 1024
 RECENT_BYTES = 4 * 1024 * 1024
 _ENTRY_OVERHEAD = 300
-_METADATA, _ITEMS = 1, 2
+_METADATA = 1
+_ITEMS = 2
 
 
 class Memory:

@@ -46,7 +46,8 @@ def _common_steps(first: FieldSet, second: FieldSet) -> set[str]:
 def union(first: FieldSet, second: FieldSet) -> FieldSet:
     result = first | second
     for step in _common_steps(first, second):
-        ours, theirs = first[step], second[step]
+        ours = first[step]
+        theirs = second[step]
         if ours or theirs:
             _put(result, step, union(ours, theirs), member=is_member(ours) or is_member(theirs))
     return result
@@ -70,7 +71,8 @@ def union_of(sets: Iterable[FieldSet]) -> FieldSet:
 def difference(first: FieldSet, second: FieldSet) -> FieldSet:
     result = first.copy()
     for step in _common_steps(first, second):
-        ours, theirs = first[step], second[step]
+        ours = first[step]
+        theirs = second[step]
         if ours or theirs:
             _put(result, step, difference(ours, theirs), member=is_member(ours) and not is_member(theirs))
         else:
@@ -81,7 +83,8 @@ def difference(first: FieldSet, second: FieldSet) -> FieldSet:
 def intersection(first: FieldSet, second: FieldSet) -> FieldSet:
     result: FieldSet = {}
     for step in _common_steps(first, second):
-        ours, theirs = first[step], second[step]
+        ours = first[step]
+        theirs = second[step]
         if ours or theirs:
             _put(result, step, intersection(ours, theirs), member=is_member(ours) and is_member(theirs))
         else:

@@ -43,7 +43,8 @@ class CacherHandle:
     """One resource's cacher."""
 
     def __init__(self, thread: ServerThread, resource: str) -> None:
-        self._thread, self._resource = thread, resource
+        self._thread = thread
+        self._resource = resource
         thread.call(self._find)
 
     def _find(self) -> Cacher:
@@ -86,9 +87,10 @@ class ApiServer:
         runtime: Literal["simulated", "process"] = "simulated",
     ) -> None:
         names = controllers.split(",") if isinstance(controllers, str) else controllers
+        paths = [load] if isinstance(load, (str, os.PathLike)) else load
         self._config = Config(
             **node_settings(nodes),
-            load=tuple(Path(path).absolute() for path in ([load] if isinstance(load, (str, os.PathLike)) else load)),
+            load=tuple(Path(path).absolute() for path in paths),
             controllers=tuple(name.strip() for name in names),
             services=dict(services or {}),
             service_account_admission=service_account_admission,
@@ -109,8 +111,10 @@ class ApiServer:
             stack.callback(self._thread.stop)
             server = self._thread.server
             assert server.credentials
-            self.url, self.faults = server.url, Faults(self._thread)
-            self._authority_pem, token = server.credentials.trust_pem, server.credentials.admin_token
+            self.url = server.url
+            self.faults = Faults(self._thread)
+            self._authority_pem = server.credentials.trust_pem
+            token = server.credentials.admin_token
             self.kubeconfig = self._folder / "kubeconfig"
             write_kubeconfig(self.kubeconfig, server.admin_kubeconfig())
             (self._folder / "ca.crt").write_bytes(self._authority_pem)

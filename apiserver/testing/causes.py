@@ -73,7 +73,8 @@ async def _unready_pods(server: Server, pods: list[Object]) -> list[str]:
     unready = [pod for pod in pods if _is_unready(pod) and (has_kubelet or pod["status"].get("conditions"))]
     lines = []
     for pod in unready[:_MOST_PODS]:
-        metadata, status = pod["metadata"], pod["status"]
+        metadata = pod["metadata"]
+        status = pod["status"]
         lines.append(f"{metadata['namespace']}/{metadata['name']} is {status.get('phase', 'Pending')}{_why(status)}")
         for condition in status.get("conditions", ()):
             if condition["status"] == "False" and condition.get("reason") not in _PLAIN_REASONS:

@@ -12,7 +12,8 @@ class FaultHandle:
     def __init__(self, thread: ServerThread, type_: str, **settings: Any) -> None:
         injector = thread.server.injector
         assert injector
-        self._thread, self._injector = thread, injector
+        self._thread = thread
+        self._injector = injector
         self._injected = thread.run(injector.inject(parse_fault({"type": type_, **settings})))
 
     @property

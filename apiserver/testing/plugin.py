@@ -89,7 +89,9 @@ def _test_options(request: pytest.FixtureRequest) -> dict[str, Any]:
         if marker.args:
             raise pytest.UsageError("pytest.mark.apiserver takes keywords only, as in nodes=3")
         given = marker.kwargs.get("load", [])
-        paths = [_locate(Path(path), request) for path in ([given] if isinstance(given, (str, Path)) else given)]
+        if isinstance(given, (str, Path)):
+            given = [given]
+        paths = [_locate(Path(path), request) for path in given]
         options = {**options, **marker.kwargs, "load": [*options["load"], *paths]}
     options.pop("sweep", None)
     return options

@@ -20,8 +20,9 @@ _loaded: dict[object, list[Entry]] = {}
 async def running_preloaded(config: Config) -> AsyncIterator[Server]:
     clock = Clock()
     async with _empty_store(clock) as store:
-        for entry in await _entries(config) if config.load else ():
-            await store.put(entry.key, entry.value, expected=0)
+        if config.load:
+            for entry in await _entries(config):
+                await store.put(entry.key, entry.value, expected=0)
         async with running(replace(config, load=()), clock=clock, store=store) as server:
             yield server
 

@@ -45,7 +45,8 @@ class ServerThread:
 
     def _main(self, running: AbstractAsyncContextManager[Server], started: Future[Server]) -> None:
         async def serve() -> None:
-            self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
+            self._loop = asyncio.get_running_loop()
+            self._stopping = asyncio.Event()
             async with running as server:
                 started.set_result(server)
                 await self._stopping.wait()

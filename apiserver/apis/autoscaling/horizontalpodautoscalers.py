@@ -25,7 +25,8 @@ def _target(metric: Object, status: Object | None) -> str:
     name = SOURCES.get(metric["type"], "")
     if name not in metric:
         return "<unknown type>"
-    target, current = metric[name]["target"], at(status, name, "current") or {}
+    target = metric[name]["target"]
+    current = at(status, name, "current") or {}
     if name in ("resource", "containerResource"):
         if "averageValue" in target:
             return f"{metric[name]['name']}: {current.get('averageValue', _UNKNOWN)}/{target['averageValue']}"
@@ -40,7 +41,8 @@ def _target(metric: Object, status: Object | None) -> str:
 
 def _targets(obj: Object, _: float) -> str:
     obj = _as_v2(obj)
-    metrics, statuses = obj["spec"]["metrics"], dict(enumerate(obj["status"].get("currentMetrics") or ()))
+    metrics = obj["spec"]["metrics"]
+    statuses = dict(enumerate(obj["status"].get("currentMetrics") or ()))
     shown = ", ".join(_target(metric, statuses.get(index)) for index, metric in enumerate(metrics[:_SHOWN_TARGETS]))
     return shown + (f" + {len(metrics) - _SHOWN_TARGETS} more..." if len(metrics) > _SHOWN_TARGETS else "")
 

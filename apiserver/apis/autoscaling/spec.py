@@ -84,7 +84,8 @@ _SOURCE_CHECKS = {
 
 
 def _metric(metric: Object) -> Problems:
-    present, expected = [name for name in SOURCES.values() if name in metric], SOURCES.get(metric["type"])
+    present = [name for name in SOURCES.values() if name in metric]
+    expected = SOURCES.get(metric["type"])
     if not metric["type"]:
         yield missing("type", "must specify a metric source type")
     if present:

@@ -13,8 +13,12 @@ from apiserver.meta import Object
 from apiserver.meta.checks import at
 
 _PREFIX = "autoscaling.alpha.kubernetes.io/"
-METRICS, BEHAVIOR = SPEC_ANNOTATIONS = (_PREFIX + "metrics", _PREFIX + "behavior")
-CURRENT_METRICS, CONDITIONS = STATUS_ANNOTATIONS = (_PREFIX + "current-metrics", _PREFIX + "conditions")
+METRICS = _PREFIX + "metrics"
+BEHAVIOR = _PREFIX + "behavior"
+SPEC_ANNOTATIONS = (METRICS, BEHAVIOR)
+CURRENT_METRICS = _PREFIX + "current-metrics"
+CONDITIONS = _PREFIX + "conditions"
+STATUS_ANNOTATIONS = (CURRENT_METRICS, CONDITIONS)
 
 _RESOURCE = {"name": "name", "container": "container"}
 _NAMED = {"metricName": "metric.name", "selector": "metric.selector", "metricSelector": "metric.selector"}
@@ -54,7 +58,9 @@ def _nest(flat: Object, part: str) -> Object:
 def _target_type(source: str, target: Object) -> str:
     if source == "object":
         return "AverageValue" if "averageValue" in target else "Value"
-    return "Value" if "value" in target else "Utilization" if "averageUtilization" in target else "AverageValue"
+    if "value" in target:
+        return "Value"
+    return "Utilization" if "averageUtilization" in target else "AverageValue"
 
 
 def _in_field_order(schema: Schema, value: Any) -> Any:
@@ -112,7 +118,9 @@ def with_annotations(metadata: Object, carried: dict[str, str]) -> Object:
 
 
 def to_v1(obj: Object) -> Object:
-    spec, status, carried = dict(obj["spec"]), dict(obj["status"]), {}
+    spec = dict(obj["spec"])
+    status = dict(obj["status"])
+    carried = {}
     current = status.get("currentMetrics") or []
     if others := [metric for metric in spec.get("metrics", ()) if _cpu_percent(metric, "target") is None]:
         carried[METRICS] = _list_text("MetricSpec", [_flatten(metric, "target") for metric in others])
@@ -133,7 +141,9 @@ def to_v1(obj: Object) -> Object:
 
 
 def to_v2(obj: Object) -> Object:
-    spec, status, carried = dict(obj["spec"]), dict(obj["status"]), obj["metadata"].get("annotations", {})
+    spec = dict(obj["spec"])
+    status = dict(obj["status"])
+    carried = obj["metadata"].get("annotations", {})
     spec["metrics"] = [_nest(flat, "target") for flat in _read(carried.get(METRICS), _list_of("MetricSpec")) or ()]
     if "targetCPUUtilizationPercentage" in spec:
         spec["metrics"].append(cpu_target(spec["targetCPUUtilizationPercentage"]))

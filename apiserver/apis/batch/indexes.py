@@ -7,8 +7,10 @@ _INTERVAL = re.compile(r"(\+?\d{1,18})(?:-(\+?\d{1,18}))?", re.ASCII)
 
 def parse_indexes(text: str, completions: int) -> list[range]:
     """Raises ValueError unless the intervals rise, and stay below `completions`."""
+    if not text:
+        return []
     intervals: list[range] = []
-    for part in text.split(",") if text else ():
+    for part in text.split(","):
         if not (form := _INTERVAL.fullmatch(part)):
             raise ValueError("must be numbers and intervals such as 1,3-5")
         first = int(form[1])

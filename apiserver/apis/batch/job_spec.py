@@ -93,9 +93,10 @@ def _success_rules(spec: Object) -> Problems:
             except ValueError as error:
                 limits.append(0)
                 yield invalid("succeededIndexes", rule["succeededIndexes"], str(error))
-        for limit in limits if "succeededCount" in rule else ():
-            if rule["succeededCount"] > limit:
-                yield invalid("succeededCount", rule["succeededCount"], f"must be less than or equal to {limit}")
+        if "succeededCount" in rule:
+            for limit in limits:
+                if rule["succeededCount"] > limit:
+                    yield invalid("succeededCount", rule["succeededCount"], f"must be less than or equal to {limit}")
 
     if "successPolicy" not in spec:
         return ()

@@ -80,15 +80,17 @@ def _times(job: Object, old: Object) -> Problems:
 def _counts(job: Object, old: Object) -> Problems:
     spec = job["spec"]
     status = job["status"]
-    for name in ("active", "terminating") if is_finished(job) else ():
-        if status.get(name, 0) > 0:
-            yield invalid(name, status[name], "must be 0 for a finished job")
-    if is_finished(job) and (uncounted := status.get("uncountedTerminatedPods")):
-        yield invalid("uncountedTerminatedPods", uncounted, "must be empty for a finished job")
+    if is_finished(job):
+        for name in ("active", "terminating"):
+            if status.get(name, 0) > 0:
+                yield invalid(name, status[name], "must be 0 for a finished job")
+        if uncounted := status.get("uncountedTerminatedPods"):
+            yield invalid("uncountedTerminatedPods", uncounted, "must be empty for a finished job")
     if "ready" in status and status["ready"] > status.get("active", 0):
         yield invalid("ready", status["ready"], "cannot set more ready pods than active")
     can_shrink = spec["completionMode"] == "Indexed" and spec.get("completions") == spec["parallelism"]
-    for name in ("failed",) if can_shrink else ("failed", "succeeded"):
+    never_decreasing = ("failed",) if can_shrink else ("failed", "succeeded")
+    for name in never_decreasing:
         if status.get(name, 0) < old["status"].get(name, 0):
             yield invalid(name, status.get(name, 0), f"cannot decrease the {name} counter")
 
@@ -100,8 +102,10 @@ def _indexes(job: Object, old: Object) -> Problems:
     tracked = {"completedIndexes": spec["completionMode"] == "Indexed", "failedIndexes": "backoffLimitPerIndex" in spec}
     changed = [name for name in tracked if name in status and status[name] != old["status"].get(name)]
     yield from (invalid(name, status[name], "this Job does not track them") for name in changed if not tracked[name])
+    if "completions" not in spec:
+        return
     intervals = []
-    for name in tracked if "completions" in spec else ():
+    for name in tracked:
         try:
             intervals += parse_indexes(status.get(name, ""), spec["completions"])
         except ValueError as error:

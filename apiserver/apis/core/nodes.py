@@ -18,7 +18,8 @@ from apiserver.registry.tables import AGE, NAME, NONE, Cell, Column, Table, valu
 from apiserver.registry.validation import Validation
 
 _TAINTS_ANNOTATION = "scheduler.alpha.kubernetes.io/taints"
-_ROLE_PREFIX, _ROLE_LABEL = "node-role.kubernetes.io/", "kubernetes.io/role"
+_ROLE_PREFIX = "node-role.kubernetes.io/"
+_ROLE_LABEL = "kubernetes.io/role"
 _UNKNOWN = "<unknown>"
 _taint = fields(key=names.qualified_name, value=names.label_value, effect=required(one_of(*TAINT_EFFECTS)))
 
@@ -86,7 +87,12 @@ class NodeStatus(Status):
 
 def _state(node: Object, _: float) -> str:
     ready = condition(node, "Ready")
-    state = "Unknown" if not ready else "Ready" if ready["status"] == "True" else "NotReady"
+    if not ready:
+        state = "Unknown"
+    elif ready["status"] == "True":
+        state = "Ready"
+    else:
+        state = "NotReady"
     return f"{state},SchedulingDisabled" if "unschedulable" in node["spec"] else state
 
 
@@ -136,7 +142,8 @@ class Nodes(Strategy):
     validation = Validation(_validate, _validate_update, warnings=_warnings)
 
     def default(self, obj: Object) -> None:
-        spec, status = obj["spec"], obj["status"]
+        spec = obj["spec"]
+        status = obj["status"]
         # Older clients know only podCIDR, so it wins where the two disagree.
         first = spec.get("podCIDRs", [""])[0]
         if spec.get("podCIDR", first) != first:

@@ -70,7 +70,8 @@ def _spec_update(spec: Object, old: Object) -> Problems:
             return
         for index, image in enumerate(container.get("image", "") for container in spec.get(group) or ()):
             yield from under(f"{group}[{index}].image", unpadded_image(image) if image else [missing("")])
-    deadline, old_deadline = spec.get("activeDeadlineSeconds"), old.get("activeDeadlineSeconds")
+    deadline = spec.get("activeDeadlineSeconds")
+    old_deadline = old.get("activeDeadlineSeconds")
     if deadline is not None and not 0 <= deadline <= (old_deadline or 2**31 - 1):
         yield invalid("activeDeadlineSeconds", deadline, "must not be negative, nor above its previous value")
         return
@@ -84,7 +85,8 @@ def _spec_update(spec: Object, old: Object) -> Problems:
             yield forbidden(f"schedulingGates[{index}].name", "gates can only be removed")
     if gates:
         yield from _placement_only_narrows(spec, old)
-    fixed, old_fixed = _fixed_part(spec, is_gated=bool(gates)), _fixed_part(old, is_gated=bool(gates))
+    fixed = _fixed_part(spec, is_gated=bool(gates))
+    old_fixed = _fixed_part(old, is_gated=bool(gates))
     if not means_the_same(fixed, old_fixed):
         changed = sorted(name for name in fixed.keys() | old_fixed.keys() if fixed.get(name) != old_fixed.get(name))
         yield forbidden("", f"{_ONLY_THESE}; this one changes {', '.join(changed)}")
@@ -108,7 +110,8 @@ def _placement_only_narrows(spec: Object, old: Object) -> Problems:
     if not old.get("nodeSelector", {}).items() <= spec.get("nodeSelector", {}).items():
         yield invalid("nodeSelector", spec.get("nodeSelector"), "can only be added to")
     steps = ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")
-    terms, old_terms = at(spec, *steps) or [], at(old, *steps) or []
+    terms = at(spec, *steps) or []
+    old_terms = at(old, *steps) or []
     if old_terms and len(terms) != len(old_terms):
         yield invalid(".".join(steps), terms, "terms cannot be added or removed")
         return
@@ -132,7 +135,8 @@ def _is_mirror(pod: Object) -> bool:
 class EphemeralContainers(_SpecPart):
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
-        sent, obj["spec"] = obj["spec"], dict(old["spec"])
+        sent = obj["spec"]
+        obj["spec"] = dict(old["spec"])
         carry_over(obj["spec"], sent, "ephemeralContainers")
         finish_spec_change(obj, old)
 
@@ -153,7 +157,8 @@ def _names(spec: Object, group: str) -> list[str]:
 
 class Resize(_SpecPart):
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        sent, before = obj["spec"], old["spec"]
+        sent = obj["spec"]
+        before = old["spec"]
         # A body with other containers is left as it is, for validation to refuse.
         if all(len(_names(sent, group)) == len(_names(before, group)) for group in _LASTING):
             super().prepare(obj, old, attributes)
@@ -167,7 +172,8 @@ class Resize(_SpecPart):
         finish_spec_change(obj, old)
 
     def validate(self, obj: Object, old: Object) -> Problems:
-        spec, before = obj["spec"], old["spec"]
+        spec = obj["spec"]
+        before = old["spec"]
         if "resources" in spec or "resources" in before or _is_mirror(old) or is_windows(before):
             yield forbidden("[]", "static pods, Windows pods and pods with pod-level resources cannot be resized")
             return
@@ -187,7 +193,8 @@ class Resize(_SpecPart):
 
 def _same_containers(spec: Object, old: Object) -> Problems:
     for group in _LASTING:
-        names, before = _names(spec, group), _names(old, group)
+        names = _names(spec, group)
+        before = _names(old, group)
         if len(names) != len(before):
             yield forbidden(f"spec.{group}", "a resize may not add or remove containers")
         else:
@@ -196,7 +203,8 @@ def _same_containers(spec: Object, old: Object) -> Problems:
 
 
 def _container_resize(group: str, index: int, container: Object, old: Object) -> Problems:
-    resources, before = container["resources"], old["resources"]
+    resources = container["resources"]
+    before = old["resources"]
     if group == "initContainers" and not is_sidecar(old):
         if not means_the_same(container, old):
             yield forbidden("spec", "only init containers that are sidecars can be resized")

@@ -19,7 +19,8 @@ from apiserver.registry.validation import Validation
 
 # Their features are switched off.
 _DISABLED_IN_RESULTS = ("tolerations", "bindingConditions", "bindingFailureConditions", "shareID", "consumedCapacity")
-_CLAIM, _FIXED = fields(spec=requests.check_spec), immutable("spec")
+_CLAIM = fields(spec=requests.check_spec)
+_FIXED = immutable("spec")
 
 
 def _results(obj: Object) -> list[Object]:
@@ -61,7 +62,9 @@ def _as_set(consumers: list[Object]) -> set[frozenset[tuple[str, str]]]:
 
 
 def _check_status(obj: Object, old: Object) -> Problems:
-    status, before, allocated = obj["status"], old["status"], set(map(_identity, _results(obj)))
+    status = obj["status"]
+    before = old["status"]
+    allocated = set(map(_identity, _results(obj)))
 
     def is_allocated(device: Object) -> Problems:
         return () if _identity(device) in allocated else [invalid("", _identity(device), "must be an allocated device")]
@@ -104,7 +107,8 @@ class ClaimStatus(Status):
 
 
 def _state(obj: Object, _: float) -> str:
-    status, is_deleted = obj["status"], "deletionTimestamp" in obj["metadata"]
+    status = obj["status"]
+    is_deleted = "deletionTimestamp" in obj["metadata"]
     states = {"deleted": is_deleted, "allocated": "allocation" in status, "reserved": "reservedFor" in status}
     return ",".join(name for name, holds in states.items() if holds) or "pending"
 

@@ -107,7 +107,8 @@ def _of_device_claim(claim: Object) -> Amounts:
     for request in at(claim, "spec", "devices", "requests") or ():
         # Which alternative will be granted is not known yet, so each class is charged its largest.
         largest: Counter[str] = Counter()
-        for option in [request["exactly"]] if "exactly" in request else request.get("firstAvailable", ()):
+        options = [request["exactly"]] if "exactly" in request else request.get("firstAvailable", ())
+        for option in options:
             count = _MOST_DEVICES if option.get("allocationMode") == "All" else option.get("count", 0)
             largest |= Counter({option["deviceClassName"]: count})
         total += largest
@@ -126,14 +127,17 @@ MEASURED = _BEYOND_COUNT.keys()
 
 def unstated(spec: Object, limited: Iterable[str]) -> list[str]:
     """Under a quota on cpu or memory each container must say what it takes. These are the ones that do not."""
+    if usage.has_own_resources(spec):
+        return []
     found = []
-    for name in () if usage.has_own_resources(spec) else sorted(limited):
+    for name in sorted(limited):
         side, _, resource = name.rpartition(".")
         if resource in usage.CPU_AND_MEMORY and side in ("", "requests", "limits"):
             silent = [
                 c["name"] for c in lasting_containers(spec) if not at(c, "resources", side or "requests", resource)
             ]
-            found += [f"{name} for: {','.join(sorted(silent))}"] if silent else []
+            if silent:
+                found.append(f"{name} for: {','.join(sorted(silent))}")
     return found
 
 

@@ -107,7 +107,9 @@ def profiles_match_fields(annotations: dict[str, str], spec: Object) -> Problems
 
 def adopt_app_armor(annotations: dict[str, str], spec: Object) -> Iterator[str]:
     """Copies a new pod's AppArmor annotations into fields, and yields the key of each that was needed."""
-    for container in containers(spec) if has_profiles(annotations) else ():
+    if not has_profiles(annotations):
+        return
+    for container in containers(spec):
         key = APP_ARMOR_PREFIX + container["name"]
         if key in annotations and not is_windows(spec) and not at(container, "securityContext", "appArmorProfile"):
             profile = _profile(annotations[key], _APP_ARMOR_TYPES)

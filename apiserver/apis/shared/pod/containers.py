@@ -132,7 +132,9 @@ def within_pod(spec: Object) -> Problems:
     shared_ports: set[tuple[str, str, int]] = set()
     targets = {container["name"] for container in lasting_containers(spec)} if "ephemeralContainers" in spec else ()
     for group in ("containers", "initContainers", "ephemeralContainers"):
-        for path, container in located_containers(spec, (group,)) if group in spec else ():
+        if group not in spec:
+            continue
+        for path, container in located_containers(spec, (group,)):
             name = container["name"]
             if name in seen:
                 yield duplicate(f"{path}.name", name)

@@ -47,7 +47,9 @@ def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
     signalled = [c for c in containers(spec) if "stopSignal" in c.get("lifecycle", ())]
     for find, names in _DISABLED:
         holders = find(spec)
-        for name in names if holders else ():
+        if not holders:
+            continue
+        for name in names:
             stating = [holder for holder in holders if name in holder]
             # A field that the object already has stays, so that turning a feature off loses nothing.
             if stating and not (old_spec and any(name in other for other in find(old_spec))):

@@ -116,11 +116,12 @@ def assign_node_ports(spec: Object, old: Object, bitmap: Bitmap) -> Problems:
     needs_health_port = facts.has_health_check(spec) and not (old and facts.has_health_check(old))
     if needs_health_port and (number := spec.get("healthCheckNodePort")) and (why := bitmap.take(number)):
         return [invalid("healthCheckNodePort", number, why)]
-    for port in ports if facts.is_given_node_ports(spec) else ():
-        if "nodePort" not in port:
-            port["nodePort"] = shared.get(port["port"]) or bitmap.take_any()
-            if not old:
-                shared[port["port"]] = port["nodePort"]
+    if facts.is_given_node_ports(spec):
+        for port in ports:
+            if "nodePort" not in port:
+                port["nodePort"] = shared.get(port["port"]) or bitmap.take_any()
+                if not old:
+                    shared[port["port"]] = port["nodePort"]
     if needs_health_port and "healthCheckNodePort" not in spec:
         spec["healthCheckNodePort"] = bitmap.take_any()
     return ()

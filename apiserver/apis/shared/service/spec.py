@@ -4,7 +4,11 @@ from apiserver.meta import Object
 from apiserver.meta.checks import at
 
 HEADLESS = "None"
-CLUSTER_IP, NODE_PORT, LOAD_BALANCER, EXTERNAL_NAME = TYPES = ("ClusterIP", "NodePort", "LoadBalancer", "ExternalName")
+CLUSTER_IP = "ClusterIP"
+NODE_PORT = "NodePort"
+LOAD_BALANCER = "LoadBalancer"
+EXTERNAL_NAME = "ExternalName"
+TYPES = (CLUSTER_IP, NODE_PORT, LOAD_BALANCER, EXTERNAL_NAME)
 TRAFFIC_POLICIES = ("Cluster", "Local")
 _AFFINITY_SECONDS = 3 * 60 * 60
 
