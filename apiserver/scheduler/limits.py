@@ -11,16 +11,26 @@ _VALUES_IN_A_RULE = 50
 
 
 def refuse_too_many_rules(spec: Object, nodes: int) -> None:
-    """Raises SchedulingError."""
+    """Raises SchedulingError, as the other two do."""
     rules = (
         len(spec.get("tolerations", ())) + _count(spec.get("affinity")) + _count(spec.get("topologySpreadConstraints"))
     )
+    _refuse_beyond_limit(rules, nodes, f"the pod has {rules} tolerations, affinity rules and spread constraints")
+
+
+def refuse_long_node_selector(selector: Object | None, nodes: int) -> None:
+    rules = _count(selector)
+    _refuse_beyond_limit(rules, nodes, f"a volume has {rules} node affinity rules")
+
+
+def refuse_too_many_terms_about_pod(terms: int, nodes: int) -> None:
+    _refuse_beyond_limit(terms, nodes, f"other pods have {terms} affinity terms that select the pod")
+
+
+def _refuse_beyond_limit(rules: int, nodes: int, finding: str) -> None:
     most = max(_FEW_RULES, _MOST_CHECKS // max(nodes, 1))
     if rules > most:
-        raise SchedulingError(
-            f"the pod has {rules} tolerations, affinity rules and spread constraints, "
-            f"and on {nodes} nodes this scheduler takes at most {most}"
-        )
+        raise SchedulingError(f"{finding}, and on {nodes} nodes this scheduler takes at most {most}")
 
 
 def _count(part: object) -> int:

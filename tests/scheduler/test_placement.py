@@ -154,3 +154,28 @@ def test_a_refused_binding_is_reported_and_tried_again(apiserver):
     assert refused(apiserver, "web", "closed")["reason"] == "SchedulerError"
     apiserver.delete("validatingadmissionpolicybindings", "closed")
     assert node_of(apiserver, "web")
+
+
+@pytest.mark.apiserver(nodes=100)
+def test_too_many_rules_from_other_objects_are_refused_at_a_limit(apiserver):
+    terms = [{"topologyKey": f"key-{n}", "labelSelector": {"matchLabels": {"shunned": "yes"}}} for n in range(501)]
+    aversion = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
+    apiserver.apply(pod("picky", nodeName="node-1", affinity=aversion))
+    shunned = pod("shunned")
+    shunned["metadata"]["labels"] = {"shunned": "yes"}
+    apiserver.apply(shunned)
+    assert refused(apiserver, "shunned", "other pods have 501 affinity terms")["reason"] == "SchedulerError"
+
+    places = [{"matchExpressions": [{"key": f"key-{n}", "operator": "Exists"}]} for n in range(300)]
+    shared = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+    disk = {
+        "capacity": {"storage": "1Gi"},
+        "local": {"path": "/a"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": places}},
+    }
+    apiserver.apply(core("PersistentVolume", "disk", spec={**shared, **disk}))
+    apiserver.apply(
+        core("PersistentVolumeClaim", "data", spec={**shared, "resources": {"requests": {"storage": "1Gi"}}})
+    )
+    apiserver.apply(pod("user", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]))
+    assert refused(apiserver, "user", "a volume has 600 node affinity rules")["reason"] == "SchedulerError"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from apiserver.scheduler.framework import MAX_SCORE, Candidate, Change, Plugin, Rejection
+from apiserver.scheduler.limits import refuse_too_many_terms_about_pod
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import AffinityTerm, PodInfo
 from apiserver.scheduler.snapshot import Snapshot
@@ -38,7 +39,9 @@ class InterPodAffinity(Plugin):
                 self._weighted.append((term.weight, self._count(snapshot.tally(term.selector), term)))
             elif term.weight < 0:
                 self._avoided.append(self._count(snapshot.tally(term.selector), term))
-        for term, holders in snapshot.terms_about(pod):
+        others_terms = snapshot.terms_about(pod)
+        refuse_too_many_terms_about_pod(len(others_terms), len(snapshot.nodes))
+        for term, holders in others_terms:
             if term.is_required and term.weight < 0:
                 self._repelling.append(self._count(holders, term))
             else:

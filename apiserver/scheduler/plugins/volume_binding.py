@@ -16,6 +16,7 @@ from apiserver.meta.quantity import amount
 from apiserver.meta.selectors import from_object, matches_labels
 from apiserver.meta.well_known import CLAIMS, VOLUMES
 from apiserver.scheduler.framework import Change, Plugin, Rejection, UnschedulableError
+from apiserver.scheduler.limits import refuse_long_node_selector
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import PodInfo
 from apiserver.scheduler.snapshot import Snapshot
@@ -126,6 +127,7 @@ class _LateClaim:
         if affinity is None:
             self._anywhere.append(volume)
             return
+        refuse_long_node_selector(affinity, len(snapshot.nodes))
         for node in _nodes_selected_by(affinity, snapshot):
             self._by_node.setdefault(node, []).append(volume)
 
@@ -144,6 +146,7 @@ class VolumeBinding(Plugin):
             if is_bound:
                 # A claim that a test has marked as Bound may have no volume. It then ties the pod to no node.
                 if volume := storage.volumes.get(volume_name or ""):
+                    refuse_long_node_selector(_affinity(volume), len(snapshot.nodes))
                     self._bound.append(volume)
             elif storage_class and volume_binding.waits_for_consumer(storage_class) and not volume_name:
                 self._late.append(_LateClaim(claim, storage_class, storage, snapshot))
