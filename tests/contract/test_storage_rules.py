@@ -91,6 +91,8 @@ async def test_compacted_pages_expire_with_a_token_that_goes_on(api):
 
 
 async def test_watch_before_history_gets_one_error_and_nothing_after(api):
+    # A restart in memory stores the default objects that were put off, and so has history of its own.
+    await api.server.restart()
     await api.server.restart()
     start = api.server.registry.find_cacher("configmaps").horizon
     if api.source == "storage":
