@@ -62,14 +62,16 @@ class Feed:
 
     async def reach(self, revision: int) -> None:
         """Waits for a revision that this server wrote. Raises 503 if the feed does not get there."""
+        if self.revision >= revision:
+            return
 
         def is_reached() -> bool:
             # Storage that was restored from a snapshot has lost the write, and `last_written` is then set back.
             return self.revision >= min(revision, self.last_written)
 
-        if not is_reached():
-            # An embedded store's feed gets there in the next turn, which costs less than setting a timer.
-            await asyncio.sleep(0)
+        # Taking the changes here spares each of a controller's writes a turn of the event loop.
+        if not self.trouble and (batch := self.store.at_hand(self.revision)):
+            self._apply(batch)
         if not is_reached() and not await self.wait_until(is_reached, revision):
             raise UnavailableError(self.trouble or "its watch is behind")
 
@@ -101,10 +103,12 @@ class Feed:
 
     def _apply(self, batch: Batch) -> None:
         for change in batch.changes:
+            if change.revision <= self.revision:
+                continue  # `reach` has taken it already.
             first, _, rest = change.key.partition("/")
             second = rest.partition("/")[0]
             for follower in self._followers.get(first) or self._followers.get(f"{first}/{second}") or ():
                 follower.apply(change)
-        self.revision = batch.revision
+        self.revision = max(self.revision, batch.revision)
         self.trouble = ""
         self.notify()

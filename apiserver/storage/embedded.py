@@ -80,6 +80,12 @@ class EmbeddedStore:
             async for batch in batches:
                 yield batch
 
+    def at_hand(self, after: int) -> Batch | None:
+        if not self.compacted <= after < self._revision:
+            return None
+        changes = self._changes_after(after, _BATCH_CHANGES)
+        return Batch(changes, changes[-1].revision)
+
     async def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
         while True:
             while after >= self._revision:

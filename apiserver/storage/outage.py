@@ -39,6 +39,9 @@ class InterruptibleStore:
     def follow(self, after: int) -> AsyncGenerator[Batch]:
         return self._reachable.follow(after)
 
+    def at_hand(self, after: int) -> Batch | None:
+        return self._store.at_hand(after)
+
     def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
         return self._reachable.watch(prefix, after)
 

@@ -123,6 +123,9 @@ class Store(Protocol):
         The first batch is empty. It says that the store still has the history that the caller was following.
         """
 
+    def at_hand(self, after: int) -> Batch | None:
+        """Changes after a revision that `follow` is yet to give, if they can be had without waiting."""
+
     def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
         """The changes under a prefix, each with its previous entry. Raises CompactedError likewise."""
 

@@ -144,6 +144,7 @@ async def test_follow_gives_past_and_new_changes_in_order(store):
         ("pods/a", last, None),
     ]
     assert store.hurry(last)
+    assert store.at_hand(last) is None
 
 
 async def test_a_watch_gives_its_prefix_with_previous_entries_and_moves_on_with_the_rest(store):

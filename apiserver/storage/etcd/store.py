@@ -147,6 +147,9 @@ class EtcdStore:
             self._compactor.forget()
             raise
 
+    def at_hand(self, after: int) -> Batch | None:
+        return None
+
     def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
         return self._watches.watch(prefix, after)
 
