@@ -5,11 +5,16 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterator
+from typing import Protocol
 
 log = logging.getLogger(__name__)
 _TURN_SECONDS = 0.005
 # A generator, which yields wherever it may be interrupted.
 Job = Iterator[None]
+
+
+class Lister(Protocol):
+    async def listed(self) -> None: ...
 
 
 class Dispatcher:
@@ -18,6 +23,8 @@ class Dispatcher:
         self._is_scheduled = False
         self.submitted = 0
         self.finished = 0
+        # Those of its informers that are listing from storage. They have jobs yet to submit.
+        self.listing: set[Lister] = set()
 
     def submit(self, job: Job) -> int:
         """Returns the job's number, for `finish`."""

@@ -85,10 +85,6 @@ class FeedInformer:
         else:
             self.history_lost()
 
-    @property
-    def is_listing(self) -> bool:
-        return self._listing is not None
-
     async def sync(self) -> None:
         cacher = self._cacher
         if cacher.feed.revision < cacher.last_written:
@@ -145,7 +141,7 @@ class FeedInformer:
         self._cacher.feed.unfollow(self._cacher.key_prefix, self)
         if self._listing:
             self._listing.cancel()
-            self._listing = None
+            self._end_listing()
             self._listing_tried.set()
 
     def apply(self, change: Change) -> None:
@@ -163,6 +159,11 @@ class FeedInformer:
         self._backlog = []
         self._listing_tried.clear()
         self._listing = asyncio.create_task(self._list_until_done(), name=f"inform of {self._cacher.name}")
+        self._dispatcher.listing.add(self)
+
+    def _end_listing(self) -> None:
+        self._listing = None
+        self._dispatcher.listing.discard(self)
 
     async def _list_until_done(self) -> None:
         everything = Selection(self._cacher.key_prefix + "/")
@@ -178,7 +179,7 @@ class FeedInformer:
                 await asyncio.sleep(RETRY_SECONDS)
         backlog = self._backlog
         self._backlog = None
-        self._listing = None
+        self._end_listing()
         self._listing_error = None
         self._take_listing(listing.records, listing.revision)
         for change in backlog:

@@ -1,6 +1,6 @@
 """Follows the metadata of every resource, custom ones as they come and go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 
 from apiserver.client.protocols import Informer, Informers, Unsubscribe
@@ -18,7 +18,10 @@ class EveryResource:
         informers: Informers,
         handler: ResourceHandler,
         on_withdrawn: Callable[[str], None] = lambda resource: None,
+        *,
+        but_for: Container[str] = (),
     ) -> None:
+        self._but_for = but_for
         self._informers = informers
         self._handler = handler
         self._on_withdrawn = on_withdrawn
@@ -34,7 +37,7 @@ class EveryResource:
 
     def _refresh(self) -> None:
         names = [resource.name for resource in self._informers.stored_resources()]
-        current = {name: self._informers.metadata_informer(name) for name in names}
+        current = {name: self._informers.metadata_informer(name) for name in names if name not in self._but_for}
         for name, informer in self.informers.items():
             if current.get(name) is not informer:
                 self._subscriptions.pop(name)()

@@ -65,7 +65,11 @@ class GarbageCollector(Controller):
         # Dependents whose owner is not of a built-in kind. They are judged again when a definition changes.
         self._of_custom_owners: set[Key] = set()
         self._kinds: dict[tuple[str, str], Resource] = {}
-        self._everything = EveryResource(self.informers, self._on_any_change, self._on_withdrawn)
+
+    async def prepare(self) -> None:
+        """Every controller has asked for its informers by now, so those can be shared."""
+        # As upstream, it leaves Events to expire, whoever owns them.
+        self._everything = EveryResource(self.informers, self._on_any_change, self._on_withdrawn, but_for=("events",))
         self.subscriptions += [self._everything.stop, self.informers.subscribe_to_resources(self._on_resources_change)]
 
     def _on_any_change(self, resource: str, old: Object | None, new: Object | None) -> None:

@@ -39,12 +39,13 @@ class SharedInformers:
         return lambda: self._resource_handlers.remove(handler)
 
     async def sync(self) -> None:
+        dispatcher = self._dispatcher
         await self._feed.reach(self._feed.last_written)
-        await self._dispatcher.finish(self._dispatcher.submitted)
-        if listing := [informer for informer in self._informers.values() if informer.is_listing]:
-            for informer in listing:
+        await dispatcher.finish(dispatcher.submitted)
+        if dispatcher.listing:
+            for informer in list(dispatcher.listing):
                 await informer.listed()
-            await self._dispatcher.finish(self._dispatcher.submitted)
+            await dispatcher.finish(dispatcher.submitted)
 
     def stop(self) -> None:
         for informer in self._informers.values():
@@ -53,7 +54,10 @@ class SharedInformers:
     def _shared(self, resource: str, *, is_full: bool) -> FeedInformer:
         cacher = self._registry.find_cacher(resource)
         key = (cacher.key_prefix, is_full)
-        if key not in self._informers:
+        if key not in self._informers and (full := self._informers.get((cacher.key_prefix, True))):
+            # It decodes each change anyway, and its objects have all that a metadata informer's do.
+            self._informers[key] = full
+        elif key not in self._informers:
             stored = self._registry.find(resource).stored.resource
             decode = partial(without_managed_fields, stored) if is_full else metadata_only
             self._informers[key] = FeedInformer(cacher, self._dispatcher, decode, keeps_decoded=is_full)

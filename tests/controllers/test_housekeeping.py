@@ -31,6 +31,15 @@ def test_a_dependent_goes_with_its_last_owner(apiserver):
     until(lambda: not apiserver.list("cm"))
 
 
+def test_an_event_outlives_its_owner(apiserver):
+    child = owned("child", apiserver.apply(core("ConfigMap", "owner")))
+    apiserver.apply([{**child, "kind": "Event", "involvedObject": {"namespace": "default"}}, child])
+    apiserver.delete("cm", "owner")
+    apiserver.wait_for("cm", "child", deleted=True)
+    apiserver.settle()
+    assert apiserver.get("events", "child")
+
+
 def test_an_owner_deleted_in_the_foreground_waits_for_its_dependents(apiserver):
     apiserver.apply(owned("child", apiserver.apply(core("ConfigMap", "owner")), finalizers=["example.test/hold"]))
     apiserver.delete("cm", "owner", propagation="Foreground")
