@@ -1,5 +1,7 @@
 """Small facts about any object, and changed copies of one. Nothing here changes what it is given."""
 
+from collections.abc import Iterable
+
 from apiserver.client.protocols import Key
 from apiserver.meta import Object
 
@@ -45,7 +47,11 @@ def reference_to(obj: Object) -> Object:
 
 def controller_of(obj: Object) -> Object:
     """The reference to the owner that manages an object, or {}."""
-    return next((owner for owner in obj["metadata"].get("ownerReferences", ()) if owner.get("controller")), {})
+    owners: Iterable[Object] = obj["metadata"].get("ownerReferences", ())
+    for owner in owners:
+        if owner.get("controller"):
+            return owner
+    return {}
 
 
 def controlled_by(owner: Object) -> Object:

@@ -18,12 +18,15 @@ _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_PATH_STEP = 1000
 _MOST_KEYS_LEFT_UNSORTED = 3000
+# A key and its value take at least five bytes.
+_FEW_KEYS_BYTES = 5 * _MOST_KEYS_LEFT_UNSORTED
 
 
 def encode_sorted(value: Any) -> bytes:
     """Equal values give equal bytes, which tells `true` from `1` where Python's `==` does not."""
     # msgspec's sort is quadratic for keys that are in order but for one, as those of a stored map are after a patch.
-    if encode(value).count(b'":') > _MOST_KEYS_LEFT_UNSORTED:
+    unsorted = encode(value)
+    if len(unsorted) > _FEW_KEYS_BYTES and unsorted.count(b'":') > _MOST_KEYS_LEFT_UNSORTED:
         value = _with_sorted_keys(value)
     return _encode_sorted(value)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from apiserver.meta import Object
 from apiserver.meta.checks import each, fields
 from apiserver.meta.errors import ApiError, bad_request
+from apiserver.meta.memo import remembered
 from apiserver.meta.names import label_value, labels, qualified_name
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, quote
 
@@ -185,6 +186,7 @@ def parse_fields(text: str) -> FieldSelector:
     return distinct
 
 
+@remembered
 def from_object(selector: Object) -> LabelSelector:
     """The requirements of a `matchLabels` and `matchExpressions` object."""
     requirements = [

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from apiserver.apis.shared.pod import usage
-from apiserver.apis.shared.pod.spec import PREFERRED, REQUIRED, is_sidecar, lasting_containers
+from apiserver.apis.shared.pod.spec import PREFERRED, REQUIRED, STATUS_LISTS, is_sidecar, lasting_containers
 from apiserver.client.indexes import claim_names
 from apiserver.client.objects import is_deleting, key_of, labels_of
 from apiserver.meta import Object
+from apiserver.meta.memo import remembered
 from apiserver.meta.selectors import LabelSelector, from_object
 
 # CPU in thousandths, and everything else in whole units.
@@ -16,6 +17,7 @@ Resources = dict[str, int]
 ANY_ADDRESS = "0.0.0.0"
 # What a container that requests nothing counts as in a score, so that such pods spread out too.
 _NOMINAL = {"cpu": 100, "memory": 200 * 2**20}
+_REQUESTING = ("containers", "initContainers", "resources", "overhead")
 
 
 class PodSelector(NamedTuple):
@@ -82,6 +84,20 @@ def in_units(amounts: usage.Amounts) -> Resources:
 
 
 def requests_of(pod: Object) -> Resources:
+    """It may be shared, and must not be changed."""
+    spec = pod["spec"]
+    # A pod's status counts only once it tells of containers. Until then, all pods of a template ask for the same.
+    if pod["status"].keys().isdisjoint(STATUS_LISTS):
+        return _requests_before_start({name: spec[name] for name in _REQUESTING if name in spec})
+    return _requests(pod)
+
+
+@remembered
+def _requests_before_start(spec: Object) -> Resources:
+    return _requests({"spec": spec, "status": {}})
+
+
+def _requests(pod: Object) -> Resources:
     return {name: units for name, units in in_units(usage.of_pod(pod, "requests")).items() if units}
 
 
