@@ -12,11 +12,16 @@ _FINISHING_SECONDS = 2
 class Activity:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
+        self._giving_way: set[asyncio.Task[None]] = set()
 
     @property
     def is_idle(self) -> bool:
         """Work that waits for a timer does not count."""
         return not self._tasks
+
+    @property
+    def has_urgent_work(self) -> bool:
+        return len(self._tasks) > len(self._giving_way)
 
     @property
     def names(self) -> list[str]:
@@ -41,8 +46,14 @@ class Activity:
                 return False
             await asyncio.sleep(_POLL_SECONDS)
 
-    def start(self, work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
+    def start(self, work: Coroutine[Any, Any, None], name: str, *, is_urgent: bool = True) -> asyncio.Task[None]:
         task = asyncio.create_task(work, name=name)
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        if not is_urgent:
+            self._giving_way.add(task)
+        task.add_done_callback(self._forget)
         return task
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._giving_way.discard(task)

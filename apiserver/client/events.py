@@ -33,6 +33,19 @@ _MOST_REMEMBERED = 4096
 _LONGEST_MESSAGE = 1024
 # Beyond this many unwritten Events, new ones are dropped, as upstream's are when the server is slow.
 _LONGEST_BACKLOG = 100_000
+# A flood of Events waits for the work that it tells of, unless it comes to take much memory. Meanwhile a few get out.
+_FLOOD = range(50, 20_000)
+_TRICKLE_SECONDS = 0.05
+# The normal form of an Event has these fields even when they are empty.
+_BLANK: Object = {
+    "apiVersion": "v1",
+    "kind": "Event",
+    "firstTimestamp": None,
+    "lastTimestamp": None,
+    "eventTime": None,
+    "reportingComponent": "",
+    "reportingInstance": "",
+}
 
 
 @dataclass(slots=True)
@@ -99,7 +112,7 @@ class Recorder:
                 "type": type_,
                 "reason": reason,
                 "message": message,
-                "source": {"component": self._component, "host": host},
+                "source": {"component": self._component, "host": host} if host else {"component": self._component},
                 "reportingComponent": self._component,
                 "reportingInstance": host,
                 "firstTimestamp": timestamp(repeats.first_seen),
@@ -128,6 +141,7 @@ class Recorder:
             "message": _shortened(message),
             "reportingComponent": self._component,
             "reportingInstance": self._component,
+            "source": {},
             "eventTime": micro_timestamp(repeats.first_seen),
         }
         if related:
@@ -175,10 +189,12 @@ class Recorder:
         if len(self._backlog) < _LONGEST_BACKLOG:
             self._backlog.append((repeats, event))
         if not self._writer:
-            self._writer = self._activity.start(self._write_all(), f"events of {self._component}")
+            self._writer = self._activity.start(self._write_all(), f"events of {self._component}", is_urgent=False)
 
     async def _write_all(self) -> None:
         while self._backlog:
+            if len(self._backlog) in _FLOOD and self._activity.has_urgent_work:
+                await asyncio.sleep(_TRICKLE_SECONDS)
             repeats, event = self._backlog.popleft()
             try:
                 await self._write(repeats, event)
@@ -187,7 +203,6 @@ class Recorder:
                 log.debug("cannot record the event %s: %s", repeats.name, error.message)
             except Exception:
                 log.exception("%s failed to record an event", self._component)
-            await asyncio.sleep(0)
         self._writer = None
 
     async def _write(self, repeats: _Repeats, event: Object) -> None:
@@ -200,7 +215,9 @@ class Recorder:
             except ApiError as error:
                 if error.reason != "NotFound":
                     raise
-        await self._client.create("events", {"metadata": {"namespace": namespace, "name": repeats.name}, **event})
+        stated = {name: value for name, value in event.items() if value != ""}
+        metadata = {"namespace": namespace, "name": repeats.name}
+        await self._client.create_event({**_BLANK, **stated, "metadata": metadata})
         repeats.is_stored = True
 
 

@@ -51,6 +51,9 @@ class Client(Protocol):
     async def create(self, resource: str, obj: Object, subresource: str = "") -> Object:
         """With a subresource such as /binding, the body names the parent in its metadata."""
 
+    async def create_event(self, event: Object) -> None:
+        """As `create`, for half of what a busy cluster writes. It takes over the Event, which is in normal form."""
+
     async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
         """Fails with a conflict if the object has changed since its resourceVersion."""
 
@@ -125,7 +128,7 @@ class Informers(Protocol):
     def informer(self, resource: str) -> Informer: ...
 
     def metadata_informer(self, resource: str) -> Informer:
-        """Its objects have only the metadata that says how long they live. It costs a fraction of a full one.
+        """Its objects may have only the metadata that says how long they live. It costs a fraction of a full one.
 
         Those fields are name, namespace, uid, resourceVersion, ownerReferences, finalizers and deletionTimestamp.
         """

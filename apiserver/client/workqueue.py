@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from apiserver.client.activity import Activity
 from apiserver.clock import Clock, Timer
 from apiserver.meta.errors import ApiError
+from apiserver.meta.pacing import Pacer
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item", bound=Hashable)
@@ -34,6 +35,7 @@ class WorkQueue(Generic[Item]):
         self._timers: dict[Item, Timer] = {}
         self._worker: asyncio.Task[None] | None = None
         self._is_running = False
+        self._pacer = Pacer()
 
     def start(self) -> None:
         self._is_running = True
@@ -72,7 +74,8 @@ class WorkQueue(Generic[Item]):
             for key in list(self._pending):
                 del self._pending[key]
                 await self._attempt(key)
-                await asyncio.sleep(0)
+                await self._pacer.pause()
+            await asyncio.sleep(0)
             took = time.monotonic() - started
             if self._pending and took > _BRIEF_ROUND_SECONDS:
                 await asyncio.sleep(min(took, _LONGEST_REST_SECONDS))

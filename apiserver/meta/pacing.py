@@ -3,7 +3,8 @@
 import asyncio
 import time
 
-_TURN_SECONDS = 0.02
+# Several tasks may each take this long in one turn, and a request needs a few turns.
+_TURN_SECONDS = 0.005
 
 
 class Pacer:

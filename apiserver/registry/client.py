@@ -119,6 +119,9 @@ class LocalClient:
         assert isinstance(action, Action)
         return await writes.act(call, action, body)
 
+    async def create_event(self, event: Object) -> None:
+        await writes.create(await self._write_call("events", "", event["metadata"]["namespace"]), event)
+
     async def update_status(self, resource: str, obj: Object, status: Object) -> Object:
         kind = self.resource(resource)
         # Only pruning knows a custom resource's normal form, and the update does that.

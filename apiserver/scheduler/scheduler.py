@@ -1,6 +1,5 @@
 """The scheduler's loop: takes the most important waiting pod, and binds it, preempts for it or says why it waits."""
 
-import asyncio
 import logging
 from collections.abc import Hashable, Iterable
 
@@ -53,7 +52,7 @@ class Scheduler(Controller):
             if pod := self._still_waiting(pod_key):
                 await self._attempt(pod)
             self._snapshot.drop_unused_tallies()
-            await asyncio.sleep(0)
+            await self.pacer.pause()
             # The snapshot then has the pod that was just bound, so none need be assumed.
             await self.informers.sync()
 

@@ -1,5 +1,7 @@
 """Events are counted, combined and rate-limited as client-go's are."""
 
+import asyncio
+
 import pytest
 
 from apiserver.client.events import Recorder
@@ -45,6 +47,34 @@ async def test_after_a_burst_one_is_written_every_five_minutes(context, recorder
     recorder.warning(POD, "BackOff", "again")
     recorder.warning(POD, "BackOff", "again")
     assert await stored(context) == [("again", 41)]
+
+
+async def test_what_skips_decoding_is_stored_as_if_it_had_not(context, recorder):
+    recorder.normal(POD, "Started", "", field_path="spec.containers{app}", host="node-1")
+    recorder.warning(POD, "Failed", "no host")
+    recorder.record_action(POD, "Normal", "Preempted", "Preempting", "by another", related=POD)
+    await eventually(lambda: context.activity.is_idle)
+    events = await context.client.select("events")
+    assert len(events) == 3
+    for event in events:
+        own = event["metadata"]
+        copy = await context.client.create("events", {**event, "metadata": {"namespace": "default", "name": "copy"}})
+        await context.client.delete("events", "copy", "default")
+        assert {**copy, "metadata": own} == event
+        assert copy["metadata"]["managedFields"][0]["fieldsV1"] == own["managedFields"][0]["fieldsV1"]
+
+
+async def test_a_flood_waits_for_other_work_but_trickles(context, recorder):
+    done = asyncio.Event()
+    context.activity.start(done.wait(), "a rollout")
+    for number in range(5000):
+        recorder.normal({**POD, "metadata": {"namespace": "default", "name": f"p{number}"}}, "Started", "started")
+    events = context.informers.informer("events")
+    await eventually(lambda: len(events.keys()) >= 2)
+    assert len(events.keys()) < 1000
+    done.set()
+    await eventually(lambda: len(events.keys()) >= 1000)
+    await recorder.stop()
 
 
 async def test_an_unforeseen_failure_loses_only_its_own_event(context, caplog):

@@ -98,7 +98,6 @@ class PodOwner(Controller):
                 self.events.warning(owner, "FailedCreate", f"Error creating: {error.message}")
                 raise
             self.events.normal(owner, "SuccessfulCreate", f"Created pod: {created['metadata']['name']}")
-            await asyncio.sleep(0)
 
     async def delete_pods(self, owner: Object, pods: Iterable[Object]) -> None:
         """One burst, which ends at the first refusal."""
