@@ -21,7 +21,9 @@ def shared_etcd(tmp_path_factory):
 @pytest.fixture(params=["memory", "sqlite", "etcd"])
 def store_settings(request, tmp_path):
     if request.param == "etcd":
-        return lambda: {"etcd": request.getfixturevalue("shared_etcd").config()}
+        # Asked for here, because a skip from within an async fixture leaks an event loop, which fails a later test.
+        etcd = request.getfixturevalue("shared_etcd")
+        return lambda: {"etcd": etcd.config()}
     folders = (tmp_path / f"data{number}" for number in range(1000))
     return lambda: {"data_dir": next(folders)} if request.param == "sqlite" else {}
 

@@ -55,11 +55,14 @@ def essences(objects):
 
 
 @pytest.fixture(params=["data-dir", "etcd"])
-async def reopened(request, opened, clock, tmp_path):
+def settings(request, tmp_path):
     if request.param == "etcd":
-        settings = {"etcd": request.getfixturevalue("shared_etcd").config()}
-    else:
-        settings = {"data_dir": tmp_path}
+        return {"etcd": request.getfixturevalue("shared_etcd").config()}
+    return {"data_dir": tmp_path}
+
+
+@pytest.fixture
+async def reopened(settings, opened, clock):
     store = await opened(**settings)
     for key, value in ENTRIES:
         await store.put(key.decode(), value, expected=0)
