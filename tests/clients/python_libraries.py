@@ -6,11 +6,12 @@ Each runs in a process of its own, because some leave their sockets open.
 import asyncio
 import json
 import os
-import socket
 import sys
 from contextlib import closing
 
 import pytest
+
+from tests.support.programs import free_ports
 
 KUBECONFIG = os.environ["KUBECONFIG"]
 
@@ -67,9 +68,7 @@ async def with_kr8s():
     assert (done.stdout, done.stderr, done.returncode) == (b"HELLO", b"done\n", 3)
     assert [line async for line in pod.logs(tail_lines=1)] == ["ready"]
     # kr8s's "auto" takes any port that nothing listens on, even one that a closed connection still holds.
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        free_port = probe.getsockname()[1]
-    async with pod.portforward(7, local_port=free_port) as port:
+    async with pod.portforward(7, local_port=free_ports(1)[0]) as port:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         with closing(writer):
             writer.write(b"ping\n")

@@ -11,7 +11,8 @@ import pytest
 from tests.support.programs import program
 
 HERE = Path(__file__).parent
-OPERATOR = HERE.parents[1] / "examples" / "go-operator"
+ROOT = HERE.parents[1]
+OPERATOR = ROOT / "examples" / "go-operator"
 # The first run downloads and compiles the libraries.
 pytestmark = pytest.mark.timeout(1200)
 with_a_node = pytest.mark.apiserver(nodes=1, controllers="default")
@@ -62,4 +63,5 @@ def test_client_node(apiserver, shell, tmp_path):
 @with_a_node
 @pytest.mark.parametrize("library", ["kubernetes", "kubernetes_asyncio", "kr8s", "lightkube"])
 def test_python_libraries(apiserver, shell, library):
-    assert run(HERE, sys.executable, "python_libraries.py", library, KUBECONFIG=apiserver.kubeconfig) == "passed\n"
+    output = run(ROOT, sys.executable, "-m", "tests.clients.python_libraries", library, KUBECONFIG=apiserver.kubeconfig)
+    assert output == "passed\n"

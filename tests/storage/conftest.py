@@ -24,6 +24,14 @@ def shared_old_etcd(tmp_path_factory):
 
 
 @pytest.fixture
+def settings(kind, request, tmp_path):
+    """A Config's settings for the `kind` of store that the test's module names."""
+    if kind.startswith("etcd"):
+        return {"etcd": request.getfixturevalue("shared_etcd" if kind == "etcd" else "shared_old_etcd").config()}
+    return {"data_dir": tmp_path / "data"} if kind == "sqlite" else {}
+
+
+@pytest.fixture
 async def opened(clock):
     """Opens stores from a Config's settings, and closes them after the test."""
     stores = []

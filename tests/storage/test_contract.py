@@ -29,13 +29,6 @@ def kind(request):
 
 
 @pytest.fixture
-def settings(kind, request, tmp_path):
-    if kind.startswith("etcd"):
-        return {"etcd": request.getfixturevalue("shared_etcd" if kind == "etcd" else "shared_old_etcd").config()}
-    return {"data_dir": tmp_path / "data"} if kind == "sqlite" else {}
-
-
-@pytest.fixture
 async def store(opened, settings):
     return await opened(**settings)
 

@@ -54,11 +54,9 @@ def essences(objects):
     return {obj["metadata"]["name"]: essence(obj) for obj in objects}
 
 
-@pytest.fixture(params=["data-dir", "etcd"])
-def settings(request, tmp_path):
-    if request.param == "etcd":
-        return {"etcd": request.getfixturevalue("shared_etcd").config()}
-    return {"data_dir": tmp_path}
+@pytest.fixture(params=["sqlite", "etcd"])
+def kind(request):
+    return request.param
 
 
 @pytest.fixture
