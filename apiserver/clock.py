@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from itertools import chain
 
 
 class Timer:
@@ -40,6 +41,8 @@ class Clock:
     def __init__(self) -> None:
         self.timers: set[Timer] = set()
         self._offset = 0.0
+        # The timers of the tasks in `sleep`. They stay here after they have fired, until their task runs again.
+        self._sleeping: set[Timer] = set()
 
     def now(self) -> float:
         """Seconds since the epoch, for timestamps."""
@@ -57,10 +60,17 @@ class Clock:
     async def sleep(self, seconds: float) -> None:
         elapsed = asyncio.Event()
         timer = self.call_later(seconds, elapsed.set)
+        self._sleeping.add(timer)
         try:
             await elapsed.wait()
         finally:
+            self._sleeping.discard(timer)
             timer.cancel()
+
+    def has_due_timers(self) -> bool:
+        """Whether something is about to happen, as it is right after a jump."""
+        now = self.monotonic()
+        return any(timer.due <= now for timer in chain(self.timers, self._sleeping))
 
     def advance(self, seconds: float) -> None:
         """Moves time forward. Call it on the server's event loop."""

@@ -1,15 +1,15 @@
 """What a server gives to its controllers, its admission plugins and its kinds' strategies when it makes them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from apiserver.auth.access import Access
-from apiserver.client.activity import Activity
 from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
 from apiserver.client.protocols import Client, Informers
 from apiserver.clock import Clock
 from apiserver.config import Config
+from apiserver.supervisor import Supervisor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -22,4 +22,4 @@ class Context:
     outbound: Outbound
     network: Network
     machines: Machines
-    activity: Activity = field(default_factory=Activity)
+    supervisor: Supervisor

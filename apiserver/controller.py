@@ -6,7 +6,6 @@ from apiserver.client.protocols import Handler, Informer, Key, Unsubscribe
 from apiserver.client.workqueue import WorkQueue
 from apiserver.context import Context
 from apiserver.meta import Object
-from apiserver.meta.pacing import Pacer
 
 # How many writes one key may make before the other keys get their turn.
 BURST = 100
@@ -16,6 +15,7 @@ class Controller:
     """Each key is handled with informers that hold this server's own writes, so no write need be waited for.
 
     One key should take milliseconds. A controller with more to do makes a burst of writes and queues the key again.
+    Each call of the client gives way to other tasks. A long loop that makes no calls calls `give_way` itself.
     """
 
     # The resource whose objects the keys name. A controller that has none overrides `handle`.
@@ -27,12 +27,10 @@ class Controller:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.clock = context.clock
-        # For a long loop that makes no calls. The client paces those that do.
-        self.pacer = Pacer()
         self.informers = context.informers
         self.client = context.client.acting_as(self.field_manager)
-        self.events = Recorder(self.component, self.client, context.clock, context.activity)
-        self.queue: WorkQueue[Key] = WorkQueue(self.component, self._sync_and_handle, context.clock, context.activity)
+        self.events = Recorder(self.component, self.client, context.clock, context.supervisor)
+        self.queue: WorkQueue[Key] = WorkQueue(self.component, self._sync_and_handle, context.clock, context.supervisor)
         self.subscriptions: list[Unsubscribe] = []
         if self.resource:
             self.informer = self.watch(self.resource, self.on_change)

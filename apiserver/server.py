@@ -1,13 +1,11 @@
 """The only wiring: how a server's parts are put together, and the order in which they start and stop."""
 
 import asyncio
-import logging
 import socket
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from apiserver.admission.chain import Chain
 from apiserver.apis.strategies import initial_objects, strategy_for
@@ -25,6 +23,7 @@ from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
 from apiserver.config import Config, StartupError, check_config
 from apiserver.context import Context
+from apiserver.controller import Controller
 from apiserver.controllers.manager import controlling
 from apiserver.crds.controller import CrdController
 from apiserver.crds.registration import DEFINITIONS
@@ -47,8 +46,7 @@ from apiserver.registry.seeds import seed_new_memory, seed_together
 from apiserver.storage.factory import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
-
-log = logging.getLogger(__name__)
+from apiserver.supervisor import Supervisor
 
 
 def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
@@ -69,10 +67,12 @@ async def running(config: Config, *, clock: Clock | None = None, store: Store | 
         read_kubeconfig(config.kubeconfig)
     async with AsyncExitStack() as stack:
         bound = stack.enter_context(bind(config.host, config.port))
+        supervisor = Supervisor()
+        stack.push_async_callback(supervisor.close)
         if store is None:
-            store = await open_store(config, clock)
+            store = await open_store(config, clock, supervisor)
             stack.push_async_callback(store.close)
-        server = Server(config, clock, store, bound)
+        server = Server(config, clock, supervisor, store, bound)
         stack.push_async_callback(server.stop)
         await server.start(first=True)
         if config.kubeconfig:
@@ -86,9 +86,13 @@ class Server:
     registry: Registry
     context: Context
 
-    def __init__(self, config: Config, clock: Clock, store: Store, bound: socket.socket) -> None:
+    def __init__(
+        self, config: Config, clock: Clock, supervisor: Supervisor, store: Store, bound: socket.socket
+    ) -> None:
         self._config = config
         self._clock = clock
+        self.supervisor = supervisor
+        supervisor.add_backlog("timers that are due", clock.has_due_timers)
         self._store = store
         self._bound = bound
         self._address = _address(config.host, bound.getsockname()[1])
@@ -126,7 +130,7 @@ class Server:
             if first and config.load:
                 await load(registry, read_paths(config.load))
                 await self._crds.grant_all_names()
-            await parts.enter_async_context(controlling(self.context))
+            await parts.enter_async_context(controlling(self.context, {"scheduler": _scheduler, "kubelet": _kubelet}))
         except ApiError as error:
             raise StartupError(error.message) from None
         connecter = Connecter(self.context, self.stated_logs)
@@ -154,10 +158,11 @@ class Server:
         config = self._config
         clock = self._clock
         parts = self._parts
-        feed = Feed(self._store, await self._store.revision())
-        _in_background(parts, feed.run(), "the feed")
+        feed = Feed(self._store, await self._store.revision(), self.supervisor)
+        parts.push_async_callback(_cancel, self.supervisor.start_service(feed.run(), "the feed"))
+        parts.callback(self.supervisor.add_backlog("the feed", feed.is_behind))
         registry = Registry(feed, clock, config)
-        parts.push_async_callback(registry.stop)
+        parts.callback(registry.stop)
         informers = SharedInformers(registry)
         parts.callback(informers.stop)
         client = LocalClient(registry)
@@ -168,6 +173,7 @@ class Server:
         self.context = Context(
             config=config,
             clock=clock,
+            supervisor=self.supervisor,
             client=client,
             informers=informers,
             access=access,
@@ -194,21 +200,21 @@ class Server:
         return registry
 
 
-def _in_background(stack: AsyncExitStack, work: Coroutine[Any, Any, None], name: str) -> None:
-    task = asyncio.create_task(work, name=name)
-    task.add_done_callback(_log_failure)
-
-    async def stop() -> None:
-        task.cancel()
-        await asyncio.wait([task])
-
-    stack.push_async_callback(stop)
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
 
 
-def _log_failure(task: asyncio.Task[None]) -> None:
-    """asyncio would tell of it only once the server has stopped, and let go of the task."""
-    if not task.cancelled() and task.exception():
-        log.error("%s has stopped", task.get_name(), exc_info=task.exception())
+def _scheduler() -> Iterable[Callable[[Context], Controller]]:
+    from apiserver.scheduler.scheduler import Scheduler
+
+    return [Scheduler]
+
+
+def _kubelet() -> Iterable[Callable[[Context], Controller]]:
+    from apiserver.node.kubelet import CONTROLLERS
+
+    return CONTROLLERS
 
 
 def _add_scripts(machines: Machines, file: Path) -> None:

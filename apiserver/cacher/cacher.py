@@ -214,7 +214,7 @@ class Cacher:
 
     def _start_listing(self) -> None:
         self._settled.clear()
-        self._listing = asyncio.create_task(self._list_until_done(), name=f"list {self.name}")
+        self._listing = self.feed.supervisor.start_service(self._list_until_done(), f"listing {self.name}")
 
     async def _list_until_done(self) -> None:
         while True:

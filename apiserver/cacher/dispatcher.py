@@ -1,14 +1,12 @@
 """Runs the informers' work after the change that caused it, in order and in short turns of the event loop."""
 
-import asyncio
-import logging
-import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Protocol
 
-log = logging.getLogger(__name__)
-_TURN_SECONDS = 0.005
+from apiserver.supervisor import Supervisor
+from apiserver.turns import give_way
+
 # A generator, which yields wherever it may be interrupted.
 Job = Iterator[None]
 
@@ -18,9 +16,10 @@ class Lister(Protocol):
 
 
 class Dispatcher:
-    def __init__(self) -> None:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
         self._jobs: deque[Job] = deque()
-        self._is_scheduled = False
+        self._has_task = False
         self.submitted = 0
         self.finished = 0
         # Those of its informers that are listing from storage. They have jobs yet to submit.
@@ -30,34 +29,28 @@ class Dispatcher:
         """Returns the job's number, for `finish`."""
         self._jobs.append(job)
         self.submitted += 1
-        self._schedule()
+        if not self._has_task:
+            self._has_task = True
+            self._supervisor.start(self._finish_all(), "the informers")
         return self.submitted
 
     async def finish(self, number: int) -> None:
         """Returns once the jobs up to this one are done. The caller does them, which saves it a turn of the loop."""
         while self.finished < number:
-            self._work()
+            self._step()
             if self.finished < number:
-                await asyncio.sleep(0)
+                await give_way()
 
-    def _schedule(self) -> None:
-        if self._jobs and not self._is_scheduled:
-            self._is_scheduled = True
-            asyncio.get_running_loop().call_soon(self._take_turn)
+    async def _finish_all(self) -> None:
+        while self._jobs:
+            await self.finish(self.submitted)
+        self._has_task = False
 
-    def _take_turn(self) -> None:
-        self._is_scheduled = False
-        self._work()
-        self._schedule()
-
-    def _work(self) -> None:
-        deadline = time.monotonic() + _TURN_SECONDS
-        while self._jobs and time.monotonic() < deadline:
-            try:
-                for _ in self._jobs[0]:
-                    if time.monotonic() >= deadline:
-                        return
-            except Exception:
-                log.exception("an informer failed")
-            self._jobs.popleft()
-            self.finished += 1
+    def _step(self) -> None:
+        try:
+            for _ in self._jobs[0]:
+                return
+        except Exception as error:
+            self._supervisor.report("an informer", error)
+        self._jobs.popleft()
+        self.finished += 1

@@ -4,11 +4,10 @@ import asyncio
 
 from apiserver.cacher.records import Decoder, Listing, Selection
 from apiserver.storage.protocol import Store
+from apiserver.turns import give_way
 
-# Decoding this many objects takes some ten milliseconds, and another request may have to wait for a few such turns.
+# The store reads a page in one step, during which no other request is served.
 PAGE_SIZE = 250
-# A page of large objects takes several turns.
-_BYTES_PER_TURN = 256 * 1024
 # A custom resource is pruned and defaulted as it is read, which for the densest takes half a second a megabyte.
 _LARGEST_ON_THE_LOOP = 128 * 1024
 
@@ -19,7 +18,6 @@ async def list_from_storage(
     """Every page is read at the first one's revision."""
     size = min(limit, PAGE_SIZE) if limit and not selection.is_selective else PAGE_SIZE
     records = []
-    unrested = 0
     while True:
         page = await store.range(*selection.bounds(after), revision=revision, limit=size)
         revision = page.revision
@@ -30,11 +28,7 @@ async def list_from_storage(
                 records.append(record)
                 if len(records) == limit:
                     return Listing(records, revision, page.count - read)
-            unrested += len(entry.value)
-            if unrested > _BYTES_PER_TURN:
-                unrested = 0
-                await asyncio.sleep(0)
+            await give_way()
         if len(page.entries) >= page.count:
             return Listing(records, revision)
         after = page.entries[-1].key
-        await asyncio.sleep(0)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from apiserver.meta.errors import ApiError
 from apiserver.storage.protocol import Batch, Change, CompactedError, Store, UnavailableError
+from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 # Short, because readers wait on the feed; a store that is down refuses each try at little cost.
@@ -22,8 +23,9 @@ class Follower(Protocol):
 
 
 class Feed:
-    def __init__(self, store: Store, revision: int) -> None:
+    def __init__(self, store: Store, revision: int, supervisor: Supervisor) -> None:
         self.store = store
+        self.supervisor = supervisor
         self.revision = revision
         # The revision of this server's last write to any resource.
         self.last_written = 0
@@ -50,6 +52,12 @@ class Feed:
                     log.warning("the feed lost its watch on storage: %s", error.message)
                 self.trouble = error.message
                 await asyncio.sleep(RETRY_SECONDS)
+
+    def is_behind(self) -> bool:
+        """Whether changes are on their way to the followers. None are while storage is down."""
+        if self.trouble:
+            return False
+        return self.revision < self.last_written or self.store.at_hand(self.revision) is not None
 
     def follow(self, key_prefix: str, follower: Follower) -> None:
         """Followers of one prefix are told of a change in the order in which they came."""

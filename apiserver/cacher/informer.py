@@ -5,7 +5,6 @@ so no index function and no handler runs inside a change of the cacher.
 """
 
 import asyncio
-import logging
 from collections.abc import Callable, Collection, Iterable
 
 from apiserver.cacher.cacher import Cacher
@@ -17,13 +16,13 @@ from apiserver.client.protocols import Handler, IndexFunction, Key, Unsubscribe
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.storage.protocol import Change, Entry
-
-log = logging.getLogger(__name__)
+from apiserver.supervisor import Supervisor
 
 
 class FeedIndex:
-    def __init__(self, function: IndexFunction, read: Callable[[Key], Object]) -> None:
+    def __init__(self, function: IndexFunction, read: Callable[[Key], Object], supervisor: Supervisor) -> None:
         self._function = function
+        self._supervisor = supervisor
         self._read = read
         self._keys: dict[str, dict[Key, None]] = {}
 
@@ -48,9 +47,9 @@ class FeedIndex:
     def _values(self, obj: Object | None) -> set[str]:
         try:
             return set(self._function(obj)) if obj else set()
-        except Exception:
+        except Exception as error:
             # Another program may have stored an object that no write here would accept. The others must be served.
-            log.exception("cannot index an object")
+            self._supervisor.report("indexing an object", error)
             return set()
 
 
@@ -60,6 +59,7 @@ class FeedInformer:
     ) -> None:
         self.version = 0
         self._cacher = cacher
+        self._supervisor = cacher.feed.supervisor
         self._dispatcher = dispatcher
         self._decode = decode
         self._keeps_decoded = keeps_decoded
@@ -114,7 +114,7 @@ class FeedInformer:
 
     def index(self, function: IndexFunction) -> FeedIndex:
         if function not in self._declared:
-            self._declared[function] = FeedIndex(function, self._read)
+            self._declared[function] = FeedIndex(function, self._read, self._supervisor)
             self._submit(self._fill(self._declared[function]))
         return self._declared[function]
 
@@ -158,7 +158,7 @@ class FeedInformer:
             self._listing.cancel()
         self._backlog = []
         self._listing_tried.clear()
-        self._listing = asyncio.create_task(self._list_until_done(), name=f"inform of {self._cacher.name}")
+        self._listing = self._supervisor.start(self._list_until_done(), f"the informer of {self._cacher.name}")
         self._dispatcher.listing.add(self)
 
     def _end_listing(self) -> None:
@@ -272,5 +272,5 @@ class FeedInformer:
     def _tell(self, handler: Handler, old: Object | None, new: Object | None) -> None:
         try:
             handler(old, new)
-        except Exception:
-            log.exception("an informer's handler failed", extra={"resource": self._cacher.name})
+        except Exception as error:
+            self._supervisor.report(f"a handler of {self._cacher.name}", error)

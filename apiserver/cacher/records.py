@@ -1,7 +1,6 @@
 """An object as the cache holds it, and which objects a read selects."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -14,7 +13,7 @@ from apiserver.storage.protocol import Entry, prefix_end
 # Every record's selectable fields start with these two.
 NAME = 0
 NAMESPACE = 1
-_BYTES_PER_TURN = 256 * 1024
+_BYTES_PER_BATCH = 256 * 1024
 
 
 class Record(msgspec.Struct, gc=False):
@@ -102,14 +101,13 @@ class Listing(msgspec.Struct):
     remaining: int = 0
 
 
-async def in_turns(records: list[Record]) -> AsyncIterator[list[Record]]:
-    """The records in batches that take some milliseconds to decode, with a turn of the event loop between them."""
+def in_batches(records: list[Record]) -> Iterator[list[Record]]:
+    """The records in batches that take some milliseconds to decode."""
     start = 0
     size = 0
     for index, record in enumerate(records):
-        if size > _BYTES_PER_TURN:
+        if size > _BYTES_PER_BATCH:
             yield records[start:index]
-            await asyncio.sleep(0)
             start = index
             size = 0
         size += len(record.value)

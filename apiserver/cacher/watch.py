@@ -17,6 +17,7 @@ from apiserver.clock import Timer
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.storage.protocol import Change, Entry
+from apiserver.turns import give_way
 
 # Upstream's rhythm: one a minute, and a last one shortly before the deadline.
 BOOKMARK_SECONDS = 60
@@ -131,7 +132,7 @@ class Watch:
                     count = _count_in_batch(self._initial[:BATCH_EVENTS])
                     yield [("ADDED", record) for record in self._initial[:count]]
                     del self._initial[:count]
-                    await asyncio.sleep(0)
+                    await give_way()
                 if self._mark_initial_end:
                     yield Bookmark(self._position, ends_initial_events=True)
             while not self._ended and self._choose_source():
@@ -191,7 +192,7 @@ class Watch:
             if events or self._bookmark_due:
                 yield self._notices(events)
                 if is_behind:
-                    await asyncio.sleep(0)
+                    await give_way()
             elif not self._ended:
                 self._woken.clear()
                 cacher.sleepers.add(self._topic, self)
@@ -218,7 +219,7 @@ class Watch:
                 while (count := _count_in_batch(record for _, record in notices[:BATCH_EVENTS])) < len(notices):
                     yield notices[:count]
                     del notices[:count]
-                    await asyncio.sleep(0)
+                    await give_way()
                 self._position = max(self._position, batch.revision)
                 yield notices
         finally:

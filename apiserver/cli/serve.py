@@ -157,6 +157,7 @@ async def _serve(config: Config, scratch: Path) -> None:
             asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
     with suppress(asyncio.CancelledError):
         async with running(config) as server:
+            server.supervisor.supervise_callbacks()
             print(_greeting(config, server, scratch), flush=True)
             startup.finish()
             await asyncio.Event().wait()

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from apiserver.client.kubelet import LogOptions
+from apiserver.turns import give_way
 
 # A kubelet rotates a log at this size, and serves only the newest file.
 LARGEST_LOG = 10 << 20
@@ -95,7 +96,7 @@ class ContainerLog:
             position = self._end
             for start in range(0, len(entries), _ENTRIES_IN_A_CHUNK):
                 yield entries[start : start + _ENTRIES_IN_A_CHUNK]
-                await asyncio.sleep(0)
+                await give_way()
             if was_closed or not options.follow:
                 return
             await changed.wait()

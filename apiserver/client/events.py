@@ -7,13 +7,13 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from apiserver.client.activity import Activity
 from apiserver.client.objects import reference_to
 from apiserver.client.protocols import Client
 from apiserver.clock import Clock
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import micro_timestamp, timestamp
+from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
@@ -74,11 +74,11 @@ class _Repeats:
 class Recorder:
     """Events from one component, such as "deployment-controller"."""
 
-    def __init__(self, component: str, client: Client, clock: Clock, activity: Activity) -> None:
+    def __init__(self, component: str, client: Client, clock: Clock, supervisor: Supervisor) -> None:
         self._component = component
         self._client = client
         self._clock = clock
-        self._activity = activity
+        self._supervisor = supervisor
         self._budgets: OrderedDict[Hashable, _Budget] = OrderedDict()
         self._similar: OrderedDict[Hashable, _Similar] = OrderedDict()
         self._repeats: OrderedDict[Hashable, _Repeats] = OrderedDict()
@@ -189,11 +189,11 @@ class Recorder:
         if len(self._backlog) < _LONGEST_BACKLOG:
             self._backlog.append((repeats, event))
         if not self._writer:
-            self._writer = self._activity.start(self._write_all(), f"events of {self._component}", is_urgent=False)
+            self._writer = self._supervisor.start(self._write_all(), f"events of {self._component}", is_urgent=False)
 
     async def _write_all(self) -> None:
         while self._backlog:
-            if len(self._backlog) in _FLOOD and self._activity.has_urgent_work:
+            if len(self._backlog) in _FLOOD and self._supervisor.has_urgent_work:
                 await asyncio.sleep(_TRICKLE_SECONDS)
             repeats, event = self._backlog.popleft()
             try:
@@ -201,8 +201,8 @@ class Recorder:
             except ApiError as error:
                 # An Event is worth no retry: its namespace may be terminating, or a policy may refuse it.
                 log.debug("cannot record the event %s: %s", repeats.name, error.message)
-            except Exception:
-                log.exception("%s failed to record an event", self._component)
+            except Exception as error:
+                self._supervisor.report(f"recording an Event of {self._component}", error)
         self._writer = None
 
     async def _write(self, repeats: _Repeats, event: Object) -> None:

@@ -6,10 +6,10 @@ import time
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
 
-from apiserver.client.activity import Activity
 from apiserver.clock import Clock, Timer
 from apiserver.meta.errors import ApiError
-from apiserver.meta.pacing import Pacer
+from apiserver.supervisor import Supervisor
+from apiserver.turns import give_way, next_turn
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item", bound=Hashable)
@@ -25,17 +25,18 @@ _LONGEST_REST_SECONDS = 0.2
 class WorkQueue(Generic[Item]):
     """It has a task only while it has work, and handles one key at a time."""
 
-    def __init__(self, name: str, handle: Callable[[Item], Awaitable[None]], clock: Clock, activity: Activity) -> None:
+    def __init__(
+        self, name: str, handle: Callable[[Item], Awaitable[None]], clock: Clock, supervisor: Supervisor
+    ) -> None:
         self._name = name
         self._handle = handle
         self._clock = clock
-        self._activity = activity
+        self._supervisor = supervisor
         self._pending: dict[Item, None] = {}
         self._failures: dict[Item, int] = {}
         self._timers: dict[Item, Timer] = {}
         self._worker: asyncio.Task[None] | None = None
         self._is_running = False
-        self._pacer = Pacer()
 
     def start(self) -> None:
         self._is_running = True
@@ -66,7 +67,7 @@ class WorkQueue(Generic[Item]):
 
     def _wake(self) -> None:
         if self._is_running and self._pending and not self._worker:
-            self._worker = self._activity.start(self._work(), self._name)
+            self._worker = self._supervisor.start(self._work(), self._name)
 
     async def _work(self) -> None:
         while self._pending:
@@ -74,8 +75,8 @@ class WorkQueue(Generic[Item]):
             for key in list(self._pending):
                 del self._pending[key]
                 await self._attempt(key)
-                await self._pacer.pause()
-            await asyncio.sleep(0)
+                await give_way()
+            await next_turn()
             took = time.monotonic() - started
             if self._pending and took > _BRIEF_ROUND_SECONDS:
                 await asyncio.sleep(min(took, _LONGEST_REST_SECONDS))
@@ -89,8 +90,8 @@ class WorkQueue(Generic[Item]):
         except Exception as error:
             if isinstance(error, ApiError):
                 log.debug("%s will try %r again: %s", self._name, key, error.message)
-            elif not failures:
-                log.exception("%s failed on %r", self._name, key)
+            else:
+                self._supervisor.report(f"{self._name} on {key!r}", error)
             self._failures[key] = failures + 1
             self.requeue_after(key, min(_FIRST_RETRY_SECONDS * 2 ** min(failures, 20), _LONGEST_RETRY_SECONDS))
 

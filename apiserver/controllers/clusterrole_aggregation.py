@@ -7,6 +7,7 @@ from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.selectors import LabelSelector, from_object, matches_labels
+from apiserver.turns import give_way
 
 _AGGREGATES = "aggregates"
 
@@ -43,13 +44,13 @@ class ClusterRoleAggregation(Controller):
             return
         roles: dict[str, Object] = {}
         for selector in dict.fromkeys(_selectors(obj)):
-            await self.pacer.pause()
+            await give_way()
             for role in sorted(selected(self.informer, "", selector), key=key_of):
                 roles[role["metadata"]["name"]] = role
         roles.pop(obj["metadata"]["name"], None)
         rules: dict[bytes, Object] = {}
         for role in roles.values():
-            await self.pacer.pause()
+            await give_way()
             rules.update((json.encode_sorted(rule), rule) for rule in role["rules"] or ())
         # The order counts for nothing, and roles that select each other would reorder their rules for ever.
         if rules.keys() != set(map(json.encode_sorted, obj["rules"] or ())):

@@ -20,6 +20,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import matches_labels
 from apiserver.meta.times import epoch_seconds, timestamp
 from apiserver.meta.well_known import LARGEST_COUNT
+from apiserver.turns import give_way
 
 # Upstream's patience with a pod whose disruption was announced, and that is not yet being deleted.
 _DELETION_SECONDS = 120
@@ -121,7 +122,7 @@ class DisruptionController(Controller):
             selection = _Selection(budget["spec"]["selector"], names)
             self._selections[key] = selection
         for name in list(selection.changed):
-            await self.pacer.pause()
+            await give_way()
             del selection.changed[name]
             pod = self._pods.get(name, namespace)
             if pod and matches_labels(selector, labels_of(pod)):

@@ -32,6 +32,7 @@ class _Candidate:
     def __init__(self, context: Context, work: Work) -> None:
         self._client = context.client
         self._clock = context.clock
+        self._supervisor = context.supervisor
         self._leases = context.informers.informer(LEASES)
         self._work = work
         self._guarded_context = replace(context, client=context.client.guarded_by(self._demand_leadership))
@@ -50,9 +51,9 @@ class _Candidate:
             await self._clock.sleep(RETRY_SECONDS)
             try:
                 await self.step()
-            except Exception:
-                # Nobody awaits this task, so its end would leave the server out of every later election, unseen.
-                log.exception("a step of the election failed")
+            except Exception as error:
+                # The end of this task would leave the server out of every later election.
+                self._supervisor.report("a step of the election", error)
 
     async def step(self) -> None:
         try:
@@ -97,7 +98,7 @@ class _Candidate:
     async def _end_term(self) -> None:
         """A timeout must not cut this short: controllers that were left running would work beside the next term's."""
         if self._term:
-            self._ending = asyncio.create_task(self._term.aclose(), name="end of term")
+            self._ending = self._supervisor.start(self._term.aclose(), "stopping the controllers")
             self._term = None
         if self._ending:
             await asyncio.shield(self._ending)
@@ -136,7 +137,7 @@ async def when_elected(context: Context, work: Work) -> AsyncIterator[None]:
     """Runs `work` whenever this server holds the Lease. If the Lease is free, the work has begun on entry."""
     candidate = _Candidate(context, work)
     await candidate.step()
-    campaign = asyncio.create_task(candidate.campaign(), name="election")
+    campaign = context.supervisor.start_service(candidate.campaign(), "the election")
     try:
         yield
     finally:

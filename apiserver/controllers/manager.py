@@ -1,6 +1,6 @@
 """Which controllers exist, which of them a server runs, and how they start and stop."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib import import_module
@@ -10,47 +10,50 @@ from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.election import when_elected
 
-# Each name stands for the CONTROLLERS of a module, which is imported only if it is chosen.
+# Each name stands for the CONTROLLERS of a module of this package, which is imported only if it is chosen.
 _HOUSEKEEPING = {
-    "garbage-collector": "controllers.garbage_collector",
-    "namespace": "controllers.namespace",
-    "service-account": "controllers.service_account",
-    "role-aggregation": "controllers.clusterrole_aggregation",
-    "protection": "controllers.protection",
+    "garbage-collector": "garbage_collector",
+    "namespace": "namespace",
+    "service-account": "service_account",
+    "role-aggregation": "clusterrole_aggregation",
+    "protection": "protection",
 }
 _WORKLOADS = {
-    "deployment": "controllers.deployment",
-    "replicaset": "controllers.replicaset",
-    "statefulset": "controllers.statefulset",
-    "daemonset": "controllers.daemonset",
-    "job": "controllers.job",
-    "cronjob": "controllers.cronjob",
-    "horizontal-pod-autoscaler": "controllers.horizontal_pod_autoscaler",
-    "endpoints": "controllers.endpoints",
-    "resource-quota": "controllers.resource_quota",
-    "load-balancer": "controllers.load_balancer",
-    "service-account-token": "controllers.service_account_token",
-    "certificate-signing": "controllers.certificate_signing",
-    "claims": "controllers.persistent_volume_binder",
-    "disruption": "controllers.disruption",
-    "resource-claim": "controllers.resource_claim",
-    "node-lifecycle": "controllers.node_lifecycle",
-    "taint-eviction": "controllers.taint_eviction",
-    "pod-garbage-collector": "controllers.pod_garbage_collector",
-    "scheduler": "scheduler.scheduler",
-    "kubelet": "node.kubelet",
+    "deployment": "deployment",
+    "replicaset": "replicaset",
+    "statefulset": "statefulset",
+    "daemonset": "daemonset",
+    "job": "job",
+    "cronjob": "cronjob",
+    "horizontal-pod-autoscaler": "horizontal_pod_autoscaler",
+    "endpoints": "endpoints",
+    "resource-quota": "resource_quota",
+    "load-balancer": "load_balancer",
+    "service-account-token": "service_account_token",
+    "certificate-signing": "certificate_signing",
+    "claims": "persistent_volume_binder",
+    "disruption": "disruption",
+    "resource-claim": "resource_claim",
+    "node-lifecycle": "node_lifecycle",
+    "taint-eviction": "taint_eviction",
+    "pod-garbage-collector": "pod_garbage_collector",
 }
 # Tests assert on a namespace's ConfigMaps, so this one is not in `default` unless pods need it.
 _ROOT_CA = "root-ca-cert-publisher"
-_MODULES = {**_HOUSEKEEPING, **_WORKLOADS, _ROOT_CA: "controllers.root_ca_cert_publisher"}
-NAMES = tuple(_MODULES)
+_MODULES = {**_HOUSEKEEPING, **_WORKLOADS, _ROOT_CA: "root_ca_cert_publisher"}
+# These have packages of their own, so server.py gives them to `controlling`.
+_COMPONENTS = ("scheduler", "kubelet")
+NAMES = (*_HOUSEKEEPING, *_WORKLOADS, *_COMPONENTS, _ROOT_CA)
 # Kubernetes' own limit.
 MOST_NODES = 5000
+# Imports a component, and returns its controllers.
+Loader = Callable[[], Iterable[Callable[[Context], Controller]]]
 
 
 def chosen(config: Config) -> list[str]:
     """Nodes always bring their kubelet, and add the workload controllers to `default`. "-NAME" leaves one out."""
-    groups = {"none": (), "default": (*_HOUSEKEEPING, *(_WORKLOADS if config.nodes else ())), "all": NAMES}
+    with_nodes = (*_WORKLOADS, *_COMPONENTS) if config.nodes else ()
+    groups = {"none": (), "default": (*_HOUSEKEEPING, *with_nodes), "all": NAMES}
     wanted = {"kubelet"} if config.nodes else set()
     if config.service_account_admission and (config.nodes or "default" in config.controllers):
         wanted.add(_ROOT_CA)
@@ -62,7 +65,7 @@ def chosen(config: Config) -> list[str]:
 
 
 @asynccontextmanager
-async def controlling(context: Context) -> AsyncIterator[None]:
+async def controlling(context: Context, components: Mapping[str, Loader]) -> AsyncIterator[None]:
     """Runs the chosen controllers for as long as the block lasts. Raises StartupError and ApiError."""
     config = context.config
     names = chosen(context.config)
@@ -73,17 +76,22 @@ async def controlling(context: Context) -> AsyncIterator[None]:
     if config.read_only or not names:
         yield
     elif config.etcd:
-        async with when_elected(context, partial(_running, names=names)):
+        async with when_elected(context, partial(_running, names=names, components=components)):
             yield
     else:
-        async with _running(context, names):
+        async with _running(context, names, components):
             yield
 
 
 @asynccontextmanager
-async def _running(context: Context, names: list[str]) -> AsyncIterator[None]:
-    modules = (import_module(f"apiserver.{_MODULES[name]}") for name in names)
-    controllers: list[Controller] = [make(context) for module in modules for make in module.CONTROLLERS]
+async def _running(context: Context, names: list[str], components: Mapping[str, Loader]) -> AsyncIterator[None]:
+    controllers: list[Controller] = []
+    for name in names:
+        if name in _COMPONENTS:
+            makers = components[name]()
+        else:
+            makers = import_module(f"apiserver.controllers.{_MODULES[name]}").CONTROLLERS
+        controllers += [make(context) for make in makers]
     try:
         for controller in controllers:
             await controller.prepare()

@@ -1,6 +1,5 @@
 """Empties a namespace that is being deleted, and then lets it go."""
 
-import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -8,13 +7,14 @@ from apiserver.client.objects import is_deleting, key_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
-from apiserver.controller import BURST, Controller
+from apiserver.controller import Controller
 from apiserver.controllers.every_resource import EveryResource
 from apiserver.meta import Object
 from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.metadata import NAMESPACE_CONTENT
 from apiserver.meta.times import epoch_seconds
+from apiserver.turns import give_way
 
 # For what ends with no change to tell of it: a grace period, or a webhook that refuses a deletion.
 _RECHECK_SECONDS = 1.0
@@ -115,13 +115,12 @@ class NamespaceController(Controller):
         """Returns what is left."""
         informer = self.informers.metadata_informer(resource)
         await informer.sync()
-        for count, obj in enumerate(informer.objects(namespace), 1):
+        for obj in informer.objects(namespace):
             if resource == "pods" and await self._is_abandoned(obj):
                 await remove(self.client, resource, obj, grace_seconds=0)
             elif not is_deleting(obj):
                 await remove(self.client, resource, obj)
-            if count % BURST == 0:
-                await asyncio.sleep(0)
+            await give_way()
         await informer.sync()
         return informer.objects(namespace)
 

@@ -10,6 +10,7 @@ from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.turns import give_way
 
 _TEMPLATES = "resourceclaimtemplates.resource.k8s.io"
 _COMPONENT = "resource_claim"
@@ -66,7 +67,7 @@ class ClaimMaker(Controller):
         owned = {annotation(claim, _POD_CLAIM_NAME): claim for claim in self._owned.objects(obj["metadata"]["uid"])}
         made = {}
         for entry in obj["spec"].get("resourceClaims", ()):
-            await self.pacer.pause()
+            await give_way()
             name = names[entry["name"]]
             claim = self._claims.get(name or "", obj["metadata"]["namespace"])
             if claim:

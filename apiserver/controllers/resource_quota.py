@@ -16,6 +16,7 @@ from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.quantity import Quantity, parse_quantity
+from apiserver.turns import give_way
 
 # Upstream's. It gives back what admission has charged for a write that then failed.
 _RESYNC_SECONDS = 300
@@ -80,7 +81,7 @@ class ResourceQuotaController(Controller):
         quiet_in = account.changed_at + self._write_seconds - self.clock.monotonic()
         given_back: dict[str, Amounts] = {}
         for resource in self.informers.stored_resources():
-            await self.pacer.pause()
+            await give_way()
             names = [name for name in hard if quota_usage.is_tracked(resource.name, name)]
             if not names or not resource.namespaced or resource.name in _UNCOUNTED:
                 continue
@@ -91,7 +92,7 @@ class ResourceQuotaController(Controller):
             given_back[resource.name] = freed
             counted = await self._count(obj, resource.name, informer)
             for name in names:
-                await self.pacer.pause()
+                await give_way()
                 amount = counted.get(name, _NOTHING)
                 charged = _less(parse_quantity(used.get(name, "0")), freed.get(name, _NOTHING))
                 if quiet_in > 0 and charged.value > amount.value:
@@ -113,7 +114,7 @@ class ResourceQuotaController(Controller):
         now = self.clock.now()
         for obj in informer.objects(quota["metadata"]["namespace"]):
             total = add(total, _usage(quota, resource, obj, now))
-            await self.pacer.pause()
+            await give_way()
         return total
 
     def _follow(self, resource: str) -> Informer:

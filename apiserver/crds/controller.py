@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from apiserver.cacher.fallback import list_from_storage
-from apiserver.cacher.records import NAME, NAMESPACE, in_turns
+from apiserver.cacher.records import NAME, NAMESPACE
 from apiserver.catalog.resources import Resource
 from apiserver.context import Context
 from apiserver.crds.definitions import conditions
@@ -28,6 +28,7 @@ from apiserver.registry.calls import Call
 from apiserver.registry.installer import Installer
 from apiserver.registry.registry import Registry
 from apiserver.registry.strategy import Strategy
+from apiserver.turns import give_way, next_turn
 
 log = logging.getLogger(__name__)
 # After a failure, and between looks at objects that finalizers hold. Whoever releases the last one thus still
@@ -47,6 +48,9 @@ class CrdController:
         self._is_stopped = False
         # Names are granted one definition at a time, or two could win the same.
         self._naming = asyncio.Lock()
+        # The jobs that only wait for their next try, such as a clean-up that finalizers hold up.
+        self._waiting: set[str] = set()
+        self._remove_backlog = context.supervisor.add_backlog("the CRD controller", self._has_work)
         # By what each job does: its task, and what makes it look again.
         self._jobs: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
 
@@ -71,6 +75,7 @@ class CrdController:
 
     async def stop(self) -> None:
         self._is_stopped = True
+        self._remove_backlog()
         tasks = [task for task, _ in self._jobs.values()]
         for task in tasks:
             task.cancel()
@@ -105,6 +110,9 @@ class CrdController:
         if definition and definition.metadata.deletion_timestamp:
             self._start(f"the clean-up of {name}", partial(self._clean_up, name))
 
+    def _has_work(self) -> bool:
+        return any(key not in self._waiting or again.is_set() for key, (_, again) in self._jobs.items())
+
     def _start(self, key: str, step: Callable[[], Awaitable[bool]]) -> None:
         if self._is_stopped:
             return
@@ -112,7 +120,7 @@ class CrdController:
             self._jobs[key][1].set()
         else:
             again = asyncio.Event()
-            self._jobs[key] = asyncio.create_task(self._run(key, step, again)), again
+            self._jobs[key] = self._context.supervisor.start_service(self._run(key, step, again), key), again
 
     async def _run(self, key: str, step: Callable[[], Awaitable[bool]], again: asyncio.Event) -> None:
         """Repeats a step until it says that it is done, and nothing has changed since it began."""
@@ -127,10 +135,12 @@ class CrdController:
                         log.warning("%s failed: %s", key, error.message)
                         return
                     log.warning("%s failed, and will be tried again: %s", key, error.message)
-                await asyncio.sleep(0)
+                await give_way()
+                self._waiting.add(key)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_RETRY_SECONDS):
                         await again.wait()
+                self._waiting.remove(key)
         finally:
             del self._jobs[key]
 
@@ -199,17 +209,20 @@ class CrdController:
             is_quiet = not family.creates_under_way
             listing = await list_from_storage(cacher.store, cacher.decode, collection.selection(""))
             unmarked = []
-            async for batch in in_turns(listing.records):
-                unmarked += [record for record in batch if "deletionTimestamp" not in record.decode()["metadata"]]
+            for record in listing.records:
+                await give_way()
+                if "deletionTimestamp" not in record.decode()["metadata"]:
+                    unmarked.append(record)
             if not unmarked:
                 await cacher.reach(listing.revision)
-                await asyncio.sleep(0)
+                # Watchers are told of the last deletion before their watches end.
+                await next_turn()
                 return is_quiet and not listing.records
             for record in unmarked:
                 call = Call(SYSTEM, collection, record.fields[NAMESPACE], record.fields[NAME])
                 with _unless_gone():
                     await deletes.delete(call, DeleteOptions(), admit=False)
-                await asyncio.sleep(0)
+                await give_way()
 
     async def _edit(self, name: str, edit: Callable[[Object], None]) -> None:
         with _unless_gone():

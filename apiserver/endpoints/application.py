@@ -23,7 +23,9 @@ from apiserver.endpoints.messages import Handler, Pages, Request, Response, no_s
 from apiserver.endpoints.metrics import Observer
 from apiserver.endpoints.openid import OpenId
 from apiserver.endpoints.parts import Parts
+from apiserver.metrics import Sample
 from apiserver.registry.registry import Registry
+from apiserver.turns import in_a_thread
 
 
 @asynccontextmanager
@@ -84,10 +86,16 @@ async def _metrics(parts: Parts, request: Request, segments: list[str]) -> Respo
 
     if segments:
         return None
-    metrics = [*parts.observer.metrics(parts.registry), *parts.aggregator.metrics()]
+    failures = Sample(
+        "apiserver_background_failures_total",
+        "Unexpected exceptions in controllers, the scheduler, the kubelet and other background work.",
+        {},
+        parts.registry.feed.supervisor.failure_count,
+    )
+    metrics = [*parts.observer.metrics(parts.registry), *parts.aggregator.metrics(), failures]
     if parts.flow_control:
         metrics += parts.flow_control.metrics()
     if parts.auditor:
         metrics += parts.auditor.metrics()
     # With a thousand custom resources, writing them out takes a good part of a second.
-    return await request.turns.in_a_thread(partial(expose, metrics))
+    return await in_a_thread(partial(expose, metrics))

@@ -1,7 +1,5 @@
 """/debug: each cacher's state, pausing and resuming one, and faults and usage where the server allows them."""
 
-import asyncio
-
 import msgspec
 
 from apiserver.client.usage import parse_usage
@@ -22,7 +20,7 @@ class Debug:
         self._registry = registry
         self._injector = injector
         self._machines = context.machines
-        self._activity = context.activity
+        self._supervisor = context.supervisor
 
     async def answer(self, request: Request, rest: list[str]) -> Response | None:
         match rest:
@@ -56,7 +54,7 @@ class Debug:
         _require(request, "GET", "POST", "DELETE")
         usage = self._machines.usage
         if request.method == "POST":
-            await self._activity.until_idle()
+            await self._supervisor.until_idle()
             try:
                 usage.set(parse_usage(json.decode(await request.read_body())))
             except (DecodeError, ValueError) as error:
@@ -78,7 +76,7 @@ class Debug:
             raise errors.bad_request(f"the body does not describe a fault: {error}") from None
         if isinstance(fault, Restart):
             # A restart ends this very connection, so it begins once the answer is on its way.
-            self._restarting = asyncio.create_task(injector.inject(fault))
+            self._supervisor.start_service(injector.inject(fault), "a restart")
             return {"type": "restart"}
         return (await injector.inject(fault)).status()
 

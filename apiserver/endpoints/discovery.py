@@ -13,6 +13,7 @@ from apiserver.endpoints.messages import JSON, Pages, Request, Response
 from apiserver.endpoints.negotiation import AGGREGATED, YAML, Format, Offer, negotiate
 from apiserver.meta import Object, errors
 from apiserver.registry.registry import Registry
+from apiserver.turns import in_a_thread
 
 VERSION = {
     "major": "1",
@@ -106,7 +107,7 @@ class Discovery:
         encoded = self._encoded
         if key not in encoded:
             write = partial(serialise, form, self._aggregated(group) if form.shape else self._legacy(group, version))
-            body = await request.turns.in_a_thread(write) if form.media == YAML else write()
+            body = await in_a_thread(write) if form.media == YAML else write()
             encoded[key] = body, f'"{hashlib.sha256(body).hexdigest().upper()}"'
         body, etag = encoded[key]
         if not form.shape:

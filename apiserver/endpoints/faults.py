@@ -79,7 +79,7 @@ class Injector:
             case faults.Restart():
                 await self._server.restart()
             case faults.AdvanceClock():
-                await self._server.context.activity.until_idle()
+                await self._server.context.supervisor.until_idle()
                 self._clock.advance(fault.seconds)
             case _:
                 await self._begin(injected)
@@ -145,7 +145,7 @@ class Injector:
         elif isinstance(injected.fault, faults.StorageDown):
             self._store.outages += 1
         elif isinstance(injected.fault, faults.NodeDown):
-            await self._server.context.activity.until_idle()
+            await self._server.context.supervisor.until_idle()
             await self._server.context.informers.sync()
             self._take_down(injected.fault.node)
         self.active[injected.id] = injected

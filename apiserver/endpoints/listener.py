@@ -17,7 +17,6 @@ from apiserver.config import StartupError
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.protocol import HttpProtocol, Phase, closing_refusal
 from apiserver.endpoints.response_writer import send
-from apiserver.endpoints.turns import Turns
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta.errors import ApiError
 
@@ -49,7 +48,6 @@ class Listener:
         self._handler = handler
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)
-        self._turns = Turns()
         self._unfinished_heads = UnfinishedHeads()
         self._draining: deque[BaseRequest] = deque()
 
@@ -99,7 +97,7 @@ class Listener:
                 # Its TLS handshake was still under way when the server stopped.
                 connection.abort()
                 return StreamResponse()
-            return await self._handle(Request(http, connection, self._turns))
+            return await self._handle(Request(http, connection))
         except ApiError as error:
             return closing_refusal(error)
         finally:

@@ -11,7 +11,6 @@ from apiserver.auth.client_certificates import Holder
 from apiserver.cacher.records import Record
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
-from apiserver.endpoints.turns import Turns
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
@@ -77,11 +76,10 @@ class Request:
     # Set by `read_body`.
     body = b""
 
-    def __init__(self, http: BaseRequest, connection: HttpProtocol, turns: Turns) -> None:
+    def __init__(self, http: BaseRequest, connection: HttpProtocol) -> None:
         """Raises ApiError for a query that has too many parameters."""
         self.http = http
         self.connection = connection
-        self.turns = turns
         self.method = http.method
         # Names are in lower case. As in Go, the first of several values counts, here and in the query.
         self.headers: dict[str, str] = {}

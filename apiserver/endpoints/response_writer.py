@@ -1,6 +1,5 @@
 """Sends a response through aiohttp: a body, a stream or an upgrade."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing
@@ -19,6 +18,7 @@ from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.protocol import Phase
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta.errors import ApiError
+from apiserver.turns import give_way, in_a_thread, next_turn
 
 # A longer body is sent in slices of this size, so that a client that reads slowly holds no encrypted copy of it.
 _SLICE_BYTES = 512 * 1024
@@ -26,8 +26,6 @@ _SLICE_BYTES = 512 * 1024
 _HELD_BACK_BYTES = 32 * 1024
 # From this size on, a copy that joins a chunk to its framing costs more than TLS records for the framing do.
 _UNCOPIED_BYTES = 64 * 1024
-# To wait for a turn costs a good part of what a cheap piece does, so those that follow within this time share it.
-_REST_OF_TURN_SECONDS = 0.001
 _STATUS_LINES = {code: f"HTTP/1.1 {code} {HTTPStatus(code).phrase}" for code in (200, 201, 404, 409)}
 
 
@@ -53,8 +51,8 @@ async def send(request: Request, response: Response) -> StreamResponse:
     if response.chunks and request.method != "HEAD":
         return await _stream(request, response, response.chunks)
     if response.pieces and request.method != "HEAD":
-        make = _in_threads if response.needs_thread else _in_turns
-        return await _stream(request, response, make(request, response.pieces))
+        make = _in_threads if response.needs_thread else _on_the_loop
+        return await _stream(request, response, make(response.pieces))
     if _is_ordinary(request, response):
         return await _ordinary_body(request, response)
     return await _body(request, response)
@@ -90,17 +88,16 @@ def _date(second: int) -> str:
     return formatdate(second, usegmt=True)
 
 
-async def _in_threads(request: Request, pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
-    while (piece := await request.turns.in_a_thread(lambda: next(pieces, None))) is not None:
+async def _in_threads(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
+    while (piece := await in_a_thread(lambda: next(pieces, None))) is not None:
         yield piece
 
 
-async def _in_turns(request: Request, pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
-    while (piece := await request.turns.on_the_loop(lambda: next(pieces, None))) is not None:
-        turn_ends = time.monotonic() + _REST_OF_TURN_SECONDS
+async def _on_the_loop(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
+    await give_way()
+    for piece in pieces:
         yield piece
-        while time.monotonic() < turn_ends and (piece := next(pieces, None)) is not None:
-            yield piece
+        await give_way()
 
 
 async def _body(request: Request, response: Response) -> StreamResponse:
@@ -137,7 +134,7 @@ async def _stream(request: Request, response: Response, chunks: AsyncGenerator[b
 async def _write_in_slices(sent: StreamResponse, chunk: bytes) -> None:
     for start in range(0, len(chunk), _SLICE_BYTES):
         await sent.write(memoryview(chunk)[start : start + _SLICE_BYTES])
-        await asyncio.sleep(0)
+        await give_way()
 
 
 async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade], Awaitable[None]]) -> StreamResponse:
@@ -164,7 +161,7 @@ async def _begin(request: Request, response: Response, sent: StreamResponse) -> 
 
 def _let_others_go_first() -> Awaitable[None]:
     """Answers that are ready then leave together. To wake a client for each one is a good part of what a GET costs."""
-    return asyncio.sleep(0)
+    return next_turn()
 
 
 def _can_be_reused(request: Request, response: Response) -> bool:

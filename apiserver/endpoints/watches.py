@@ -15,6 +15,7 @@ from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.registry.collection import Collection
+from apiserver.turns import in_a_thread
 
 _LENGTH_BYTES = 4
 
@@ -29,7 +30,7 @@ async def frames(request: Request, watch: Watch, collection: Collection, present
                     continue
                 notices = await _converted(item, collection) if collection.converts else item
                 if presenter.is_slow(record for _, record in notices):
-                    yield await request.turns.in_a_thread(partial(presenter.events, notices))
+                    yield await in_a_thread(partial(presenter.events, notices))
                 else:
                     yield presenter.events(notices)
     except ApiError as error:

@@ -5,13 +5,12 @@ from typing import Any
 
 from apiserver.cacher import reads
 from apiserver.cacher.fallback import list_from_storage
-from apiserver.cacher.records import Record, in_turns
+from apiserver.cacher.records import Record
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.resources import Catalog, Resource
 from apiserver.codec import json
 from apiserver.meta import Object, errors
 from apiserver.meta.options import DeleteOptions
-from apiserver.meta.pacing import Pacer
 from apiserver.meta.selectors import parse_fields, parse_labels
 from apiserver.meta.users import SYSTEM, User
 from apiserver.registry import bodies, deletes, patches, queries, seeds, writes
@@ -19,6 +18,7 @@ from apiserver.registry.calls import Call
 from apiserver.registry.partial_decoding import without_managed_fields
 from apiserver.registry.registry import Registry
 from apiserver.registry.subresources import Action, Projection
+from apiserver.turns import give_way
 
 
 def as_object(answer: Record | Object) -> Object:
@@ -40,8 +40,6 @@ class LocalClient:
         self._field_manager = field_manager
         self._guard = guard
         self._shows_managers = shows_managers
-        # The embedded store never makes a call wait, so a loop of calls would give nothing else a turn.
-        self._pacer = Pacer()
 
     @property
     def catalog(self) -> Catalog:
@@ -57,7 +55,8 @@ class LocalClient:
         return LocalClient(self._registry, self._user, self._field_manager, guard, shows_managers=self._shows_managers)
 
     async def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
-        await self._pacer.pause()
+        # The embedded store never makes a call wait, so a loop of calls would give nothing else a turn.
+        await give_way()
         if self._guard:
             self._guard()
         return self.call(resource, name, namespace, subresource)
@@ -73,7 +72,7 @@ class LocalClient:
         return Call(self._user, collection, namespace, name, subresource, field_manager=self._field_manager)
 
     async def get(self, resource: str, name: str, namespace: str = "", subresource: str = "") -> Object | None:
-        await self._pacer.pause()
+        await give_way()
         call = self.call(resource, name, namespace, subresource)
         if subresource and subresource not in call.resource.subresources:
             raise errors.no_such_path()
@@ -85,7 +84,7 @@ class LocalClient:
 
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
-        await self._pacer.pause()
+        await give_way()
         collection = self._registry.find(resource)
         cacher = collection.cacher
         key = collection.key(namespace, name)
@@ -95,7 +94,7 @@ class LocalClient:
         return await self.get(resource, name, namespace)
 
     async def select(self, resource: str, namespace: str = "", *, labels: str = "", fields: str = "") -> list[Object]:
-        await self._pacer.pause()
+        await give_way()
         call = self.call(resource, namespace=namespace)
         collection = call.collection
         namespace = call.namespace
@@ -107,7 +106,11 @@ class LocalClient:
             # The server's own decisions are never refused, whatever `--unready` says.
             listing = await list_from_storage(cacher.store, cacher.decode, selection)
         shown = await collection.show(listing.records)
-        return [record.decode() async for batch in in_turns(shown) for record in batch]
+        objects = []
+        for record in shown:
+            await give_way()
+            objects.append(record.decode())
+        return objects
 
     async def create(self, resource: str, obj: Object, subresource: str = "") -> Object:
         name = obj["metadata"]["name"] if subresource else ""

@@ -10,7 +10,7 @@ import msgspec
 from apiserver.attributes import Admission
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.feed import Feed
-from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError, in_turns
+from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError, in_batches
 from apiserver.catalog.resources import Resource
 from apiserver.catalog.scalars import MismatchError
 from apiserver.codec import DecodeError, json, protobuf
@@ -21,6 +21,7 @@ from apiserver.meta.selectors import FieldSelector, LabelSelector
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Handler, Status
 from apiserver.storage.protocol import Entry
+from apiserver.turns import give_way
 
 _PLAIN_STATUS = Status()
 # Writes that fail, or that no cacher is ready to hear of, leave theirs behind.
@@ -181,7 +182,8 @@ class Collection:
         if not self.converts:
             return records
         shown = []
-        async for batch in in_turns(records):
+        for batch in in_batches(records):
+            await give_way()
             shown += await self._converted(batch)
         return shown
 

@@ -1,6 +1,5 @@
 """Deletion: at once, after a grace period, or when the last finalizer is gone."""
 
-import asyncio
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from apiserver.registry import admission, queries
 from apiserver.registry.calls import Call
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.slot import Slot
+from apiserver.turns import give_way
 
 _BY_ORPHAN_DEPENDENTS = {True: "Orphan", False: "Background", None: None}
 _FINALIZER_OF = {"Orphan": ORPHAN, "Foreground": FOREGROUND}
@@ -84,7 +84,7 @@ async def delete_collection(call: Call, options: DeleteOptions, selecting: ListO
     items = await queries.select(call, selecting)
     for record in items.records:
         # The embedded store never makes a write wait, so nothing else would get a turn.
-        await asyncio.sleep(0)
+        await give_way()
         metadata = record.decode()["metadata"]
         try:
             one = replace(

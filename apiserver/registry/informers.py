@@ -15,7 +15,7 @@ class SharedInformers:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self._feed = registry.feed
-        self._dispatcher = Dispatcher()
+        self._dispatcher = Dispatcher(registry.feed.supervisor)
         # By key prefix, and whether it is a full one.
         self._informers: dict[tuple[str, bool], FeedInformer] = {}
         self._resource_handlers: list[Callable[[], None]] = []

@@ -1,6 +1,5 @@
 """GET, LIST and WATCH: from a client's options to a read of the cacher."""
 
-import asyncio
 import base64
 import random
 
@@ -16,13 +15,13 @@ from apiserver.meta import Object, errors
 from apiserver.meta.options import ListOptions, parse_revision, refuse_options
 from apiserver.registry.calls import Call
 from apiserver.storage.protocol import CompactedError, Entry
+from apiserver.turns import give_way
 
 # A watch with no timeout of its own ends at a random moment in this span, so that clients do not all return at once.
 WATCH_SECONDS = (1800, 3600)
 _TOKEN_VERSION = "meta.k8s.io/v1"
 # In a continue token, this revision means "whatever is newest".
 _NEWEST = -1
-_COMPUTED_IN_ONE_TURN = 500
 
 
 class Items(msgspec.Struct):
@@ -100,8 +99,7 @@ async def _computed(call: Call) -> list[Record]:
     records: list[Record] = []
     for obj in await collection.strategy.computed(call.namespace, call.name):
         records.append(collection.record_of(Entry(collection.key(*key_of(obj)), json.encode(obj), 0)))
-        if len(records) % _COMPUTED_IN_ONE_TURN == 0:
-            await asyncio.sleep(0)
+        await give_way()
     return records
 
 

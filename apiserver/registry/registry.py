@@ -1,6 +1,5 @@
 """The collections that a server serves."""
 
-import asyncio
 from collections.abc import Callable
 
 from apiserver.cacher.cacher import Cacher
@@ -90,7 +89,6 @@ class Registry:
         for cacher in self.cachers.values():
             cacher.end_watches()
 
-    async def stop(self) -> None:
+    def stop(self) -> None:
         for cacher in self.cachers.values():
             cacher.stop()
-        await asyncio.sleep(0)

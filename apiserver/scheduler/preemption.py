@@ -1,6 +1,5 @@
 """Finds the node on which a pod would fit at the least cost in pods of lower priority."""
 
-import asyncio
 import math
 from collections import Counter
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from apiserver.scheduler.cycle import Cycle, explain
 from apiserver.scheduler.framework import Rejection
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import PodInfo
+from apiserver.turns import give_way
 
 PREEMPTED = "PreemptionByScheduler"
 _NOT_HELPFUL = Rejection(("Preemption is not helpful for scheduling",))
@@ -57,7 +57,7 @@ async def find_plan(cycle: Cycle, nominated: str, budgets: Informer) -> Plan | R
     plans: list[Plan] = []
     for node in list(cycle.possible_nodes()):
         # The snapshot may change between two nodes, as upstream's does while it deletes the victims.
-        await asyncio.sleep(0)
+        await give_way()
         outcome = _try_node(cycle, node, budgets) if node.node else None
         if isinstance(outcome, Rejection):
             outcomes[_NO_VICTIMS] -= 1

@@ -22,6 +22,7 @@ from apiserver.scheduler.pod_info import PodInfo
 from apiserver.scheduler.profile import Profile
 from apiserver.scheduler.queue import SchedulingQueue
 from apiserver.scheduler.snapshot import Snapshot
+from apiserver.turns import give_way
 
 log = logging.getLogger(__name__)
 # The work queue has this one key. The order of the pods is the scheduling queue's.
@@ -52,7 +53,7 @@ class Scheduler(Controller):
             if pod := self._still_waiting(pod_key):
                 await self._attempt(pod)
             self._snapshot.drop_unused_tallies()
-            await self.pacer.pause()
+            await give_way()
             # The snapshot then has the pod that was just bound, so none need be assumed.
             await self.informers.sync()
 
@@ -72,7 +73,7 @@ class Scheduler(Controller):
         except Exception as error:
             self._waiting.back_off(key)
             if not isinstance(error, ApiError):
-                log.exception("cannot schedule the pod %r", key)
+                self.context.supervisor.report(f"{self.component} on {key!r}", error)
             await self._report_error(pod, error)
 
     async def _schedule(self, pod: PodInfo) -> None:
@@ -195,6 +196,3 @@ class Scheduler(Controller):
         if nominated:
             status["nominatedNodeName"] = nominated
         await self.client.update_status("pods", pod, status)
-
-
-CONTROLLERS = (Scheduler,)

@@ -16,6 +16,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.storage.embedded import EmbeddedStore
 from apiserver.storage.protocol import Entry, UnavailableError
 from apiserver.storage.sqlite_file import MOST_ROWS, Row, SqliteFile
+from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 # The wait before another try at deleting an expired key, when the disk has refused.
@@ -32,9 +33,16 @@ class _Write(NamedTuple):
 
 class DurableStore(EmbeddedStore):
     def __init__(
-        self, clock: Clock, file: SqliteFile, thread: ThreadPoolExecutor, revision: int, rows: list[Row]
+        self,
+        clock: Clock,
+        supervisor: Supervisor,
+        file: SqliteFile,
+        thread: ThreadPoolExecutor,
+        revision: int,
+        rows: list[Row],
     ) -> None:
         super().__init__(clock, revision)
+        self._supervisor = supervisor
         self._file = file
         self._thread = thread
         self._entries.update({row.key: Entry(row.key, row.value or b"", row.revision) for row in rows})
@@ -50,12 +58,12 @@ class DurableStore(EmbeddedStore):
         self._closed = False
 
     @classmethod
-    async def open(cls, folder: Path, clock: Clock, *, read_only: bool = False) -> Self:
+    async def open(cls, folder: Path, clock: Clock, supervisor: Supervisor, *, read_only: bool = False) -> Self:
         """Raises StartupError."""
         file = SqliteFile(folder, read_only=read_only)
         thread = ThreadPoolExecutor(1, "sqlite")
         try:
-            return cls(clock, file, thread, *await asyncio.wrap_future(thread.submit(file.open)))
+            return cls(clock, supervisor, file, thread, *await asyncio.wrap_future(thread.submit(file.open)))
         except BaseException:
             thread.submit(file.close)
             thread.shutdown()
@@ -98,7 +106,7 @@ class DurableStore(EmbeddedStore):
     def _enqueue(self, write: _Write) -> None:
         self._busy.add(write.key)
         self._queue.append(write)
-        self._committer = self._committer or asyncio.create_task(self._commit_queue(), name="commit")
+        self._committer = self._committer or self._supervisor.start(self._commit_queue(), "a commit")
 
     async def _commit_queue(self) -> None:
         try:

@@ -4,16 +4,17 @@ from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.storage.embedded import EmbeddedStore
 from apiserver.storage.protocol import Store
+from apiserver.supervisor import Supervisor
 
 
-async def open_store(config: Config, clock: Clock) -> Store:
+async def open_store(config: Config, clock: Clock, supervisor: Supervisor) -> Store:
     """Raises StartupError if it cannot be used."""
     if config.etcd:
         from apiserver.storage.etcd.store import EtcdStore
 
-        return await EtcdStore.open(config.etcd, clock, read_only=config.read_only)
+        return await EtcdStore.open(config.etcd, clock, supervisor, read_only=config.read_only)
     if config.data_dir:
         from apiserver.storage.durable import DurableStore
 
-        return await DurableStore.open(config.data_dir, clock, read_only=config.read_only)
+        return await DurableStore.open(config.data_dir, clock, supervisor, read_only=config.read_only)
     return EmbeddedStore(clock)

@@ -15,6 +15,7 @@ from apiserver.streams import spdy
 from apiserver.streams.handshake import Handshake
 from apiserver.streams.pipes import CHUNK, LINGER, Pipe, chunks, read_at_most, running
 from apiserver.streams.websocket import V4, V4_BASE64, V5, Channel, Channels
+from apiserver.turns import give_way
 
 _V1 = "channel.k8s.io"
 _V2 = "v2.channel.k8s.io"
@@ -187,7 +188,7 @@ class _Run:
             self._unheard += len(data)
             if self._unheard > _ORPHAN_BYTES:
                 self._wrote_enough.set()
-            await asyncio.sleep(0)
+            await give_way()
 
     async def _orphaned(self) -> None:
         await self._client_left.wait()

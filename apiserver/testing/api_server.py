@@ -395,7 +395,7 @@ class ApiServer:
         self._thread.call(lambda: self._thread.server.context.clock.advance(seconds))
 
     def _let_controllers_finish(self) -> None:
-        self._thread.run(self._thread.server.context.activity.until_idle())
+        self._thread.run(self._thread.server.context.supervisor.until_idle())
 
     @property
     def _client(self) -> LocalClient:

@@ -35,7 +35,7 @@ async def settle(server: Server, quiet: float, timeout: float) -> str:
     progress = _progress(server)
     quiet_since = time.monotonic()
     while True:
-        is_idle = await server.context.activity.until_idle(0)
+        is_idle = await server.context.supervisor.until_idle(0)
         now = time.monotonic()
         if not is_idle or _progress(server) != progress:
             progress = _progress(server)
@@ -82,7 +82,7 @@ async def _why_restless(server: Server, since: int, requests: list[Exchange]) ->
     if requests:
         line, count = Counter(map(str, requests)).most_common(1)[0]
         return f"this write was sent {count} times, and changed nothing: {line}"
-    return f"these are still at work: {', '.join(server.context.activity.names) or 'the controllers'}"
+    return f"these are still at work: {', '.join(server.context.supervisor.outstanding) or 'the controllers'}"
 
 
 async def _changes_by_key(server: Server, since: int) -> dict[str, list[Change]]:

@@ -48,6 +48,7 @@ class ServerThread:
             self._loop = asyncio.get_running_loop()
             self._stopping = asyncio.Event()
             async with running as server:
+                server.supervisor.supervise_callbacks()
                 started.set_result(server)
                 await self._stopping.wait()
 

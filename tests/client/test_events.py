@@ -19,11 +19,11 @@ async def context():
 
 @pytest.fixture
 def recorder(context):
-    return Recorder("kubelet", context.client, context.clock, context.activity)
+    return Recorder("kubelet", context.client, context.clock, context.supervisor)
 
 
 async def stored(context):
-    await eventually(lambda: context.activity.is_idle)
+    await eventually(lambda: context.supervisor.is_idle)
     return [(each["message"], each["count"]) for each in await context.client.select("events")]
 
 
@@ -53,7 +53,7 @@ async def test_what_skips_decoding_is_stored_as_if_it_had_not(context, recorder)
     recorder.normal(POD, "Started", "", field_path="spec.containers{app}", host="node-1")
     recorder.warning(POD, "Failed", "no host")
     recorder.record_action(POD, "Normal", "Preempted", "Preempting", "by another", related=POD)
-    await eventually(lambda: context.activity.is_idle)
+    await eventually(lambda: context.supervisor.is_idle)
     events = await context.client.select("events")
     assert len(events) == 3
     for event in events:
@@ -66,7 +66,7 @@ async def test_what_skips_decoding_is_stored_as_if_it_had_not(context, recorder)
 
 async def test_a_flood_waits_for_other_work_but_trickles(context, recorder):
     done = asyncio.Event()
-    context.activity.start(done.wait(), "a rollout")
+    context.supervisor.start(done.wait(), "a rollout")
     for number in range(5000):
         recorder.normal({**POD, "metadata": {"namespace": "default", "name": f"p{number}"}}, "Started", "started")
     events = context.informers.informer("events")
@@ -84,7 +84,7 @@ async def test_an_unforeseen_failure_loses_only_its_own_event(context, caplog):
         if failures:
             raise failures.pop()
 
-    recorder = Recorder("kubelet", context.client.guarded_by(fail_once), context.clock, context.activity)
+    recorder = Recorder("kubelet", context.client.guarded_by(fail_once), context.clock, context.supervisor)
     recorder.normal(POD, "Pulled", "one")
     recorder.normal(POD, "Pulled", "two")
     assert await stored(context) == [("two", 1)]

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from apiserver import turns
 from apiserver.client import container_log
 from apiserver.client.kubelet import LogOptions
 from apiserver.controllers.cronjob.timetable import Timetable
 from apiserver.controllers.deployment.status import StatusDraft
-from apiserver.meta import pacing
 from tests.support.workloads import bare_pod, core, events_about
 
 pytestmark = pytest.mark.apiserver(nodes=2, controllers="default,endpoints")
@@ -16,7 +16,7 @@ LARGEST = 2**31 - 1
 
 
 def test_a_loop_of_the_servers_own_writes_lets_others_run(apiserver, monkeypatch):
-    monkeypatch.setattr(pacing, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(turns, "_SLICE_SECONDS", -1)
 
     async def write_many():
         client = apiserver._client

@@ -125,7 +125,7 @@ async def test_a_deposed_leader_writes_no_more(tmp_path):
         async with served(etcd=etcd.config(), controllers=("default",)) as api:
             await api.patch(lease, {"spec": {"holderIdentity": "another", "leaseDurationSeconds": 3600}})
             await api.post("/api/v1/namespaces", core("Namespace", "shop"))
-            await eventually(lambda: api.server.context.activity.is_idle)
+            await eventually(lambda: api.server.context.supervisor.is_idle)
             assert (await api.get("/api/v1/namespaces/shop/serviceaccounts"))["items"] == []
             await api.patch(lease, {"spec": {"holderIdentity": ""}})
 

@@ -22,7 +22,7 @@ async def test_a_start_that_fails_leaves_no_subscription_behind(monkeypatch):
         monkeypatch.setattr(ServiceAccountController, "on_change", lambda self, old, new: told.append(new))
         config = replace(context.config, controllers=("service-account",))
         with pytest.raises(errors.ApiError):
-            async with controlling(replace(context, config=config)):
+            async with controlling(replace(context, config=config), {}):
                 pass
         await context.client.create("namespaces", {"metadata": {"name": "later"}})
         await context.informers.sync()

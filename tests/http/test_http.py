@@ -5,11 +5,11 @@ import json
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
+from apiserver.endpoints.turns import Turns
 
 from apiserver.cacher import watch
 from apiserver.endpoints import listener, protocol
 from apiserver.endpoints.negotiation import PROTOBUF
-from apiserver.endpoints.turns import Turns
 from apiserver.storage.embedded import EmbeddedStore
 from tests.support.api import TABLE, connection_settings
 from tests.support.objects import CONFIGMAPS, configmap

@@ -56,7 +56,7 @@ async def status_with(api, path, field):
 
 
 async def idle(api):
-    await eventually(lambda: api.server.context.activity.is_idle)
+    await eventually(lambda: api.server.context.supervisor.is_idle)
 
 
 async def quota_of_two_with_one_used(api):

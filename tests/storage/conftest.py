@@ -3,6 +3,7 @@ import pytest
 from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.storage.factory import open_store
+from apiserver.supervisor import Supervisor
 from tests.support.etcd import running_etcd
 
 
@@ -37,7 +38,7 @@ async def opened(clock):
     stores = []
 
     async def opener(**settings):
-        stores.append(await open_store(Config(**settings), clock))
+        stores.append(await open_store(Config(**settings), clock, Supervisor()))
         return stores[-1]
 
     yield opener

@@ -72,7 +72,7 @@ async def reopened(settings, opened, clock):
 
         async def have_controllers_run():
             lease = await api.get("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/node-1")
-            return epoch_seconds(lease["spec"]["renewTime"]) >= written + 3600 and api.server.context.activity.is_idle
+            return epoch_seconds(lease["spec"]["renewTime"]) >= written + 3600 and api.server.context.supervisor.is_idle
 
         await eventually(have_controllers_run)
         yield api

@@ -21,3 +21,4 @@ async def served(*, clock=None, **settings):
         api.ns, api.registry = "default", server.registry
         api.server = server
         yield api
+    assert not server.supervisor.failures, "\n".join(map(str, server.supervisor.failures))

@@ -1,6 +1,5 @@
 """What the metrics of a pod and of a node have in common."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from fractions import Fraction
 
@@ -11,10 +10,10 @@ from apiserver.meta import Object
 from apiserver.meta.quantity import Quantity, amount
 from apiserver.meta.times import timestamp
 from apiserver.registry.tables import NAME, Column, Table, value_at
+from apiserver.turns import give_way
 
 # The span that metrics-server's figures are an average over.
 _WINDOW = "15s"
-_SLICE = 500
 
 
 def sample_of(obj: Object, resource: Resource, now: float) -> Object:
@@ -46,10 +45,9 @@ def named_or_all(informer: Informer, name: str, namespace: str = "") -> list[Obj
 
 
 async def in_slices(objects: list[Object]) -> AsyncIterator[Object]:
-    for number, obj in enumerate(objects, 1):
+    for obj in objects:
         yield obj
-        if number % _SLICE == 0:
-            await asyncio.sleep(0)
+        await give_way()
 
 
 def usage_table(usages_in: Callable[[Object], list[Object]]) -> Table:

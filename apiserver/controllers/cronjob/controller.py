@@ -1,7 +1,5 @@
 """Starts a CronJob's Jobs when they are due, lists those that run, and keeps a few of those that have finished."""
 
-import asyncio
-
 from apiserver.client.objects import controlled_by, controller_of, is_deleting, key_of, labels_of, reference_to
 from apiserver.client.writes import remove
 from apiserver.context import Context
@@ -13,6 +11,7 @@ from apiserver.controllers.shared.pod_owner import is_namespace_terminating
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import timestamp
+from apiserver.turns import give_way
 
 _SCHEDULED_AT = "batch.kubernetes.io/cronjob-scheduled-timestamp"
 _HISTORY_LIMITS = {COMPLETE: "successfulJobsHistoryLimit", FAILED: "failedJobsHistoryLimit"}
@@ -102,7 +101,7 @@ class CronJobController(Controller):
                 self.events.warning(cron_job, "UnexpectedJob", why)
         still_active = []
         for reference in status["active"]:
-            await self.pacer.pause()
+            await give_way()
             name = reference.get("name", "")
             active = self._jobs.get(name, cron_job["metadata"]["namespace"])
             if active is None or active["metadata"]["uid"] != reference.get("uid"):
@@ -175,4 +174,3 @@ class CronJobController(Controller):
             raise
         status["active"] = _without(status["active"], job)
         self.events.normal(cron_job, "SuccessfulDelete", f"Deleted job {job['metadata']['name']}")
-        await asyncio.sleep(0)

@@ -16,6 +16,7 @@ from apiserver.controllers.shared.history import REVISION_LABEL, History
 from apiserver.controllers.shared.pod_owner import PodOwner
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.turns import give_way
 
 _AVAILABLE = "available"
 # Upstream's wait before it replaces one more failed pod on a node. It doubles each time.
@@ -113,7 +114,7 @@ class DaemonSetController(PodOwner):
         """Returns the pods."""
         pods = await self.claim_pods(obj, coverage.basis)
         for name in list(coverage.changed):
-            await self.pacer.pause()
+            await give_way()
             del coverage.changed[name]
             state = coverage.judge.judge(self._nodes.get(name), pods["node", name].values(), pods[_AVAILABLE])
             if state.groups:

@@ -10,6 +10,7 @@ from apiserver.controllers.endpoints.slices import MANAGED_BY, Group, by_service
 from apiserver.meta import Object
 from apiserver.meta.addresses import family, parse_ip
 from apiserver.meta.well_known import ENDPOINT_SLICES, LAST_APPLIED_ANNOTATION, SERVICE_NAME_LABEL
+from apiserver.turns import give_way
 
 _MANAGER = "endpointslicemirroring-controller.k8s.io"
 _SKIP = "endpointslice.kubernetes.io/skip-mirror"
@@ -63,7 +64,7 @@ class EndpointSliceMirroring(Controller):
     async def _groups(self, endpoints: Object) -> dict[bytes, Group]:
         groups: dict[bytes, Group] = {}
         for subset in endpoints.get("subsets", ()):
-            await self.pacer.pause()
+            await give_way()
             ports = [{"name": "", **port} for port in subset.get("ports", ())]
             listed = [(address, True) for address in subset.get("addresses", ())]
             listed += [(address, False) for address in subset.get("notReadyAddresses", ())]

@@ -12,6 +12,7 @@ from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
 from apiserver.meta.selectors import from_object
+from apiserver.turns import give_way
 
 # When the pod or the Service that caused the last update changed. Proxies measure their delay from it.
 TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
@@ -126,7 +127,7 @@ class ServiceController(Controller):
         for pod in selected(self._pods, service["metadata"]["namespace"], selector):
             if "podIPs" in pod["status"] and not is_finished(pod):
                 yield pod
-            await self.pacer.pause()
+            await give_way()
 
     def queue_services_of(self, pod: Object) -> None:
         for value in by_label(pod):

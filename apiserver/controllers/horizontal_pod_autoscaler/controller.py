@@ -19,6 +19,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, parse_labels
 from apiserver.meta.times import timestamp
 from apiserver.meta.well_known import LARGEST_COUNT
+from apiserver.turns import give_way
 
 _PERIOD_SECONDS = 15
 _ABLE = "AbleToScale"
@@ -167,7 +168,7 @@ class HorizontalController(Controller):
         measured = []
         for pod in pods:
             measured.append((pod, self.context.machines.usage_of(pod)))
-            await self.pacer.pause()
+            await give_way()
         return measured
 
     def _selector_in(self, autoscaler: Object, scale: Object) -> LabelSelector:
@@ -189,7 +190,7 @@ class HorizontalController(Controller):
         proposals = []
         failures = []
         for metric in metrics:
-            await self.pacer.pause()
+            await give_way()
             try:
                 proposals.append(propose(metric, pods, current, work.now))
                 statuses.append(proposals[-1].status)

@@ -182,7 +182,6 @@ class JobController(PodOwner):
     async def _release(self, pods: list[Object]) -> None:
         for pod in filter(is_tracked, pods):
             await release(self.client, pod)
-            await asyncio.sleep(0)
 
     async def _scale(self, job: Object, pods: Groups[Object], tally: Tally) -> None:
         lacking = self._wanted(job, pods, tally) - pods.count(Pods.ACTIVE)

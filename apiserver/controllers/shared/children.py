@@ -1,6 +1,5 @@
 """The objects that an owner controls: it adopts the orphans that it selects, and releases what it no longer does."""
 
-import asyncio
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.selection import by_selector, selecting, selector_of
 from apiserver.meta import Object, errors
 from apiserver.meta.selectors import LabelSelector, matches_labels
+from apiserver.turns import give_way
 
 # Takes an owner and one of its children, and gives the groups that the child belongs in.
 Classify = Callable[[Object, Object], Iterable[Hashable]]
@@ -73,7 +73,7 @@ class Children:
         await self._controller.informers.sync()
         family = self._family_of(owner, basis)
         for name in list(family.changed):
-            await self._controller.pacer.pause()
+            await give_way()
             del family.changed[name]
             try:
                 await self._sort(owner, family, name)
@@ -160,6 +160,4 @@ class Children:
         if is_own and self._finalizer:
             finalizers.append(self._finalizer)
         changed = with_metadata(child, ownerReferences=owners, finalizers=finalizers)
-        written = await self._controller.client.update(self._resource, changed)
-        await asyncio.sleep(0)
-        return written
+        return await self._controller.client.update(self._resource, changed)

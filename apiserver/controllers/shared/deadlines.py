@@ -14,13 +14,13 @@ class Postponements:
     def __init__(self, controller: Controller) -> None:
         self._queue = controller.queue
         self._clock = controller.clock
-        self._activity = controller.context.activity
+        self._supervisor = controller.context.supervisor
         self._until: dict[Key, float] = {}
 
     def postpone(self, key: Key, deadline: float | None) -> bool:
         """Whether the deadline has passed while reports are under way. If so, the key is queued again."""
         now = self._clock.now()
-        if deadline is None or deadline > now or _REPORTERS.isdisjoint(self._activity.names):
+        if deadline is None or deadline > now or _REPORTERS.isdisjoint(self._supervisor.outstanding):
             self.forget(key)
             return False
         if self._until.setdefault(key, now + _LONGEST_SECONDS) <= now:

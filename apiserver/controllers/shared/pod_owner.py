@@ -1,6 +1,5 @@
 """What every controller that makes pods does: claim them, create and delete them in bursts, and tell of it."""
 
-import asyncio
 import heapq
 from collections.abc import Hashable, Iterable
 from itertools import islice
@@ -108,4 +107,3 @@ class PodOwner(Controller):
                 self.events.warning(owner, "FailedDelete", f"Error deleting: {error.message}")
                 raise
             self.events.normal(owner, "SuccessfulDelete", f"Deleted pod: {pod['metadata']['name']}")
-            await asyncio.sleep(0)

@@ -1,6 +1,5 @@
 """Creates, replaces and removes a StatefulSet's pods: one at a time and in order, or in bursts."""
 
-import asyncio
 from collections.abc import Awaitable, Hashable, Iterator
 from itertools import chain, islice
 
@@ -222,7 +221,6 @@ class StatefulSetController(PodOwner):
         for claim in self._wrongly_owned_claims(obj, pod):
             await set_owners(self.client, CLAIMS, claim, identity.claim_owners(obj, pod, claim))
         self.pods.recheck(key_of(obj), name)
-        await asyncio.sleep(0)
 
     async def _write(
         self, obj: Object, verb: str, subject: str, write: Awaitable[object], outcome: str = "successful"
@@ -236,7 +234,6 @@ class StatefulSetController(PodOwner):
                 self.events.warning(obj, f"Failed{verb.title()}", f"{told} failed error: {error.message}")
             raise
         self.events.normal(obj, f"Successful{verb.title()}", f"{told} {outcome}")
-        await asyncio.sleep(0)
 
     async def _report(self, obj: Object, current: str, update: str) -> None:
         pods = await self._pods_of(obj, update)

@@ -9,6 +9,7 @@ from apiserver.endpoints.connect.handler import SUBRESOURCES
 from apiserver.endpoints.encoders import failure
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.meta.errors import ApiError
+from apiserver.turns import in_a_thread
 
 # Up to this size, a request's objects are encoded on the event loop.
 _SMALL_BYTES = 32 * 1024
@@ -76,6 +77,6 @@ async def _note_response(request: Request, event: Event, response: Response) -> 
     answer = event.notes.answer
     size = len(request.body) + (len(answer.value) if isinstance(answer, Record) else 0)
     if event.notes.items or size > _SMALL_BYTES:
-        await request.turns.in_a_thread(event.encode_objects)
+        await in_a_thread(event.encode_objects)
     else:
         event.encode_objects()

@@ -13,6 +13,7 @@ from apiserver.storage.etcd.cluster import Cluster, DeniedError
 from apiserver.storage.etcd.failures import CallError, Failure
 from apiserver.storage.etcd.member import Message, messages
 from apiserver.storage.protocol import COMPACTION_SECONDS, UnavailableError
+from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 # Outside the prefix, because compaction is of the whole keyspace.
@@ -20,8 +21,9 @@ KEY = b"compact_rev_key"
 
 
 class Compactor:
-    def __init__(self, cluster: Cluster, clock: Clock) -> None:
+    def __init__(self, cluster: Cluster, clock: Clock, supervisor: Supervisor) -> None:
         self._cluster = cluster
+        self._supervisor = supervisor
         self._clock = clock
         # The oldest revision that can be read, as far as this server knows.
         self.compacted = 0
@@ -76,7 +78,7 @@ class Compactor:
 
     def _start_round(self) -> None:
         self._timer = self._clock.call_later(COMPACTION_SECONDS, self._start_round)
-        task = asyncio.create_task(self._round(), name="etcd compaction")
+        task = self._supervisor.start_service(self._round(), "etcd compaction")
         self._rounds.add(task)
         task.add_done_callback(self._rounds.discard)
 

@@ -3,20 +3,22 @@
 import asyncio
 
 from apiserver.storage.etcd.cluster import Cluster
+from apiserver.supervisor import Supervisor
 
 
 class RevisionProbe:
     """A reader shares only a call that starts after it came: an earlier one could miss a write that it knows of."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, supervisor: Supervisor) -> None:
         self._cluster = cluster
+        self._supervisor = supervisor
         self._waiting: list[asyncio.Future[int]] = []
         self._task: asyncio.Task[None] | None = None
 
     def ask(self) -> asyncio.Future[int]:
         answer: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._waiting.append(answer)
-        self._task = self._task or asyncio.create_task(self._run(), name="etcd revision")
+        self._task = self._task or self._supervisor.start_service(self._run(), "etcd revision")
         return answer
 
     async def close(self) -> None:

@@ -28,6 +28,7 @@ from apiserver.storage.protocol import (
     Page,
     UnavailableError,
 )
+from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 # An event that is on its way arrives within this time. A reader that still waits is waiting for none.
@@ -35,14 +36,15 @@ BARRIER_SECONDS = 0.005
 
 
 class EtcdStore:
-    def __init__(self, config: EtcdConfig, clock: Clock, *, read_only: bool) -> None:
+    def __init__(self, config: EtcdConfig, clock: Clock, supervisor: Supervisor, *, read_only: bool) -> None:
         self._cluster = Cluster(config)
+        self._supervisor = supervisor
         self._read_only = read_only
         self._prefix = self._cluster.prefix
-        self._probe = RevisionProbe(self._cluster)
-        self._watches = Watches(self._cluster)
+        self._probe = RevisionProbe(self._cluster, supervisor)
+        self._watches = Watches(self._cluster, supervisor)
         self._leases = Leases(self._cluster)
-        self._compactor = Compactor(self._cluster, clock)
+        self._compactor = Compactor(self._cluster, clock, supervisor)
         self._tail = Tail(self._cluster, with_previous=False, on_other_key=self._compactor.observe)
         # How far `follow` has come, and the furthest that a reader has waited for since the last barrier.
         self._followed = self._wanted = 0
@@ -50,9 +52,9 @@ class EtcdStore:
         self._full = False
 
     @classmethod
-    async def open(cls, config: EtcdConfig, clock: Clock, *, read_only: bool = False) -> Self:
+    async def open(cls, config: EtcdConfig, clock: Clock, supervisor: Supervisor, *, read_only: bool = False) -> Self:
         """Raises StartupError."""
-        store = cls(config, clock, read_only=read_only)
+        store = cls(config, clock, supervisor, read_only=read_only)
         try:
             await store._start()
         except BaseException as error:
@@ -159,7 +161,7 @@ class EtcdStore:
         if self._read_only:
             return False
         self._wanted = max(self._wanted, revision)
-        self._barrier = self._barrier or asyncio.create_task(self._write_barriers(), name="etcd barrier")
+        self._barrier = self._barrier or self._supervisor.start_service(self._write_barriers(), "an etcd barrier")
         return True
 
     async def compact(self, revision: int) -> None:

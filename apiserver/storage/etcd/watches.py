@@ -12,6 +12,7 @@ from contextlib import aclosing, suppress
 from apiserver.storage.etcd.cluster import Cluster
 from apiserver.storage.etcd.tail import RestoredError, Tail
 from apiserver.storage.protocol import Batch, CompactedError, UnavailableError
+from apiserver.supervisor import Supervisor
 
 _LOG_BYTES = 16 * 1024 * 1024
 _CHANGE_OVERHEAD_BYTES = 300
@@ -19,8 +20,9 @@ _RETRY_SECONDS = 0.1
 
 
 class Watches:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, supervisor: Supervisor) -> None:
         self._cluster = cluster
+        self._supervisor = supervisor
         self._open = 0
         self._task: asyncio.Task[None] | None = None
         # Every change after `_start`, which is None while the shared stream has no position.
@@ -32,7 +34,7 @@ class Watches:
 
     async def watch(self, prefix: str, after: int) -> AsyncGenerator[Batch]:
         self._open += 1
-        self._task = self._task or asyncio.create_task(self._share(), name="etcd watches")
+        self._task = self._task or self._supervisor.start_service(self._share(), "etcd watches")
         try:
             async with aclosing(self._batches(after)) as batches:
                 async for batch in batches:

@@ -62,7 +62,7 @@ class Run:
         for injected in list(self._injector.active.values()):
             if isinstance(injected.fault, faults.StorageDown):
                 self._injector.clear(injected)
-        await self._server.context.activity.until_idle(_SETTLING_SECONDS)
+        await self._server.context.supervisor.until_idle(_SETTLING_SECONDS)
         stored = await self._server.registry.store.range("", "\U0010ffff")
         found = (object_at(self._server, entry.key) for entry in stored.entries)
         self.objects = [each for each in found if each[0] not in _NEVER_LEFT_OVER]
@@ -118,7 +118,7 @@ class Run:
         for resource in resources:
             self._lags.append(await self._injector.inject(faults.Lag(resource=resource)))
         # As the server's own work, so that `settle` does not take a client that is kept waiting for one at rest.
-        self._catching_up = self._server.context.activity.start(self._catch_up_later(then_expire), "the sweep's lag")
+        self._catching_up = self._server.context.supervisor.start(self._catch_up_later(then_expire), "the sweep's lag")
 
     async def _catch_up_later(self, expire: bool) -> None:
         await asyncio.sleep(LAG_SECONDS)
