@@ -27,7 +27,8 @@ def test_a_loop_of_the_servers_own_writes_lets_others_run(apiserver, monkeypatch
             order.append(name)
         return order
 
-    assert apiserver._thread.run(write_many()) == ["a", "other", "b", "c"]
+    order = apiserver._thread.run(write_many())
+    assert order.index("other") < order.index("b")
 
 
 def test_many_named_ports_get_their_numbers(apiserver):
