@@ -161,6 +161,8 @@ class Server:
         feed = Feed(self._store, await self._store.revision(), self.supervisor)
         parts.push_async_callback(_cancel, self.supervisor.start_service(feed.run(), "the feed"))
         parts.callback(self.supervisor.add_backlog("the feed", feed.is_behind))
+        if not config.etcd:
+            await feed.look_for_empty_store()
         registry = Registry(feed, clock, config)
         parts.callback(registry.stop)
         informers = SharedInformers(registry)

@@ -73,7 +73,10 @@ class Cacher:
         self._settled = asyncio.Event()
         self._key_changed = asyncio.Event()
         feed.follow(key_prefix, self)
-        self._start_listing()
+        if feed.is_store_empty:
+            self._become_ready(feed.revision)
+        else:
+            self._start_listing()
 
     @property
     def revision(self) -> int:
@@ -231,16 +234,17 @@ class Cacher:
                     await self._next_change_of(error.key)
                 else:
                     await asyncio.sleep(RETRY_SECONDS)
-        # Nearly every resource of a new server is empty.
-        if listing.records or self.contents.records:
-            self.contents = Contents(listing.records)
-        self.history = History(listing.revision)
-        self._own_revision = listing.revision
+        self.contents = Contents(listing.records)
+        self._become_ready(listing.revision)
+        self.catch_up()
+
+    def _become_ready(self, revision: int) -> None:
+        self.history = History(revision)
+        self._own_revision = revision
         self.trouble = ""
         self._listing = None
-        self.horizon = self.horizon or listing.revision
+        self.horizon = self.horizon or revision
         self._move("listed")
-        self.catch_up()
 
     async def _next_change_of(self, key: str) -> None:
         while not any(change.key == key for change in self._backlog or ()):

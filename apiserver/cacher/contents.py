@@ -47,9 +47,16 @@ _by_key = attrgetter("key")
 class Contents:
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.records = {record.key: record for record in records}
-        # The records themselves and not their keys: to look each one up would make a long list hold everyone else up.
-        self._in_order = SortedKeyList(self.records.values(), key=_by_key)
+        self._sorted = SortedKeyList(self.records.values(), key=_by_key) if self.records else None
         self._indexes: dict[Subject, Index] = {}
+
+    @property
+    def _in_order(self) -> "SortedKeyList[Record, str]":
+        """The records and not their keys: to look each one up would make a long list hold everyone else up."""
+        # It is made at its first use, since most resources of a test's cluster stay empty.
+        if self._sorted is None:
+            self._sorted = SortedKeyList(key=_by_key)
+        return self._sorted
 
     def replace(self, key: str, new: Record | None) -> Record | None:
         """Sets or removes a key's record, and returns the one it had."""

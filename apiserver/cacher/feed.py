@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Protocol
@@ -34,6 +35,18 @@ class Feed:
         # By key prefix, which is one or two segments of a key.
         self._followers: dict[str, list[Follower]] = {}
         self._progress = asyncio.Event()
+        # A revision at which the store is known to have held nothing at all.
+        self._empty_at: int | None = None
+
+    @property
+    def is_store_empty(self) -> bool:
+        return self.revision == self._empty_at
+
+    async def look_for_empty_store(self) -> None:
+        """If it finds one, the cachers that are made before the first write need not list."""
+        page = await self.store.range("", chr(sys.maxunicode), limit=1)
+        if not page.entries:
+            self._empty_at = page.revision
 
     async def run(self) -> None:
         lost = False
