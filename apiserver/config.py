@@ -1,7 +1,7 @@
 """Everything that can be set on a server, whether by flags or by the fixture."""
 
 import ipaddress
-import os
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -149,13 +149,13 @@ def _check_runtime(config: Config) -> None:
         raise StartupError("--runtime process and --scripts need --nodes")
     if config.runtime != "process":
         return
+    if sys.platform == "win32":
+        raise StartupError("the process runtime does not work on Windows: run under WSL 2, or leave pods simulated")
     if config.plain_http or not _is_loopback(config.host):
         raise StartupError(
             "--runtime process lets whoever can create a pod run a program, "
             "so it cannot go with --plain-http or a host other than loopback"
         )
-    if os.name != "posix":
-        raise StartupError("--runtime process needs Linux or macOS")
 
 
 def _is_loopback(host: str) -> bool:

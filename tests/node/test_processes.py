@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from apiserver.config import Config, StartupError
-from apiserver.node.runtimes.process.runtime import ProcessRuntime
 from apiserver.server import running
 from apiserver.testing import ApiServer
 from tests.node.support import (
@@ -221,14 +220,6 @@ def test_a_pod_reads_the_machines_files_but_no_keys_and_writes_none(bubblewrap, 
         )
         volumes = [{"name": "v", "hostPath": {"path": str(tmp_path)}}]
         assert output_of(server, shell(script, **mounted("/host")), volumes=volumes) == "open /tmp/new /new"
-
-
-def test_the_audit_log_and_its_rotated_files_are_private(tmp_path):
-    logs = [tmp_path / "audit.log", tmp_path / "audit-2025-01-02T03-04-05.678.log"]
-    for path in (*logs, tmp_path / "audit-notes.log"):
-        path.touch()
-    private = ProcessRuntime(Config(audit_log_path=str(logs[0]))).private_paths()
-    assert {path for path in private if path.parent == tmp_path} == set(logs)
 
 
 def test_volumes_are_mounted_anywhere_and_follow_their_sources(sandboxed):

@@ -1,9 +1,18 @@
-"""A container's view of the files, as bubblewrap's options: the machine's read-only, and its volumes on top."""
+"""A container's view of the files, as bubblewrap's options: the machine's read-only, and its volumes on top.
+
+Nothing is hidden by a mount on top of it: that needs the file to exist, and ends when the file is replaced.
+Instead, each folder on the way to a hidden path is rebuilt from the entries that it has now, without the hidden ones.
+"""
 
 import os
-from collections.abc import Iterable, Sequence
+import re
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from apiserver.node.runtimes.process.private import Hidden
 
 ROOT = Path("/")
 TEMPORARY = Path("/tmp")
@@ -14,6 +23,8 @@ _OWN = {
     Path("/run"): ["--tmpfs"],
     TEMPORARY: ["--tmpfs"],
 }
+# Each entry of a rebuilt folder is a mount. Bubblewrap takes quadratic time over them, and at most 3,000.
+_MOST_ENTRIES = 500
 
 
 class Mount(NamedTuple):
@@ -25,34 +36,35 @@ class Mount(NamedTuple):
 
 
 class Filesystem:
-    def __init__(self) -> None:
+    def __init__(self, hidden: Hidden, words: str, working_directory: Path) -> None:
+        """`words` is all the text in which the container may name a path: its command, its variables and the like."""
+        self._hidden = hidden
+        self._words = words
         # By path in the container, the option that puts something there, without its last word, which is that path.
         self._options: dict[Path, list[str]] = dict(_OWN)
-        self._read_only: list[Path] = []
-        self._show_entries(ROOT)
+        self._read_only: set[Path] = set()
+        self._volumes: list[Path] = []
+        self._show_entries(ROOT, ROOT, hidden)
+        # The machine's temporary folders are full of other programs' files, so a container has its own.
+        for folder in sorted({TEMPORARY, Path(tempfile.gettempdir()).resolve()} - {working_directory}):
+            self._clear(folder)
+            self._options[folder] = ["--tmpfs"]
+            for name in self._named_entries(folder):
+                self._show(folder / name, folder / name, hidden)
 
-    def replace_folder(self, folder: Path, shown: Iterable[Path]) -> None:
-        """By a writable one that has only these of the machine's entries."""
-        self._options[folder] = ["--tmpfs"]
-        for path in shown:
-            self._show(path)
-
-    def hide(self, path: Path) -> None:
-        if self._is_machines(path):
-            self._cover(path, path)
-
-    def mount(self, mounts: Sequence[Mount], private: Sequence[Path]) -> None:
+    def mount(self, mounts: Sequence[Mount], hidden_in_host_paths: Hidden) -> None:
         for mount in sorted(mounts, key=lambda each: len(each.target.parts)):
             target = self._resolve(mount.target)
             self._make_room(target, is_folder=mount.source.is_dir())
-            self._options = {path: each for path, each in self._options.items() if not path.is_relative_to(target)}
-            self._options[target] = ["--ro-bind" if mount.is_host_path else "--bind", str(mount.source)]
+            self._clear(target)
+            self._volumes.append(target)
+            if mount.is_host_path:
+                self._show(mount.source, target, hidden_in_host_paths)
+            else:
+                self._options[target] = ["--bind", str(mount.source)]
             if mount.is_read_only:
                 # Not until the end, so that the place for a mount inside it can be made.
-                self._read_only.append(target)
-            for path in private:
-                if mount.is_host_path and path.is_relative_to(mount.source):
-                    self._cover(path, target / path.relative_to(mount.source))
+                self._read_only.add(target)
 
     def make_folder(self, path: Path) -> None:
         """As a container's working directory is made if it is missing."""
@@ -68,33 +80,62 @@ class Filesystem:
         read_only = self._read_only.copy()
         own = [ROOT, *(path for path, option in self._options.items() if option == ["--tmpfs"])]
         if is_root_read_only:
-            read_only += own
+            read_only.update(own)
         elif not is_superuser:
             # In an image these belong to root. Here every file belongs to the container's user.
-            read_only += [path for path in own if not path.is_relative_to(TEMPORARY)]
-        for path in read_only:
+            read_only.update(path for path in own if not path.is_relative_to(TEMPORARY))
+        for path in sorted(read_only):
             words += ["--remount-ro", str(path)]
         return words
 
-    def _show(self, path: Path) -> None:
-        if path.is_symlink():
-            self._options.setdefault(path, ["--symlink", os.readlink(path)])
+    def _show(self, source: Path, target: Path, hidden: Hidden) -> None:
+        if source in hidden or target in self._options:
+            return
+        if os.path.islink(source):
+            with suppress(FileNotFoundError):
+                self._options[target] = ["--symlink", os.readlink(source)]
+        elif source in hidden.folders and os.path.isdir(source):
+            self._options[target] = ["--tmpfs"]
+            self._read_only.add(target)
+            self._show_entries(source, target, hidden)
         else:
-            self._options.setdefault(path, ["--ro-bind-try", str(path)])
+            self._options[target] = ["--ro-bind-try", str(source)]
 
-    def _show_entries(self, folder: Path) -> None:
-        if os.access(folder, os.R_OK):
-            for path in folder.iterdir():
-                self._show(path)
+    def _show_entries(self, source: Path, target: Path, hidden: Hidden) -> None:
+        """Of a folder that is too full or cannot be listed, only the entries that the container names."""
+        names = None
+        with suppress(OSError):
+            names = os.listdir(source)
+        if names is None or len(names) > _MOST_ENTRIES:
+            names = self._named_entries(source)
+        for name in names:
+            # Bubblewrap passes over an entry that has gone, but not one that it may not look at.
+            if os.path.lexists(source / name):
+                self._show(source / name, target / name, hidden)
 
-    def _cover(self, private: Path, place: Path) -> None:
-        self._options = {path: each for path, each in self._options.items() if not path.is_relative_to(place)}
-        self._options[place] = ["--tmpfs"] if private.is_dir() else ["--ro-bind", os.devnull]
+    def _named_entries(self, folder: Path) -> list[str]:
+        names = set(re.findall(rf"{re.escape(str(folder))}/([\w.+@-]+)", self._words)) - {".", ".."}
+        return [name for name in names if os.path.lexists(folder / name)]
+
+    def _clear(self, place: Path) -> None:
+        """Forgets what was to be at this path, and below it."""
+        below = os.path.join(place, "")
+        for path in [path for path in self._options if f"{path}/".startswith(below)]:
+            del self._options[path]
+            self._read_only.discard(path)
+
+    def _holder(self, path: Path) -> Path:
+        """The mount or link that decides what is at this path."""
+        return next((each for each in (path, *path.parents) if each in self._options), ROOT)
 
     def _is_machines(self, path: Path) -> bool:
         """Whether the container finds the machine's files at this path."""
-        holder = next((each for each in (path, *path.parents) if each in self._options), None)
-        return holder is not None and self._options[holder][0] in ("--ro-bind-try", "--symlink")
+        holder = self._holder(path)
+        is_shown = holder in self._options and self._options[holder][0] in ("--ro-bind-try", "--symlink")
+        return is_shown and not self._is_in_volume(path)
+
+    def _is_in_volume(self, path: Path) -> bool:
+        return any(path.is_relative_to(volume) for volume in self._volumes)
 
     def _resolve(self, path: Path) -> Path:
         """Follows those of the machine's links that the container sees, such as /var/run."""
@@ -107,9 +148,12 @@ class Filesystem:
 
     def _make_room(self, path: Path, *, is_folder: bool) -> None:
         """Nothing can be made in a read-only folder. So that is replaced by a new one with the same entries."""
-        fits = os.path.isdir(path) if is_folder else os.path.isfile(path)
-        if fits or not self._is_machines(path.parent):
+        if os.path.isdir(path) if is_folder else os.path.isfile(path):
             return
-        folder = next(each for each in path.parents if os.path.isdir(each))
-        self._options[folder] = ["--tmpfs"]
-        self._show_entries(folder)
+        if self._is_machines(path.parent):
+            folder = next(each for each in path.parents if os.path.isdir(each))
+            self._options[folder] = ["--tmpfs"]
+            self._show_entries(folder, folder, self._hidden)
+        elif not self._is_in_volume(path):
+            # A folder that is rebuilt already becomes the container's own in the same way.
+            self._read_only.discard(self._holder(path.parent))

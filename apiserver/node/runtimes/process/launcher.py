@@ -1,7 +1,8 @@
-"""The server's end of supervisor.py: asks it for namespaces, sockets and processes."""
+"""The server's end of spawner.py: asks it for namespaces, sockets and processes."""
 
 import asyncio
 import json
+import logging
 import os
 import socket
 import subprocess
@@ -11,16 +12,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from apiserver.meta import Object
-from apiserver.node.runtimes.process import supervisor
+from apiserver.node.runtimes.process import spawner
 from apiserver.node.runtimes.process.descriptors import readable, writable, write_all
+
+log = logging.getLogger(__name__)
 
 
 class LaunchError(OSError):
-    """The supervisor could not do what it was asked."""
+    """The spawner could not do what it was asked."""
 
 
 class Channel:
-    """To one supervisor."""
+    """To one shim."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
@@ -32,7 +35,7 @@ class Channel:
         """Raises LaunchError."""
         while b"\n" not in self._received:
             if not await self._receive():
-                raise LaunchError("the process' supervisor has gone")
+                raise LaunchError("the process that was to start it has died")
         line, _, self._received = self._received.partition(b"\n")
         answer: Object = json.loads(line)
         if "error" in answer:
@@ -48,7 +51,7 @@ class Channel:
             self._connection.shutdown(socket.SHUT_WR)
 
     async def wait_and_close(self) -> None:
-        """Returns once the supervisor has gone, and with it all that it started."""
+        """Returns once the shim has gone, and with it all that it started."""
         try:
             while await self._receive():
                 pass
@@ -63,7 +66,7 @@ class Channel:
     async def _receive(self) -> bool:
         await readable(self._connection.fileno())
         try:
-            data, descriptors, _, _ = socket.recv_fds(self._connection, 1 << 16, supervisor.MOST_DESCRIPTORS)
+            data, descriptors, _, _ = socket.recv_fds(self._connection, 1 << 16, spawner.MOST_DESCRIPTORS)
         except BlockingIOError:
             return True
         except ConnectionError:
@@ -78,23 +81,17 @@ class Channel:
 class Launcher:
     def __init__(self, folder: Path) -> None:
         """The folder is removed after the last process has gone, even if the server is killed."""
-        self._control, theirs = socket.socketpair()
-        self._control.setblocking(False)
+        self._folder = folder
         self._sending = asyncio.Lock()
-        with theirs:
-            # In a session of its own, it survives the Ctrl+C that ends the server, and can clean up.
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", supervisor.__file__, str(folder)],
-                stdin=theirs.fileno(),
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        self._start_spawner()
 
     async def close(self) -> None:
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         self._control.close()
-        await asyncio.to_thread(self._process.wait)
+        if await asyncio.to_thread(self._process.wait):
+            # It died before it could do this.
+            await asyncio.to_thread(spawner.remove_tree, str(self._folder))
 
     async def open(self, request: Object, descriptors: Sequence[int]) -> Channel:
         """Raises OSError."""
@@ -120,11 +117,40 @@ class Launcher:
         finally:
             channel.close()
 
+    def _start_spawner(self) -> None:
+        control, theirs = socket.socketpair()
+        with theirs:
+            try:
+                # In a session of its own, it survives the Ctrl+C that ends the server, and can clean up.
+                self._process = subprocess.Popen(
+                    [sys.executable, "-I", "-S", spawner.__file__, str(self._folder)],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            except OSError:
+                control.close()
+                raise
+        control.setblocking(False)
+        self._control = control
+
     async def _send(self, descriptors: list[int]) -> None:
         async with self._sending:
-            while True:
-                try:
-                    socket.send_fds(self._control, [b"."], descriptors)
-                    return
-                except BlockingIOError:
-                    await writable(self._control.fileno())
+            try:
+                await self._send_once(descriptors)
+            except ConnectionError:
+                # What it has started goes on, since each shim has a channel of its own.
+                exit_code = await asyncio.to_thread(self._process.wait)
+                log.warning("the process runtime's spawner ended with %d, and is started again", exit_code)
+                dead = self._control
+                self._start_spawner()
+                dead.close()
+                await self._send_once(descriptors)
+
+    async def _send_once(self, descriptors: list[int]) -> None:
+        while True:
+            try:
+                socket.send_fds(self._control, [b"."], descriptors)
+                return
+            except BlockingIOError:
+                await writable(self._control.fileno())

@@ -80,6 +80,7 @@ class ProcessRun:
             raise errors.internal(f'container not found ("{self._container["name"]}")')
         env = {"TERM": "xterm", **self._request["env"]} if stdio.tty else self._request["env"]
         request = {"type": "run", "argv": list(command), "env": env, "cwd": self._request["cwd"], "tty": stdio.tty}
+        request.update({key: self._request[key] for key in ("user", "group") if key in self._request})
         if self._sandbox.is_isolated:
             request["inside"] = self._pid
         try:

@@ -1,6 +1,7 @@
 """What the processes of one pod share: a network, volumes and a folder."""
 
 import asyncio
+import os
 import shutil
 import socket
 from collections.abc import Coroutine, Sequence
@@ -17,23 +18,15 @@ from apiserver.node.runtimes.process.filesystem import Mount
 from apiserver.node.runtimes.process.launcher import Channel
 from apiserver.node.runtimes.process.network import LOOPBACK, PodNetwork, hosts_file, resolver_file
 from apiserver.node.runtimes.process.runtime import ISOLATION, ProcessRuntime
+from apiserver.node.runtimes.process.spawner import remove_tree
 from apiserver.node.runtimes.process.storage import PodStorage
-from apiserver.node.runtimes.process.supervisor import remove_tree
+from apiserver.node.runtimes.process.unsupported import warnings_for
 from apiserver.node.runtimes.protocol import Host
 from apiserver.node.sources import ConfigError
 
 # No token lasts less than ten minutes.
 _TOKEN_RENEWAL_SECONDS = 300
-_WITHOUT_EFFECT = ("hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace", "targetContainerName", "privileged")
-
-
-def _unenforced(pod: Object, container: Object) -> list[str]:
-    """The settings under which a real node could fail a container that runs well here."""
-    limits = container.get("resources", {}).get("limits", {})
-    found = [f"limits.{name}" for name in ("memory", "ephemeral-storage") if name in limits]
-    if "fsGroup" in pod["spec"].get("securityContext", {}):
-        found.append("fsGroup")
-    return found
+_NOBODY = 65534
 
 
 class PodSandbox:
@@ -74,12 +67,9 @@ class PodSandbox:
         return Path(self._folder, "containers", container["name"])
 
     async def request_for(self, container: Object) -> Object:
-        """How the supervisor is to start a container. Raises ConfigError, ApiError and OSError."""
-        asked = {**self.host.pod["spec"], **container, **container.get("securityContext", {})}
-        for field in filter(asked.get, _WITHOUT_EFFECT):
-            self.host.warn_once("Unsupported", f"{field} has no effect under the process runtime")
-        if unenforced := _unenforced(self.host.pod, container):
-            self.host.warn_once("NotEnforced", f"the process runtime does not enforce {', '.join(unenforced)}")
+        """How the spawner is to start a container. Raises ConfigError, ApiError and OSError."""
+        for reason, message in warnings_for(self.host.pod, container):
+            self.host.warn_once(reason, message)
         if lack := await self.runtime.lack_of_sandbox():
             return await self._plain_request(container, lack)
         async with self._preparing:
@@ -141,6 +131,12 @@ class PodSandbox:
         if needed := [path for path in mounts if path != SERVICE_ACCOUNT_PATH]:
             raise ConfigError(f"cannot mount {', '.join(needed)}: {lack}")
         self.host.warn_once("NoSandbox", f"commands run as plain processes of this machine: {lack}")
+        security = security_context(self.host.pod, container)
+        user = security.get("runAsUser", _NOBODY if security.get("runAsNonRoot") else 0)
+        if user and os.geteuid() == 0:
+            # The pod's folder is root's alone.
+            request = await self._base_request(container, "/", self._api_address[0])
+            return {**request, "user": user, "group": security.get("runAsGroup", _NOBODY)}
         home = self._folder / "home"
         home.mkdir(parents=True, exist_ok=True)
         request = await self._base_request(container, str(home), self._api_address[0])
@@ -150,10 +146,10 @@ class PodSandbox:
     async def _isolated_request(self, container: Object) -> Object:
         request = await self._base_request(container, "/tmp", LOOPBACK)
         mounts = await self._storage.mounts(container, request["env"])
-        private = self.runtime.private_paths()
+        hidden, always_hidden = self.runtime.private_files.hidden_now()
         for mount in mounts:
-            if mount.is_host_path and any(mount.source.is_relative_to(path) for path in private):
-                raise ConfigError(f"the hostPath {mount.source} holds keys or data that no pod may see")
+            if mount.is_host_path and always_hidden.covers(mount.source):
+                raise ConfigError(f"the hostPath {mount.source} holds keys, data or a socket that no pod may see")
         termination_log = self.termination_log(container)
         termination_log.write_bytes(b"")
         own_files = [
@@ -163,8 +159,8 @@ class PodSandbox:
             Mount(self._folder / "shm", Path("/dev/shm"), is_read_only=False),
             Mount(termination_log, Path(container["terminationMessagePath"]), is_read_only=False),
         ]
-        filesystem = self.runtime.filesystem([*request["argv"], *request["env"].values(), request["cwd"]], private)
-        filesystem.mount([*own_files, *mounts], private)
+        filesystem = self.runtime.filesystem([*request["argv"], *request["env"].values(), request["cwd"]], hidden)
+        filesystem.mount([*own_files, *mounts], always_hidden)
         filesystem.make_folder(Path(request["cwd"]))
         security = security_context(self.host.pod, container)
         options = [self.runtime.bubblewrap, *ISOLATION, "--chdir", request["cwd"]]

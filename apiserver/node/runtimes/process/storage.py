@@ -56,6 +56,9 @@ class PodStorage:
             is_host_path = kind == "hostPath" and not root.is_relative_to(self._shared)
             source = _inside(root, sub_path(mount, variables), may_create=not is_host_path)
             is_read_only = kind in PROJECTED_KINDS or mount.get("readOnly") or volume[kind].get("readOnly")
+            if is_host_path and not is_read_only:
+                message = f"the hostPath {volume[kind]['path']} exists on this machine, so it is mounted read-only"
+                self._host.warn_once("Unsupported", message)
             mounts.append(Mount(source, Path(mount["mountPath"]), bool(is_read_only), is_host_path))
         return mounts
 
@@ -64,16 +67,19 @@ class PodStorage:
         for name in self._written:
             try:
                 self._write(name)
-            except (ConfigError, OSError):
-                continue
+            except (ConfigError, OSError) as error:
+                self._warn(name, str(error))
 
     async def renew_tokens(self) -> None:
         for name, volume in list(self._projected.items()):
             try:
                 self._tokens[name] = await tokens_of(self._host.pod, volume, self._host.sources)
-            except ApiError:
-                continue
+            except ApiError as error:
+                self._warn(name, error.message)
         self.refresh()
+
+    def _warn(self, name: str, why: str) -> None:
+        self._host.warn_once("FailedMount", f'MountVolume.SetUp failed for volume "{name}" : {why}')
 
     async def _root_of(self, volume: Object) -> Path:
         name = volume["name"]
@@ -101,9 +107,11 @@ class PodStorage:
         path = Path(os.path.realpath(Path("/", source["path"])))
         if path.exists():
             return path
+        disk = self._shared / "nodes" / self._host.pod["spec"]["nodeName"]
+        if (made := _inside(disk, PurePosixPath(*path.parts[1:]), may_create=False)).exists():
+            return made
         if source.get("type", "") not in ("", "DirectoryOrCreate", "FileOrCreate"):
             raise ConfigError(f"hostPath type check failed: {source['path']} does not exist")
-        disk = self._shared / "nodes" / self._host.pod["spec"]["nodeName"]
         disk.mkdir(parents=True, exist_ok=True)
         if source.get("type") != "FileOrCreate":
             return _inside(disk, PurePosixPath(*path.parts[1:]), may_create=True)

@@ -2,7 +2,7 @@
 
 It runs on its own, with the standard library alone, since only a process without threads can enter a user namespace.
 Its standard input is a socket. Each message on that brings a channel, which is another socket, and more descriptors.
-For each it forks a supervisor, which reads one request from the channel as a line of JSON, and answers in the same way.
+For each it forks a shim, which reads one request from the channel as a line of JSON, and answers in the same way.
 
     namespaces  Makes a pod's namespaces. Answers with their descriptors, and with listening sockets inside them.
     socket      Answers with a new socket inside a pod's network.
@@ -33,6 +33,7 @@ Request = dict[str, Any]
 MOST_DESCRIPTORS = 16
 # The user namespace comes first, since it gives the right to enter the others.
 _POD_NAMESPACES = {"user": 0x10000000, "net": 0x40000000, "uts": 0x04000000, "ipc": 0x08000000}
+_PR_SET_PDEATHSIG = 1
 _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
@@ -55,6 +56,8 @@ def main(folder: str) -> None:
     while descriptors := socket.recv_fds(control, 1, MOST_DESCRIPTORS)[1]:
         if os.fork() == 0:
             try:
+                # Or else the server would not notice that the spawner has died. The number 0 stays taken.
+                os.dup2(os.open(os.devnull, os.O_RDONLY), control.fileno())
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 _serve(socket.socket(fileno=descriptors[0]), descriptors[1:])
             finally:
@@ -62,7 +65,7 @@ def main(folder: str) -> None:
         for descriptor in descriptors:
             os.close(descriptor)
     with suppress(ChildProcessError):
-        # With SIGCHLD ignored, this returns once every supervisor has gone.
+        # With SIGCHLD ignored, this returns once every shim has gone.
         os.wait()
     remove_tree(folder)
 
@@ -88,7 +91,7 @@ def _serve(channel: socket.socket, descriptors: list[int]) -> None:
             _answer(channel, {}, [socket.socket(request["family"]).detach()])
         else:
             _enter(descriptors[3:])
-            _supervise(request, channel, descriptors[:3])
+            _run(request, channel, descriptors[:3])
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         _answer(channel, {"error": str(error)})
 
@@ -139,7 +142,7 @@ def _make_namespaces(request: Request) -> list[int]:
     return namespaces + [socket.create_server((host, port)).detach() for host, port in request["listen"]]
 
 
-def _supervise(request: Request, channel: socket.socket, stdio: list[int]) -> None:
+def _run(request: Request, channel: socket.socket, stdio: list[int]) -> None:
     if _IS_LINUX:
         # What the process leaves behind becomes this one's children, even if it has left its session.
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
@@ -221,11 +224,17 @@ def _start_process(request: Request, stdio: list[int]) -> "subprocess.Popen[byte
         if user_namespace is not None:
             _enter([user_namespace])
             _drop_capabilities()
+        if _IS_LINUX:
+            # The server counts a process as killed when its shim has gone.
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
     return subprocess.Popen(
         request["argv"],
         env=request["env"],
         cwd=request["cwd"],
+        user=request.get("user"),
+        group=request.get("group"),
+        extra_groups=[] if "user" in request else None,
         stdin=stdio[0],
         stdout=stdio[1],
         stderr=stdio[2],
