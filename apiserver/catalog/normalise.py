@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from apiserver.catalog.builtin import schema_named
-from apiserver.catalog.scalars import READERS, ZEROS, MismatchError, mismatch
+from apiserver.catalog.scalars import READERS, ZEROS, MismatchError, go_type_of, mismatch
 from apiserver.catalog.schema import Field, Form, Schema
 from apiserver.meta.problems import Path, dotted
 
@@ -43,6 +43,17 @@ def normalise(schema: Schema, value: Any, unknown: list[str] | None = None, empt
 
 def zero_value(schema: Schema) -> Any:
     return normalise(schema, {}) if schema.form is Form.STRUCT else ZEROS.get(schema.form)
+
+
+def without_defaults(schema: Schema) -> Any:
+    """Go's zero of a struct: its `zero_value`, less the defaults that normal form fills in."""
+    zero = zero_value(schema)
+    for name, field in schema.fields.items():
+        if field.default is not None and field.pointer:
+            del zero[name]
+        elif name in zero and field.schema.form is Form.STRUCT and not field.pointer:
+            zero[name] = without_defaults(field.schema)
+    return zero
 
 
 def _is_unknown(schema: Schema, name: str, value: Any) -> bool:
@@ -83,7 +94,7 @@ def _list_reader(schema: Schema) -> Reader:
 
     def read_list(value: Any, dropped: list[str]) -> Any:
         if type(value) is not list:
-            raise mismatch(value, "a list")
+            raise mismatch(value, go_type_of(schema))
         result = []
         try:
             for item in value:
@@ -103,7 +114,7 @@ def _map_reader(schema: Schema) -> Reader:
 
     def read_map(value: Any, dropped: list[str]) -> Any:
         if type(value) is not dict:
-            raise mismatch(value, "an object")
+            raise mismatch(value, go_type_of(schema))
         result = value.copy()
         for key, item in value.items():
             if type(item) is not plain:
@@ -118,14 +129,14 @@ def _map_reader(schema: Schema) -> Reader:
 
 def _union_reader(schema: Schema) -> Reader:
     """Reads a part of a CustomResourceDefinition's schema that is either a schema or something else."""
-    other, wanted = (bool, "a bool") if schema.form is Form.SCHEMA_OR_BOOL else (list, "an array")
+    other = bool if schema.form is Form.SCHEMA_OR_BOOL else list
 
     def read_union(value: Any, _: list[str]) -> Any:
         properties = schema_named("apiextensions.v1.JSONSchemaProps")
         if type(value) is dict:
             return normalise(properties, value)
         if type(value) is not other:
-            raise mismatch(value, f"a schema or {wanted}")
+            raise mismatch(value, go_type_of(properties))
         if type(value) is list:
             return [item if type(item) is str else normalise(properties, item) for item in value]
         return value
@@ -158,7 +169,7 @@ def _struct_reader(schema: Schema) -> Reader:
 
     def read_struct(value: Any, dropped: list[str]) -> Any:
         if type(value) is not dict:
-            raise mismatch(value, "an object")
+            raise mismatch(value, go_type_of(schema))
         result = value.copy()
         for name, item in value.items():
             if type(item) is plain_type(name) and item:
@@ -174,7 +185,7 @@ def _struct_reader(schema: Schema) -> Reader:
                 try:
                     item = read(item, dropped)
                 except MismatchError as error:
-                    raise error.under(f".{name}") from None
+                    raise error.in_field(schema, name) from None
             if item or (item is not None and not drops_zero):
                 result[name] = item
                 continue

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from apiserver.catalog.schema import Form
+from apiserver.catalog.schema import Form, Schema
+from apiserver.meta.problems import quote
 from apiserver.meta.quantity import canonical
 from apiserver.meta.times import format_time, parse_time
 
-_JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
+JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "bool", int: "number", float: "number"}
+_GO_TYPES = {Form.BOOLEAN: "bool", Form.DOUBLE: "float64", Form.BYTES: "[]uint8", Form.QUANTITY: "resource.Quantity"}
 _Reader = Callable[[Any, list[str]], Any]
 _USUAL_TIME_LENGTH = len("2000-01-01T00:00:00.000000+00:00")
 
@@ -26,18 +28,53 @@ class MismatchError(Exception):
         self.path = step + self.path
         return self
 
+    def in_field(self, struct: Schema, name: str) -> "MismatchError":
+        """As `under`, for a field of a built-in type."""
+        return self.under(f".{name}")
+
     def __str__(self) -> str:
         return f"{self.path.lstrip('.')}: {self.why}" if self.path else self.why
 
 
-def mismatch(value: Any, wanted: str) -> MismatchError:
-    return MismatchError(f"cannot unmarshal {_JSON_TYPES.get(type(value), 'null')} into {wanted}")
+class WrongTypeError(MismatchError):
+    """Worded as Go's UnmarshalTypeError, which clients match on. The exact path follows, since Go's has no indexes."""
+
+    def __init__(self, found: str, go_type: str) -> None:
+        super().__init__(f"cannot unmarshal {found} into Go value of type {go_type}")
+        self._found = found
+        self._go_type = go_type
+        self._struct = ""
+        self._fields = ""
+
+    def in_field(self, struct: Schema, name: str) -> MismatchError:
+        self._struct = self._struct or struct.name.rpartition(".")[2]
+        self._fields = f".{name}{self._fields}"
+        return super().in_field(struct, name)
+
+    def __str__(self) -> str:
+        if not self._struct:
+            return super().__str__()
+        target = f"Go struct field {self._struct}{self._fields} of type {self._go_type}"
+        return f"json: cannot unmarshal {self._found} into {target} (at {self.path.lstrip('.')})"
 
 
-def _typed(wanted: str, *types: type, convert: Callable[[Any], Any] | None = None) -> _Reader:
+def mismatch(value: Any, go_type: str) -> MismatchError:
+    return WrongTypeError(JSON_TYPES.get(type(value), "null"), go_type)
+
+
+def go_type_of(schema: Schema) -> str:
+    """As Go prints it, such as `[]v1.Container`. The schemas do not keep the names of string types."""
+    if schema.name:
+        return schema.name.partition(".")[2]
+    if schema.items:
+        return ("[]" if schema.form is Form.LIST else "map[string]") + go_type_of(schema.items)
+    return _GO_TYPES.get(schema.form, schema.form)
+
+
+def _typed(go_type: str, *types: type, convert: Callable[[Any], Any] | None = None) -> _Reader:
     def read(value: Any, _: list[str]) -> Any:
         if type(value) not in types:
-            raise mismatch(value, wanted)
+            raise mismatch(value, go_type)
         try:
             return convert(value) if convert else value
         except (ValueError, OverflowError) as error:
@@ -52,7 +89,9 @@ def _integer(bits: int, *, or_string: bool = False) -> _Reader:
     def read(value: Any, _: list[str]) -> Any:
         if (type(value) is int and -bound <= value < bound) or (or_string and type(value) is str):
             return value
-        raise mismatch(value, f"a {bits}-bit integer" + (" or a string" if or_string else ""))
+        if type(value) in (int, float):
+            raise WrongTypeError(f"number {quote(value)}", f"int{bits}")
+        raise mismatch(value, f"int{bits}")
 
     return read
 
@@ -92,17 +131,17 @@ def _anything(value: Any, _: list[str]) -> Any:
 
 
 READERS: dict[Form, _Reader] = {
-    Form.STRING: _typed("a string", str),
-    Form.BOOLEAN: _typed("a boolean", bool),
+    Form.STRING: _typed("string", str),
+    Form.BOOLEAN: _typed("bool", bool),
     Form.INT32: _integer(32),
     Form.INT64: _integer(64),
     Form.INT_OR_STRING: _integer(32, or_string=True),
-    Form.DOUBLE: _typed("a number", int, float, convert=_whole),
-    Form.BYTES: _typed("base64 text", str, list, convert=_base64),
-    Form.QUANTITY: _typed("a quantity", str, int, float, convert=lambda value: canonical(str(value).strip())),
-    Form.TIME: _typed("a time", str, convert=_time),
-    Form.MICRO_TIME: _typed("a time", str, convert=lambda text: _time(text, micro=True)),
-    Form.DURATION: _typed("a duration", str),
+    Form.DOUBLE: _typed("float64", int, float, convert=_whole),
+    Form.BYTES: _typed("[]uint8", str, list, convert=_base64),
+    Form.QUANTITY: _typed("resource.Quantity", str, int, float, convert=lambda value: canonical(str(value).strip())),
+    Form.TIME: _typed("string", str, convert=_time),
+    Form.MICRO_TIME: _typed("string", str, convert=lambda text: _time(text, micro=True)),
+    Form.DURATION: _typed("string", str),
     Form.JSON: _anything,
     Form.RAW: _anything,
     Form.FIELDS: _anything,

@@ -102,7 +102,9 @@ class Discovery:
             if any(resource.group == group for resource in builtin_resources()):
                 raise errors.no_such_path()
             return None
-        form = _format(request, Offer.UNSHAPED if group or version else Offer.DISCOVERY_ROOT)
+        offer = Offer.UNSHAPED if group or version else Offer.DISCOVERY_ROOT
+        # As upstream, only /apis and /apis/GROUP answer HEAD.
+        form = _format(request, offer, takes_head=group != "" and not version)
         key = (f"{group}/{version}" if group is not None else "", form)
         encoded = self._encoded
         if key not in encoded:
@@ -134,7 +136,7 @@ class Discovery:
         return {"kind": "APIVersions", "versions": list(self._groups[""]), "serverAddressByClientCIDRs": addresses}
 
 
-def _format(request: Request, offer: Offer) -> Format:
-    if request.method not in ("GET", "HEAD"):
+def _format(request: Request, offer: Offer, *, takes_head: bool = False) -> Format:
+    if request.method != "GET" and not (takes_head and request.method == "HEAD"):
         raise errors.method_not_allowed()
     return negotiate(request, offer)

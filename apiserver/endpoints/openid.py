@@ -33,6 +33,6 @@ class OpenId:
 
 
 def _published(request: Request, document: Object, media: str) -> Response:
-    if request.method not in ("GET", "HEAD"):
+    if request.method != "GET":
         raise errors.method_not_allowed()
     return Response(200, json.encode(document), media, headers=[("Cache-Control", "public, max-age=3600")])

@@ -15,6 +15,7 @@ from typing import Any
 from apiserver.meta import Object
 from apiserver.meta.problems import (
     MOST_PROBLEMS,
+    Path,
     Problem,
     Problems,
     duplicate,
@@ -207,3 +208,12 @@ def immutable(*paths: str) -> UpdateCheck:
 
 non_negative = at_least(0)
 positive = holds(lambda number: number > 0, "must be greater than zero")
+
+
+def is_absent(value: Any, path: Path) -> bool:
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return True
+    return value is None

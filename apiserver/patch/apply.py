@@ -4,24 +4,13 @@ from collections import deque
 from typing import Any
 
 from apiserver.catalog.schema import Form
-from apiserver.patch import PatchError
+from apiserver.patch import ShapeError
 from apiserver.patch.fieldsets import SELF, FieldSet, spelled
-from apiserver.patch.layout import Layout
-
-
-class ItemError(PatchError):
-    """The items of a list cannot be told apart."""
-
-    def __init__(self, why: str) -> None:
-        self.why = why
-        self.path = ""
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.why}"
+from apiserver.patch.layout import NO_KEYS, Layout
 
 
 def claims(layout: Layout, config: Any, *, strict: bool = True) -> FieldSet:
-    """The fields that a configuration sets. Raises ItemError, unless it is a stored object and so not `strict`."""
+    """The fields that a configuration sets. Raises ShapeError, unless it is a stored object and so not `strict`."""
     fields: FieldSet = {}
     if layout.container is list:
         for item in config:
@@ -53,9 +42,8 @@ def claims(layout: Layout, config: Any, *, strict: bool = True) -> FieldSet:
 def _claims_below(step: str, layout: Layout, value: Any, strict: bool) -> FieldSet:
     try:
         return claims(layout, value, strict=strict)
-    except ItemError as error:
-        error.path = spelled(step) + error.path
-        raise
+    except ShapeError as error:
+        raise error.under(spelled(step)) from None
 
 
 def _check_within(step: str, layout: Layout, value: Any) -> None:
@@ -69,9 +57,8 @@ def _check_within(step: str, layout: Layout, value: Any) -> None:
         elif type(value) is dict and layout.schema.form in (Form.STRUCT, Form.MAP):
             for name, item in value.items():
                 _check_within(*layout.child(name), item)
-    except ItemError as error:
-        error.path = spelled(step) + error.path
-        raise
+    except ShapeError as error:
+        raise error.under(spelled(step)) from None
 
 
 def _as_member(children: FieldSet) -> FieldSet:
@@ -82,14 +69,14 @@ def _as_member(children: FieldSet) -> FieldSet:
 
 def _check_item(layout: Layout, item: Any, step: str, earlier: FieldSet) -> None:
     if step in earlier:
-        raise ItemError(f"duplicate entries for key {spelled(step)}")
+        raise ShapeError(f"duplicate entries for key {spelled(step)}")
     if not layout.keys:
         if item is None or type(item) in (dict, list):
-            raise ItemError("an associative list without keys may hold only scalars")
+            raise ShapeError("an associative list without keys may hold only scalars")
     elif type(item) is not dict:
-        raise ItemError("an associative list with keys may hold only objects")
-    elif step == "k:{}":
-        raise ItemError(f"an item omits all key fields: {', '.join(layout.keys)}")
+        raise ShapeError("an associative list with keys may hold only objects")
+    elif step == NO_KEYS:
+        raise layout.keys_omitted()
 
 
 def merge(layout: Layout, live: Any, config: Any) -> Any:

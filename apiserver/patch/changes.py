@@ -4,7 +4,7 @@ from typing import Any
 
 from apiserver.codec.json import encode_sorted
 from apiserver.patch.fieldsets import SELF, FieldSet
-from apiserver.patch.layout import Layout
+from apiserver.patch.layout import NO_KEYS, Layout
 
 _ABSENT: Any = object()
 # Skipping equal parts with `==` is fast, but reads a changed part again at each level. It is tried only so deep.
@@ -16,7 +16,10 @@ class _Repeated(list[Any]):
 
 
 def compare(layout: Layout, old: Any, new: Any, depth: int = 0) -> tuple[FieldSet, FieldSet]:
-    """The fields that were added or changed, and those that were removed. Either value may be None."""
+    """The fields that were added or changed, and those that were removed. Either value may be None.
+
+    Raises ShapeError for a list that has changed, and has an item without keys.
+    """
     changed: FieldSet = {}
     removed: FieldSet = {}
     is_list = layout.container is list
@@ -60,6 +63,8 @@ def everything(layout: Layout, value: Any) -> FieldSet:
         for item in value:
             step = layout.step_to(item)
             node[step] = {} if step in node else everything(child, item)
+        if NO_KEYS in node:
+            raise layout.keys_omitted()
     elif layout.schema.fields or layout.element.container:
         known = layout.children
         for name, item in value.items():
@@ -103,4 +108,6 @@ def _by_step(layout: Layout, items: list[Any] | None) -> dict[str, Any]:
             found[step].append(item)
         else:
             found[step] = _Repeated([found[step], item])
+    if NO_KEYS in found:
+        raise layout.keys_omitted()
     return found

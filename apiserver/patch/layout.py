@@ -6,6 +6,10 @@ from typing import Any
 from apiserver.catalog.scalars import ZEROS
 from apiserver.catalog.schema import ANY, Field, Form, Schema
 from apiserver.codec.json import encode, encode_sorted
+from apiserver.patch import ShapeError
+
+# The step to an item that has none of its list's keys.
+NO_KEYS = "k:{}"
 
 
 class Layout:
@@ -57,6 +61,9 @@ class Layout:
             elif default is not None:
                 keys[name] = default
         return "k:" + encode_sorted(keys).decode()
+
+    def keys_omitted(self) -> ShapeError:
+        return ShapeError(f"an item omits all key fields: {', '.join(self.keys)}")
 
 
 def layout_of(schema: Schema) -> Layout:

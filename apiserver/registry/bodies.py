@@ -106,7 +106,7 @@ def check_size(value: Any) -> None:
 
 
 def _bad_body(kind: Kind, why: str) -> ApiError:
-    return errors.bad_request(f"the body cannot be handled as a {kind.kind}: {why}")
+    return errors.bad_request(f'{kind.kind} in version "{kind.version}" cannot be handled as a {kind.kind}: {why}')
 
 
 def set_aside(obj: Object, touched: Container[str]) -> Object:

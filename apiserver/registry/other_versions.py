@@ -1,7 +1,14 @@
-"""The API versions in which an object's managers wrote. Each manager's fields have its own version's names."""
+"""The API versions in which an object's managers wrote. Each manager's fields have its own version's names.
 
-from apiserver.meta import Object
+It follows versionconverter.go in apimachinery's managedfields.
+"""
+
+from apiserver.meta import Object, errors
+from apiserver.meta.errors import ApiError
+from apiserver.meta.problems import quote
+from apiserver.patch import ShapeError
 from apiserver.patch.layout import Layout, layout_of
+from apiserver.patch.typed import check_shape
 from apiserver.registry.calls import Call
 
 
@@ -22,10 +29,36 @@ async def converted(call: Call, objects: list[Object], api_version: str) -> list
     source = call.collection.known_versions[objects[0]["apiVersion"]]
     target = call.collection.known_versions[api_version]
     if call.resource.is_custom:
-        return await target.from_stored(objects)
+        objects = await target.strategy.conversion.unpruned(objects, api_version)
+        await check_fit(call, objects, f"failed to convert the object to {api_version}, in which a manager wrote")
+        return objects
     # A built-in kind converts only in normal form, and by way of the version that is stored.
     objects = [await source.to_stored(source.strategy.decoding.normalise(obj)) for obj in objects]
     return objects if target is target.stored else await target.from_stored(objects)
+
+
+async def check_fit(call: Call, objects: list[Object], failure: str) -> None:
+    """Raises ApiError unless each custom resource fits its version's schema. As upstream it is a 500."""
+    for obj in objects:
+        try:
+            await call.compute(check_shape, layout_in(call, obj["apiVersion"]).schema, obj)
+        except ShapeError as error:
+            raise ApiError(500, "", f"{failure}: {error}") from None
+
+
+async def check_stored(call: Call, stored: Object, entries: list[Object]) -> None:
+    """Raises ApiError if a definition has changed so that the owners of a stored object's fields cannot be told."""
+    if not call.resource.is_custom or call.kind.kind != call.resource.kind:
+        return
+    for entry in entries:
+        # A built-in version that is gone is only forgotten.
+        if not exists(call, entry["apiVersion"]):
+            raise errors.bad_request(
+                f"request to convert CR to an invalid group/version: {entry['apiVersion']}: the manager "
+                f"{quote(entry.get('manager', ''))} owns fields in a version that the definition no longer has. "
+                "Remove that entry from managedFields. Any other update or patch of the object clears them all"
+            )
+    await check_fit(call, [stored], "failed to create typed live object")
 
 
 async def as_read_back(call: Call, obj: Object) -> Object:

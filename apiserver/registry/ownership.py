@@ -4,13 +4,14 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
-from apiserver.catalog.normalise import zero_value
+from apiserver.catalog.normalise import without_defaults
 from apiserver.codec import json
 from apiserver.meta import Object
+from apiserver.meta.checks import is_absent
 from apiserver.meta.errors import ApiError
 from apiserver.meta.memo import remembered
 from apiserver.meta.times import timestamp
-from apiserver.patch import managers
+from apiserver.patch import ShapeError, managers
 from apiserver.patch.changes import compare
 from apiserver.patch.fieldsets import SELF, FieldSet, of_path, union, union_of, without_subtrees
 from apiserver.patch.layout import Layout, layout_of
@@ -31,6 +32,8 @@ async def record_update(call: Call, obj: Object, old: Object | None) -> None:
     # An object whose managers were cleared stays untracked until someone applies to it.
     if entries or old is None:
         try:
+            if old:
+                await other_versions.check_stored(call, old, entries)
             new = await other_versions.as_read_back(call, obj)
             if call.empty_fields and not call.resource.is_custom:
                 new = await call.compute(_with_empty_fields, call, new)
@@ -39,9 +42,10 @@ async def record_update(call: Call, obj: Object, old: Object | None) -> None:
                 entries = await after_update(call, entries, name, old or blank(call), new)
             else:
                 entries = [await call.compute(_creators_entry, call, name, new)]
-        except ApiError:
-            # As upstream, a broken conversion webhook does not stop a write that needs it only for bookkeeping.
-            entries = stored
+        except (ApiError, ShapeError):
+            # As upstream's UpdateNoErrors: the write goes on, and the object loses its managers.
+            # The next apply then finds every field owned by `before-first-apply`.
+            entries = []
     set_entries(obj, entries)
 
 
@@ -121,8 +125,11 @@ async def changes(call: Call, api_version: str, old: Object, new: Object) -> tup
     return within_reach(call, changed), within_reach(call, removed)
 
 
-def keep_times_if_unchanged(obj: Object, old: Object) -> None:
-    """A write that changes nothing but the managers' times changes nothing at all."""
+def keep_times_if_unchanged(call: Call, obj: Object, old: Object) -> None:
+    """A write that changes nothing but the managers' times changes nothing at all.
+
+    Go tells a list or a map that was sent empty from the stored one, which is nil. So that write moves the time.
+    """
     metadata = obj["metadata"]
     entries = metadata.get("managedFields")
     old_entries = old["metadata"].get("managedFields")
@@ -131,6 +138,7 @@ def keep_times_if_unchanged(obj: Object, old: Object) -> None:
     # Go clients apply a null creationTimestamp.
     ignored = {"managedFields": old_entries, "creationTimestamp": old["metadata"].get("creationTimestamp")}
     is_rest_unchanged = {**obj, "metadata": metadata | ignored} == old
+    is_rest_unchanged = is_rest_unchanged and not any(is_absent(obj, path) for path in call.empty_fields)
     if is_rest_unchanged and _without_times(entries) == _without_times(old_entries):
         metadata["managedFields"] = old_entries
 
@@ -203,7 +211,7 @@ def blank(call: Call) -> Object:
     zero: Object | None = kind.schema.compiled.get("blank")
     if zero is None:
         is_built_in = bool(kind.schema.name)
-        zero = kind.schema.compiled["blank"] = zero_value(kind.schema) if is_built_in else {"metadata": {}}
+        zero = kind.schema.compiled["blank"] = without_defaults(kind.schema) if is_built_in else {"metadata": {}}
     return {**zero, "apiVersion": kind.api_version, "kind": kind.kind}
 
 

@@ -8,12 +8,12 @@ from apiserver.catalog.schema import Schema
 from apiserver.codec import DecodeError, TooManyValuesError, json, yaml
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
-from apiserver.meta.problems import quote
-from apiserver.patch import PatchError, managers, pruning
+from apiserver.patch import PatchError, ShapeError, managers, pruning
 from apiserver.patch.apply import claims, merge
 from apiserver.patch.fieldsets import FieldSet, difference, intersection, union, union_of
 from apiserver.patch.layout import layout_of
 from apiserver.patch.managers import APPLY, Manager, fields_of
+from apiserver.patch.typed import check_shape
 from apiserver.registry import bodies, last_applied, other_versions, ownership, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.other_versions import converted, layout_in
@@ -26,7 +26,8 @@ async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Objec
     config = await call.compute(_decode, body, repeated)
     # YAML's aliases can make a large configuration of a small body.
     call.weigh(len(json.encode(config)))
-    claimed = await call.compute(_checked_claims, call, config)
+    unknown: list[str] = []
+    claimed = await call.compute(_checked_claims, call, config, unknown)
 
     async def transform(old: Object | None) -> Object:
         live = json.deep_copy(old)
@@ -34,7 +35,14 @@ async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Objec
         if uid and live is None:
             why = f"uid mismatch: the configuration is for the object with uid {uid}, which does not exist"
             raise errors.conflict(call.resource, call.name, why)
-        merged = await _applied(call, config, claimed, live or ownership.blank(call), force=force)
+        try:
+            merged = await _applied(call, config, claimed, live or ownership.blank(call), force=force)
+        except ShapeError as error:
+            raise ApiError(500, "", f"failed to create typed live object: {error}") from None
+        if live and call.resource.is_custom and call.kind.kind != call.resource.kind:
+            _refuse_custom_scaling(live, merged)
+        if unknown:
+            merged = await call.compute(bodies.decoding_of(call).normalise, merged)
         return await call.compute(_accepted, call, merged, live, repeated)
 
     return await writes.update_with_owners(call, transform, may_create=True)
@@ -54,7 +62,8 @@ def _decode(body: bytes, repeated: list[str]) -> Any:
         raise errors.bad_request(f"error decoding YAML: {error}") from None
 
 
-def _checked_claims(call: Call, config: Any) -> FieldSet:
+def _checked_claims(call: Call, config: Any, unknown: list[str]) -> FieldSet:
+    """`unknown` gets the fields of a custom resource that an apply may set, but that are pruned without a warning."""
     kind = call.kind
     if type(config) is not dict or (config.get("apiVersion"), config.get("kind")) != (kind.api_version, kind.kind):
         raise errors.bad_request(
@@ -62,8 +71,9 @@ def _checked_claims(call: Call, config: Any) -> FieldSet:
         )
     if call.is_large:
         bodies.check_size(config)
-    unknown: list[str] = []
     try:
+        # A field that the schema lacks can have no owner, so it is refused whatever fieldValidation says.
+        check_shape(kind.schema, config)
         bodies.decoding_of(call).normalise(config, unknown)
         config["metadata"] = config.get("metadata") or {}
         claimed = claims(layout_of(kind.schema), config)
@@ -71,9 +81,6 @@ def _checked_claims(call: Call, config: Any) -> FieldSet:
         raise _refuse(str(error)) from None
     if config["metadata"].get("managedFields") is not None:
         raise errors.bad_request("metadata.managedFields must be nil")
-    # A field that the schema lacks can have no owner, so it is refused whatever fieldValidation says.
-    if unknown:
-        raise _refuse(f".{unknown[0]}: field not declared in schema")
     return ownership.within_reach(call, claimed)
 
 
@@ -84,10 +91,9 @@ def _refuse(why: str) -> ApiError:
 async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, *, force: bool) -> Object:
     """The object that results, with its managers. It is not in normal form, and shares parts with the arguments."""
     entries = live["metadata"].get("managedFields")
+    await other_versions.check_stored(call, live, entries or [])
     if not entries:
         entries = await ownership.after_update(call, [], "before-first-apply", ownership.blank(call), live)
-    if call.resource.is_custom:
-        _refuse_removed_versions(call, entries)
     manager = Manager(call.field_manager, APPLY, call.kind.api_version, call.subresource)
     last, others = managers.split(await call.compute(ownership.up_to_date, call, entries), manager)
     merged: Object = await call.compute(merge, layout_of(call.kind.schema), live, config)
@@ -101,15 +107,11 @@ async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, 
     return merged
 
 
-def _refuse_removed_versions(call: Call, entries: list[Object]) -> None:
-    """Upstream forgets a built-in version that is gone. For a custom resource's, it fails every apply with 500."""
-    for entry in entries:
-        if not other_versions.exists(call, entry["apiVersion"]):
-            raise errors.bad_request(
-                f"request to convert CR to an invalid group/version: {entry['apiVersion']}: the manager "
-                f"{quote(entry.get('manager', ''))} owns fields in a version that the definition no longer has. "
-                "Any update or patch of the object removes that entry from its managedFields"
-            )
+def _refuse_custom_scaling(scale: Object, merged: Object) -> None:
+    """Upstream converts a custom resource's Scale as if it were the resource. So only an apply that shares it works."""
+    if merged["spec"] != scale["spec"] or "managedFields" not in scale["metadata"]:
+        why = "request to convert CR to an invalid group/version: autoscaling/v1"
+        raise ApiError(500, "", f"{why}: kube-apiserver cannot scale a custom resource by an apply. Use a merge patch")
 
 
 async def _pruned(call: Call, merged: Object, last: Object, entries: list[Object]) -> Object:
@@ -170,7 +172,7 @@ def _restore_nulls(schema: Schema, merged: Any, obj: Any) -> None:
     elif type(merged) is dict:
         for name, value in merged.items():
             child = schema.fields[name].schema if name in schema.fields else schema.items
-            if value is None:
+            if value is None and child:
                 obj.setdefault(name, None)
             elif child and type(value) in (dict, list):
                 _restore_nulls(child, value, obj.get(name))

@@ -203,7 +203,7 @@ async def _overwrite(
     bodies.place(call, obj)
     _check_version(call, obj["metadata"], old["metadata"])
     # As upstream, before the strategy has had its say: a change that it will undo still moves the manager's time.
-    ownership.keep_times_if_unchanged(obj, old)
+    ownership.keep_times_if_unchanged(call, obj, old)
 
     async def write() -> Record:
         await preparation.for_update(collection, attributes, part)

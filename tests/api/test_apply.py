@@ -1,11 +1,15 @@
 import json
 
+import pytest
+
 from tests.support.api import PATCH_TYPES
 from tests.support.objects import CONFIGMAPS, configmap, version
 from tests.support.webhooks import serving_webhooks
-from tests.support.widgets import GROUP, WIDGETS, define, redefine, served_version, struct, widget
+from tests.support.widgets import ANYTHING, GROUP, WIDGETS, define, redefine, served_version, struct, widget
 
 ONE = f"{WIDGETS}/one"
+ONE_IN_V2 = ONE.replace("/v1/", "/v2/")
+TEXT = {"type": "string"}
 INTEGER = {"type": "integer"}
 A = f"{CONFIGMAPS}/a"
 WEB = "/apis/apps/v1/namespaces/{ns}/deployments/web"
@@ -162,8 +166,8 @@ async def test_a_custom_version_that_is_removed_blocks_applies_until_an_update(a
     await apply(api, "alice", ONE.replace("/v1/", "/v2/"), {**widget(size=1), "apiVersion": f"{GROUP}/v2"})
     await redefine(api, served_version())
     assert "invalid group/version" in await refused_apply(api, ONE, widget(size=1))
-    await api.patch(ONE, {"spec": {"size": 2}})
-    assert "alice" not in owners(await apply(api, "bob", ONE, widget(size=2)))
+    assert owners(await api.patch(ONE, {"spec": {"size": 2}})) == {}
+    assert owners(await apply(api, "bob", ONE, widget(size=2))).keys() == {"before-first-apply", "bob"}
 
 
 async def test_entry_of_a_removed_version_is_dropped(api):
@@ -220,3 +224,108 @@ async def test_a_rewritten_last_applied_annotation_is_escaped_as_kubectl_does(ap
     await api.post(CONFIGMAPS, {"metadata": {"name": "a", "annotations": {key: "{}"}}})
     applied = await api.patch(CONFIGMAPS + "/a", configmap("a", page="<b>&"), "apply", fieldManager="kubectl")
     assert r'"page":"\u003cb\u003e\u0026"' in applied["metadata"]["annotations"][key]
+
+
+def widget_in_v2(**spec):
+    return {**widget(**spec), "apiVersion": f"{GROUP}/v2"}
+
+
+async def test_a_default_that_an_old_managers_version_lacks_stops_its_apply(api):
+    await define(api, served_version(struct(a=TEXT, b={**TEXT, "default": "B"})), served_version(struct(a=TEXT), "v2"))
+    await apply(api, "alice", ONE_IN_V2, widget_in_v2(a="1"))
+    for manager in ("alice", "bob"):
+        refusal = await apply(api, manager, ONE, widget(a="1"), force="true", expect=500)
+        assert ".spec.b: field not declared in schema" in refusal["message"]
+    await apply(api, "alice", ONE_IN_V2, widget_in_v2(a="2"))
+
+    # The way out that Flux takes: it moves the entry to the new version.
+    move = {"op": "replace", "path": "/metadata/managedFields/0/apiVersion", "value": f"{GROUP}/v1"}
+    await api.patch(ONE, [move], "json")
+    assert (await apply(api, "alice", ONE, widget(a="3")))["spec"] == {"a": "3", "b": "B"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "phrase"),
+    [({"b": "1"}, ".spec.b: field not declared in schema"), ({"c": "1"}, ".spec.c: expected numeric")],
+)
+async def test_what_does_not_fit_a_managers_version_fails_an_apply_and_an_update_clears_the_managers(api, spec, phrase):
+    await define(api, served_version(struct(a=TEXT, b=TEXT, c=TEXT)), served_version(struct(a=TEXT, c=INTEGER), "v2"))
+    await apply(api, "alice", ONE_IN_V2, widget_in_v2(a="1"))
+    assert phrase in (await apply(api, "bob", ONE, widget(**spec), expect=500))["message"]
+    assert owners(await api.patch(ONE, {"spec": spec})) == {}
+    assert "before-first-apply" in (await apply(api, "alice", ONE, widget(a="2"), expect=409))["message"]
+
+
+async def test_a_conversion_webhook_must_drop_what_a_managers_version_lacks(api, webhooks):
+    async def only_rename(request):
+        objects = [{**each, "apiVersion": request["desiredAPIVersion"]} for each in request["objects"]]
+        return {"result": {"status": "Success"}, "convertedObjects": objects}
+
+    webhook = {"clientConfig": webhooks.add("convert", only_rename), "conversionReviewVersions": ["v1"]}
+    versions = served_version(struct(a=TEXT, b=TEXT)), served_version(struct(a=TEXT), "v2")
+    await define(api, *versions, conversion={"strategy": "Webhook", "webhook": webhook})
+    await apply(api, "alice", ONE_IN_V2, widget_in_v2(a="1"))
+    assert "field not declared in schema" in (await apply(api, "bob", ONE, widget(b="1"), expect=500))["message"]
+    await api.delete(ONE)
+
+
+async def test_a_stored_value_whose_type_has_changed_stops_every_apply(api):
+    await define(api, served_version(struct(a=TEXT, size=TEXT)))
+    await apply(api, "alice", ONE, widget(size="one"))
+    await redefine(api, served_version(struct(a=TEXT, size=INTEGER)))
+    refusal = await apply(api, "alice", ONE, widget(size=1), expect=500)
+    assert "failed to create typed live object" in refusal["message"]
+    assert owners(await api.patch(ONE, {"spec": {"a": "1"}})) == {}
+
+
+async def test_an_item_without_its_key_clears_the_managers_and_stops_every_apply(api):
+    path = "/api/v1/namespaces/{ns}/serviceaccounts/a"
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a", "labels": {"a": "1"}}}
+    await apply(api, "alice", path, account)
+    assert owners(await api.patch(path, {"secrets": [{"kind": "Secret"}]})) == {}
+    await apply(api, "alice", path, account, expect=500)
+
+
+async def test_a_value_of_the_wrong_type_is_refused_in_known_words(api):
+    assert ".data.size: expected string" in await refused_apply(api, A, configmap("a", size=1))
+    await define(api, served_version(struct(size=INTEGER)))
+    assert ".spec.size: expected numeric" in await refused_apply(api, ONE, widget(size="one"))
+
+
+async def test_unknown_fields_are_pruned_in_silence_where_the_schema_is_free_form(api):
+    preserving = {**ANYTHING, "properties": {"inner": struct(a=TEXT)}}
+    await define(api, served_version(struct(free={"type": "object"}, outer=preserving)))
+    config = widget(free={"a": 1}, outer={"inner": {"b": 1}})
+    applied = await apply(api, "alice", ONE, config, fieldValidation="Strict")
+    assert applied["spec"] == {"free": {}, "outer": {"inner": {}}}
+
+
+async def test_an_apply_cannot_scale_a_custom_resource(api):
+    def scale(replicas):
+        head = {"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {"name": "one"}}
+        return {**head, "spec": {"replicas": replicas}}
+
+    paths = {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}
+    await define(api, served_version(struct(size=INTEGER), subresources={"scale": paths}))
+    await apply(api, "alice", ONE, widget(size=1))
+    await apply(api, "bob", f"{ONE}/scale", scale(2), expect=409)
+    await apply(api, "bob", f"{ONE}/scale", scale(2), force="true", expect=500)
+    await apply(api, "bob", f"{ONE}/scale", scale(1))
+    await api.patch(f"{ONE}/scale", scale(2))
+    assert (await api.get(ONE))["spec"] == {"size": 2}
+
+
+async def test_the_creator_owns_a_defaulted_replica_count(api):
+    controller = {"metadata": {"name": "a"}, "spec": {"template": deployment(APP)["spec"]["template"]}}
+    created = await api.post("/api/v1/namespaces/{ns}/replicationcontrollers", controller, fieldManager="alice")
+    assert "f:replicas" in owners(created)["alice"]["f:spec"]
+
+
+@pytest.mark.parametrize(("path", "config"), [(A, configmap("a", size="1")), (ONE, widget(size=1))])
+async def test_an_apply_with_an_empty_list_is_a_write_though_it_changes_nothing(api, path, config):
+    await define(api)
+    await apply(api, "alice", path, config)
+    # Bob only shares Alice's fields, so his entry has no time until he is taken to have changed something.
+    shared = await apply(api, "bob", path, config)
+    again = await apply(api, "bob", path, {**config, "metadata": {**config["metadata"], "finalizers": []}})
+    assert version(again) != version(shared)

@@ -95,3 +95,10 @@ async def test_every_reference_in_openapi_v2_leads_somewhere(api):
 )
 async def test_a_path_with_an_empty_segment_for_its_resource_is_not_found(api, path):
     await api.get(path, expect=404)
+
+
+async def test_head_is_refused_on_resources_and_most_documents(api):
+    refusing = ["/api/v1/namespaces", "/api/v1/namespaces/default", "/api/v1/namespaces/default/pods/a/log"]
+    refusing += ["/version", "/api", "/api/v1", "/apis/apps/v1", "/.well-known/openid-configuration"]
+    expected = dict.fromkeys(refusing, 405) | dict.fromkeys(["/apis", "/apis/apps", "/healthz", "/openapi/v3"], 200)
+    assert {path: (await api.http.head(path)).status_code for path in expected} == expected

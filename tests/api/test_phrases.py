@@ -91,3 +91,24 @@ async def test_creates_that_race_for_a_quota(api):
     refusals = [answer.json()["message"] for answer in answers if not answer.is_success]
     assert len(refusals) == 8
     assert all("exceeded quota: few" in message for message in refusals)
+
+
+@pytest.mark.parametrize(
+    ("spec", "found", "field", "go_type"),
+    [
+        ({"containers": 1}, "number", "PodSpec.spec.containers", "[]v1.Container"),
+        ({"containers": ["a"]}, "string", "PodSpec.spec.containers", "v1.Container"),
+        ({"containers": [{"args": [1]}]}, "number", "Container.spec.containers.args", "string"),
+        ({"nodeSelector": []}, "array", "PodSpec.spec.nodeSelector", "map[string]string"),
+        ({"nodeSelector": {"a.b": True}}, "bool", "PodSpec.spec.nodeSelector", "string"),
+        ({"hostPID": {}}, "object", "PodSpec.spec.hostPID", "bool"),
+        ({"priority": 2**31}, "number 2147483648", "PodSpec.spec.priority", "int32"),
+        ({"activeDeadlineSeconds": 1.5}, "number 1.5", "PodSpec.spec.activeDeadlineSeconds", "int64"),
+    ],
+)
+async def test_a_value_of_the_wrong_type(api, spec, found, field, go_type):
+    phrase = f"json: cannot unmarshal {found} into Go struct field {field} of type {go_type}"
+    refusal = await api.post(PODS, pod("one", **spec), expect=400)
+    assert f'Pod in version "v1" cannot be handled as a Pod: {phrase}' in refusal["message"]
+    await api.post(PODS, pod("one"))
+    assert phrase in (await api.patch(f"{PODS}/one", {"spec": spec}, expect=422))["message"]

@@ -126,7 +126,7 @@ async def test_pipelined_requests_are_answered_in_order():
 
 async def test_a_connection_lasts_through_a_head_and_a_refusal_until_its_client_ends_it():
     async with served() as api, socket_to(api) as (reader, writer):
-        writer.write(message("HEAD /version") + message(f"GET {PATH}/absent") + message("GET /version"))
+        writer.write(message("HEAD /apis") + message(f"GET {PATH}/absent") + message("GET /version"))
         assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200 OK\r\n")
         assert [(await answer(reader))[0] for _ in range(2)] == [404, 200]
         writer.write(message("GET /version", "Connection: close"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from apiserver.apis.shared.claim_spec import round_quantities
 from apiserver.apis.shared.pod.affinity import tolerations
 from apiserver.apis.shared.pod.resources import overhead
 from apiserver.apis.shared.pod.warnings import node_label_warnings
@@ -48,9 +47,6 @@ class RuntimeClasses(Strategy):
     updates_unconditionally = False
     table = Table(NAME, Column("Handler", value_at("handler")), AGE)
     validation = Validation(_RUNTIME_CLASS, _validate_update, warnings=_warnings, demands_qualified_finalizers=False)
-
-    def default(self, obj: Object) -> None:
-        round_quantities(obj.get("overhead", {}), "podFixed")
 
 
 STRATEGY = RuntimeClasses

@@ -4,7 +4,7 @@ from typing import Any
 
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
-from apiserver.meta.checks import at
+from apiserver.meta.checks import at, is_absent
 from apiserver.meta.problems import Path, Problems, dotted, forbidden
 
 _LISTS_OF_METADATA = ("ownerReferences", "finalizers", "managedFields")
@@ -30,15 +30,6 @@ def in_claim_template_metadata(path: Path) -> Problems:
 def raise_generation_if_any(obj: Object, attributes: Attributes, field: str) -> None:
     """For the kinds whose generation rises whenever an update sends something empty in this top-level field."""
     # An empty field that has since got a default is no longer empty.
-    has_empty = any(path[0] == field and _is_absent(obj, path) for path in attributes.empty_fields)
+    has_empty = any(path[0] == field and is_absent(obj, path) for path in attributes.empty_fields)
     if attributes.old and has_empty:
         obj["metadata"]["generation"] = attributes.old["metadata"].get("generation", 0) + 1
-
-
-def _is_absent(value: Any, path: Path) -> bool:
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return True
-    return value is None

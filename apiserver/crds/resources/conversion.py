@@ -30,6 +30,9 @@ class CustomConversion(Conversion):
     async def from_stored(self, objects: list[Object], api_version: str) -> list[Object]:
         return await _convert(objects, self._resource, self._outbound)
 
+    async def unpruned(self, objects: list[Object], api_version: str) -> list[Object]:
+        return await _convert(objects, self._resource, self._outbound, prunes=False)
+
     async def to_stored(self, obj: Object) -> Object:
         """With the defaults that a read would add, since the writer is answered with these very bytes."""
         stored = self._resource.family.stored
@@ -43,15 +46,17 @@ class CustomConversion(Conversion):
         return obj
 
 
-async def _convert(objects: list[Object], target: CustomResource, outbound: Outbound) -> list[Object]:
-    """New objects, pruned by the target's schema."""
+async def _convert(
+    objects: list[Object], target: CustomResource, outbound: Outbound, *, prunes: bool = True
+) -> list[Object]:
+    """New objects, pruned by the target's schema. Unpruned ones share their parts with the originals."""
     conversion = target.family.definition.spec.conversion
     try:
         if conversion.get("strategy") != "Webhook":
-            return await _computed(objects, lambda: [_renamed(obj, target) for obj in objects])
+            return await _computed(objects, lambda: [_renamed(obj, target, prunes) for obj in objects])
         converted = await _review(conversion["webhook"], objects, target.api_version, outbound)
         pairs = zip(converted, objects, strict=True)
-        return await _computed(converted, lambda: [_accept(new, old, target) for new, old in pairs])
+        return await _computed(converted, lambda: [_accept(new, old, target, prunes) for new, old in pairs])
     except (CallError, MismatchError) as error:
         source = f"{objects[0]['apiVersion']}, Kind={target.kind}"
         raise errors.ApiError(500, "", f"conversion webhook for {source} failed: {error}") from None
@@ -62,9 +67,9 @@ async def _computed(objects: list[Any], work: Callable[[], list[Object]]) -> lis
     return await asyncio.to_thread(work) if len(json.encode(objects)) > _LARGEST_ON_THE_LOOP else work()
 
 
-def _renamed(obj: Object, target: CustomResource) -> Object:
-    renamed: Object = target.compiled.prune_stored({**obj, "apiVersion": target.api_version})
-    return renamed
+def _renamed(obj: Object, target: CustomResource, prunes: bool) -> Object:
+    renamed = {**obj, "apiVersion": target.api_version}
+    return target.compiled.prune_stored(renamed) if prunes else renamed
 
 
 async def _review(webhook: Object, objects: list[Object], api_version: str, outbound: Outbound) -> list[Any]:
@@ -87,7 +92,7 @@ async def _review(webhook: Object, objects: list[Object], api_version: str, outb
     return converted
 
 
-def _accept(converted: Any, original: Object, target: CustomResource) -> Object:
+def _accept(converted: Any, original: Object, target: CustomResource, prunes: bool) -> Object:
     """Of the metadata, a webhook may change only the labels and the annotations."""
     obj: Object = target.compiled.prune(converted, Dropped()) if type(converted) is dict else {}
     if (obj.get("apiVersion"), obj.get("kind")) != (target.api_version, target.kind) or "metadata" not in obj:
@@ -100,4 +105,4 @@ def _accept(converted: Any, original: Object, target: CustomResource) -> Object:
     for problem in template_metadata(returned):
         raise CallError(f"metadata.{problem.field}: {problem.message}")
     carry_over(obj["metadata"], returned, "labels", "annotations")
-    return obj
+    return obj if prunes else {**converted, "metadata": obj["metadata"]}

@@ -12,6 +12,8 @@ from apiserver.meta.problems import Path, invalid, quote
 from apiserver.registry.decoding import Decoding
 from apiserver.storage.protocol import LARGEST_VALUE
 
+_COLLECTIONS_OF_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
+
 
 class CustomDecoding(Decoding):
     restores_own_values = True
@@ -38,6 +40,9 @@ class CustomDecoding(Decoding):
         result.setdefault("metadata", {})
         if unknown is not None:
             unknown += sorted(path[1:] for path in dropped.paths)
+        if empty is not None and obj.get("metadata"):
+            sent = obj["metadata"]
+            empty += [("metadata", name) for name in _COLLECTIONS_OF_METADATA if sent.get(name) in ([], {})]
         return result
 
     def restore(self, stored: Object) -> Object:

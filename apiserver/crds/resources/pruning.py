@@ -77,7 +77,7 @@ def _metadata(value: Any, dropped: Dropped) -> Any:
 
 def _text(value: Any, _: Dropped) -> Any:
     if type(value) is not str:
-        raise mismatch(value, "a string")
+        raise mismatch(value, "string")
     return value
 
 

@@ -41,7 +41,8 @@ def _call_for(request: Request, registry: Registry) -> Call | None:
         raise errors.no_such_path()
     if info.subresource and (info.subresource not in resource.subresources or info.verb == "watch"):
         raise errors.not_found(resource, name) if resource.is_custom else errors.no_such_path()
-    if not _serves(resource, info.subresource, info.verb, namespace, name):
+    is_head = request.method == "HEAD" and info.subresource != "proxy"
+    if is_head or not _serves(resource, info.subresource, info.verb, namespace, name):
         raise errors.method_not_allowed()
     for label, segment in (("Name", name), ("Namespace", namespace)):
         for problem in path_segment(segment):
