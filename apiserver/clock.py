@@ -1,9 +1,28 @@
-"""The server's notion of time, which a test can move forward."""
+"""The server's notion of time, which a test can move forward.
+
+freezegun and time-machine replace the functions of the `time` module for every thread of a test's process.
+They would not stop a real cluster's time, so they do not stop this one's.
+"""
 
 import asyncio
+import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
+
+# In place of `time.monotonic`, for every deadline and span. Windows has no clock that freezegun leaves alone.
+real_monotonic: Callable[[], float] = (
+    time.monotonic if sys.platform == "win32" else partial(time.clock_gettime, time.CLOCK_MONOTONIC)
+)
+
+
+def real_time() -> float:
+    """Seconds since the epoch. Call it only while a server starts, when its test cannot begin or end a freeze."""
+    time_machine = sys.modules.get("time_machine")
+    if time_machine and time_machine.escape_hatch.is_travelling():
+        return float(time_machine.escape_hatch.time.time())
+    return time.time() if sys.platform == "win32" else time.clock_gettime(time.CLOCK_REALTIME)
 
 
 class Timer:
@@ -50,7 +69,7 @@ class Clock:
 
     def monotonic(self) -> float:
         """Seconds for measuring spans: a jump of the system's date does not move it."""
-        return time.monotonic() + self._offset
+        return real_monotonic() + self._offset
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         timer = Timer(self, self.monotonic() + seconds, callback)
@@ -79,3 +98,14 @@ class Clock:
         self._offset += seconds
         for timer in sorted(self.timers, key=lambda timer: timer.due):
             timer.schedule()
+
+
+class SteadyClock(Clock):
+    """For a server in a test's process. It reads the date once, and counts on from there."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._epoch = real_time() - real_monotonic()
+
+    def now(self) -> float:
+        return self._epoch + self.monotonic()

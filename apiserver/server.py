@@ -33,7 +33,7 @@ from apiserver.endpoints.connect.logs import StatedLogs
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
-from apiserver.manifests.documents import read_items, read_paths
+from apiserver.manifests.documents import Document, read_items, read_paths
 from apiserver.manifests.loader import load
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
@@ -58,15 +58,20 @@ def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
 
 
 @asynccontextmanager
-async def running(config: Config, *, clock: Clock | None = None, store: Store | None = None) -> AsyncIterator["Server"]:
-    """A server that is ready for as long as the block lasts. A `store` given here outlives it. Raises StartupError."""
+async def running(
+    config: Config, *, clock: Clock | None = None, store: Store | None = None, bound: socket.socket | None = None
+) -> AsyncIterator["Server"]:
+    """A server that is ready for as long as the block lasts. Raises StartupError.
+
+    A `store` or a `bound` socket that is given here outlives it.
+    """
     clock = clock or Clock()
     allow_deepest_nesting()
     check_config(config)
     if config.kubeconfig:
         read_kubeconfig(config.kubeconfig)
     async with AsyncExitStack() as stack:
-        bound = stack.enter_context(bind(config.host, config.port))
+        bound = bound or stack.enter_context(bind(config.host, config.port))
         supervisor = Supervisor()
         stack.push_async_callback(supervisor.close)
         if store is None:
@@ -128,8 +133,7 @@ class Server:
             registry = await self._start_registry(first=first)
             self.registry = registry
             if first and config.load:
-                await load(registry, read_paths(config.load))
-                await self._crds.grant_all_names()
+                await self.load(read_paths(config.load))
             await parts.enter_async_context(controlling(self.context, {"scheduler": _scheduler, "kubelet": _kubelet}))
         except ApiError as error:
             raise StartupError(error.message) from None
@@ -139,6 +143,10 @@ class Server:
         await listener.start(self._bound.dup(), self.credentials.tls if self.credentials else None)
         parts.push_async_callback(listener.stop)
         parts.callback(registry.end_watches)
+
+    async def load(self, documents: list[Document]) -> None:
+        await load(self.registry, documents)
+        await self._crds.grant_all_names()
 
     async def stop(self) -> None:
         async with self._changing:

@@ -39,6 +39,7 @@ class Supervisor:
         # The first of each kind of failure, oldest first. Another thread may read it.
         self.failures: list[Failure] = []
         self.failure_count = 0
+        self.has_failed = asyncio.Event()
         self._failure_kinds: set[object] = set()
         self._children: set[asyncio.Task[Any]] = set()
         # The name of each piece of outstanding work, by its task or by a token.
@@ -120,6 +121,13 @@ class Supervisor:
         if len(self.failures) < _MOST_FAILURES_KEPT:
             self._failure_kinds.add(kind)
             self.failures.append(Failure(what, error))
+            self.has_failed.set()
+
+    def forget_failures(self) -> None:
+        """For a server that goes on to another test. A failure that comes again is then kept again."""
+        self.failures = []
+        self._failure_kinds.clear()
+        self.has_failed.clear()
 
     def supervise_callbacks(self) -> None:
         """Also keeps the exceptions of timers and other callbacks. For a server that has its event loop to itself."""

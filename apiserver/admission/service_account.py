@@ -1,6 +1,5 @@
 """Gives a new pod a service account, its token and its pull secrets. It runs only where the config asks for it."""
 
-import random
 from collections.abc import Iterator
 
 from apiserver.admission.plugin import Plugin
@@ -9,7 +8,7 @@ from apiserver.apis.shared.pod.spec import containers, lasting_containers, proje
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
-from apiserver.meta.names import SUFFIX_LETTERS
+from apiserver.meta.names import new_suffix
 from apiserver.meta.problems import quote
 from apiserver.meta.well_known import (
     MIRROR_ANNOTATION,
@@ -35,7 +34,7 @@ def _token_volume(name: str) -> Object:
 
 def _mount_token(spec: Object) -> None:
     present = next((v["name"] for v in spec.get("volumes", ()) if v["name"].startswith(_VOLUME_PREFIX)), None)
-    name = present or _VOLUME_PREFIX + "".join(random.choices(SUFFIX_LETTERS, k=5))
+    name = present or _VOLUME_PREFIX + new_suffix()
     lacking = [
         container
         for container in lasting_containers(spec)

@@ -1,7 +1,6 @@
 """One resource's recent changes, shared by all its watchers, and who is waiting for the next."""
 
 import asyncio
-import time
 from bisect import bisect_right
 from operator import attrgetter
 from typing import Protocol
@@ -9,6 +8,7 @@ from typing import Protocol
 import msgspec
 
 from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection
+from apiserver.clock import real_monotonic
 
 # Upstream's target: a watcher that was bookmarked a minute ago can still resume.
 KEPT_SECONDS = 75
@@ -137,7 +137,7 @@ class Sleepers:
     def _wake_when_rested(self, sleepers: set[Sleeper]) -> None:
         wait = 0.0
         if len(sleepers) >= CROWD:
-            now = time.monotonic()
+            now = real_monotonic()
             wait = min(max(0.0, self._rested_at - now), _LONGEST_REST_SECONDS)
             self._rested_at = now + wait + min(len(sleepers) * _REST_SECONDS_EACH, _LONGEST_REST_SECONDS)
         if wait:

@@ -7,8 +7,8 @@ without --real-nodes: whoever can write a pod's or a node's status chooses it.
 import asyncio
 import ipaddress
 import os
-import random
 import socket
+from random import SystemRandom
 from typing import NamedTuple
 
 from apiserver.client.kubelet import Kubelet
@@ -90,7 +90,7 @@ class Network:
             if each.get("name", "") == port
             for address in subset.get("addresses", ())
         ]
-        random.shuffle(candidates)
+        SystemRandom().shuffle(candidates)
         for address, number in candidates:
             if pod := await self._pod_at(address, namespace):
                 return Endpoint(pod, number)

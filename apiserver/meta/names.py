@@ -75,3 +75,8 @@ def new_uid() -> str:
 
 # For generated names. Upstream's: no vowels, so no words, and nothing that is easily misread.
 SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_SUFFIX_LENGTH = 5
+
+
+def new_suffix() -> str:
+    return "".join([SUFFIX_LETTERS[byte % len(SUFFIX_LETTERS)] for byte in os.urandom(_SUFFIX_LENGTH)])

@@ -1,8 +1,7 @@
 """One version of a resource as a server serves it: its strategy, its keys and its cacher."""
 
 from collections.abc import Awaitable, Callable
-from functools import cached_property
-from sys import intern
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -26,6 +25,18 @@ from apiserver.turns import give_way
 _PLAIN_STATUS = Status()
 # Writes that fail, or that no cacher is ready to hear of, leave theirs behind.
 _MOST_EXPECTED = 128
+# As long as an object's name may be. A custom resource's selectable field has no limit.
+_LONGEST_SHARED = 253
+
+
+@lru_cache(maxsize=4096)
+def _first_copy(text: str) -> str:
+    return text
+
+
+def _shared(text: str) -> str:
+    """One copy of a text that many records repeat. Python 3.12 would never free what `sys.intern` returns."""
+    return _first_copy(text) if len(text) <= _LONGEST_SHARED else text
 
 
 class Collection:
@@ -135,10 +146,9 @@ class Collection:
 
     def _record(self, key: str, revision: int, value: bytes, offset: int, obj: Object) -> Record:
         metadata = obj["metadata"]
-        # Not the values: they need never repeat, and Python 3.12 keeps what is interned for ever.
-        labels = {intern(name): text for name, text in metadata.get("labels", {}).items()}
-        selectable = [intern(read(obj)) for read in self.strategy.selectable_fields.values()]
-        fields = (metadata["name"], intern(metadata.get("namespace", "")), *selectable)
+        labels = {_shared(name): text for name, text in metadata.get("labels", {}).items()}
+        selectable = [_shared(read(obj)) for read in self.strategy.selectable_fields.values()]
+        fields = (metadata["name"], _shared(metadata.get("namespace", "")), *selectable)
         return Record(key, revision, value, offset, labels, fields)
 
     def _own_value(self, entry: Entry) -> tuple[bytes, int, Object] | None:

@@ -1,7 +1,7 @@
 """GET, LIST and WATCH: from a client's options to a read of the cacher."""
 
 import base64
-import random
+from random import SystemRandom
 
 import msgspec
 
@@ -88,7 +88,7 @@ async def watch(call: Call, options: ListOptions) -> Watch:
         initial_events=initial_events,
         mark_initial_end=initial_events and options.bookmarks,
         bookmarks=options.bookmarks,
-        seconds=options.timeout_seconds if options.timeout_seconds > 0 else random.uniform(*WATCH_SECONDS),
+        seconds=options.timeout_seconds if options.timeout_seconds > 0 else SystemRandom().uniform(*WATCH_SECONDS),
     )
     await opened.start()
     return opened

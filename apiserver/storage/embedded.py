@@ -1,14 +1,13 @@
 """A small multi-version store in memory: the present state, and a log that can undo it."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
 
 from sortedcontainers import SortedDict
 
-from apiserver.clock import Clock
+from apiserver.clock import Clock, real_time
 from apiserver.storage.expiry import Expiries
 from apiserver.storage.protocol import (
     COMPACTION_SECONDS,
@@ -29,7 +28,7 @@ _BATCH_CHANGES = 500
 
 def unused_revision() -> int:
     """The time in microseconds. Writes come slower than that, so no earlier store has counted this far."""
-    return time.time_ns() // 1000
+    return int(real_time() * 1_000_000)
 
 
 class EmbeddedStore:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from apiserver.endpoints.metrics import Exchange
     from apiserver.meta.errors import ApiError
-    from apiserver.testing.api_server import ApiServer, CacherHandle
+    from apiserver.testing.api_server import ApiServer
+    from apiserver.testing.cachers import CacherHandle
     from apiserver.testing.faults import FaultHandle, Faults
     from apiserver.testing.rights import Rights
     from apiserver.testing.scripts import ContainerCall, ScriptHandle
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ApiError": "meta.errors",
     "ApiServer": "testing.api_server",
-    "CacherHandle": "testing.api_server",
+    "CacherHandle": "testing.cachers",
     "ContainerCall": "testing.scripts",
     "Exchange": "endpoints.metrics",
     "FaultHandle": "testing.faults",

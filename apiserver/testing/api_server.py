@@ -1,18 +1,15 @@
-"""What a test holds: a running server, and its cachers."""
+"""The handle that a test holds. Each method passes its work on to the server's thread."""
 
-import asyncio
 import builtins
 import os
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
 from apiserver.auth.identities import account_username
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
-from apiserver.cacher.cacher import Cacher
 from apiserver.client.scripts import Behavior, parse_script
 from apiserver.client.usage import parse_usage
 from apiserver.config import Config, as_full_cluster
@@ -24,45 +21,18 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.node.descriptions import Nodes, node_settings
 from apiserver.registry.client import LocalClient
-from apiserver.testing import settling
-from apiserver.testing.causes import causes
+from apiserver.testing.cachers import CacherHandle
+from apiserver.testing.conditions import Condition, Goal, Target
+from apiserver.testing.crashes import ClusterCrashError, Crashes
 from apiserver.testing.environment import developers_kubeconfigs, redirected
 from apiserver.testing.faults import Faults
 from apiserver.testing.preloaded import running_preloaded
 from apiserver.testing.rights import Rights, rights_of
 from apiserver.testing.scripts import ScriptFunction, ScriptHandle, Scripts
 from apiserver.testing.thread import ServerThread
-from apiserver.testing.waiting import Condition, Target, Wait
+from apiserver.testing.waiting import BlockingWaits, Waits
 
 PathLike = str | os.PathLike[str]
-# A wait looks again this often even without an event, since a fault may be holding the events back.
-_RECHECK_SECONDS = 0.25
-
-
-class CacherHandle:
-    """One resource's cacher."""
-
-    def __init__(self, thread: ServerThread, resource: str) -> None:
-        self._thread = thread
-        self._resource = resource
-        thread.call(self._find)
-
-    def _find(self) -> Cacher:
-        return self._thread.server.registry.find_cacher(self._resource)
-
-    @property
-    def state(self) -> str:
-        """initializing, ready, paused or stopped."""
-        return self._find().state.value
-
-    def pause(self) -> None:
-        """Reads and watches go to storage from now on."""
-        self._thread.call(self._find().pause)
-
-    def resume(self) -> None:
-        """Returns once the cacher is ready again."""
-        self._thread.call(self._find().resume)
-        self._thread.run(self._find().settled())
 
 
 class ApiServer:
@@ -107,6 +77,10 @@ class ApiServer:
             self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="apiserver-")))
             self._thread = ServerThread(running_preloaded(self._config))
             self._scripts = Scripts(self._thread)
+            self._crashes = Crashes(self._thread.server.supervisor)
+            self._waits = Waits(self._thread, self._crashes, self._scripts)
+            self._blocking_waits = BlockingWaits(self._thread, self._crashes, self._scripts)
+            stack.callback(self._crashes.raise_unreported)
             stack.callback(self._scripts.finish)
             stack.callback(self._thread.stop)
             server = self._thread.server
@@ -123,6 +97,9 @@ class ApiServer:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        __tracebackhide__ = True
+        if any(isinstance(each, ClusterCrashError) for each in exception):
+            self._crashes.has_failed_the_test = True
         self._stack.close()
 
     @property
@@ -233,19 +210,8 @@ class ApiServer:
         without a count, once there are some and all of them do.
         """
         __tracebackhide__ = True
-        target = Target(resource, namespace, name, labels)
-        wait = Wait(target, condition, deleted=deleted, count=count)
-        deadline = time.monotonic() + timeout
-        objects = self._thread.run(target.read(self._client))
-        while not wait.is_over(objects):
-            self._scripts.raise_failure()
-            left = deadline - time.monotonic()
-            if left <= 0:
-                raise wait.timed_out(timeout, self._thread.run(causes(self._thread.server)))
-            objects = self._thread.run(target.read_next(self._client, objects, min(left, _RECHECK_SECONDS)))
-        if labels is not None:
-            return wait.meeting
-        return {} if deleted else wait.meeting[0]
+        goal = Goal(Target(resource, namespace, name, labels), condition, deleted=deleted, count=count)
+        return BlockingWaits.finish(self._blocking_waits.wait_for(goal, timeout))
 
     async def async_wait_for(
         self,
@@ -261,23 +227,21 @@ class ApiServer:
     ) -> Any:
         """`wait_for` that lets the test's event loop run meanwhile, and with it the code under test."""
         __tracebackhide__ = True
-        wait_for: Callable[..., Any] = self.wait_for
-        options = {"labels": labels, "count": count, "namespace": namespace, "deleted": deleted, "timeout": timeout}
-        return await asyncio.to_thread(wait_for, resource, name, condition, **options)
+        goal = Goal(Target(resource, namespace, name, labels), condition, deleted=deleted, count=count)
+        return await self._waits.wait_for(goal, timeout)
 
     def settle(self, *, quiet: float = 0.25, timeout: float = 10) -> None:
         """Returns once the controllers are idle, and no client has written for `quiet` seconds.
 
-        Raises TimeoutError, which names the object that is written in a loop and the field that changes.
+        Raises TimeoutError, which names what is still at work, and any object that is written in a loop.
         """
         __tracebackhide__ = True
-        if why := self._thread.run(settling.settle(self._thread.server, quiet, timeout)):
-            raise TimeoutError(f"the cluster did not settle in {timeout} s: {why}")
+        BlockingWaits.finish(self._blocking_waits.settle(quiet, timeout))
 
     async def async_settle(self, *, quiet: float = 0.25, timeout: float = 10) -> None:
         """`settle` that lets the test's event loop run meanwhile."""
         __tracebackhide__ = True
-        await asyncio.to_thread(self.settle, quiet=quiet, timeout=timeout)
+        await self._waits.settle(quiet, timeout)
 
     def rbac_for(
         self, user: str | None = None, *, service_account: str | None = None, namespace: str = "default"

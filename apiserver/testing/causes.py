@@ -7,8 +7,9 @@ from contextlib import aclosing
 from apiserver.client.kubelet import LogOptions
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.text import printable
 from apiserver.server import Server
-from apiserver.testing.contents import described, objects, printable
+from apiserver.testing.contents import described, objects
 
 _MOST_LINES = 15
 _MOST_PODS = 5

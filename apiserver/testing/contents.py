@@ -24,8 +24,3 @@ def object_at(server: Server, key: str) -> tuple[str, str, str]:
 
 def described(resource: str, namespace: str, name: str) -> str:
     return f"{resource} {namespace}/{name}" if namespace else f"{resource} {name}"
-
-
-def printable(text: str) -> str:
-    """One line, without what a terminal would act on."""
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -10,6 +10,8 @@ import pytest
 
 from apiserver.testing import causes
 from apiserver.testing.api_server import ApiServer, thread_of
+from apiserver.testing.crashes import ClusterCrashError
+from apiserver.testing.thread import ServerStoppedError
 
 
 def explain(report: pytest.TestReport, fixture: str, server: ApiServer, error: str) -> None:
@@ -23,6 +25,26 @@ def explain(report: pytest.TestReport, fixture: str, server: ApiServer, error: s
         paragraphs = [f"The cluster could not be examined: {trouble!r}"]
     if text := "\n\n".join(filter(None, paragraphs)):
         report.sections.insert(0, (fixture, text))
+
+
+def note_crash(server: ApiServer, error: BaseException | None) -> None:
+    """A test that has failed with its cluster's crash need not fail with it again at teardown."""
+    if isinstance(error, ClusterCrashError) and thread_of(server).server.supervisor.failures:
+        server._crashes.has_failed_the_test = True
+
+
+def end_shared_test(teardown: pytest.TestReport, server: ApiServer) -> None:
+    """A crash in a server that outlasts the test fails this test, and not the session's last."""
+    if not thread_of(server).server.supervisor.failures:
+        return
+    try:
+        server._crashes.raise_unreported()
+    except ClusterCrashError as crash:
+        if not teardown.failed:
+            teardown.outcome = "failed"
+            teardown.longrepr = str(crash)
+    with suppress(ServerStoppedError):
+        thread_of(server).call(server._crashes.forget)
 
 
 def keep(config: pytest.Config, report: pytest.TestReport, servers: list[ApiServer]) -> None:

@@ -182,9 +182,10 @@ def _servers(item: pytest.Item) -> dict[str, ApiServer]:
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
-    """Runs after a test that has passed, and fails it if a function of one of its scripts has raised."""
+    """Runs after a test that has passed. Fails it if a part of its cluster, or a script's function, has raised."""
     __tracebackhide__ = True
     for server in _servers(item).values():
+        server._crashes.raise_unreported()
         server._scripts.raise_failure()
 
 
@@ -192,11 +193,16 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     report = (yield).get_result()
     if report.when == "teardown":
+        if server := _servers(item).get("apiserver_session"):
+            from apiserver.testing import failures
+
+            failures.end_shared_test(report, server)
         return
     if report.failed:
         for name, server in _servers(item).items():
             from apiserver.testing import failures
 
+            failures.note_crash(server, call.excinfo.value if call.excinfo else None)
             failures.explain(report, name, server, str(call.excinfo.value) if call.excinfo else "")
     run = getattr(item, "apiserver_run", None)
     if run and (report.when == "call" or not report.passed):

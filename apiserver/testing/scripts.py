@@ -5,7 +5,6 @@ import concurrent.futures
 import inspect
 import io
 import threading
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import suppress
 from copy import deepcopy
@@ -15,8 +14,9 @@ from typing import Any, BinaryIO, Self, TypeVar, cast
 
 from apiserver.client.kubelet import Write
 from apiserver.client.scripts import Invocation, Script, ScriptData
+from apiserver.clock import real_monotonic
 from apiserver.meta import Object
-from apiserver.testing.thread import ServerThread
+from apiserver.testing.thread import ServerStoppedError, ServerThread
 
 Result = TypeVar("Result")
 # How long the end of a test waits for functions that have been told to stop.
@@ -93,9 +93,9 @@ class Scripts:
     def finish(self) -> None:
         """For when the server has stopped."""
         __tracebackhide__ = True
-        deadline = time.monotonic() + _LAST_WAIT_SECONDS
+        deadline = real_monotonic() + _LAST_WAIT_SECONDS
         for thread in self._running.copy():
-            thread.join(max(deadline - time.monotonic(), 0))
+            thread.join(max(deadline - real_monotonic(), 0))
         self.raise_failure()
 
     async def _call(self, function: ScriptFunction, invocation: Invocation) -> int:
@@ -107,7 +107,7 @@ class Scripts:
         thread = threading.Thread(target=self._run, args=(function, call, link, exit_code), daemon=True)
         self._running.add(thread)
         thread.start()
-        relay = asyncio.create_task(invocation.stopping.wait())
+        relay = self._thread.server.supervisor.start_service(invocation.stopping.wait(), "a script's stop signal")
         relay.add_done_callback(lambda _: call.stopping.set())
         try:
             return await asyncio.wrap_future(exit_code)
@@ -124,7 +124,9 @@ class Scripts:
             code = _exit_code(function, call, link)
         except BaseException as error:
             is_killed = link.is_closed and isinstance(error, (BrokenPipeError, asyncio.CancelledError))
-            if not is_killed:
+            # The test has ended while the function was using its handle.
+            is_cut_off = isinstance(error, ServerStoppedError)
+            if not is_killed and not is_cut_off:
                 pod = call.pod["metadata"]["name"]
                 error.add_note(f"(raised by a script's function, for the container {call.container} of the pod {pod})")
                 self._failures.append(error)

@@ -1,7 +1,6 @@
 """Waits until a cluster has come to rest, and says what keeps it from that."""
 
 import asyncio
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import aclosing
@@ -10,11 +9,13 @@ from typing import Any
 
 import msgspec
 
+from apiserver.clock import real_monotonic
 from apiserver.endpoints.metrics import Exchange
 from apiserver.faults import WRITES
+from apiserver.meta.text import printable
 from apiserver.server import Server
 from apiserver.storage.protocol import Change, CompactedError
-from apiserver.testing.contents import described, object_at, printable
+from apiserver.testing.contents import described, object_at
 
 # Leases are renewed for as long as their holders live.
 _HEARTBEATS = "leases"
@@ -24,19 +25,22 @@ _RETRY_SECONDS = 1
 # These change with every write, whatever its reason.
 _BOOKKEEPING = {".metadata.generation", ".metadata.managedFields"}
 _MOST_CHANGES_READ = 50
+_MOST_NAMES = 10
 _ABSENT = "(absent)"
 
 
 async def settle(server: Server, quiet: float, timeout: float) -> str:
-    """Returns "" once the cluster is at rest, or what kept it from that."""
-    deadline = time.monotonic() + timeout
+    """Returns "" once the cluster is at rest, or what kept it from that. A crash of any part ends it at once."""
+    deadline = real_monotonic() + timeout
     first_revision = server.registry.feed.revision
     earlier_requests = set(map(id, _client_writes(server)))
     progress = _progress(server)
-    quiet_since = time.monotonic()
+    quiet_since = real_monotonic()
     while True:
-        is_idle = await server.context.supervisor.until_idle(0)
-        now = time.monotonic()
+        if server.supervisor.failures:
+            return str(server.supervisor.failures[0])
+        is_idle = server.supervisor.is_idle
+        now = real_monotonic()
         if not is_idle or _progress(server) != progress:
             progress = _progress(server)
             quiet_since = now
@@ -45,7 +49,9 @@ async def settle(server: Server, quiet: float, timeout: float) -> str:
             return ""
         if now >= deadline:
             requests = [each for each in _client_writes(server) if id(each) not in earlier_requests]
-            return printable(await _why_restless(server, first_revision, requests))
+            outstanding = server.supervisor.outstanding
+            reasons = [await _repeated_writes(server, first_revision, requests), _still_at_work(outstanding)]
+            return printable("; ".join(filter(None, reasons)) or f"it has not been quiet for {quiet} s yet")
         await asyncio.sleep(_POLL_SECONDS)
 
 
@@ -68,7 +74,12 @@ def _progress(server: Server) -> tuple[int, int]:
     return revision, id(next(_client_writes(server), None))
 
 
-async def _why_restless(server: Server, since: int, requests: list[Exchange]) -> str:
+def _still_at_work(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return f"still at work: {', '.join(names[:_MOST_NAMES])}{more}" if names else ""
+
+
+async def _repeated_writes(server: Server, since: int, requests: list[Exchange]) -> str:
     changes = await _changes_by_key(server, since)
     key, repeats = max(changes.items(), key=lambda item: len(item[1]), default=("", []))
     if len(repeats) > 2:
@@ -82,7 +93,7 @@ async def _why_restless(server: Server, since: int, requests: list[Exchange]) ->
     if requests:
         line, count = Counter(map(str, requests)).most_common(1)[0]
         return f"this write was sent {count} times, and changed nothing: {line}"
-    return f"these are still at work: {', '.join(server.context.supervisor.outstanding) or 'the controllers'}"
+    return ""
 
 
 async def _changes_by_key(server: Server, since: int) -> dict[str, list[Change]]:

@@ -1,169 +1,86 @@
-"""Waits for objects to come to a wanted state."""
+"""`wait_for` and `settle`. Each is one coroutine, which both the sync and the async method of the handle run.
 
-import ast
+It runs on the caller's side, and sends its steps to the server's loop. So a condition may itself use the handle.
+"""
+
 import asyncio
-import inspect
-import linecache
-from collections.abc import Callable
-from contextlib import aclosing
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Coroutine
+from typing import Any, TypeVar
 
-from apiserver.codec import yaml
+from apiserver.clock import real_monotonic
 from apiserver.meta import Object
-from apiserver.meta.checks import at
-from apiserver.meta.options import ListOptions
-from apiserver.meta.selectors import FieldTerm, parse_labels
-from apiserver.registry import queries
 from apiserver.registry.client import LocalClient
+from apiserver.testing import settling
+from apiserver.testing.causes import causes
+from apiserver.testing.conditions import Goal
+from apiserver.testing.crashes import Crashes
+from apiserver.testing.scripts import Scripts
+from apiserver.testing.thread import ServerThread
 
-Condition = str | Object | Callable[[Object], object] | None
-_MOST_NAMES = 10
-
-
-@dataclass(frozen=True)
-class Target:
-    """One object by its name, or all that have some labels."""
-
-    resource: str
-    namespace: str
-    name: str | None
-    labels: str | None
-
-    def __post_init__(self) -> None:
-        if (self.name is None) == (self.labels is None):
-            raise ValueError("give either a name or labels=")
-
-    def __str__(self) -> str:
-        return (
-            f"{self.resource} {self.name!r}" if self.labels is None else f"{self.resource} with labels {self.labels!r}"
-        )
-
-    async def read(self, client: LocalClient) -> list[Object]:
-        if self.name is None:
-            return await client.select(self.resource, self.namespace, labels=self.labels or "")
-        found = await client.get(self.resource, self.name, self.namespace)
-        return [found] if found else []
-
-    async def read_next(self, client: LocalClient, seen: list[Object], seconds: float) -> list[Object]:
-        """The objects, once they differ from those `seen` or the time is up."""
-        options = ListOptions(
-            fields=(FieldTerm("metadata.name", self.name),) if self.name else (),
-            labels=parse_labels(self.labels or ""),
-            watch=True,
-            match="NotOlderThan",
-            send_initial_events=False,
-        )
-        watch = await queries.watch(client.call(self.resource, namespace=self.namespace), options)
-        if await self.read(client) == seen:
-            async with aclosing(watch.stream()) as stream:
-                arrival = asyncio.ensure_future(anext(stream))
-                await asyncio.wait([arrival], timeout=seconds)
-                arrival.cancel()
-                await asyncio.gather(arrival, return_exceptions=True)
-        return await self.read(client)
+Result = TypeVar("Result")
+# A wait looks again this often even without an event, since a fault may be holding the events back.
+_RECHECK_SECONDS = 0.25
 
 
-class Wait:
-    """The test's thread judges each state, so that a condition may itself use the server's handle."""
+class Waits:
+    """For a caller on an event loop."""
 
-    def __init__(self, target: Target, condition: Condition, *, deleted: bool, count: int | None) -> None:
-        if deleted and (condition is not None or count is not None):
-            raise ValueError("deleted=True goes with neither a condition nor a count")
-        if count is not None and (target.labels is None or count < 0):
-            raise ValueError("count= goes with labels=, and cannot be negative")
-        self._target = target
-        self._condition = condition
-        self._deleted = deleted
-        self._count = count
-        self._trouble = ""
-        # Of the objects that were last seen.
-        self.meeting: list[Object] = []
-        self._others: list[Object] = []
+    def __init__(self, thread: ServerThread, crashes: Crashes, scripts: Scripts) -> None:
+        self._thread = thread
+        self._crashes = crashes
+        self._scripts = scripts
 
-    def is_over(self, objects: list[Object]) -> bool:
-        self.meeting = []
-        self._others = []
-        for obj in objects:
-            group = self.meeting if not self._deleted and self._is_met(obj) else self._others
-            group.append(obj)
-        if self._deleted:
-            return not objects
-        if self._count is None:
-            return bool(objects) and not self._others
-        return len(self.meeting) == self._count
+    async def wait_for(self, goal: Goal, timeout: float) -> Object | list[Object]:
+        __tracebackhide__ = True
+        server = self._thread.server
+        deadline = real_monotonic() + timeout
+        objects = await self._on_server(goal.target.read(LocalClient(server.registry)))
+        while True:
+            self._crashes.raise_any()
+            if await self._judge(goal, objects):
+                return goal.result
+            self._scripts.raise_failure()
+            left = deadline - real_monotonic()
+            if left <= 0:
+                raise goal.timed_out(timeout, await self._on_server(causes(server)))
+            objects = await self._on_server(goal.target.read_next(server, objects, min(left, _RECHECK_SECONDS)))
 
-    def _is_met(self, obj: Object) -> bool:
-        condition = self._condition
-        if isinstance(condition, str):
-            kind, _, status = condition.partition("=")
-            found = (each for each in at(obj, "status", "conditions") or () if each.get("type") == kind)
-            return any(each.get("status") == (status or "True") for each in found)
-        if not callable(condition):
-            return _contains(obj, condition or {})
+    async def settle(self, quiet: float, timeout: float) -> None:
+        __tracebackhide__ = True
+        why = await self._on_server(settling.settle(self._thread.server, quiet, timeout))
+        self._crashes.raise_any()
+        if why:
+            raise TimeoutError(f"the cluster did not settle in {timeout} s: {why}")
+
+    async def _on_server(self, work: Coroutine[Any, Any, Result]) -> Result:
+        __tracebackhide__ = True
+        return await self._thread.run_async(work)
+
+    async def _judge(self, goal: Goal, objects: list[Object]) -> bool:
+        __tracebackhide__ = True
+        if goal.calls_user_code:
+            # It may block on something that the test's loop serves, such as a webhook.
+            return await asyncio.to_thread(goal.is_reached, objects)
+        return goal.is_reached(objects)
+
+
+class BlockingWaits(Waits):
+    """For a caller that blocks. Its steps never suspend, so `finish` can run a wait without an event loop."""
+
+    async def _on_server(self, work: Coroutine[Any, Any, Result]) -> Result:
+        __tracebackhide__ = True
+        return self._thread.run(work)
+
+    async def _judge(self, goal: Goal, objects: list[Object]) -> bool:
+        __tracebackhide__ = True
+        return goal.is_reached(objects)
+
+    @staticmethod
+    def finish(wait: Coroutine[Any, Any, Result]) -> Result:
+        __tracebackhide__ = True
         try:
-            return bool(condition(obj))
-        except LookupError as error:
-            # `lambda pod: pod["status"]["podIP"]` means that the field is to appear.
-            self._trouble = f" The condition raised {error!r}."
-            return False
-
-    def timed_out(self, seconds: float, causes: list[str]) -> TimeoutError:
-        counted = "" if self._count is None else f"exactly {self._count} "
-        opening = f"waited {seconds} s for {counted}{self._target} {self._goal()}.{self._trouble}"
-        if not self.meeting and not self._others:
-            opening += " It does not exist." if self._target.name else " There are none."
-        elif self._target.labels is not None and not self._deleted:
-            opening += f" {len(self.meeting)} of {len(self.meeting) + len(self._others)} did."
-        return TimeoutError("\n\n".join([opening, *causes, *self._last_state()]))
-
-    def _goal(self) -> str:
-        if self._deleted:
-            return "to be deleted"
-        if self._condition is None:
-            return "to exist"
-        return f"to meet {_source(self._condition) if callable(self._condition) else repr(self._condition)}"
-
-    def _last_state(self) -> list[str]:
-        """Of an object that kept the wait from ending, the parts that the condition is about."""
-        if not self._others:
-            return []
-        obj = self._others[0]
-        obj["metadata"].pop("managedFields", None)
-        parts = list(obj)
-        if self._deleted:
-            parts = ["metadata"]
-        elif isinstance(self._condition, str):
-            parts = ["status"]
-        elif isinstance(self._condition, dict):
-            parts = list(self._condition)
-        shown = yaml.encode({name: obj.get(name) for name in parts}).decode()
-        if self._target.name:
-            return [f"It last was:\n\n{shown}"]
-        names = [each["metadata"]["name"] for each in self._others[:_MOST_NAMES]]
-        return [f"Still waiting for {', '.join(names)}. The first last was:\n\n{shown}"]
-
-
-def _contains(value: Any, wanted: Any) -> bool:
-    if isinstance(wanted, dict) and isinstance(value, dict):
-        return all(_contains(value.get(name), item) for name, item in wanted.items())
-    return bool(value == wanted)
-
-
-def _source(function: Callable[[Object], object]) -> str:
-    """A lambda's text, or another function's name."""
-    if not inspect.isfunction(function):
-        return repr(function)
-    if function.__name__ != "<lambda>":
-        return f"{function.__name__}()"
-    code = function.__code__
-    # Several lambdas may start on one line. This one is the smallest whose body holds its instructions.
-    starts = {(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end}
-    candidates = []
-    for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
-        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
-            first = (node.lineno, node.col_offset)
-            last = (node.end_lineno or 0, node.end_col_offset or 0)
-            if all(first <= start <= last for start in starts):
-                candidates.append(ast.unparse(node))
-    return f"`{min(candidates, key=len)}`" if candidates else repr(function)
+            wait.send(None)
+        except StopIteration as end:
+            result: Result = end.value
+            return result
+        raise AssertionError("a blocking wait was suspended")

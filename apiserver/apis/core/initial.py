@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from apiserver.apis.shared.service.ranges import configured_networks
+from apiserver.clock import real_time
 from apiserver.config import Config
 from apiserver.meta import Object
 from apiserver.meta.addresses import family
@@ -67,4 +68,5 @@ def objects(config: Config) -> Iterator[tuple[str, Object]]:
     # Only the real controller manager reads it, and logs errors without it. Other clusters start the emptier.
     if config.controllers == ("none",):
         metadata = {"namespace": "kube-system", "name": "kube-apiserver-legacy-service-account-token-tracking"}
-        yield "configmaps", {"metadata": metadata, "data": {"since": datetime.now(UTC).date().isoformat()}}
+        today = datetime.fromtimestamp(real_time(), UTC).date()
+        yield "configmaps", {"metadata": metadata, "data": {"since": today.isoformat()}}

@@ -1,6 +1,5 @@
 """The range that Service addresses come from, and the address of the `kubernetes` Service."""
 
-import time
 from collections.abc import Iterator
 
 from apiserver.apis.core.initial import kubernetes_service
@@ -8,7 +7,6 @@ from apiserver.apis.shared.service.ip_addresses import address_object
 from apiserver.apis.shared.service.ranges import configured_networks
 from apiserver.config import Config
 from apiserver.meta import Object
-from apiserver.meta.times import timestamp
 
 
 def objects(config: Config) -> Iterator[tuple[str, Object]]:
@@ -16,7 +14,6 @@ def objects(config: Config) -> Iterator[tuple[str, Object]]:
     ready = {
         "type": "Ready",
         "status": "True",
-        "lastTransitionTime": timestamp(time.time()),
         "reason": "",
         "message": "Kubernetes default Service CIDR is ready",
     }

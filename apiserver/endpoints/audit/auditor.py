@@ -1,11 +1,10 @@
 """Decides which requests are recorded, and writes their events."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from apiserver.clock import Clock
+from apiserver.clock import Clock, real_monotonic
 from apiserver.codec import json
 from apiserver.config import Config, StartupError
 from apiserver.endpoints.audit.events import Event, legacy_line
@@ -54,8 +53,8 @@ class Auditor:
             self._output.write(line + b"\n")
         except (OSError, ValueError) as error:
             self._lost.increment(("log",))
-            if time.monotonic() >= self._next_complaint:
-                self._next_complaint = time.monotonic() + _SECONDS_BETWEEN_COMPLAINTS
+            if real_monotonic() >= self._next_complaint:
+                self._next_complaint = real_monotonic() + _SECONDS_BETWEEN_COMPLAINTS
                 log.error("cannot write to the audit log: %s", error)
         else:
             self._written.increment()

@@ -30,7 +30,7 @@ def with_filters(handler: Handler, parts: Parts) -> Handler:
         partial(with_metrics, observer=parts.observer),
         with_warning_headers,
         # The filters below refuse a request by raising ApiError. Those above see only responses.
-        with_failures,
+        partial(with_failures, supervisor=parts.registry.feed.supervisor),
         partial(with_cross_site_check, config=parts.config),
         partial(with_failed_authentication_audit, auditor=parts.auditor),
         partial(with_authentication, access=parts.access),

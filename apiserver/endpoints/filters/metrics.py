@@ -1,20 +1,19 @@
 """Counts and times each request, and notes it in the log and the journal."""
 
-import time
-
+from apiserver.clock import real_monotonic
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.metrics import Observer
 
 
 def with_metrics(handler: Handler, observer: Observer) -> Handler:
     async def handle(request: Request) -> Response:
-        started = time.perf_counter()
+        started = real_monotonic()
         observer.in_flight += 1
         try:
             response = await handler(request)
         finally:
             observer.in_flight -= 1
-        observer.note(request, response, time.perf_counter() - started)
+        observer.note(request, response, real_monotonic() - started)
         return response
 
     return handle

@@ -1,11 +1,11 @@
 """Gives a request its FlowSchema, its level and its seats, or refuses it."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from apiserver.apis.flowcontrol.initial import DEFAULT_LEVELS, DEFAULT_SCHEMAS, FLOW_SCHEMAS, LEVELS, MANDATORY
 from apiserver.client.protocols import Informer
+from apiserver.clock import real_monotonic
 from apiserver.config import StartupError
 from apiserver.context import Context
 from apiserver.endpoints.flowcontrol.levels import Level, share_out, shares_of
@@ -60,9 +60,9 @@ class FlowControl:
         level = self._levels[schema.level]
         if self._clock.monotonic() >= self._next_sharing:
             self._share_out()
-        arrived = time.monotonic()
+        arrived = real_monotonic()
         ticket = level.queues.try_acquire(seats) or await self._wait(level, labels, flow, seats, patience)
-        started = time.monotonic()
+        started = real_monotonic()
         self._waits.observe((*labels, "true"), started - arrived)
         self._dispatched.increment(labels)
         self._executing[labels] += 1
@@ -71,7 +71,7 @@ class FlowControl:
         def release() -> None:
             self._executing[labels] -= 1
             self._seats[labels] -= seats
-            level.queues.release(ticket, time.monotonic() - started)
+            level.queues.release(ticket, real_monotonic() - started)
 
         return release
 
@@ -95,13 +95,13 @@ class FlowControl:
             yield Sample(_PREFIX + "current_limit_seats", "Seats that it has now.", of, level.queues.limit)
 
     async def _wait(self, level: Level, labels: Labels, flow: str, seats: int, patience: float) -> Ticket:
-        arrived = time.monotonic()
+        arrived = real_monotonic()
         self._queued[labels] += 1
         try:
             return await level.queues.wait(flow, seats, patience)
         except RejectedError as rejection:
             self._rejected.increment((*labels, str(rejection)))
-            self._waits.observe((*labels, "false"), time.monotonic() - arrived)
+            self._waits.observe((*labels, "false"), real_monotonic() - arrived)
             raise errors.throttled() from None
         finally:
             self._queued[labels] -= 1

@@ -6,10 +6,10 @@ A write is repeated only if etcd said that it did not take it.
 
 import asyncio
 import logging
-import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from apiserver.clock import real_monotonic
 from apiserver.config import EtcdConfig, StartupError
 from apiserver.meta import errors
 from apiserver.storage.etcd.failures import CallError, Failure
@@ -56,9 +56,9 @@ class Cluster:
 
     async def repeat(self, method: str, request: Message, *, large: bool = False, deadline: float = 0) -> Message:
         """Makes a call that does no harm if etcd gets it twice."""
-        deadline = deadline or time.monotonic() + CALL_SECONDS
+        deadline = deadline or real_monotonic() + CALL_SECONDS
         reasons: dict[str, str] = {}
-        while (left := deadline - time.monotonic()) > 0:
+        while (left := deadline - real_monotonic()) > 0:
             member = self._member
             seconds = min(left, ATTEMPT_SECONDS) if len(self._members) > 1 else left
             try:
@@ -75,7 +75,7 @@ class Cluster:
         raise self._noted(UnavailableError("; ".join(f"etcd at {url}: {why}" for url, why in reasons.items())))
 
     async def write(self, transaction: Message) -> Message:
-        deadline = time.monotonic() + CALL_SECONDS
+        deadline = real_monotonic() + CALL_SECONDS
         while True:
             # A failure to connect or to sign in would look like a lost answer, so a read goes first.
             if self._token is None or self._in_trouble or not self._member.connected:
@@ -83,7 +83,7 @@ class Cluster:
             member = self._member
             token = self._token
             try:
-                return await member.call("Txn", transaction, token or "", deadline - time.monotonic())
+                return await member.call("Txn", transaction, token or "", deadline - real_monotonic())
             except CallError as error:
                 why = f"etcd at {member.url}: {error}"
                 if error.failure is Failure.STALE_TOKEN and self._config.user:
@@ -93,7 +93,7 @@ class Cluster:
                     self._leave(member)
                 if error.failure is Failure.NO_ANSWER:
                     raise self._noted(OutcomeUnknownError(why)) from None
-            if deadline - time.monotonic() < ATTEMPT_SECONDS:
+            if deadline - real_monotonic() < ATTEMPT_SECONDS:
                 raise self._noted(UnavailableError(why))
             await asyncio.sleep(_PAUSE_SECONDS)
 
@@ -114,16 +114,16 @@ class Cluster:
             await member.close()
 
     async def _call(self, member: Member, method: str, request: Message, seconds: float) -> Message:
-        deadline = time.monotonic() + seconds
+        deadline = real_monotonic() + seconds
         while True:
             token = await self._sign_in(member, seconds) if self._token is None else self._token
             try:
-                response = await member.call(method, request, token, deadline - time.monotonic())
+                response = await member.call(method, request, token, deadline - real_monotonic())
             except CallError as error:
                 if error.failure is not Failure.STALE_TOKEN or not self._config.user:
                     raise
                 self._forget(token)
-                if (seconds := deadline - time.monotonic()) <= 0:
+                if (seconds := deadline - real_monotonic()) <= 0:
                     raise CallError(Failure.NOT_NOW, str(error)) from None
                 continue
             if self._in_trouble:

@@ -4,11 +4,11 @@ Keys that shared a lease would go in one revision, and a client that resumed bet
 Only leases that this process was granted are renewed or revoked, since kube-apiserver does share its own.
 """
 
-import time
 from collections import OrderedDict
 from contextlib import suppress
 from typing import NamedTuple
 
+from apiserver.clock import real_monotonic
 from apiserver.meta.errors import ApiError
 from apiserver.storage.etcd.cluster import Cluster
 from apiserver.storage.etcd.failures import CallError
@@ -36,13 +36,13 @@ class Leases:
     def keep(self, key: str, lease: Lease | None) -> None:
         if lease:
             self._by_key[key] = lease
-        now = time.monotonic()
+        now = real_monotonic()
         while self._by_key and next(iter(self._by_key.values())).ends < now:
             self._by_key.popitem(last=False)
 
     async def lasting(self, ttl: int, held: Lease | None) -> Lease:
         """A lease that ends `ttl` seconds from now: the one held, if it can be renewed. Raises CallError."""
-        ends = time.monotonic() + ttl
+        ends = real_monotonic() + ttl
         if held and held.ttl == ttl:
             renewed = await self._cluster.repeat("LeaseKeepAlive", messages.LeaseKeepAliveRequest(ID=held.id))
             if renewed.TTL > 0:

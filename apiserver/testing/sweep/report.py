@@ -4,7 +4,8 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
-from apiserver.testing.contents import described, printable
+from apiserver.meta.text import printable
+from apiserver.testing.contents import described
 from apiserver.testing.sweep.pairs import Pair
 from apiserver.testing.sweep.run import Run
 
@@ -28,7 +29,7 @@ class Findings:
 
     def add(self, run: Run, failure: str) -> None:
         assert run.pair
-        if not run.is_hit:
+        if not run.is_hit and not failure:
             self.missed[run.pair] = failure
             return
         if failure:

@@ -14,6 +14,7 @@ from apiserver.storage.protocol import OutcomeUnknownError
 from apiserver.testing.contents import object_at
 from apiserver.testing.sweep.pairs import Pair, Scope, Write
 from apiserver.testing.thread import ServerThread
+from apiserver.turns import next_turn
 
 Answer = Callable[[], Awaitable[Response]]
 # How long a cache stays behind, in real time, since the client that is to stumble over it has no other.
@@ -127,7 +128,7 @@ class Run:
                 cacher.end_watches(errors.expired("too old resource version (injected)"))
             # A watch that has been told to end still sends what reaches the cache before its next turn.
             for _ in range(_TURNS_TO_END):
-                await asyncio.sleep(0)
+                await next_turn()
         self._catch_up()
         if expire:
             await self._injector.inject(faults.ExpireHistory())

@@ -1,8 +1,8 @@
 """The ranges that addresses and node ports come from, and the order in which they are given out."""
 
-import random
 from collections.abc import Iterator
 from ipaddress import ip_network
+from random import SystemRandom
 
 from apiserver.config import StartupError
 from apiserver.meta.addresses import Network, family
@@ -52,6 +52,6 @@ def _low_end_last(values: range, kept: int) -> Iterator[int]:
     """Each part starts at a random place, so that two servers seldom try the same value."""
     for part in (values[kept:], values[:kept]):
         if part:
-            start = random.randrange(part.start, part.stop)
+            start = SystemRandom().randrange(part.start, part.stop)
             yield from range(start, part.stop)
             yield from range(part.start, start)
