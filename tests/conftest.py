@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,16 @@ def reference_kubeconfig(request, tmp_path_factory):
         yield path
 
 
+@pytest.fixture(scope="module")
+def start_with_flags(request, tmp_path_factory):
+    """Starts envtest's kube-apiserver of ours or, with --reference, the real one. It lasts as long as the module."""
+    from tests.support.sign_in import started_with_flags
+
+    is_real = request.config.getoption("--reference")
+    with ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(started_with_flags(tmp_path_factory.mktemp("server"), flags, is_real))
+
+
 @pytest.fixture
 async def api(kubeconfig):
     async with connected(kubeconfig) as client:
@@ -33,11 +44,15 @@ async def api(kubeconfig):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--reference", action="store_true", help="run tests/api against a real kube-apiserver")
+    parser.addoption("--reference", action="store_true", help="run the tests that can against a real kube-apiserver")
     parser.addoption("--reference-kubeconfig", help="with --reference: use this running one, and start none")
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--reference"):
-        config.hook.pytest_deselected(items=[item for item in items if HTTP_TESTS not in item.path.parents])
-        items[:] = [item for item in items if HTTP_TESTS in item.path.parents]
+        config.hook.pytest_deselected(items=[item for item in items if not runs_on_either_server(item)])
+        items[:] = filter(runs_on_either_server, items)
+
+
+def runs_on_either_server(item):
+    return HTTP_TESTS in item.path.parents or "start_with_flags" in item.fixturenames

@@ -1,19 +1,17 @@
 """Decides who a request comes from, and whether it may go ahead."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
-from hmac import compare_digest
-from typing import Protocol
 
+from apiserver.auth.authentication import Authenticator
 from apiserver.auth.bearer import BearerTokens
-from apiserver.auth.client_certificates import Holder
 from apiserver.auth.credentials import Credentials
-from apiserver.auth.identities import ANONYMOUS, account_username, node_of
+from apiserver.auth.identities import account_username, node_of
 from apiserver.auth.keys import AccountKeys
 from apiserver.auth.node_authorizer import NodeAuthorizer
 from apiserver.auth.policy_rules import full_resource, is_for_path
 from apiserver.auth.rbac import Rbac
-from apiserver.auth.tokens import TokenError, Tokens
+from apiserver.auth.tokens import Tokens
 from apiserver.auth.usage import Usage
 from apiserver.catalog.resources import Resource
 from apiserver.client.outbound import Outbound
@@ -24,17 +22,7 @@ from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
-from apiserver.meta.users import ADMIN, MASTERS, User
-
-_PUBLIC_PATHS = ("healthz", "livez", "readyz", "version")
-
-
-class Caller(Protocol):
-    """What a request says of where it comes from."""
-
-    @property
-    def headers(self) -> Mapping[str, str]: ...
-    def certificate_holder(self) -> Holder | None: ...
+from apiserver.meta.users import MASTERS, User
 
 
 class Access:
@@ -54,40 +42,10 @@ class Access:
         self.bearer = BearerTokens(config, clock, credentials, self.tokens, client, outbound)
         self.rbac = Rbac(config, client, informers)
         self._config = config
-        self._clock = clock
         self._client = client
         self._informers = informers
         self._usage = usage
-        self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
-
-    async def authenticate(self, caller: Caller, info: RequestInfo) -> User:
-        """Who sent a request. Raises 401."""
-        if not self.credentials:
-            return ADMIN
-        holder = caller.certificate_holder()
-        if holder and self._clock.now() <= holder.expires:
-            return holder.user
-        headers = caller.headers
-        if compare_digest(headers.get("authorization", "").encode(), self._admin_header):
-            return ADMIN
-        if token := _bearer_token(headers):
-            try:
-                user, _ = await self.bearer.verify(token)
-            except TokenError:
-                raise errors.unauthorized() from None
-            return user
-        if not self._admits_anonymous(info):
-            raise errors.unauthorized()
-        return ANONYMOUS
-
-    def _admits_anonymous(self, info: RequestInfo) -> bool:
-        authentication = self.credentials and self.credentials.authentication
-        if authentication and authentication.anonymous:
-            paths = [condition.path for condition in authentication.anonymous.conditions]
-            return authentication.anonymous.enabled and (not paths or info.path in paths)
-        if self._config.anonymous_auth is None:
-            return is_public(info)
-        return self._config.anonymous_auth
+        self.authenticator = Authenticator(config, clock, credentials, self.bearer)
 
     async def decide(self, user: User, info: RequestInfo) -> tuple[bool, str]:
         """Whether a request is allowed, and the reason that an access review gives."""
@@ -140,16 +98,6 @@ class Access:
         if account := await self._client.recent("serviceaccounts", name, namespace):
             return self.tokens.for_account(account)
         raise ApiError(404, "NotFound", f"there is no service account {quote(account_username(namespace, name))}")
-
-
-def is_public(info: RequestInfo) -> bool:
-    """Health and /version, which need no rights, so that they answer while the roles cannot be read."""
-    return info.verb in ("get", "head") and info.path[1:].partition("/")[0] in _PUBLIC_PATHS
-
-
-def _bearer_token(headers: Mapping[str, str]) -> str:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    return token.partition(" ")[0] if scheme.lower() == "bearer" else ""
 
 
 def _refusal(user: User, info: RequestInfo, reason: str) -> ApiError:

@@ -18,7 +18,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from apiserver.auth.client_certificates import ask_for_certificates
+from apiserver.auth.chains import Authorities
+from apiserver.auth.handshake import ask_for_certificates
 from apiserver.auth.keys import (
     AccountKeys,
     PrivateKey,
@@ -30,6 +31,7 @@ from apiserver.auth.keys import (
     read_signing_key,
 )
 from apiserver.auth.token_file import read_token_file
+from apiserver.clock import real_time
 from apiserver.config import Config, StartupError
 from apiserver.meta.users import User
 
@@ -63,6 +65,8 @@ class Credentials:
     # What a client needs to trust the server: that authority, or the certificates of --tls-cert-file.
     trust_pem: bytes
     tls: ssl.SSLContext
+    # The server's own authority, and those of --client-ca-file.
+    client_authorities: Authorities
     admin_token: str = field(repr=False)
     account_keys: AccountKeys
     static_tokens: Mapping[str, User] = field(repr=False)
@@ -88,11 +92,10 @@ def obtain_credentials(config: Config) -> Credentials | None:
         raise StartupError("--tls-san cannot add a name to the certificate of --tls-cert-file")
     names = tuple(dict.fromkeys([*_LOCAL_NAMES, *_CLUSTER_NAMES, config.host, *config.tls_names]))
     own = _kept_secrets(config.cert_dir) if config.cert_dir else _Secrets(*_ephemeral_authority(), _new_token())
-    if config.cert_dir or config.tls_cert_file or config.client_ca_file:
-        tls = _tls_context(config, own, names)
-    else:
-        tls = _ephemeral_tls_context(names)
+    is_ephemeral = not (config.cert_dir or config.tls_cert_file)
+    tls = _ephemeral_tls_context(names) if is_ephemeral else _tls_context(config, own, names)
     trusted = _read_certificates(config.tls_cert_file) if config.tls_cert_file else []
+    given_authorities = _read_certificates(config.client_ca_file) if config.client_ca_file else []
     signing_file = config.service_account_signing_key_file
     verifying = [key for path in config.service_account_key_files for key in read_public_keys(path)]
     return Credentials(
@@ -100,6 +103,7 @@ def obtain_credentials(config: Config) -> Credentials | None:
         authority_key=own.authority_key,
         trust_pem=b"".join(each.public_bytes(serialization.Encoding.PEM) for each in trusted) or own.authority_pem,
         tls=tls,
+        client_authorities=Authorities([x509.load_pem_x509_certificate(own.authority_pem), *given_authorities]),
         admin_token=own.admin_token,
         account_keys=AccountKeys(read_signing_key(signing_file) if signing_file else own.signing_key, verifying),
         static_tokens=read_token_file(config.token_auth_file) if config.token_auth_file else {},
@@ -216,7 +220,7 @@ def _kept_key(path: Path) -> ec.EllipticCurvePrivateKey:
 def _certificate(
     name: str, key: ec.EllipticCurvePrivateKey, days: int, groups: Iterable[str] = ()
 ) -> x509.CertificateBuilder:
-    now = datetime.datetime.now(datetime.UTC)
+    now = datetime.datetime.fromtimestamp(real_time(), datetime.UTC)
     organizations = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
     return (
         x509.CertificateBuilder()
@@ -275,10 +279,9 @@ def _alternative_name(name: str) -> x509.GeneralName:
 
 def _tls_context(config: Config, own: _Secrets, names: tuple[str, ...]) -> ssl.SSLContext:
     authority = x509.load_pem_x509_certificate(own.authority_pem)
-    others = _read_certificates(config.client_ca_file) if config.client_ca_file else []
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
-    ask_for_certificates(context, [authority, *others])
+    ask_for_certificates(context)
     if config.tls_cert_file:
         try:
             context.load_cert_chain(config.tls_cert_file, config.tls_private_key_file, password="")

@@ -12,6 +12,10 @@ _NODE_PREFIX = "system:node:"
 _ACCOUNT_PREFIX = "system:serviceaccount:"
 
 
+class CredentialsError(Exception):
+    """A caller has shown credentials that are not good. Such a caller is never taken for an anonymous one."""
+
+
 def account_username(namespace: str, name: str) -> str:
     return f"{_ACCOUNT_PREFIX}{namespace}:{name}"
 
@@ -40,6 +44,13 @@ def with_implied_group(username: str, groups: Iterable[str]) -> tuple[str, ...]:
     given = tuple(groups)
     implied = UNAUTHENTICATED if username == ANONYMOUS.name else AUTHENTICATED
     return given if implied in given or UNAUTHENTICATED in given else (*given, implied)
+
+
+def signed_in(user: User) -> User:
+    """With the group of all who have signed in. Credentials that name the anonymous user add no group."""
+    if user.name == ANONYMOUS.name:
+        return user
+    return User(user.name, with_implied_group(user.name, user.groups), user.uid, user.extra)
 
 
 def user_info(user: User) -> Object:

@@ -7,7 +7,13 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from apiserver.auth.identities import CREDENTIAL_ID, account_groups, account_username, with_implied_group
+from apiserver.auth.identities import (
+    CREDENTIAL_ID,
+    CredentialsError,
+    account_groups,
+    account_username,
+    with_implied_group,
+)
 from apiserver.auth.keys import AccountKeys, PublicKey
 from apiserver.client.protocols import Client
 from apiserver.clock import Clock
@@ -21,7 +27,8 @@ from apiserver.meta.users import User
 if TYPE_CHECKING:
     from apiserver.auth.signatures import Signatures
 
-# Upstream's: a token outlives by this long the deletionTimestamp of what it is bound to, and may start this late.
+# Upstream's allowance for clocks that differ. It applies to `exp`, `nbf` and `iat`, and to the deletionTimestamp of
+# the object that a token is bound to.
 _LEEWAY_SECONDS = 60
 # Tokens whose signatures need no second check. Each takes about 2 kB.
 _REMEMBERED = 4096
@@ -32,7 +39,7 @@ _LEGACY_ISSUER = "kubernetes/serviceaccount"
 _LEGACY_PREFIX = "kubernetes.io/serviceaccount/"
 
 
-class TokenError(Exception):
+class TokenError(CredentialsError):
     """Says why a token is refused, and never quotes it."""
 
 
@@ -101,7 +108,7 @@ class Tokens:
         if claims is None:
             return None
         now = self._clock.now()
-        if now >= claims.expires:
+        if now - _LEEWAY_SECONDS > claims.expires:
             raise TokenError("it has expired")
         if now + _LEEWAY_SECONDS < claims.starts:
             raise TokenError("it is not valid yet")
@@ -141,10 +148,11 @@ class Tokens:
             raise TokenError("none of this server's keys signed it")
         try:
             user, anchors = self._subject(payload, token, key)
-            audiences = self.audiences if payload["iss"] == _LEGACY_ISSUER else audiences_of(payload)
-            claims = _Claims(
-                user, audiences, anchors, float(payload.get("nbf", 0)), float(payload.get("exp", math.inf))
-            )
+            check_texts(payload, "sub", "jti")
+            # A token that names no audience is for the API itself.
+            audiences = self.audiences if payload["iss"] == _LEGACY_ISSUER else audiences_of(payload) or self.audiences
+            starts = max(seconds_of(payload, "nbf", 0), seconds_of(payload, "iat", 0))
+            claims = _Claims(user, audiences, anchors, starts, seconds_of(payload, "exp", math.inf))
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             raise TokenError("its claims are malformed") from None
         if len(self._verified) >= _REMEMBERED:
@@ -175,9 +183,29 @@ def unverified(token: str) -> tuple[Object, Object]:
 
 
 def audiences_of(claims: Object) -> list[str]:
+    """Raises TokenError."""
     given = claims.get("aud")
-    listed = given if isinstance(given, list) else [given]
-    return [audience for audience in listed if isinstance(audience, str)]
+    listed = given if isinstance(given, list) else [] if given is None else [given]
+    if not all(isinstance(audience, str) for audience in listed):
+        raise TokenError("its claim aud is neither a string nor a list of strings")
+    return listed
+
+
+def seconds_of(claims: Object, name: str, default: float) -> float:
+    """A time claim. Raises TokenError."""
+    value = claims.get(name)
+    if value is None:
+        return default
+    if type(value) not in (int, float) or not abs(value) < 2**63:
+        raise TokenError(f"its claim {name} is not a time")
+    return int(value)
+
+
+def check_texts(claims: Object, *names: str) -> None:
+    """Raises TokenError."""
+    for name in names:
+        if not isinstance(claims.get(name), str | None):
+            raise TokenError(f"its claim {name} is not a string")
 
 
 def _account_user(namespace: str, account: str, uid: str, extra: dict[str, list[str]]) -> User:

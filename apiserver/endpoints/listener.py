@@ -5,7 +5,6 @@ import logging
 import os
 import socket
 import ssl
-import time
 from collections import deque
 from typing import cast
 
@@ -13,6 +12,7 @@ from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import StreamResponse
 from aiohttp.web_server import Server
 
+from apiserver.clock import real_monotonic
 from apiserver.config import StartupError
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.protocol import HttpProtocol, Phase, closing_refusal
@@ -84,7 +84,7 @@ class Listener:
 
     def _sweep(self) -> None:
         """One timer for every connection's deadline, so that a request need not set its own."""
-        now = time.monotonic()
+        now = real_monotonic()
         for connection in self._connections():
             connection.check_deadlines(now)
         self._sweeper = asyncio.get_running_loop().call_later(1, self._sweep)

@@ -7,7 +7,7 @@ import msgspec
 from aiohttp.web_request import BaseRequest
 from yarl import URL
 
-from apiserver.auth.client_certificates import Holder
+from apiserver.auth.client_certificates import ClientCertificate
 from apiserver.cacher.records import Record
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
@@ -137,13 +137,20 @@ class Request:
         """Those that a WebSocket's client offers, but for the one that holds its token."""
         return [each for each in self.tokens("sec-websocket-protocol") if not each.startswith(TOKEN_SUBPROTOCOL)]
 
+    @property
+    def encoded_bearer_tokens(self) -> list[str]:
+        """A browser cannot set a WebSocket's headers, so it offers its token as a subprotocol, beside a real one."""
+        offers = self.tokens("sec-websocket-protocol") if self.upgrade_to == "websocket" else []
+        return [each.removeprefix(TOKEN_SUBPROTOCOL) for each in offers if each.startswith(TOKEN_SUBPROTOCOL)]
+
     def tokens(self, header: str) -> list[str]:
         """The items of a header that is a list, whether it comes once with commas or several times."""
         items = ",".join(value for name, value in self.header_list if name == header).split(",")
         return [item.strip() for item in items if item]
 
-    def certificate_holder(self) -> Holder | None:
-        return self.connection.certificate_holder
+    @property
+    def client_certificate(self) -> ClientCertificate | None:
+        return self.connection.client_certificate
 
 
 # Answers a request, or raises ApiError.

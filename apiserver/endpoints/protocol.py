@@ -5,7 +5,6 @@ on a client that does not read.
 """
 
 import asyncio
-import time
 from enum import Enum, auto
 from http import HTTPStatus
 from typing import Any, cast
@@ -18,7 +17,8 @@ from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response, StreamResponse
 from aiohttp.web_server import Server
 
-from apiserver.auth.client_certificates import Holder, holder_of
+from apiserver.auth.client_certificates import ClientCertificate, certificate_of
+from apiserver.clock import real_monotonic
 from apiserver.codec import json
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta import errors
@@ -72,13 +72,13 @@ class HttpProtocol(RequestHandler):
         self.phase = Phase.IDLE
         # Answers the present request, if there is one.
         self.task: asyncio.Task[Any] | None = None
-        self.certificate_holder: Holder | None = None
+        self.client_certificate: ClientCertificate | None = None
         # Set while the client keeps up with what is written, and once it has left.
         self.writable = asyncio.Event()
         self.writable.set()
         # aiohttp forgets its own reference on closing, when unsent bytes can still hold the socket open.
         self._socket: asyncio.Transport | None = None
-        self._deadline: float | None = time.monotonic() + IDLE_SECONDS
+        self._deadline: float | None = real_monotonic() + IDLE_SECONDS
         self._stalled_since: float | None = None
         self._body: StreamReader = EMPTY_PAYLOAD
         # What has arrived since the latest request ended.
@@ -89,7 +89,7 @@ class HttpProtocol(RequestHandler):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
-        self.certificate_holder = holder_of(transport.get_extra_info("ssl_object"))
+        self.client_certificate = certificate_of(transport.get_extra_info("ssl_object"))
         super().connection_made(transport)
 
     def connection_lost(self, exc: BaseException | None) -> None:
@@ -107,7 +107,7 @@ class HttpProtocol(RequestHandler):
     def pause_writing(self) -> None:
         super().pause_writing()
         self.writable.clear()
-        self._stalled_since = time.monotonic()
+        self._stalled_since = real_monotonic()
 
     def resume_writing(self) -> None:
         super().resume_writing()
@@ -215,7 +215,7 @@ class HttpProtocol(RequestHandler):
 
     def _enter(self, phase: Phase, seconds: float | None = None) -> None:
         self.phase = phase
-        self._deadline = None if seconds is None else time.monotonic() + seconds
+        self._deadline = None if seconds is None else real_monotonic() + seconds
 
     def _refuse_head(self, error: ApiError) -> None:
         """aiohttp has no request yet that this could be the response to."""

@@ -1,10 +1,13 @@
-import ssl
+"""Certificates on the server's clock, and the server's own. test_certificate_rules.py has which ones sign in."""
 
-import httpx
+import ssl
+import time
+
 import pytest
 from cryptography import x509
-from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from apiserver.auth.chains import Authorities
+from apiserver.auth.handshake import ask_for_certificates
 from apiserver.clock import Clock
 from apiserver.config import Config, StartupError
 from apiserver.server import running
@@ -15,19 +18,6 @@ ROOT = Certificate("CN=root", *IS_AUTHORITY)
 INTERMEDIATE = Certificate("CN=intermediate", *IS_AUTHORITY, issuer=ROOT)
 STRANGER = Certificate("CN=stranger", *IS_AUTHORITY)
 ADA = "CN=ada,O=staff"
-FOR_SERVERS = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
-REFUSED = {
-    "foreign": Certificate(ADA, issuer=STRANGER),
-    "foreign, with a chain": Certificate(ADA, issuer=Certificate("CN=middle", *IS_AUTHORITY, issuer=STRANGER)),
-    "of an authority with the same name": Certificate(ADA, issuer=Certificate("CN=root", *IS_AUTHORITY)),
-    "self-signed": Certificate(ADA),
-    "expired": Certificate(ADA, issuer=ROOT, days=(-2, -1)),
-    "not valid yet": Certificate(ADA, issuer=ROOT, days=(1, 2)),
-    "of an expired authority": Certificate(ADA, issuer=Certificate("CN=a", *IS_AUTHORITY, issuer=ROOT, days=(-2, -1))),
-    "for servers": Certificate(ADA, FOR_SERVERS, issuer=ROOT),
-    "without a name": Certificate("O=system:masters", issuer=ROOT),
-}
-each_tls = pytest.mark.parametrize("tls", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3], ids=["1.2", "1.3"])
 
 
 @pytest.fixture
@@ -42,26 +32,33 @@ async def server(tmp_path, clock):
         yield server
 
 
-@each_tls
-async def test_a_certificate_of_the_given_authority_signs_in(server, tmp_path, tls):
-    for issuer in (ROOT, INTERMEDIATE):
-        user = await who(server, certificate=Certificate(ADA, issuer=issuer).write(tmp_path, "ada"), newest_tls=tls)
-        assert (user["username"], user["groups"]) == ("ada", ["staff", "system:authenticated"])
-        assert user["extra"]["authentication.kubernetes.io/credential-id"][0].startswith("X509SHA256=")
+async def test_a_certificate_starts_by_the_servers_clock(server, clock, tmp_path):
+    async with visiting(server, certificate=Certificate(ADA, issuer=ROOT, days=(0.5, 1)).write(tmp_path, "a")) as http:
+        assert (await http.post(WHO, json={})).status_code == 401
+        clock.advance(0.6 * 86400)
+        assert (await http.post(WHO, json={})).status_code == 201
 
 
-@each_tls
-async def test_any_other_certificate_is_refused_but_does_not_stand_in_a_tokens_way(server, tmp_path, tls):
-    for why, certificate in REFUSED.items():
-        options = {"certificate": certificate.write(tmp_path, "other"), "newest_tls": tls}
-        assert await who(server, **options) is None, why
-        assert (await who(server, server.credentials.admin_token, **options))["username"] == "admin", why
+async def test_a_connection_does_not_outlast_its_certificates_issuer(server, clock, tmp_path):
+    issuer = Certificate("CN=brief", *IS_AUTHORITY, issuer=ROOT, days=(-1, 0.5))
+    async with visiting(server, certificate=Certificate(ADA, issuer=issuer).write(tmp_path, "ada")) as http:
+        assert (await http.post(WHO, json={})).status_code == 201
+        clock.advance(0.6 * 86400)
+        assert (await http.post(WHO, json={})).status_code == 401
 
 
-async def test_a_user_cannot_issue_certificates(server, tmp_path):
-    forged = Certificate(ADA, issuer=Certificate("CN=eve", issuer=ROOT))
-    with pytest.raises(httpx.TransportError):
-        await who(server, certificate=forged.write(tmp_path, "forged"))
+def test_issuers_that_sign_each_other_do_not_make_the_search_endless():
+    first = Certificate("CN=loop", *IS_AUTHORITY)
+    copies = [Certificate("CN=loop", *IS_AUTHORITY, key=first.key) for _ in range(15)]
+    chain = tuple(ssl.PEM_cert_to_DER_cert(each.pem.decode()) for each in (Certificate(ADA, issuer=first), *copies))
+    assert not Authorities([x509.load_pem_x509_certificate(ROOT.pem)]).vouch_for(chain, time.time())
+
+
+@pytest.mark.parametrize(("owner", "part"), [("_SSLContext", "_msg_callback"), ("_SSLSocket", "get_unverified_chain")])
+def test_a_python_that_lacks_a_private_part_of_ssl_is_refused(monkeypatch, owner, part):
+    monkeypatch.setattr(f"_ssl.{owner}", object)
+    with pytest.raises(StartupError, match=part):
+        ask_for_certificates(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
 
 
 async def test_a_connection_does_not_outlast_its_certificate(server, clock, tmp_path):

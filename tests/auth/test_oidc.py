@@ -1,66 +1,34 @@
 import json
-import ssl
 import time
 
 import jwt
 import pytest
-from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from apiserver.config import Config, StartupError
 from apiserver.server import running
 from tests.support.certificates import write_certificates
+from tests.support.issuer import serving_issuer
 from tests.support.sign_in import visiting, who
 
 BY_CLAIMS = {"username": {"claim": "email", "prefix": "sso:"}, "groups": {"claim": "groups", "prefix": "sso:"}}
 
 
-class Issuer:
-    def __init__(self, authority):
-        self.authority = authority
-        self.url = ""
-        self.rotate()
-
-    def rotate(self):
-        self.key = ec.generate_private_key(ec.SECP256R1())
-
-    def token(self, key=None, **changes):
-        claims = {"iss": self.url, "aud": "api", "exp": int(time.time()) + 600, "email": "ada@a.test", **changes}
-        return jwt.encode(
-            {name: value for name, value in claims.items() if value is not None}, key or self.key, "ES256"
-        )
-
-    async def discovery(self, request):
-        return web.json_response({"issuer": self.url, "jwks_uri": f"{self.url}/keys"})
-
-    async def keys(self, request):
-        return web.json_response({"keys": [jwt.algorithms.ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)]})
-
-
 @pytest.fixture
-async def issuer(tmp_path):
-    authority, certificate, key = write_certificates(tmp_path / "issuer")
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
-    issuer = Issuer(authority.read_text())
-    application = web.Application()
-    application.router.add_get("/.well-known/openid-configuration", issuer.discovery)
-    application.router.add_get("/keys", issuer.keys)
-    runner = web.AppRunner(application, shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
-    issuer.url = f"https://127.0.0.1:{runner.addresses[0][1]}"
-    yield issuer
-    for connection in runner.server.connections:
-        if connection.transport:
-            connection.transport.abort()
-    await runner.cleanup()
+def issuer(tmp_path):
+    with serving_issuer(tmp_path / "issuer") as issuer:
+        yield issuer
 
 
 @pytest.fixture
 def configured(tmp_path, issuer):
     def start(mappings=BY_CLAIMS, about=None, anonymous=None, **rules):
-        about = {"url": issuer.url, "audiences": ["api"], "certificateAuthority": issuer.authority, **(about or {})}
+        about = {
+            "url": issuer.url,
+            "audiences": ["api"],
+            "certificateAuthority": issuer.authority.read_text(),
+            **(about or {}),
+        }
         document = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AuthenticationConfiguration"}
         document |= {"jwt": [{"issuer": about, "claimMappings": mappings, **rules}], "anonymous": anonymous}
         (tmp_path / "authentication.yaml").write_text(json.dumps(document))

@@ -68,7 +68,7 @@ async def test_a_verifying_key_vouches_for_service_accounts_only(tmp_path):
         claims = await robot_claims(server)
         assert (await who(server, jwt.encode(claims, key("RS256"), "RS256")))["username"] == ROBOT
         wrong = [
-            {**claims, "exp": int(time.time()) - 1},
+            {**claims, "exp": int(time.time()) - 70},
             {**claims, "nbf": int(time.time()) + 3600},
             {**claims, "aud": "other"},
             {**claims, "iss": "https://other.test"},

@@ -19,9 +19,9 @@ def private_pem(key):
 class Certificate:
     """With its key. Without an issuer it signs itself. `days` says when it starts and ends, counted from now."""
 
-    def __init__(self, subject, *extensions, issuer=None, days=(-1, 1)):
-        self.key = ec.generate_private_key(ec.SECP256R1())
-        self.subject = x509.Name.from_rfc4514_string(subject)
+    def __init__(self, subject, *extensions, issuer=None, days=(-1, 1), key=None, critical=()):
+        self.key = key or ec.generate_private_key(ec.SECP256R1())
+        self.subject = x509.Name.from_rfc4514_string(subject) if isinstance(subject, str) else subject
         self.issuer = issuer
         signer = issuer or self
         start, end = (datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=day) for day in days)
@@ -33,15 +33,18 @@ class Certificate:
         )
         for extension in (*extensions, *identifiers):
             draft = draft.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
+        for extension in critical:
+            draft = draft.add_extension(extension, critical=True)
         self.pem = draft.sign(signer.key, hashes.SHA256()).public_bytes(PEM)
 
     def chain(self):
         """What its holder sends: itself, and its issuers but for the root."""
         return self.pem + (self.issuer.chain() if self.issuer and self.issuer.issuer else b"")
 
-    def write(self, folder, name):
-        """The paths of its chain and of its key."""
-        (folder / f"{name}.crt").write_bytes(self.chain())
+    def write(self, folder, name, issuers=None):
+        """The paths of its chain and of its key. `issuers` are sent in place of its own."""
+        chain = self.chain() if issuers is None else b"".join(each.pem for each in (self, *issuers))
+        (folder / f"{name}.crt").write_bytes(chain)
         (folder / f"{name}.key").write_bytes(private_pem(self.key))
         return folder / f"{name}.crt", folder / f"{name}.key"
 

@@ -13,6 +13,7 @@ from tests.support.programs import free_ports, program
 from tests.support.waiting import until
 
 TOKEN = "admin"
+AUTHORIZER_FLAGS = ("--authorization-mode", "--authorization-config")
 
 
 @contextmanager
@@ -32,8 +33,11 @@ def write_signing_key(path):
 
 
 @contextmanager
-def kube_apiserver(folder, *flags, etcd_url=None):
-    """Yields its kubeconfig. Like ours by default, it has no controllers and no ServiceAccount admission."""
+def kube_apiserver(folder, *flags, etcd_url=None, stand_in=None):
+    """Yields its kubeconfig. Like ours by default, it has no controllers and no ServiceAccount admission.
+
+    `stand_in` is a command to run in its place, with the same flags.
+    """
     client, peer, port = free_ports(3)
     url, key, authority = f"https://127.0.0.1:{port}", folder / "signing.key", folder / "certs/apiserver.crt"
     write_signing_key(key)
@@ -45,15 +49,15 @@ def kube_apiserver(folder, *flags, etcd_url=None):
             etcd = [program("etcd"), f"--data-dir={folder}/etcd", f"--advertise-client-urls={etcd_url}", *listening]
             stack.enter_context(child(etcd, folder / "etcd.log"))
         command = [
-            program("kube-apiserver"),
+            *(stand_in or [program("kube-apiserver")]),
             f"--etcd-servers={etcd_url}",
             f"--cert-dir={authority.parent}",
             f"--secure-port={port}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
+            *([] if stand_in else ["--endpoint-reconciler-type=none"]),
             f"--token-auth-file={folder}/tokens.csv",
-            "--authorization-mode=RBAC",
+            *([] if any(flag.startswith(AUTHORIZER_FLAGS) for flag in flags) else ["--authorization-mode=RBAC"]),
             "--service-cluster-ip-range=10.0.0.0/16",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",

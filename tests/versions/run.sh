@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs the wheel beside the oldest dependencies that pyproject.toml allows, old pytests, and the newest Python.
+# Also runs the tests of client certificates on a current OpenSSL.
 set -eu
 cd "$(dirname "$0")/../.."
 root=$PWD
@@ -9,10 +10,11 @@ trap 'rm -rf "$work"' EXIT
 "$uv" build --quiet --wheel --out-dir "$work"
 wheel=$(ls "$work"/*.whl)
 
+certificate_tests="tests/auth/test_certificates.py tests/auth/test_certificate_rules.py tests/http/test_sign_in.py"
 # Together these use every dependency.
 sample="tests/api/test_bodies.py tests/api/test_custom_resources.py tests/api/test_discovery.py tests/api/test_formats.py
-tests/api/test_lists.py tests/api/test_webhooks.py tests/controllers/test_credentials.py tests/http/test_sign_in.py
-tests/storage/test_two_servers.py"
+tests/api/test_lists.py tests/api/test_webhooks.py tests/controllers/test_credentials.py
+tests/storage/test_two_servers.py $certificate_tests"
 runners="pytest pytest-asyncio pytest-timeout pytest-xdist httpx"
 
 run_sample() {
@@ -35,6 +37,20 @@ for version in 6.2.5 7.3.2; do
     cp -R tests/versions/suite "$work/suite-$version"
     (cd "$work/suite-$version" && "$work/oldest/bin/python" -m pytest -q)
 done
+
+echo "An OpenSSL that compresses certificates"
+python=.venv/bin/python
+if ! "$python" -m tests.versions.compresses_certificates && [ -e /usr/share/keyrings/debian-archive-keyring.gpg ]; then
+    sh tests/versions/with_debian_openssl.sh .venv .run/debian-openssl
+    python=.venv/bin/python-debian
+fi
+if "$python" -m tests.versions.compresses_certificates; then
+    # shellcheck disable=SC2086
+    "$python" -m pytest -q $certificate_tests
+else
+    echo "Skipped: run this on Debian, or with a Python whose OpenSSL is 3.2 or later and has zlib, zstd or brotli."
+    [ -z "${CI:-}" ]
+fi
 
 echo "The newest Python"
 python=${NEWEST_PYTHON:-$root/.run/newest-python/bin/python}

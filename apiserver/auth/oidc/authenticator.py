@@ -1,4 +1,7 @@
-"""Verifies a JWT by its issuer's published keys, and maps its claims to a user."""
+"""Verifies a JWT by its issuer's published keys, and maps its claims to a user.
+
+Follows k8s.io/apiserver's plugin/pkg/authenticator/token/oidc.
+"""
 
 import asyncio
 import logging
@@ -7,12 +10,13 @@ from typing import Any
 
 import jwt
 
-from apiserver.auth.identities import CREDENTIAL_ID, with_implied_group
+from apiserver.auth.identities import CREDENTIAL_ID, signed_in
 from apiserver.auth.oidc.configuration import AuthenticationConfiguration, JwtAuthenticator, Mapping, program
-from apiserver.auth.tokens import TokenError, audiences_of, unverified
+from apiserver.auth.tokens import TokenError, audiences_of, check_texts, seconds_of, unverified
 from apiserver.cel import EvaluationError, OverBudgetError
 from apiserver.client.outbound import CallError, Outbound
 from apiserver.clock import Clock
+from apiserver.codec import DecodeError, json
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
 from apiserver.meta.users import User
@@ -22,7 +26,7 @@ log = logging.getLogger(__name__)
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "ES", "PS") for bits in (256, 384, 512)]
 _FETCH_SECONDS = 10
 # Upstream's allowance for an issuer whose clock is ahead.
-_EARLY_SECONDS = 300
+_EARLY_SECONDS = 60
 
 
 class JwtAuthenticators:
@@ -43,7 +47,7 @@ class JwtAuthenticators:
         shown = {"username": user.name, "uid": user.uid, "groups": list(user.groups), "extra": user.extra}
         for rule in authenticator.user_validation_rules:
             _require(rule.expression, "user", shown, rule.message)
-        return User(user.name, with_implied_group(user.name, user.groups), user.uid, user.extra)
+        return signed_in(user)
 
 
 class _KeySet:
@@ -93,11 +97,11 @@ class _KeySet:
 
 
 def _check_claims(authenticator: JwtAuthenticator, claims: Object, now: float) -> None:
-    expires = claims.get("exp")
-    starts = claims.get("nbf", 0)
-    if type(expires) not in (int, float) or now >= claims["exp"]:
+    check_texts(claims, "sub", "nonce")
+    _seconds(claims, "iat")
+    if now > _seconds(claims, "exp"):
         raise TokenError("it has expired")
-    if type(starts) not in (int, float) or now + _EARLY_SECONDS < starts:
+    if now + _EARLY_SECONDS < _seconds(claims, "nbf"):
         raise TokenError("it is not valid yet")
     if set(audiences_of(claims)).isdisjoint(authenticator.issuer.audiences):
         raise TokenError("it is for another audience")
@@ -114,6 +118,15 @@ def _check_claims(authenticator: JwtAuthenticator, claims: Object, now: float) -
         raise TokenError("its groups are a distributed claim, which is not supported")
 
 
+def _seconds(claims: Object, name: str) -> float:
+    """A time claim, or 0. Some issuers put the number in quotes, and go-oidc takes that."""
+    value = claims.get(name)
+    if isinstance(value, str):
+        with suppress(DecodeError):
+            value = json.decode(value.encode())
+    return seconds_of({name: value}, name, 0)
+
+
 def _user(authenticator: JwtAuthenticator, claims: Object) -> User:
     mappings = authenticator.claim_mappings
     name = _mapped(mappings.username, claims)
@@ -122,7 +135,9 @@ def _user(authenticator: JwtAuthenticator, claims: Object) -> User:
     uid = _mapped(mappings.uid, claims) if mappings.uid != Mapping() else ""
     if not isinstance(uid, str):
         raise TokenError("it gives no uid")
-    groups = [(mappings.groups.prefix or "") + group for group in _texts(_mapped(mappings.groups, claims))]
+    # An expression's empty results are dropped, and a claim's are kept.
+    groups = _texts(_mapped(mappings.groups, claims), keeps_empty=bool(mappings.groups.claim))
+    groups = [(mappings.groups.prefix or "") + group for group in groups]
     extra = {}
     if isinstance(claims.get("jti"), str) and claims["jti"]:
         extra[CREDENTIAL_ID] = [f"JTI={claims['jti']}"]
@@ -138,11 +153,11 @@ def _mapped(mapping: Mapping, claims: Object) -> Any:
     return claims.get(mapping.claim) if mapping.claim else None
 
 
-def _texts(value: Any) -> list[str]:
-    values = value if isinstance(value, list) else [value]
+def _texts(value: Any, keeps_empty: bool = False) -> list[str]:
+    values = value if isinstance(value, list) else [] if value is None else [value]
     if not all(each is None or isinstance(each, str) for each in values):
         raise TokenError("a mapping gives neither a string nor a list of strings")
-    return [each for each in values if each]
+    return [each or "" for each in values if each or keeps_empty]
 
 
 def _evaluate(source: str, variable: str, value: Object) -> Any:

@@ -1,6 +1,7 @@
 """Answers 403 unless the user has the right to do what the request asks."""
 
-from apiserver.auth.access import Access, is_public
+from apiserver.auth.access import Access
+from apiserver.auth.authentication import is_public
 from apiserver.auth.identities import ANONYMOUS
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.meta.users import ADMIN

@@ -1,0 +1,102 @@
+"""Who a request comes from. Follows Kubernetes' pkg/kubeapiserver/authenticator/config.go.
+
+Each kind of credentials is tried in turn, and the first good one counts. A caller is anonymous only if none was bad.
+"""
+
+import base64
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from hmac import compare_digest
+from typing import Protocol
+
+from apiserver.auth.bearer import BearerTokens
+from apiserver.auth.client_certificates import ClientCertificate
+from apiserver.auth.credentials import Credentials
+from apiserver.auth.identities import ANONYMOUS, CredentialsError
+from apiserver.clock import Clock
+from apiserver.config import Config
+from apiserver.meta import errors
+from apiserver.meta.requests import RequestInfo
+from apiserver.meta.users import ADMIN, User
+
+_UNPADDED_BASE64 = re.compile(r"[A-Za-z0-9_-]*")
+_PUBLIC_PATHS = ("healthz", "livez", "readyz", "version")
+
+
+class Caller(Protocol):
+    """What a request says of where it comes from."""
+
+    @property
+    def headers(self) -> Mapping[str, str]: ...
+    @property
+    def client_certificate(self) -> ClientCertificate | None: ...
+    @property
+    def subprotocols(self) -> list[str]: ...
+    @property
+    def encoded_bearer_tokens(self) -> list[str]: ...
+
+
+class Authenticator:
+    def __init__(self, config: Config, clock: Clock, credentials: Credentials | None, bearer: BearerTokens) -> None:
+        """Without credentials nobody signs in, and every caller is the admin."""
+        self._config = config
+        self._clock = clock
+        self._credentials = credentials
+        self._bearer = bearer
+        self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
+
+    async def user_of(self, caller: Caller, info: RequestInfo) -> User:
+        """Raises 401."""
+        if not self._credentials:
+            return ADMIN
+        has_bad_credentials = False
+        if certificate := caller.client_certificate:
+            try:
+                if user := certificate.user(self._credentials.client_authorities, self._clock.now()):
+                    return user
+            except CredentialsError:
+                has_bad_credentials = True
+        # The commonest caller is spared the search among the kinds of token.
+        if compare_digest(caller.headers.get("authorization", "").encode(), self._admin_header):
+            return ADMIN
+        for find_token in (_token_in_header, _token_in_subprotocol):
+            try:
+                if token := find_token(caller):
+                    user, _ = await self._bearer.verify(token)
+                    return user
+            except CredentialsError:
+                has_bad_credentials = True
+        if has_bad_credentials or not self._admits_anonymous(info):
+            raise errors.unauthorized()
+        return ANONYMOUS
+
+    def _admits_anonymous(self, info: RequestInfo) -> bool:
+        authentication = self._credentials and self._credentials.authentication
+        if authentication and authentication.anonymous:
+            paths = [condition.path for condition in authentication.anonymous.conditions]
+            return authentication.anonymous.enabled and (not paths or info.path in paths)
+        if self._config.anonymous_auth is None:
+            return is_public(info)
+        return self._config.anonymous_auth
+
+
+def is_public(info: RequestInfo) -> bool:
+    """Health and /version, which need no rights, so that they answer while the roles cannot be read."""
+    return info.verb in ("get", "head") and info.path[1:].partition("/")[0] in _PUBLIC_PATHS
+
+
+def _token_in_header(caller: Caller) -> str:
+    scheme, _, token = caller.headers.get("authorization", "").partition(" ")
+    return token.partition(" ")[0] if scheme.lower() == "bearer" else ""
+
+
+def _token_in_subprotocol(caller: Caller) -> str:
+    """Raises CredentialsError."""
+    encoded = caller.encoded_bearer_tokens
+    if encoded in ([], [""]):
+        return ""
+    if len(encoded) == 1 and caller.subprotocols and _UNPADDED_BASE64.fullmatch(encoded[0]):
+        with suppress(ValueError):
+            return base64.urlsafe_b64decode(encoded[0] + "==").decode()
+    raise CredentialsError
