@@ -44,6 +44,8 @@ class Stdio:
     stderr: Write | None = None
     tty: bool = False
     resizes: AsyncIterator[TerminalSize] | None = None
+    # Called when the process has exited, which may be before the last of its output has been written.
+    on_exit: Callable[[], None] | None = None
 
 
 # Runs until the command or the container ends, and returns the exit code (for an attach, 0).

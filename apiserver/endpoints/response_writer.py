@@ -141,7 +141,7 @@ async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade]
     upgrade = Upgrade(request.http, request.connection, [*request.response_headers, *response.headers])
     request.connection.phase = Phase.UPGRADED
     try:
-        await run(upgrade)
+        await upgrade.serve(run)
     except ApiError as error:
         if upgrade.accepted is not None:
             raise

@@ -1,7 +1,9 @@
 """A connection that stops speaking HTTP: a WebSocket, or the bare bytes after a 101."""
 
 import asyncio
-from collections.abc import Iterable
+import socket
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 
 from aiohttp.web_exceptions import HTTPBadRequest
 from aiohttp.web_request import BaseRequest
@@ -10,11 +12,15 @@ from aiohttp.web_ws import WebSocketResponse
 
 from apiserver.endpoints.protocol import HttpProtocol
 from apiserver.meta import errors
+from apiserver.streams.pipes import LINGER, running
 
 # How long a WebSocket that is closing waits for the client to agree.
 _CLOSE_SECONDS = 2
 _SUBPROTOCOLS = "Sec-WebSocket-Protocol"
 _LARGEST_MESSAGE = 4 << 20
+_CHECK_SECONDS = 1
+# After this long in silence, the kernel asks whether the client is still there. Its default is two hours.
+_KEEPALIVE_SECONDS = 15
 
 
 class RawConnection:
@@ -55,15 +61,28 @@ class _Passthrough:
 class Upgrade:
     """Given to a response's `upgrade`, which accepts in one of the two ways.
 
-    When the client leaves, the handler reads what is left and then the end. When the server stops, it is cancelled.
-    When it returns, the connection is closed.
+    When the client leaves, the handler reads what is left and then the end. It is cancelled if it has not returned
+    LINGER seconds later, and when the server stops. When it returns, the connection is closed.
     """
 
     def __init__(self, http: BaseRequest, protocol: HttpProtocol, headers: list[tuple[str, str]]) -> None:
         self._http = http
-        self._protocol = protocol
+        self.connection = protocol
         self._headers = headers
         self.accepted: StreamResponse | None = None
+
+    async def serve(self, handler: Callable[["Upgrade"], Awaitable[None]]) -> None:
+        async def expire(deadline: asyncio.Timeout) -> None:
+            await until_client_has_left(self.connection)
+            deadline.reschedule(asyncio.get_running_loop().time() + LINGER)
+
+        try:
+            async with asyncio.timeout(None) as deadline, running(expire(deadline)):
+                await handler(self)
+        except TimeoutError as error:
+            if deadline.expired():
+                raise ConnectionResetError("the client has left") from error
+            raise
 
     async def websocket(
         self, protocols: Iterable[str] = (), *, largest: int = _LARGEST_MESSAGE, linger: float = _CLOSE_SECONDS
@@ -86,13 +105,30 @@ class Upgrade:
 
     async def raw(self, headers: Iterable[tuple[str, str]]) -> RawConnection:
         """Answers 101 with these headers, which name the protocol in `Upgrade`."""
-        transport = self._protocol.transport
+        transport = self.connection.transport
         if transport is None:
             raise ConnectionResetError("the client has left")
-        connection = RawConnection(self._protocol, transport)
-        self._protocol.set_parser(_Passthrough(connection.reader))  # type: ignore[arg-type]
+        connection = RawConnection(self.connection, transport)
+        self.connection.set_parser(_Passthrough(connection.reader))  # type: ignore[arg-type]
         self.accepted = StreamResponse(status=101, headers=[*self._headers, *headers])
         self.accepted.headers["Connection"] = "Upgrade"
         self.accepted.force_close()
         await self.accepted.prepare(self._http)
         return connection
+
+
+async def until_client_has_left(connection: HttpProtocol) -> None:
+    """Also while the connection is not being read, when the event loop would never learn that it has been reset."""
+    tcp = connection.transport.get_extra_info("socket") if connection.transport else None
+    if tcp is None:
+        return
+    # The socket may have been closed at any time.
+    with suppress(OSError):
+        if hasattr(socket, "TCP_KEEPIDLE"):
+            tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+            tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            if not connection.transport or tcp.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                break
+    connection.abort()

@@ -49,7 +49,8 @@ class PodStreams:
         raise errors.bad_request(f"{subject} is waiting to start: {_PULL_FAILURES.get(reason, reason)}")
 
     async def exec(self, pod: Object, container: str, command: Sequence[str]) -> Session:
-        return partial(self._running(pod, container).exec, command)
+        run = self._running(pod, container)
+        return partial(run.console.run_command, partial(run.exec, command))
 
     async def attach(self, pod: Object, container: str) -> Session:
         return self._running(pod, container).console.attach

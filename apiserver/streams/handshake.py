@@ -10,7 +10,7 @@ from aiohttp.web_ws import WebSocketResponse
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.streams.pipes import CHUNK, LINGER, Pipe
-from apiserver.streams.websocket import WebSocketPipe
+from apiserver.streams.websocket import Pausable, WebSocketPipe
 
 SPDY = "SPDY/3.1"
 SPDY_PROTOCOL_HEADER = "X-Stream-Protocol-Version"
@@ -29,6 +29,9 @@ class RawConnection(Protocol):
 class Upgrade(Protocol):
     """The HTTP server's part: it answers 101, and closes the connection afterwards."""
 
+    @property
+    def connection(self) -> Pausable: ...
+
     async def websocket(self, protocols: Iterable[str], *, largest: int, linger: float) -> WebSocketResponse: ...
 
     async def raw(self, headers: Iterable[tuple[str, str]]) -> RawConnection: ...
@@ -46,7 +49,7 @@ class Handshake:
         """A client may also name no subprotocol at all."""
         agreed = [_agree(self.websocket_protocols, supported)] if self.websocket_protocols else []
         response = await self._upgrade.websocket(agreed, largest=LARGEST_MESSAGE, linger=LINGER)
-        yield WebSocketPipe(response)
+        yield WebSocketPipe(response, self._upgrade.connection)
         await response.close()
 
     async def spdy(self, supported: Sequence[str]) -> tuple[Pipe, str]:

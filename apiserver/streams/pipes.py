@@ -2,14 +2,11 @@
 
 import asyncio
 import socket
-from collections import deque
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
 CHUNK = 64 << 10
-# How much may wait for a reader before the whole connection is held back.
-_INBOX_SIZE = 256 << 10
 # How long a peer has to read the last bytes and hang up. Closing first could make the kernel discard them.
 LINGER = 30
 
@@ -58,44 +55,11 @@ class SocketPipe:
             self.close()
 
     def close(self) -> None:
+        transport = self._writer.transport
+        if not transport.is_closing() and transport.get_write_buffer_size():
+            # A close first sends what has been written, which the peer may never take.
+            asyncio.get_running_loop().call_later(LINGER, transport.abort)
         self._writer.close()
-
-
-class Inbox:
-    """What has arrived for one stream of a shared connection, and has not been read."""
-
-    def __init__(self) -> None:
-        self._chunks: deque[bytes] = deque()
-        self._size = 0
-        self._has_ended = False
-        self._readable = asyncio.Event()
-        self._writable = asyncio.Event()
-
-    async def put(self, data: bytes) -> None:
-        while self._size >= _INBOX_SIZE and not self._has_ended:
-            self._writable.clear()
-            await self._writable.wait()
-        if data and not self._has_ended:
-            self._chunks.append(data)
-            self._size += len(data)
-            self._readable.set()
-
-    async def get(self) -> bytes:
-        while not self._chunks:
-            if self._has_ended:
-                return b""
-            self._readable.clear()
-            await self._readable.wait()
-        data = self._chunks.popleft()
-        self._size -= len(data)
-        self._writable.set()
-        return data
-
-    def end(self) -> None:
-        """What is here can still be read. Whatever comes later is dropped."""
-        self._has_ended = True
-        self._readable.set()
-        self._writable.set()
 
 
 async def chunks(pipe: Pipe) -> AsyncIterator[bytes]:

@@ -79,7 +79,7 @@ async def _serve_channels(handshake: Handshake, ports: Sequence[int], open_port:
             for port, pair in zip(ports, pairs, strict=True):
                 for channel in pair:
                     await channel.write(port.to_bytes(2, "little"))
-        async with running(channels.receive()), asyncio.TaskGroup() as forwards:
+        async with running(channels.receive(output=pairs[0][0])), asyncio.TaskGroup() as forwards:
             for port, (data, error) in zip(ports, pairs, strict=True):
                 forwards.create_task(_forward(str(port), data, error, open_port))
 

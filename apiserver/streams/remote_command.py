@@ -70,10 +70,11 @@ async def _serve_websocket(handshake: Handshake, options: Options, session: Sess
         streams: dict[str, Channel] = {}
         for name in options.stream_types():
             streams[name] = channels.open(_CHANNEL_NUMBERS[name], readable=name in _INPUTS)
-        async with running(channels.receive()) as receiving:
+        output = streams.get("stdout") or streams.get("stderr") or streams["error"]
+        async with running(channels.receive(output)) as receiving:
             # An empty message on the first output tells the client that the streams are ready.
             with suppress(ConnectionError):
-                await (streams.get("stdout") or streams.get("stderr") or streams["error"]).write(b"")
+                await output.write(b"")
             await _Run(streams, pipe.protocol, options.tty).until_done(session, receiving)
 
 
@@ -188,6 +189,8 @@ class _Run:
             self._unheard += len(data)
             if self._unheard > _ORPHAN_BYTES:
                 self._wrote_enough.set()
+                # The session is about to be cancelled, and is held back until then.
+                await asyncio.Event().wait()
             await give_way()
 
     async def _orphaned(self) -> None:

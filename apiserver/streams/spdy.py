@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from apiserver.streams import spdy_frames as frames
-from apiserver.streams.pipes import CHUNK, Inbox, Pipe
+from apiserver.streams.inboxes import Inbox, Inboxes
+from apiserver.streams.pipes import CHUNK, Pipe
 from apiserver.streams.spdy_frames import Control, Head, ProtocolError
 
 # Two for each forwarded connection.
@@ -23,7 +24,7 @@ class Stream:
     def __init__(self, connection: "Connection", stream_id: int, headers: Mapping[str, str]) -> None:
         self.id = stream_id
         self.headers = headers
-        self.inbox = Inbox()
+        self.inbox = Inbox(connection.inboxes)
         # Set once the peer has answered the opening, with a reply or a reset.
         self.answered = asyncio.Event()
         self._connection = connection
@@ -38,6 +39,9 @@ class Stream:
                 raise ConnectionResetError("the stream is closed")
             await self._connection.pipe.write(frames.data_frame(self.id, data[start : start + CHUNK]))
 
+    async def write_nothing(self) -> None:
+        await self._connection.pipe.write(frames.data_frame(self.id, b""))
+
     async def finish(self) -> None:
         if self._can_write:
             self._can_write = False
@@ -46,7 +50,7 @@ class Stream:
 
     async def close(self) -> None:
         """Finishes writing, and drops whatever else arrives."""
-        self.inbox.end()
+        self.inbox.discard()
         await self.finish()
         self.drop()
 
@@ -63,6 +67,7 @@ class Connection:
     def __init__(self, pipe: Pipe) -> None:
         self.pipe = pipe
         self.streams: dict[int, Stream] = {}
+        self.inboxes = Inboxes()
         self._codec = frames.HeaderCodec()
         self._unparsed = bytearray()
         self._opened: asyncio.Queue[Stream | None] = asyncio.Queue()
@@ -109,7 +114,8 @@ class Connection:
         for start in range(0, head.length, CHUNK):
             data = await self._take(min(CHUNK, head.length - start))
             if stream:
-                await stream.inbox.put(data)
+                stream.inbox.put(data)
+                await self.inboxes.wait_for_room(stream.inbox, stream.write_nothing)
         if stream and head.flags & frames.FIN:
             stream.inbox.end()
 

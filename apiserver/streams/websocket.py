@@ -3,11 +3,16 @@
 import asyncio
 import base64
 import binascii
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Protocol
 
 from aiohttp import WSMsgType
 from aiohttp.web_ws import WebSocketResponse
 
-from apiserver.streams.pipes import CHUNK, Inbox
+from apiserver.streams.inboxes import Inbox, Inboxes
+from apiserver.streams.pipes import CHUNK
 
 V4 = "v4.channel.k8s.io"
 V4_BASE64 = "v4.base64.channel.k8s.io"
@@ -15,11 +20,20 @@ V5 = "v5.channel.k8s.io"
 
 # From v5 on, a message on this channel names another that the client has finished writing.
 _CLOSE_CHANNEL = 255
+# While a larger message waits for its reader, not even the next one is taken in.
+_LARGE_MESSAGE = 1 << 20
+
+
+class Pausable(Protocol):
+    def pause_reading(self) -> None: ...
+
+    def resume_reading(self) -> None: ...
 
 
 class WebSocketPipe:
-    def __init__(self, response: WebSocketResponse) -> None:
+    def __init__(self, response: WebSocketResponse, connection: Pausable) -> None:
         self._response = response
+        self._connection = connection
         self.protocol = response.ws_protocol or ""
 
     async def read(self) -> bytes:
@@ -33,6 +47,15 @@ class WebSocketPipe:
         except ConnectionError:
             pass  # A ping could not be answered.
         return b""
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """aiohttp would otherwise take in one more message, however large, before it stopped reading."""
+        self._connection.pause_reading()
+        try:
+            yield
+        finally:
+            self._connection.resume_reading()
 
     async def write(self, data: bytes | str) -> None:
         # aiohttp's writers all wait on one future. Cancelling one of them would cancel the rest.
@@ -59,30 +82,36 @@ class Channels:
     def __init__(self, pipe: WebSocketPipe) -> None:
         self._pipe = pipe
         self._is_base64 = "base64" in pipe.protocol
-        self._inboxes: dict[int, Inbox] = {}
+        self._inboxes = Inboxes()
+        self._readable: dict[int, Inbox] = {}
 
     def open(self, number: int, *, readable: bool = False) -> "Channel":
         """What the client sends on any channel but a readable one is dropped."""
-        inbox = Inbox()
+        inbox = Inbox(self._inboxes)
         if readable:
-            self._inboxes[number] = inbox
+            self._readable[number] = inbox
         else:
             inbox.end()
         return Channel(self, number, inbox)
 
-    async def receive(self) -> None:
-        """Hands out messages until the client leaves."""
+    async def receive(self, output: "Channel") -> None:
+        """Hands out messages until the client leaves. `output` is one on which the client ignores an empty message."""
+        send_nothing = partial(output.write, b"")
         try:
             while message := await self._pipe.read():
                 number, data = self._decode(message)
                 if number == _CLOSE_CHANNEL and self._pipe.protocol == V5:
                     self._on_close(data)
-                elif number in self._inboxes:
-                    await self._inboxes[number].put(data)
+                elif inbox := self._readable.get(number):
+                    inbox.put(data)
+                    with self._pipe.paused() if len(data) > _LARGE_MESSAGE else nullcontext():
+                        await self._inboxes.wait_for_room(inbox, send_nothing)
+                # The wait for the next message may be long.
+                del message, data
         except binascii.Error:
             pass  # Input that cannot be decoded ends the connection, as if the client had left.
         finally:
-            for inbox in self._inboxes.values():
+            for inbox in self._readable.values():
                 inbox.end()
 
     async def send(self, number: int, data: bytes) -> None:
@@ -91,14 +120,15 @@ class Channels:
         else:
             await self._pipe.write(bytes([number]) + data)
 
-    def _decode(self, message: bytes) -> tuple[int, bytes]:
+    def _decode(self, message: bytes) -> tuple[int, bytes | memoryview]:
+        data = memoryview(message)[1:]
         if self._is_base64:
-            return message[0] - ord("0"), base64.b64decode(message[1:])
-        return message[0], message[1:]
+            return message[0] - ord("0"), binascii.a2b_base64(data)
+        return message[0], data
 
-    def _on_close(self, data: bytes) -> None:
-        if len(data) == 1 and data[0] in self._inboxes:
-            self._inboxes[data[0]].end()
+    def _on_close(self, data: bytes | memoryview) -> None:
+        if len(data) == 1 and data[0] in self._readable:
+            self._readable[data[0]].end()
 
 
 class Channel:
@@ -120,4 +150,4 @@ class Channel:
 
     async def close(self) -> None:
         """Drops whatever else arrives, so that it cannot hold the other channels back."""
-        self._inbox.end()
+        self._inbox.discard()

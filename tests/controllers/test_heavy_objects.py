@@ -5,8 +5,6 @@ import asyncio
 import pytest
 
 from apiserver import turns
-from apiserver.client import container_log
-from apiserver.client.kubelet import LogOptions
 from apiserver.controllers.cronjob.timetable import Timetable
 from apiserver.controllers.deployment.status import StatusDraft
 from tests.support.workloads import bare_pod, core, events_about
@@ -93,14 +91,6 @@ def test_a_pod_runs_on_a_node_whose_address_is_none(apiserver):
     apiserver.apply(bare_pod("web", nodeName="node-1"))
     pod = apiserver.wait_for("pods", "web", lambda it: it["status"]["phase"] == "Running")
     assert pod["status"]["hostIP"] == "192.0.2.7"
-
-
-async def test_a_flood_of_lines_leaves_the_newest(monkeypatch):
-    monkeypatch.setattr(container_log, "LARGEST_LOG", 3 * (64 + 5))
-    log = container_log.ContainerLog()
-    log.write(b"".join(b"%d\n" % number for number in range(5000)) + b"end", now=0)
-    log.close()
-    assert b"".join([chunk async for chunk in log.read(LogOptions())]) == b"4998\n4999\nend"
 
 
 def add_node(server, name):

@@ -96,6 +96,35 @@ async def test_only_the_newest_output_is_kept(block):
     assert kept.endswith(block + b"the end")
 
 
+async def test_a_flood_of_lines_leaves_the_newest():
+    log = ContainerLog()
+    log.write(b"".join(b"%06d\n" % number for number in range(500_000)), 0)
+    kept = [int(line) for line in (await read(log)).split()]
+    assert kept == list(range(kept[0], 500_000))
+    assert 0.98 * LARGEST_LOG < len(kept) * (7 + 64) <= LARGEST_LOG
+
+
+async def test_lines_that_were_written_together_are_read_one_by_one():
+    log = ContainerLog()
+    lines = [b"a\n", b"\n", b"c\n", b"\n", b"e\n", b"f"]
+    log.write(b"".join(lines[:3]), 0)
+    log.write(b"".join(lines[3:]), 0)
+    log.close()
+    for count in range(1, 8):
+        stamped = b"".join(b"1970-01-01T00:00:00.000000000Z " + line for line in lines[-count:])
+        assert await read(log, tail_lines=count, timestamps=True) == stamped
+
+
+async def test_a_reader_that_falls_behind_goes_on_with_the_oldest_line_that_is_left():
+    log = ContainerLog()
+    log.write(b"old\n" * 100_000, 0)
+    reader = log.read(LogOptions(follow=True))
+    await anext(reader)
+    log.write(b"new\n" * 200_000, 0)
+    log.close()
+    assert b"".join([chunk async for chunk in reader]) == await read(log)
+
+
 async def test_a_long_line_has_one_timestamp():
     log = ContainerLog()
     log.write(b"x" * 50_000 + b"\n", 0)

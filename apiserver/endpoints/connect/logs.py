@@ -10,6 +10,7 @@ from apiserver.client.container_log import ContainerLog
 from apiserver.client.kubelet import Kubelet, LogOptions
 from apiserver.clock import Clock
 from apiserver.endpoints.messages import Request, Response
+from apiserver.endpoints.protocol import STALLED_SECONDS, HttpProtocol
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
@@ -21,6 +22,8 @@ from apiserver.streams.websocket import WebSocketPipe
 _ANNOTATION = "apiserver.test/logs"
 _BINARY = "binary.k8s.io"
 _BASE64 = "base64.binary.k8s.io"
+# The log itself holds what a slow reader has yet to get, so its connection need not hold half a megabyte of it too.
+_UNSENT_BYTES = 64 << 10
 
 
 class StatedLog(NamedTuple):
@@ -76,16 +79,18 @@ def log_response(request: Request, chunks: AsyncGenerator[bytes, None]) -> Respo
         async with (
             Handshake(request.header_list, upgrade).websocket([_BINARY, _BASE64]) as pipe,
             running(read_at_most(pipe, 0)) as listening,
-            running(_send(chunks, pipe)) as sending,
+            running(_send(chunks, pipe, request.connection)) as sending,
         ):
             await asyncio.wait([listening, sending], return_when=asyncio.FIRST_COMPLETED)
 
+    if request.connection.transport:
+        request.connection.transport.set_write_buffer_limits(_UNSENT_BYTES)
     if request.upgrade_to == "websocket":
         return Response(101, upgrade=over_websocket)
     return Response(200, content_type="text/plain", chunks=chunks)
 
 
-async def _send(chunks: AsyncGenerator[bytes, None], pipe: WebSocketPipe) -> None:
+async def _send(chunks: AsyncGenerator[bytes, None], pipe: WebSocketPipe, connection: HttpProtocol) -> None:
     def encoded(chunk: bytes) -> bytes | str:
         return base64.b64encode(chunk).decode() if pipe.protocol == _BASE64 else chunk
 
@@ -94,4 +99,9 @@ async def _send(chunks: AsyncGenerator[bytes, None], pipe: WebSocketPipe) -> Non
             # An empty message tells the client that the stream has begun.
             await pipe.write(encoded(b""))
             async for chunk in chunks:
-                await pipe.write(encoded(chunk))
+                # As over plain HTTP, a client that takes nothing is dropped, and lets go of the log.
+                stalled = asyncio.get_running_loop().call_later(STALLED_SECONDS, connection.abort)
+                try:
+                    await pipe.write(encoded(chunk))
+                finally:
+                    stalled.cancel()

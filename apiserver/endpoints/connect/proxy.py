@@ -9,11 +9,13 @@ from urllib.parse import urlsplit
 
 from apiserver.client.network import Network
 from apiserver.endpoints.messages import TOKEN_SUBPROTOCOL, Request, Response
+from apiserver.endpoints.upgrades import until_client_has_left
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.streams.backend import Answer, Backend, unreachable_service, unverified_tls
 from apiserver.streams.handshake import Handshake, Headers
+from apiserver.streams.pipes import running
 from apiserver.streams.port_forward import parse_port
 
 _HOP_BY_HOP = ("connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade")
@@ -87,7 +89,9 @@ async def forward(request: Request, backend: Backend) -> Response:
         passing = partial(backend.pass_upgrade, method=request.method, target=target, headers=headers)
         return Response(101, upgrade=lambda upgrade: passing(Handshake(request.header_list, upgrade)))
     body = request.http.content.iter_any() if request.http.can_read_body else None
-    answer = await backend.request(request.method, target, headers, body)
+    # A body that the backend does not take keeps the client's connection from being read.
+    async with running(until_client_has_left(request.connection)):
+        answer = await backend.request(request.method, target, headers, body)
     request.when_answered.append(lambda _: answer.close())
     return _response(answer, prefix)
 

@@ -11,8 +11,7 @@ from contextlib import suppress
 from apiserver.client.kubelet import Stdio, Write
 from apiserver.node.runtimes.process.descriptors import chunks, write_all
 
-# Small enough that a log takes in a chunk of one-letter lines without holding the loop.
-_CHUNK = 16 << 10
+_LONGEST_LAST_WORDS = 16 << 10
 
 
 class Pipes:
@@ -47,7 +46,7 @@ class Pipes:
     def last_words(self) -> str:
         """What a process that could not start has said."""
         try:
-            return os.read(self._outputs[-1][0], _CHUNK).decode(errors="replace").strip()
+            return os.read(self._outputs[-1][0], _LONGEST_LAST_WORDS).decode(errors="replace").strip()
         except OSError:
             return ""
 
@@ -57,6 +56,8 @@ class Pipes:
             inputs = [tasks.create_task(self._relay_input()), tasks.create_task(self._relay_sizes())]
             outputs = [tasks.create_task(_relay_output(*output)) for output in self._outputs]
             code = await exit_code
+            if self._stdio.on_exit:
+                self._stdio.on_exit()
             await asyncio.wait(outputs)
             for task in inputs:
                 task.cancel()
@@ -87,6 +88,6 @@ class Pipes:
 
 
 async def _relay_output(descriptor: int, write: Write | None) -> None:
-    async for chunk in chunks(descriptor, _CHUNK):
+    async for chunk in chunks(descriptor):
         if write:
             await write(chunk)
