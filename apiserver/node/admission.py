@@ -1,8 +1,10 @@
 """What a kubelet refuses to run, whatever the API has accepted."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from apiserver.apis.shared.placement import selects_node, untolerated
 from apiserver.apis.shared.pod import usage
@@ -10,7 +12,8 @@ from apiserver.apis.shared.pod.spec import lasting_containers
 from apiserver.client.objects import labels_of
 from apiserver.meta import Object
 from apiserver.node.downward import full_hostname
-from apiserver.node.machine import pod_reference
+from apiserver.node.images import Image
+from apiserver.node.machine import MOST_CONTAINERS, TOO_MANY_CONTAINERS, pod_reference
 from apiserver.node.reports import Refused
 from apiserver.node.sources import ConfigError
 
@@ -38,11 +41,28 @@ _SAFE_SYSCTLS = {
 }
 _LONGEST_HOST_NAME = 64
 _OS_LABEL = "kubernetes.io/os"
+_ANY = "0.0.0.0"
+# The address, the number and the protocol.
+_HostPort = tuple[str, int, str]
+
+
+class _Lack(NamedTuple):
+    """CPU is in millicores."""
+
+    resource: str
+    requested: int
+    used: int
+    capacity: int
+
+    def __str__(self) -> str:
+        return f"{self.resource}, requested: {self.requested}, used: {self.used}, capacity: {self.capacity}"
 
 
 def unsupported(pod: Object, node: Object) -> Refused | None:
     """Why the node cannot run a pod at all. No scheduler looks at these."""
     spec = pod["spec"]
+    if len(lasting_containers(spec)) > MOST_CONTAINERS:
+        return TOO_MANY_CONTAINERS
     system = labels_of(node).get(_OS_LABEL, "linux")
     if labels_of(pod).get(_OS_LABEL, system) != system:
         return Refused("PodOSSelectorNodeLabelDoesNotMatch", f"Failed to admit pod as its {_OS_LABEL} is not {system}")
@@ -63,13 +83,13 @@ def sandbox_failure(pod: Object) -> str:
 
 
 def rejection(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refused | None:
-    """Why a pod that came past the scheduler, by naming its node, does not fit beside the others there."""
+    """Why a pod does not fit beside the others on its node."""
     spec = pod["spec"]
-    if resource := _lacking_resource(spec, node, neighbours):
-        return Refused(f"OutOf{resource}", f"Node didn't have enough resource: {resource}")
+    if lack := _lacking_resource(spec, node, neighbours):
+        return Refused(f"OutOf{lack.resource}", f"Node didn't have enough resource: {lack}")
     if not selects_node(spec, node):
         return Refused("NodeAffinity", "Predicate NodeAffinity failed: the node does not match the pod's selector")
-    if (ports := _host_ports(pod)) and any(ports & _host_ports(other) for other in neighbours):
+    if (ports := _host_ports(pod)) and any(_clash(ports, _host_ports(other)) for other in neighbours):
         return Refused("NodePorts", "Predicate NodePorts failed: another pod on the node has one of its host ports")
     if untolerated(spec, node, ("NoExecute",)):
         return Refused("TaintToleration", "Predicate TaintToleration failed: the pod does not tolerate a taint")
@@ -78,32 +98,39 @@ def rejection(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refuse
 
 def pending_resize(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refused | None:
     """Why a running pod cannot have the resources that its spec now asks for."""
-    if resource := _lacking_resource(pod["spec"], node, ()):
-        return Refused("Infeasible", f"Node didn't have enough capacity: {resource}")
-    if resource := _lacking_resource(pod["spec"], node, neighbours):
-        return Refused("Deferred", f"Node didn't have enough resource: {resource}")
+    if lack := _lacking_resource(pod["spec"], node, ()):
+        numbers = f"requested: {lack.requested}, capacity: {lack.capacity}"
+        return Refused("Infeasible", f"Node didn't have enough capacity: {lack.resource}, {numbers}")
+    if lack := _lacking_resource(pod["spec"], node, neighbours):
+        return Refused("Deferred", f"Node didn't have enough resource: {lack}")
     return None
 
 
-def check_user(pod: Object, container: Object) -> None:
-    """Raises ConfigError. Which user an image would run as cannot be known."""
+def check_user(pod: Object, container: Object, image: Image) -> None:
+    """Raises ConfigError."""
     security = security_context(pod, container)
-    if security.get("runAsNonRoot") and security.get("runAsUser") == 0:
-        where = f'pod: "{pod_reference(pod)}", container: {container["name"]}'
+    if not security.get("runAsNonRoot") or security.get("runAsUser", image.user) != 0:
+        return
+    where = f'pod: "{pod_reference(pod)}", container: {container["name"]}'
+    if "runAsUser" in security:
         raise ConfigError(f"container's runAsUser breaks non-root policy ({where})")
+    raise ConfigError(
+        f"container has runAsNonRoot and image will run as root ({where}): "
+        "if the real image has another user, give that as `user` in the image map"
+    )
 
 
 def security_context(pod: Object, container: Object) -> Object:
     return {**pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
 
 
-def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) -> str:
+def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) -> _Lack | None:
     allocatable = usage.amounts(node["status"].get("allocatable"))
     if "pods" in allocatable and len(neighbours) >= allocatable["pods"].value:
-        return "pods"
+        return _Lack("pods", requested=1, used=len(neighbours), capacity=math.ceil(allocatable["pods"].value))
     wanted = usage.of_spec(spec, "requests")
     if not wanted:
-        return ""
+        return None
     total = usage.add(wanted, *(usage.of_pod(other, "requests") for other in neighbours))
     for resource, quantity in wanted.items():
         # An extended resource that the node does not list may be one of the whole cluster.
@@ -112,8 +139,11 @@ def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) 
         else:
             is_lacking = resource.startswith("hugepages-")
         if quantity.value and is_lacking:
-            return resource
-    return ""
+            scale = 1000 if resource == "cpu" else 1
+            capacity = allocatable[resource].value if resource in allocatable else 0
+            amounts = (quantity.value, total[resource].value - quantity.value, capacity)
+            return _Lack(resource, *(math.ceil(scale * each) for each in amounts))
+    return None
 
 
 @lru_cache(maxsize=256)
@@ -121,6 +151,14 @@ def is_image_name(image: str) -> bool:
     return _IMAGE.fullmatch(image) is not None
 
 
-def _host_ports(pod: Object) -> set[tuple[str, int, str]]:
+def _clash(ours: set[_HostPort], theirs: set[_HostPort]) -> bool:
+    """A port that is taken on every address is taken on each one."""
+    taken = {port[1:] for port in theirs}
+    return any(
+        port in theirs or (_ANY, *port[1:]) in theirs or (port[0] == _ANY and port[1:] in taken) for port in ours
+    )
+
+
+def _host_ports(pod: Object) -> set[_HostPort]:
     ports = (port for container in lasting_containers(pod["spec"]) for port in container.get("ports", ()))
-    return {(port.get("hostIP", ""), port["hostPort"], port["protocol"]) for port in ports if port.get("hostPort")}
+    return {(port.get("hostIP", _ANY), port["hostPort"], port["protocol"]) for port in ports if port.get("hostPort")}

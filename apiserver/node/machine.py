@@ -1,22 +1,54 @@
-"""The life of one pod: whose turn it is, what restarts, and in which order containers stop.
+"""The decisions in one pod's life: whose turn it is, what restarts, and in which order containers stop.
 
+They follow upstream's pkg/kubelet/kuberuntime/kuberuntime_manager.go. The tables are in pod_states.py and states.py.
 Nothing here does I/O or reads a clock. The caller sets `now`, tells the machine what has happened, calls `decide`,
-and then takes what it finds in `actions` and `notices`.
+and then takes what it finds in `pod_actions`, `actions` and `notices`.
 
-1. No container starts before the pod's volumes are there.
+1. No container starts before the pod is admitted, its volumes are mounted and it has a sandbox.
 2. Init containers run one by one. A sidecar lets the next one start once it has passed its startup probe.
-3. A container that exits starts again if the restart policy says so: at once the first time, then after 10 s,
+3. A container that has a postStart hook holds back the containers after it until the hook has returned.
+4. A container that exits starts again if the restart policy says so: at once the first time, then after 10 s,
    20 s and so on, up to 5 minutes. A run of 10 minutes starts the series anew.
-4. A pod stops when it is deleted, evicted or past its deadline, or when its work is done. Its sidecars stop last,
+5. A step that has failed is tried again and again, and warns each time.
+6. A pod stops when it is deleted, evicted or past its deadline, or when its work is done. Its sidecars stop last,
    in reverse order. Each container gets its preStop hook, SIGTERM, and SIGKILL when the grace period ends.
+7. A kubelet reports a pod's status before it acts on it, so a watcher always sees some states, however brief.
+   In such a state `must_be_shown` is set. The caller then keeps the status before it calls `decide`.
 """
 
 from collections import deque
+from collections.abc import Sequence
 
 from apiserver.apis.shared.pod.spec import is_sidecar
 from apiserver.meta import Object
-from apiserver.node.reports import Evicted, Exited, HookDone, Notice, Probed, Refused, Report, Started
-from apiserver.node.states import ALIVE, ON_ENTRY, TRANSITIONS, Action, Container, Event, Role, State, Termination
+from apiserver.node.notices import Notices, Rhythm
+from apiserver.node.pod_states import POD_ON_ENTRY, POD_TRANSITIONS, PodAction, PodEvent, PodState
+from apiserver.node.reports import (
+    START_ERROR,
+    Evicted,
+    Exited,
+    HookDone,
+    Notice,
+    Probed,
+    PullFailed,
+    Refused,
+    Report,
+    Resting,
+    Started,
+    Unready,
+)
+from apiserver.node.states import (
+    ALIVE,
+    ON_ENTRY,
+    STARTING,
+    TRANSITIONS,
+    Action,
+    Container,
+    Event,
+    Role,
+    State,
+    Termination,
+)
 
 FIRST_BACKOFF_SECONDS = 10
 LONGEST_BACKOFF_SECONDS = 300
@@ -28,32 +60,42 @@ TOO_MANY_CONTAINERS = Refused("TooManyContainers", f"a node runs at most {MOST_C
 _LEAST_GRACE_SECONDS = 2
 _DEADLINE_MESSAGE = "Pod was active on the node longer than the specified deadline"
 
+# How often a kubelet tries a failed step again. It syncs a pod that had an error every ten seconds.
+_EACH_SYNC = Rhythm(10, 10)
+_PULLS = Rhythm(FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS)
+_MOUNTS = Rhythm(0.5, 122)
+_SANDBOXES = Rhythm(2, 10)
+# A container goes through these again with each retry. Any other state ends its repeated warning.
+_RETRYING = (State.QUEUED, State.PULLING, State.PULL_FAILED, State.PULL_BACKOFF, State.CREATING, State.HELD)
+
 
 class PodMachine:
-    def __init__(self, pod: Object, now: float) -> None:
+    def __init__(self, pod: Object, now: float, state: PodState = PodState.ADMITTING) -> None:
         self.pod = pod
         self.now = now
         self.started_at = now
+        self.state = state
         spec = pod["spec"]
         self.init = [_init_container(each) for each in spec.get("initContainers", ())]
         self.regular = [Container(each, Role.REGULAR) for each in spec["containers"]]
         self.ephemeral = [Container(each, Role.EPHEMERAL) for each in spec.get("ephemeralContainers", ())]
-        self.has_sandbox = False
+        self.containers = [*self.init, *self.regular, *self.ephemeral]
         # How many init containers have had their turn and let the next one start.
         self.initialized = 0
         # Once the pod is stopping: when its grace period ends.
         self.stop_by: float | None = None
-        # Why the node has failed the pod, if it has.
+        # Why the node has rejected or failed the pod, if it has.
         self.reason = ""
         self.message = ""
         self.pending_resize: Refused | None = None
-        self.is_finished = False
+        self.must_be_shown = False
+        self.pod_actions: deque[PodAction] = deque([POD_ON_ENTRY[state]])
         self.actions: deque[tuple[Action, Container]] = deque()
-        self.notices: list[tuple[Notice, Container | None]] = []
+        self.notices = Notices()
 
     @property
-    def containers(self) -> list[Container]:
-        return [*self.init, *self.regular, *self.ephemeral]
+    def is_finished(self) -> bool:
+        return self.state is PodState.FINISHED or self.state is PodState.REJECTED
 
     def update(self, pod: Object, pending_resize: Refused | None = None) -> None:
         """Takes in a new state of the pod's object. While a resize is pending, containers keep their resources."""
@@ -65,32 +107,68 @@ class PodMachine:
         if "deletionTimestamp" in pod["metadata"]:
             self.stop(pod["metadata"].get("deletionGracePeriodSeconds", 0))
 
+    def step_done(self, action: PodAction) -> None:
+        if action is POD_ON_ENTRY.get(self.state):
+            self.notices.end(None)
+            self._fire_pod(PodEvent.DONE)
+            self.must_be_shown |= action is PodAction.ADMIT
+
+    def step_failed(self, action: PodAction, messages: Sequence[str]) -> None:
+        """For the volumes and the sandbox, which are tried again."""
+        if action is POD_ON_ENTRY.get(self.state):
+            is_mount = action is PodAction.MOUNT
+            reason = "FailedMount" if is_mount else "FailedCreatePodSandBox"
+            warnings = [Notice("Warning", reason, message) for message in messages]
+            self.notices.add_lasting(warnings, None, _MOUNTS if is_mount else _SANDBOXES, self.now)
+            self._fire_pod(PodEvent.FAILED)
+
+    def reject(self, why: Refused) -> None:
+        self.reason = why.reason
+        self.message = f"Pod was rejected: {why.message}"
+        self.notices.add(Notice("Warning", *why))
+        self._fire_pod(PodEvent.FAILED)
+
+    def retry_step(self) -> None:
+        self._fire_pod(PodEvent.RETRY)
+
+    def pulled(self, container: Container) -> None:
+        self._fire(container, Event.PULLED)
+
+    def hold(self, container: Container, why: Refused, warnings: Sequence[Notice]) -> None:
+        if self._fire(container, Event.REFUSED):
+            container.reason, container.message = why
+            self.notices.add_lasting(warnings, container, _EACH_SYNC, self.now)
+
     def handle(self, container: Container, report: Report) -> None:
         match report:
             case Started():
                 self._started(container)
-            case Refused():
-                container.reason = report.reason
-                container.message = report.message
-                self._fire(container, Event.REFUSED)
-                is_about_image = "Image" in report.reason
-                error = f"Error: {report.reason if is_about_image else report.message}"
-                self.notices.append((Notice("Warning", "Failed", error), container))
+            case Probed():
+                self._probed(container, report)
             case Exited():
                 self._exited(container, report)
             case HookDone():
                 self._hook_done(container, report)
-            case Probed():
-                self._probed(container, report)
+            case Refused():
+                self.hold(container, report, [Notice("Warning", "Failed", f"Error: {report.message}")])
+            case PullFailed():
+                self._pull_failed(container, report)
+            case Resting():
+                container.is_resting = True
+            case Unready():
+                period = container.spec.get("readinessProbe", {}).get("periodSeconds", 10)
+                warning = Notice("Warning", "Unhealthy", f"Readiness probe failed: {report.message}")
+                self.notices.add_lasting([warning], container, Rhythm(period, period), self.now)
             case Evicted():
                 self.fail("Evicted", report.message, grace_seconds=0)
             case Notice():
-                self.notices.append((report, container))
+                self.notices.add(report, container)
 
     def retry(self, container: Container) -> None:
         """Ends a container's wait, since what it waits for has changed."""
         container.backoff = None
-        self._fire(container, Event.RETRY)
+        if self._fire(container, Event.RETRY):
+            self.notices.end(container)
 
     def replace(self, container: Container) -> None:
         """Starts a container anew, since what it should be has changed."""
@@ -104,9 +182,8 @@ class PodMachine:
         if self.stop_by is None:
             self.reason = reason
             self.message = message
-            self.notices.append(
-                (Notice("Normal" if reason == "DeadlineExceeded" else "Warning", reason, message), None)
-            )
+            self.notices.add(Notice("Normal" if reason == "DeadlineExceeded" else "Warning", reason, message))
+            self.must_be_shown = True
             self.stop(grace_seconds)
 
     def stop(self, grace_seconds: float) -> None:
@@ -115,6 +192,8 @@ class PodMachine:
         if self.stop_by is not None and self.stop_by <= stop_by:
             return
         self.stop_by = stop_by
+        self.notices.end(None)
+        self._fire_pod(PodEvent.STOP)
         for container in self.containers:
             container.stop_by = min(container.stop_by, stop_by)
             if container.state in (State.PRE_STOP, State.STOPPING) and container.due is not None:
@@ -137,14 +216,32 @@ class PodMachine:
             if container.due is not None and container.due <= self.now:
                 self._fire(container, Event.TIMER)
 
+    def repeat_warnings(self) -> None:
+        """A failed step is tried again only once, however many retries a jump of the clock has made due."""
+        for container, notices, times in self.notices.take_due(self.now):
+            if container is None:
+                is_retried = self._fire_pod(PodEvent.RETRY)
+            else:
+                is_retried = container.state in (State.HELD, State.PULL_BACKOFF) and self._fire(container, Event.RETRY)
+            if not is_retried and (container is None or container.state in _RETRYING):
+                # An earlier retry is still under way, and may well succeed.
+                self.notices.end(container)
+                continue
+            for notice in notices:
+                self.notices.add(notice, container, times - is_retried)
+
     def decide(self) -> None:
         """Starts and stops the containers whose turn has come."""
-        if self.is_finished:
-            return
-        if self.stop_by is None and self.has_sandbox:
+        if self.stop_by is None:
+            for container in self.containers:
+                if container.state is State.EXITED:
+                    self._back_off(container)
+                elif container.state is State.PULL_FAILED:
+                    self._back_off_pull(container)
+        if self.state is PodState.RUNNING:
             self._start_containers()
-        if self.stop_by is not None:
-            self._stop_containers(self.stop_by)
+        if self.state is PodState.STOPPING:
+            self._stop_containers()
 
     def skip_restarts(self, container: Container, until: float) -> None:
         """Counts the restarts of a steady crash loop without going through them, but for the last two."""
@@ -156,25 +253,63 @@ class PodMachine:
             container.created_at += skipped * period
             container.due += skipped * period
 
+    def restarts(self, container: Container, exit_code: int) -> bool:
+        policy = self.pod["spec"]["restartPolicy"]
+        if self.stop_by is not None:
+            return False
+        if container.is_outdated or container.role is Role.SIDECAR:
+            return True
+        if container.role is Role.EPHEMERAL or policy == "Never":
+            return False
+        return exit_code != 0 or container.is_unhealthy or (policy == "Always" and container.role is Role.REGULAR)
+
+    def wait_to_restart(self, container: Container, seconds: float) -> None:
+        """Of a container that is in BACKOFF. The wait is counted from its exit."""
+        assert container.last_end
+        container.backoff = seconds
+        container.due = container.last_end.finished_at + seconds
+        if not seconds:
+            self._fire(container, Event.TIMER)
+            return
+        minutes, rest = divmod(int(seconds), 60)
+        wait = f"{minutes}m{rest}s" if minutes else f"{rest}s"
+        pod = pod_reference(self.pod)
+        container.reason = "CrashLoopBackOff"
+        container.message = f"back-off {wait} restarting failed container={container.name} pod={pod}"
+        warning = Notice("Warning", "BackOff", f"Back-off restarting failed container {container.name} in pod {pod}")
+        self.notices.add_lasting([warning], container, _EACH_SYNC, self.now)
+
     @property
     def _grace_seconds(self) -> int:
         seconds: int = self.pod["spec"].get("terminationGracePeriodSeconds", 30)
         return seconds
 
+    def _fire_pod(self, event: PodEvent) -> bool:
+        state = POD_TRANSITIONS[self.state].get(event)
+        if state is None:
+            return False
+        self.state = state
+        if action := POD_ON_ENTRY.get(state):
+            self.pod_actions.append(action)
+        return True
+
     def _fire(self, container: Container, event: Event) -> bool:
         state = TRANSITIONS[container.state].get(event)
         if state is None:
             return False
+        if state not in _RETRYING or container.state not in _RETRYING:
+            self.notices.end(container)
         container.state = state
         container.due = None
+        container.is_resting = False
         if state is State.CREATING:
             container.created_at = self.now
         elif state is State.PRE_STOP:
             container.due = container.stop_by
         elif state is State.STOPPING:
             container.due = max(container.stop_by, self.now + _LEAST_GRACE_SECONDS)
-        if state in ON_ENTRY:
-            self.actions.append((ON_ENTRY[state], container))
+        if action := ON_ENTRY.get(state):
+            self.actions.append((action, container))
         return True
 
     def _update_containers(self) -> None:
@@ -193,124 +328,168 @@ class PodMachine:
                 self.replace(container)
 
     def _add_ephemeral(self, spec: Object) -> None:
-        if len(self.init) + len(self.regular) + len(self.ephemeral) < MOST_CONTAINERS:
-            self.ephemeral.append(Container(spec, Role.EPHEMERAL))
-        elif not self.notices:
-            self.notices.append((Notice("Warning", *TOO_MANY_CONTAINERS), None))
+        if len(self.containers) >= MOST_CONTAINERS:
+            self.notices.add(Notice("Warning", *TOO_MANY_CONTAINERS))
+            return
+        container = Container(spec, Role.EPHEMERAL)
+        self.ephemeral.append(container)
+        self.containers.append(container)
 
     def _start_containers(self) -> None:
-        while self.initialized < len(self.init):
-            container = self.init[self.initialized]
-            self._fire(container, Event.START)
-            if container.has_succeeded or (container.role is Role.SIDECAR and container.has_passed_startup):
-                self.initialized += 1
-                continue
-            if container.state is State.DONE:
-                self.stop(self._grace_seconds)
-            break
+        while self.initialized < len(self.init) and self.init[self.initialized].has_initialized:
+            self.initialized += 1
+        if self.initialized < len(self.init):
+            due = self.init[: self.initialized + 1]
+            is_over = due[-1].state is State.DONE
         else:
-            for container in self.regular:
-                self._fire(container, Event.START)
-        for container in self.ephemeral:
-            self._fire(container, Event.START)
-        if all(container.state is State.DONE for container in self.regular):
+            due = [*self.init, *self.regular]
+            is_over = all(container.state is State.DONE for container in self.regular)
+        if is_over:
             self.stop(self._grace_seconds)
+            return
+        # A hook that hangs is a reason to add a debugging container, so it does not hold one back.
+        for group in (due, self.ephemeral):
+            for container in group:
+                if container.state is State.QUEUED:
+                    self._fire(container, Event.START)
+                if container.state in STARTING and container.hook("postStart"):
+                    break
 
-    def _stop_containers(self, stop_by: float) -> None:
+    def _stop_containers(self) -> None:
+        assert self.stop_by is not None
         others = [container for container in self.containers if container.role is not Role.SIDECAR]
         for container in others:
             self._stop_container(container, f"Stopping container {container.name}")
         is_next = all(container.state is State.DONE for container in others)
         for container in reversed(self.init):
             if container.role is Role.SIDECAR:
-                if is_next or container.state not in ALIVE or stop_by <= self.now:
+                if is_next or container.state not in ALIVE or self.stop_by <= self.now:
                     self._stop_container(container, f"Stopping container {container.name}")
                 is_next = is_next and container.state is State.DONE
-        self.is_finished = is_next
+        if is_next:
+            self._fire_pod(PodEvent.DONE)
 
     def _stop_container(self, container: Container, why: str, grace_seconds: float | None = None) -> None:
         if container.state in (State.POST_START, State.RUNNING):
-            self.notices.append((Notice("Normal", "Killing", why), container))
+            self.notices.add(Notice("Normal", "Killing", why), container)
             if self.stop_by is not None:
                 container.stop_by = self.stop_by
             else:
                 container.stop_by = self.now + (grace_seconds or self._grace_seconds)
         self._fire(container, Event.STOP)
 
+    def _pull_failed(self, container: Container, report: PullFailed) -> None:
+        if self._fire(container, Event.PULL_FAILED):
+            container.reason = "ErrImagePull"
+            container.message = report.message
+            self.must_be_shown = True
+
+    def _back_off_pull(self, container: Container) -> None:
+        image = f'image "{container.spec["image"]}"'
+        notices = [
+            Notice("Normal", "Pulling", f"Pulling {image}"),
+            Notice("Warning", "Failed", f"Failed to pull {image}: {container.message}"),
+            Notice("Warning", "Failed", "Error: ErrImagePull"),
+            Notice("Normal", "BackOff", f"Back-off pulling {image}"),
+            Notice("Warning", "Failed", "Error: ImagePullBackOff"),
+        ]
+        self._fire(container, Event.BACK_OFF)
+        container.reason = "ImagePullBackOff"
+        container.message = f"Back-off pulling {image}: ErrImagePull: {container.message}"
+        self.notices.add_lasting(notices, container, _PULLS, self.now)
+
     def _started(self, container: Container) -> None:
         if self._fire(container, Event.STARTED):
             self._count_run(container)
-            self.notices.append((Notice("Normal", "Started", f"Started container {container.name}"), container))
+            self.notices.add(Notice("Normal", "Started", f"Started container {container.name}"), container)
+            if not container.hook("postStart"):
+                self._passed_hook(container)
 
     def _count_run(self, container: Container) -> None:
         container.runs += 1
         container.image = container.spec["image"]
         container.started_at = self.now
+        container.has_passed_hook = False
+        container.hook_failure = ""
         if container.first_started_at is None:
             container.first_started_at = self.now
-        self.notices.append((Notice("Normal", "Created", f"Created container: {container.name}"), container))
+        self.notices.add(Notice("Normal", "Created", f"Created container: {container.name}"), container)
+
+    def _passed_hook(self, container: Container) -> None:
+        self._fire(container, Event.HOOK_DONE)
+        container.reason = ""
+        container.has_passed_hook = True
+        container.has_passed_startup = "startupProbe" not in container.spec
+        container.is_ready = "readinessProbe" not in container.spec
+        self.must_be_shown |= not (container.has_passed_startup and container.is_ready) or self._is_awaited(container)
+
+    def _is_awaited(self, container: Container) -> bool:
+        """Whether it is a sidecar that the next container waits for."""
+        return container.role is Role.SIDECAR and container in self.init[self.initialized :]
 
     def _exited(self, container: Container, report: Exited) -> None:
-        has_failed_to_start = container.state is State.CREATING
+        if container.state is State.CREATING and report.reason == START_ERROR:
+            self._count_run(container)
+            self.notices.add(Notice("Warning", "Failed", f"Error: {report.message}"), container)
+            container.reason = "RunContainerError"
+            container.message = report.message
+        elif container.state is State.CREATING:
+            self._started(container)
+        if container.state in ALIVE:
+            container.reason = "PostStartHookError" if container.hook_failure else ""
+            container.message = container.hook_failure
         if not self._fire(container, Event.EXITED):
             return
-        if has_failed_to_start:
-            self._count_run(container)
-            self.notices.append((Notice("Warning", "Failed", f"Error: {report.message}"), container))
         reason = report.reason or ("Error" if report.exit_code else "Completed")
         container.end_before_last = container.last_end
         container.last_end = Termination(
             report.exit_code, reason, report.message, container.started_at, self.now, container.runs - 1
         )
+        container.is_predictable = report.is_predictable
         container.has_passed_startup = False
         container.is_ready = False
-        if self.restarts(container, report.exit_code):
-            self._back_off(container)
-        else:
+        restarts = self.restarts(container, report.exit_code)
+        # A kubelet that stops a container to start it anew does both before it reports again.
+        is_replaced = restarts and (container.is_outdated or container.is_unhealthy)
+        self.must_be_shown |= self.stop_by is None and not is_replaced
+        if not restarts:
             self._fire(container, Event.STOP)
-
-    def restarts(self, container: Container, exit_code: int) -> bool:
-        policy = self.pod["spec"]["restartPolicy"]
-        if self.stop_by is not None:
-            return False
-        if container.is_outdated or container.role is Role.SIDECAR:
-            return True
-        if container.role is Role.EPHEMERAL or policy == "Never":
-            return False
-        return exit_code != 0 or container.is_unhealthy or (policy == "Always" and container.role is Role.REGULAR)
 
     def _back_off(self, container: Container) -> None:
         if container.is_outdated or self.now - container.started_at > _BACKOFF_RESET_SECONDS:
             container.backoff = None
         container.is_outdated = False
         container.is_unhealthy = False
-        self._fire(container, Event.RESTART)
+        self._fire(container, Event.BACK_OFF)
         if container.backoff is None:
-            container.backoff = 0
-            self._fire(container, Event.TIMER)
-            return
-        container.backoff = min(max(2 * container.backoff, FIRST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS)
-        container.due = self.now + container.backoff
-        message = f"Back-off restarting failed container {container.name} in pod {pod_reference(self.pod)}"
-        self.notices.append((Notice("Warning", "BackOff", message), container))
+            self.wait_to_restart(container, 0)
+        else:
+            doubled = max(2 * container.backoff, FIRST_BACKOFF_SECONDS)
+            self.wait_to_restart(container, min(doubled, LONGEST_BACKOFF_SECONDS))
 
     def _hook_done(self, container: Container, report: HookDone) -> None:
         if container.state is not (State.POST_START if report.hook == "postStart" else State.PRE_STOP):
             return
         if report.failure:
             name = "PostStartHook" if report.hook == "postStart" else "PreStopHook"
-            self.notices.append((Notice("Warning", f"Failed{name}", f"{name} failed: {report.failure}"), container))
-        if report.failure and report.hook == "postStart":
+            self.notices.add(Notice("Warning", f"Failed{name}", f"{name} failed: {report.failure}"), container)
+        if report.hook == "preStop":
+            self._fire(container, Event.HOOK_DONE)
+        elif report.failure:
+            container.hook_failure = report.failure
             self._stop_container(container, "FailedPostStartHook")
         else:
-            self._fire(container, Event.HOOK_DONE)
+            self._passed_hook(container)
 
     def _probed(self, container: Container, report: Probed) -> None:
         if container.state not in ALIVE:
             return
         if report.probe == "readinessProbe":
             container.is_ready = report.has_passed
+            self.notices.end(container)
         elif report.has_passed:
+            if not container.has_passed_startup:
+                self.must_be_shown |= not container.is_ready or self._is_awaited(container)
             container.has_passed_startup = True
         elif self.stop_by is None:
             why = f"Container {container.name} failed {report.probe.removesuffix('Probe')} probe"

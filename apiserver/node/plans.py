@@ -58,8 +58,14 @@ def plan_for(pod: Object, container: Container, scripts: Reversible[Script]) -> 
     return plan
 
 
-def is_helm_test(pod: Object) -> bool:
-    return _names_a_test(annotation(pod, "helm.sh/hook"))
+def annotation_problem(pod: Object) -> str:
+    """What is wrong with the values of the pod's annotations, if anything."""
+    if any(key in ANNOTATIONS for key in pod["metadata"].get("annotations", ())):
+        try:
+            _annotated_plan(pod, Role.REGULAR)
+        except ValueError as error:
+            return str(error)
+    return ""
 
 
 @lru_cache(maxsize=8)
@@ -85,7 +91,8 @@ def _annotated_plan(pod: Object, role: Role) -> Plan:
 
 
 def _usual_behavior(pod: Object) -> str:
-    return "succeed" if is_helm_test(pod) or controller_of(pod).get("kind") == "Job" else "run"
+    is_helm_test = _names_a_test(annotation(pod, "helm.sh/hook"))
+    return "succeed" if is_helm_test or controller_of(pod).get("kind") == "Job" else "run"
 
 
 def _number(annotations: dict[str, str], key: str, absent: int) -> int:

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 Probe = Literal["startupProbe", "readinessProbe", "livenessProbe"]
+START_ERROR = "StartError"
 
 
 class Refused(NamedTuple):
@@ -12,15 +13,29 @@ class Refused(NamedTuple):
     message: str
 
 
+class PullFailed(NamedTuple):
+    """Its image could not be had. The pull is tried again after a back-off."""
+
+    message: str
+
+
 class Started(NamedTuple):
     pass
 
 
 class Exited(NamedTuple):
+    """Without a Started before it, it started and ended at once, unless the reason is START_ERROR."""
+
     exit_code: int
     # By default Completed or Error.
     reason: str = ""
     message: str = ""
+    # Every later run will end as this one has. A jump of the clock then counts the restarts without running them.
+    is_predictable: bool = False
+
+
+class Resting(NamedTuple):
+    """Only the server's clock will end the step that it is in. So the cluster can be at rest meanwhile."""
 
 
 class HookDone(NamedTuple):
@@ -50,4 +65,10 @@ class Notice(NamedTuple):
     message: str
 
 
-Report = Refused | Started | Exited | HookDone | Probed | Evicted | Notice
+class Unready(NamedTuple):
+    """Its readiness probe fails with this message in every period, until a Probed says otherwise."""
+
+    message: str
+
+
+Report = Refused | PullFailed | Started | Exited | Resting | HookDone | Probed | Unready | Evicted | Notice

@@ -5,16 +5,15 @@ from apiserver.meta import Object
 from apiserver.meta.conditions import is_true
 from apiserver.meta.times import epoch_seconds
 from apiserver.node.machine import FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS, PodMachine
+from apiserver.node.pod_states import PodState
 from apiserver.node.states import Container, Role, State, Termination
 
 
 def resumed(pod: Object, now: float) -> PodMachine:
     """Its time is that of the status' last change, so that what has come due since then happens in order."""
     status = pod["status"]
-    machine = PodMachine(pod, min(_time(status, "startTime", now), now))
-    machine.has_sandbox = is_true(pod, "PodReadyToStartContainers")
-    if is_finished(pod):
-        machine.is_finished = True
+    machine = PodMachine(pod, min(_time(status, "startTime", now), now), _first_state(pod))
+    if machine.is_finished:
         machine.stop_by = machine.now
     statuses = {each["name"]: each for each in containers(status, STATUS_LISTS)}
     for container in machine.containers:
@@ -26,7 +25,17 @@ def resumed(pod: Object, now: float) -> PodMachine:
     for position, container in enumerate([*machine.init, *machine.regular]):
         if container.runs:
             machine.initialized = min(position, len(machine.init))
+    if not any(container.runs for container in machine.containers):
+        # Nothing was under way, so nothing has come due meanwhile.
+        machine.now = now
     return machine
+
+
+def _first_state(pod: Object) -> PodState:
+    if is_finished(pod):
+        return PodState.FINISHED
+    # Its sandbox has gone with the earlier server.
+    return PodState.CREATING_SANDBOX if is_true(pod, "PodReadyToStartContainers") else PodState.MOUNTING
 
 
 def _resume(machine: PodMachine, container: Container, status: Object) -> None:
@@ -36,6 +45,7 @@ def _resume(machine: PodMachine, container: Container, status: Object) -> None:
     if "running" in state:
         container.state = State.RUNNING
         container.started_at = _time(state["running"], "startedAt", machine.started_at)
+        container.has_passed_hook = True
         container.has_passed_startup = status.get("started", True)
         container.is_ready = status["ready"]
         container.last_end = _termination(last, restarts - 1, machine) if last else None
@@ -46,11 +56,11 @@ def _resume(machine: PodMachine, container: Container, status: Object) -> None:
         container.started_at = container.last_end.started_at
         container.state = State.DONE
         if machine.restarts(container, container.last_end.exit_code):
-            _back_off(container, restarts)
+            _back_off(machine, container, restarts)
     elif last:
         container.last_end = _termination(last, restarts, machine)
         container.started_at = container.last_end.started_at
-        _back_off(container, restarts)
+        _back_off(machine, container, restarts)
     else:
         return
     container.runs = restarts + 1
@@ -60,11 +70,9 @@ def _resume(machine: PodMachine, container: Container, status: Object) -> None:
     container.first_started_at = container.started_at if is_first_run else machine.started_at
 
 
-def _back_off(container: Container, restarts: int) -> None:
-    assert container.last_end
+def _back_off(machine: PodMachine, container: Container, restarts: int) -> None:
     container.state = State.BACKOFF
-    container.backoff = _backoff(restarts)
-    container.due = container.last_end.finished_at + container.backoff
+    machine.wait_to_restart(container, _backoff(restarts))
 
 
 def _backoff(restarts: int) -> float:

@@ -1,25 +1,16 @@
 """The pods on the simulated machines. They outlast a restart of the API server, and the kubelet that goes with it."""
 
-from collections.abc import Awaitable, Callable
-
 from apiserver.client.protocols import Key
 from apiserver.context import Context
-from apiserver.node.runtimes.protocol import SandboxFactory
+from apiserver.node.runtimes.protocol import Runtime
+from apiserver.node.runtimes.simulated.pod import SimulatedRuntime
 from apiserver.node.worker import PodWorker
 
 
 class RunningPods:
     def __init__(self, context: Context) -> None:
         self.workers: dict[Key, PodWorker] = {}
-        # Both are None while every container is simulated.
-        self.make_sandbox: SandboxFactory | None = None
-        self._close_runtime: Callable[[], Awaitable[None]] | None = None
-        if context.config.runtime == "process":
-            from apiserver.node.runtimes.process.pod import ProcessPods
-
-            runtime = ProcessPods(context.config, context.clock, context.machines.api_address)
-            self.make_sandbox = runtime.make_sandbox
-            self._close_runtime = runtime.close
+        self.runtime = _runtime(context)
 
     async def shut_down(self) -> None:
         workers = list(self.workers.values())
@@ -28,8 +19,7 @@ class RunningPods:
             worker.close()
         for worker in workers:
             await worker.wait_closed()
-        if self._close_runtime:
-            await self._close_runtime()
+        await self.runtime.close()
 
 
 def running_pods(context: Context) -> RunningPods:
@@ -38,3 +28,11 @@ def running_pods(context: Context) -> RunningPods:
     if not isinstance(machines.pods, RunningPods):
         machines.pods = RunningPods(context)
     return machines.pods
+
+
+def _runtime(context: Context) -> Runtime:
+    if context.config.runtime == "simulated":
+        return SimulatedRuntime(context.machines)
+    from apiserver.node.runtimes.process.pod import ProcessPods
+
+    return ProcessPods(context)

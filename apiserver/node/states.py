@@ -18,8 +18,11 @@ from apiserver.meta import Object
 
 class State(Enum):
     QUEUED = auto()  # It is not its turn yet.
+    PULLING = auto()
+    PULL_FAILED = auto()
+    PULL_BACKOFF = auto()
     CREATING = auto()
-    HELD = auto()  # It lacks its image, or something that its spec names.
+    HELD = auto()  # It lacks something that its spec names, or its spec asks for what cannot be.
     POST_START = auto()
     RUNNING = auto()
     PRE_STOP = auto()
@@ -32,18 +35,21 @@ class State(Enum):
 
 class Event(Enum):
     START = auto()
+    PULLED = auto()
+    PULL_FAILED = auto()
     REFUSED = auto()
     STARTED = auto()
     HOOK_DONE = auto()
     STOP = auto()
     EXITED = auto()
-    RESTART = auto()
+    BACK_OFF = auto()
     TIMER = auto()
-    # What kept it from starting, or made it crash, has changed.
+    # It is time to try again, or what kept it from running has changed.
     RETRY = auto()
 
 
 class Action(Enum):
+    PULL = auto()
     CREATE = auto()
     RUN_POST_START = auto()
     PROBE = auto()
@@ -54,26 +60,35 @@ class Action(Enum):
 
 
 TRANSITIONS: dict[State, dict[Event, State]] = {
-    State.QUEUED: {Event.START: State.CREATING, Event.STOP: State.DONE},
+    State.QUEUED: {Event.START: State.PULLING, Event.STOP: State.DONE},
+    State.PULLING: {
+        Event.PULLED: State.CREATING,
+        Event.PULL_FAILED: State.PULL_FAILED,
+        Event.REFUSED: State.HELD,
+        Event.STOP: State.DONE,
+    },
+    State.PULL_FAILED: {Event.BACK_OFF: State.PULL_BACKOFF, Event.STOP: State.DONE},
+    State.PULL_BACKOFF: {Event.RETRY: State.QUEUED, Event.STOP: State.DONE},
     State.CREATING: {
         Event.STARTED: State.POST_START,
         Event.REFUSED: State.HELD,
         Event.EXITED: State.EXITED,
-        Event.RETRY: State.CREATING,
+        Event.RETRY: State.PULLING,
         Event.STOP: State.DONE,
     },
-    State.HELD: {Event.RETRY: State.CREATING, Event.STOP: State.DONE},
+    State.HELD: {Event.RETRY: State.QUEUED, Event.STOP: State.DONE},
     State.POST_START: {Event.HOOK_DONE: State.RUNNING, Event.STOP: State.PRE_STOP, Event.EXITED: State.EXITED},
     State.RUNNING: {Event.STOP: State.PRE_STOP, Event.EXITED: State.EXITED},
     State.PRE_STOP: {Event.HOOK_DONE: State.STOPPING, Event.TIMER: State.STOPPING, Event.EXITED: State.EXITED},
     State.STOPPING: {Event.TIMER: State.KILLED, Event.EXITED: State.EXITED},
     State.KILLED: {Event.EXITED: State.EXITED},
-    State.EXITED: {Event.RESTART: State.BACKOFF, Event.STOP: State.DONE},
-    State.BACKOFF: {Event.TIMER: State.CREATING, Event.RETRY: State.CREATING, Event.STOP: State.DONE},
+    State.EXITED: {Event.BACK_OFF: State.BACKOFF, Event.STOP: State.DONE},
+    State.BACKOFF: {Event.TIMER: State.QUEUED, Event.RETRY: State.QUEUED, Event.STOP: State.DONE},
     State.DONE: {},
 }
 
 ON_ENTRY: dict[State, Action] = {
+    State.PULLING: Action.PULL,
     State.CREATING: Action.CREATE,
     State.POST_START: Action.RUN_POST_START,
     State.RUNNING: Action.PROBE,
@@ -86,6 +101,8 @@ ON_ENTRY: dict[State, Action] = {
 
 # The states in which there is a process, or something that stands in for one.
 ALIVE = (State.POST_START, State.RUNNING, State.PRE_STOP, State.STOPPING, State.KILLED)
+# The states in which it has been asked to start, and is not running yet.
+STARTING = (State.PULLING, State.CREATING, State.POST_START)
 
 
 class Role(Enum):
@@ -122,16 +139,23 @@ class Container:
     created_at: float = 0
     started_at: float = 0
     first_started_at: float | None = None
+    # Its latest run has got past the postStart hook. Until then, the status tells nothing of that run.
+    has_passed_hook: bool = False
+    hook_failure: str = ""
     has_passed_startup: bool = False
     is_ready: bool = False
 
     last_end: Termination | None = None
     end_before_last: Termination | None = None
-    # While HELD: why.
+    # Why it does not run, as its `waiting` state says. It stays until the next attempt has an outcome.
     reason: str = ""
     message: str = ""
     # How long it waits after its latest exit. None if its next exit is the first of a series.
     backoff: float | None = None
+    # Every later run would end as its last one did, and after as long a time.
+    is_predictable: bool = False
+    # Its runtime has said that only a timer will take it out of its present state.
+    is_resting: bool = False
     # While it is being stopped: when its grace period ends.
     stop_by: float = 0
     # It is being stopped to make way for a changed one, which starts whatever the restart policy says.
@@ -147,3 +171,22 @@ class Container:
     @property
     def has_succeeded(self) -> bool:
         return self.state is State.DONE and self.last_end is not None and self.last_end.exit_code == 0
+
+    @property
+    def is_shown_running(self) -> bool:
+        return self.has_passed_hook and self.state in ALIVE
+
+    @property
+    def shown_runs(self) -> int:
+        """How many runs its status tells of. Only those have a log."""
+        is_hidden = self.state in ALIVE and not self.has_passed_hook
+        return self.runs - is_hidden
+
+    @property
+    def has_initialized(self) -> bool:
+        """Of an init container: whether the next container may start."""
+        return self.has_succeeded or (self.role is Role.SIDECAR and self.has_passed_startup)
+
+    def hook(self, name: str) -> Object | None:
+        hook: Object | None = self.spec.get("lifecycle", {}).get(name)
+        return hook

@@ -1,89 +1,127 @@
-"""A pod's status, made from its state machine."""
+"""A pod's status, made from its state machine. It follows `generateAPIPodStatus` in pkg/kubelet/kubelet_pods.go."""
 
 import hashlib
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from apiserver.client.objects import is_deleting
 from apiserver.meta import Object
 from apiserver.meta.times import timestamp
 from apiserver.meta.well_known import LARGEST_COUNT
-from apiserver.node.machine import PodMachine, pod_reference
-from apiserver.node.states import Container, Role, State, Termination
+from apiserver.node.machine import PodMachine
+from apiserver.node.pod_states import PodState
+from apiserver.node.states import ALIVE, Container, Role, State, Termination
 
-_SHOWN_RUNNING = (State.RUNNING, State.PRE_STOP, State.STOPPING, State.KILLED)
 _RESIZE_PENDING = "PodResizePending"
 _NEVER_RAN = {
     "exitCode": 137,
     "reason": "ContainerStatusUnknown",
     "message": "The container could not be located when the pod was terminated",
 }
+# The termination messages of a pod's containers have equal shares of this.
+_MESSAGE_BYTES = 12 << 10
 
 
-def pod_status(machine: PodMachine, changed_at: float) -> Object:
-    """What others have written, such as their conditions and the addresses, is kept."""
-    pod = machine.pod
-    phase = phase_of(machine)
-    status = {
-        **pod["status"],
-        "observedGeneration": pod["metadata"].get("generation", 0),
-        "phase": phase,
-        "reason": machine.reason,
-        "message": machine.message,
+@dataclass(slots=True)
+class Snapshot:
+    """The part of a pod's status that the kubelet owns, at one moment."""
+
+    fields: Object
+    # By type, without their times. Ready is yet to be checked against the readiness gates.
+    conditions: dict[str, Object]
+    has_address: bool
+    moment: float = field(compare=False)
+
+
+def take_snapshot(machine: PodMachine, moment: float) -> Snapshot:
+    fields: Object = {
+        "phase": phase_of(machine),
+        "reason": "",
+        "message": "",
         "startTime": timestamp(machine.started_at),
-        "conditions": _conditions(machine, phase, changed_at),
-        "initContainerStatuses": [_container_status(machine, each) for each in machine.init],
     }
-    for field, group in (("containerStatuses", machine.regular), ("ephemeralContainerStatuses", machine.ephemeral)):
-        status[field] = [_container_status(machine, each) for each in sorted(group, key=lambda each: each.name)]
+    if machine.is_finished:
+        fields.update(reason=machine.reason, message=machine.message)
+    if machine.state is PodState.REJECTED:
+        return Snapshot(fields, {}, has_address=False, moment=moment)
+    fields["initContainerStatuses"] = [_container_status(machine, each) for each in machine.init]
+    for name, group in (("containerStatuses", machine.regular), ("ephemeralContainerStatuses", machine.ephemeral)):
+        fields[name] = [_container_status(machine, each) for each in sorted(group, key=lambda each: each.name)]
+    # A kubelet makes the sandbox and tries the first containers in one go, and reports only after that.
+    has_sandbox = any(container.shown_runs or container.reason for container in machine.containers)
+    has_address = has_sandbox or machine.pod["spec"].get("hostNetwork", False)
+    return Snapshot(fields, _own_conditions(machine, has_sandbox), has_address, moment)
+
+
+def pod_status(pod: Object, snapshot: Snapshot) -> Object:
+    """What others have written, such as their conditions, is kept."""
+    status = {**pod["status"], **snapshot.fields, "observedGeneration": pod["metadata"].get("generation", 0)}
+    if snapshot.conditions:
+        status["conditions"] = _conditions(pod, snapshot)
     return status
 
 
 def phase_of(machine: PodMachine) -> str:
     if machine.is_finished:
-        has_succeeded = not machine.reason and all(container.has_succeeded for container in machine.regular)
-        return "Succeeded" if has_succeeded else "Failed"
-    has_started = all(container.last_end or container.state in _SHOWN_RUNNING for container in machine.regular)
+        return _outcome(machine)
+    has_started = all(container.last_end or container.is_shown_running for container in machine.regular)
     return "Running" if has_started else "Pending"
 
 
 def waiting_state(machine: PodMachine, container: Container) -> Object:
-    if container.state is State.HELD:
+    if container.reason:
         return {"reason": container.reason, "message": container.message}
-    if container.state is State.BACKOFF:
-        minutes, seconds = divmod(int(container.backoff or 0), 60)
-        wait = f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
-        message = f"back-off {wait} restarting failed container={container.name} pod={pod_reference(machine.pod)}"
-        return {"reason": "CrashLoopBackOff", "message": message}
     return {"reason": "PodInitializing" if machine.init else "ContainerCreating"}
 
 
 def shown_last_end(container: Container) -> Termination | None:
     """The run in its `lastState`."""
-    return container.end_before_last if container.state is State.DONE else container.last_end
+    return container.end_before_last if _is_shown_terminated(container) else container.last_end
+
+
+def _outcome(machine: PodMachine) -> str:
+    """The phase in which the pod ends, or nothing while that is open. The conditions tell it before the phase does."""
+    if machine.reason:
+        return "Failed"
+    if any(container.state in ALIVE for container in (*machine.init, *machine.regular)):
+        return ""
+    if all(container.has_succeeded for container in machine.regular):
+        return "Succeeded"
+    is_over = all(container.state is State.DONE for container in machine.regular)
+    has_init_failed = any(container.state is State.DONE and not container.has_succeeded for container in machine.init)
+    return "Failed" if is_over or has_init_failed or machine.is_finished else ""
+
+
+def _is_shown_terminated(container: Container) -> bool:
+    """An exit is shown until the container runs again, or has a reason to wait."""
+    if container.last_end is None or container.is_shown_running:
+        return False
+    return container.state is State.DONE or not container.reason
 
 
 def _is_ready(container: Container) -> bool:
     if container.role is Role.INIT:
         return container.has_succeeded
-    is_up = container.state in _SHOWN_RUNNING and container.has_passed_startup
+    is_up = container.is_shown_running and container.has_passed_startup
     return is_up and container.is_ready and container.role is not Role.EPHEMERAL
 
 
 def _container_status(machine: PodMachine, container: Container) -> Object:
     spec = container.spec
+    runs = container.shown_runs
     status: Object = {
         "name": container.name,
         "image": container.image or spec["image"],
         "imageID": "",
         "state": _state(machine, container),
         "ready": _is_ready(container),
-        "started": container.state in _SHOWN_RUNNING and container.has_passed_startup,
-        "restartCount": min(max(container.runs - 1, 0), LARGEST_COUNT),
+        "started": container.is_shown_running and container.has_passed_startup,
+        "restartCount": min(max(runs - 1, 0), LARGEST_COUNT),
     }
     if last_end := shown_last_end(container):
         status["lastState"] = _terminated(machine, container, last_end)
-    if container.runs:
-        status["containerID"] = _container_id(machine, container, container.runs - 1)
+    if runs:
+        status["containerID"] = _container_id(machine, container, runs - 1)
         status["imageID"] = _image_id(status["image"])
         status["resources"] = spec.get("resources", {})
     if requests := spec.get("resources", {}).get("requests"):
@@ -94,9 +132,9 @@ def _container_status(machine: PodMachine, container: Container) -> Object:
 
 
 def _state(machine: PodMachine, container: Container) -> Object:
-    if container.state in _SHOWN_RUNNING:
+    if container.is_shown_running:
         return {"running": {"startedAt": timestamp(container.started_at)}}
-    if container.state is State.DONE and container.last_end:
+    if container.last_end and _is_shown_terminated(container):
         return _terminated(machine, container, container.last_end)
     has_had_its_turn = container.role is Role.REGULAR and machine.initialized == len(machine.init)
     if machine.is_finished and has_had_its_turn:
@@ -105,10 +143,11 @@ def _state(machine: PodMachine, container: Container) -> Object:
 
 
 def _terminated(machine: PodMachine, container: Container, end: Termination) -> Object:
+    share = _MESSAGE_BYTES // len(machine.containers)
     terminated = {
         "exitCode": end.exit_code,
         "reason": end.reason,
-        "message": end.message,
+        "message": end.message.encode(errors="replace")[:share].decode(errors="ignore"),
         "startedAt": timestamp(end.started_at),
         "finishedAt": timestamp(end.finished_at),
         "containerID": _container_id(machine, container, end.attempt),
@@ -137,49 +176,56 @@ def _image_id(image: str) -> str:
     return f"{registry}{slash}{last.partition(':')[0]}@{digest}"
 
 
-def _conditions(machine: PodMachine, phase: str, changed_at: float) -> list[Object]:
-    """Those of others come first, as a kubelet has it."""
-    pod = machine.pod
-    containers_ready = _containers_ready(machine, phase)
+def _own_conditions(machine: PodMachine, has_sandbox: bool) -> dict[str, Object]:
+    outcome = _outcome(machine)
+    containers_ready = _containers_ready(machine, outcome)
     own = {
-        "PodReadyToStartContainers": {"status": str(machine.has_sandbox and not machine.is_finished)},
-        "Initialized": _initialized(machine, phase),
-        "Ready": _gates_open(pod) if containers_ready["status"] == "True" else containers_ready,
+        "PodReadyToStartContainers": {"status": str(has_sandbox and not machine.is_finished)},
+        "Initialized": _initialized(machine, outcome),
+        "Ready": containers_ready,
         "ContainersReady": containers_ready,
         "PodScheduled": {"status": "True"},
     }
-    if machine.reason == "Evicted":
+    if machine.reason == "Evicted" and machine.is_finished:
         own["DisruptionTarget"] = {"status": "True", "reason": "TerminationByKubelet", "message": machine.message}
     if pending := machine.pending_resize:
         own[_RESIZE_PENDING] = {"status": "True", "reason": pending.reason, "message": pending.message}
+    return own
+
+
+def _conditions(pod: Object, snapshot: Snapshot) -> list[Object]:
+    """Those of others come first, as a kubelet has it."""
+    own = snapshot.conditions
+    if "readinessGates" in pod["spec"] and own["Ready"]["status"] == "True":
+        own = {**own, "Ready": _gates_open(pod)}
     known = {each["type"]: each for each in pod["status"].get("conditions", ())}
     conditions = [each for type_, each in known.items() if type_ not in own and type_ != _RESIZE_PENDING]
+    generation = pod["metadata"].get("generation", 0)
+    changed_at = timestamp(snapshot.moment)
     for type_, wanted in own.items():
         before = known.get(type_, {})
         since = before.get("lastTransitionTime") if before.get("status") == wanted["status"] else None
-        stamps = {
-            "observedGeneration": pod["metadata"].get("generation", 0),
-            "lastTransitionTime": since or timestamp(changed_at),
-        }
+        stamps = {"observedGeneration": generation, "lastTransitionTime": since or changed_at}
         conditions.append({"type": type_, **wanted, **stamps})
     return conditions
 
 
-def _initialized(machine: PodMachine, phase: str) -> Object:
-    if phase == "Succeeded":
+def _initialized(machine: PodMachine, outcome: str) -> Object:
+    if outcome == "Succeeded":
         return {"status": "True", "reason": "PodCompleted"}
-    if incomplete := [each.name for each in machine.init[machine.initialized :] if not each.has_succeeded]:
+    if incomplete := [each.name for each in machine.init[machine.initialized :] if not each.has_initialized]:
         message = f"containers with incomplete status: [{' '.join(incomplete)}]"
         return {"status": "False", "reason": "ContainersNotInitialized", "message": message}
     return {"status": "True"}
 
 
-def _containers_ready(machine: PodMachine, phase: str) -> Object:
-    if phase == "Succeeded":
+def _containers_ready(machine: PodMachine, outcome: str) -> Object:
+    if outcome == "Succeeded":
         return {"status": "False", "reason": "PodCompleted"}
-    was_deleted_unstarted = is_deleting(machine.pod) and not any(container.runs for container in machine.regular)
-    if phase == "Failed" and not was_deleted_unstarted:
-        return {"status": "False", "reason": "PodFailed"}
+    if outcome == "Failed":
+        was_deleted_unstarted = is_deleting(machine.pod) and not any(container.runs for container in machine.regular)
+        if not was_deleted_unstarted:
+            return {"status": "False", "reason": "PodFailed"}
     lasting = [container for container in (*machine.init, *machine.regular) if container.role is not Role.INIT]
     if unready := [container.name for container in lasting if not _is_ready(container)]:
         message = f"containers with unready status: [{' '.join(unready)}]"

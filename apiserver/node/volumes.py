@@ -27,25 +27,25 @@ def kind_of(volume: Object) -> str:
 
 def used_volumes(pod: Object) -> list[Object]:
     """A volume that no container mounts holds nothing up."""
+    if "volumes" not in pod["spec"]:
+        return []
     used = set()
     for container in containers(pod["spec"]):
         for mount in (*container.get("volumeMounts", ()), *container.get("volumeDevices", ())):
             used.add(mount["name"])
-    return [volume for volume in pod["spec"].get("volumes", ()) if volume["name"] in used]
+    return [volume for volume in pod["spec"]["volumes"] if volume["name"] in used]
 
 
-def mount_failures(pod: Object, sources: Sources) -> list[str]:
-    """Why the pod's volumes cannot be mounted yet, as the messages of its FailedMount Events."""
-    failures = []
-    for volume in used_volumes(pod):
-        try:
-            if kind_of(volume) in PROJECTED_KINDS:
-                _check_projections(pod, volume, sources)
-            elif kind_of(volume) in ("persistentVolumeClaim", "ephemeral"):
-                _check_volume_mode(pod, volume, bound_claim(pod, volume, sources))
-        except ConfigError as error:
-            failures.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
-    return failures
+def mounts_volume(container: Object, volume: Object) -> bool:
+    return any(mount["name"] == volume["name"] for mount in container.get("volumeMounts", ()))
+
+
+def check_volume(pod: Object, volume: Object, sources: Sources) -> None:
+    """Raises ConfigError if an object that the volume needs is missing, or does not fit."""
+    if kind_of(volume) in PROJECTED_KINDS:
+        _check_projections(pod, volume, sources)
+    elif kind_of(volume) in ("persistentVolumeClaim", "ephemeral"):
+        _check_volume_mode(pod, volume, bound_claim(pod, volume, sources))
 
 
 def bound_claim(pod: Object, volume: Object, sources: Sources) -> Object:

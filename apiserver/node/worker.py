@@ -1,8 +1,8 @@
-"""Runs one pod: feeds its state machine with time, changes and reports, and carries out what the machine asks for."""
+"""Runs one pod: feeds its state machine with time, changes and reports, and has the runtime do what it asks for."""
 
 import asyncio
-import logging
-from collections.abc import Callable, Collection, Coroutine, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Protocol
@@ -13,16 +13,29 @@ from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.node import admission
 from apiserver.node.environment import check_environment
+from apiserver.node.images import Image
 from apiserver.node.machine import LONGEST_BACKOFF_SECONDS, PodMachine
-from apiserver.node.plans import Plan, plan_for
+from apiserver.node.plans import annotation_problem
+from apiserver.node.pod_states import POD_ON_ENTRY, PodAction, PodState
+from apiserver.node.pulls import pull
 from apiserver.node.reports import Exited, Notice, Refused, Report
 from apiserver.node.resumption import resumed
-from apiserver.node.runtimes.protocol import Run, Sandbox, SandboxFactory
-from apiserver.node.runtimes.simulated import SimulatedRun
+from apiserver.node.runtimes.protocol import Run, Runtime
 from apiserver.node.sources import ConfigError, Sources
 from apiserver.node.states import ALIVE, ON_ENTRY, Action, Container, State
+from apiserver.node.status import Snapshot, take_snapshot
+from apiserver.node.volumes import check_volume, used_volumes
 
-log = logging.getLogger(__name__)
+# A jump of the clock, or a long row of init containers, makes many states at once. A watcher sees the first of them.
+_MOST_SNAPSHOTS = 16
+# The steps that a runtime takes time over, as `settle` names them.
+_UNDER_WAY = {
+    State.CREATING: "being created",
+    State.POST_START: "in its postStart hook",
+    State.PRE_STOP: "in its preStop hook",
+    State.STOPPING: "being stopped",
+    State.KILLED: "being killed",
+}
 
 
 class Owner(Protocol):
@@ -33,37 +46,65 @@ class Owner(Protocol):
 
     def wake(self, key: Key) -> None: ...
 
+    def rejection(self, pod: Object) -> Refused | None:
+        """Why the pod's node cannot run it."""
+
+    def allocate_addresses(self, pod: Object) -> Object | None:
+        """The fields of the pod's status. None if its node has no address left."""
+
 
 class PodWorker:
-    def __init__(self, pod: Object, owner: Owner, make_sandbox: SandboxFactory | None) -> None:
+    def __init__(self, pod: Object, owner: Owner, runtime: Runtime, host_addresses: Object) -> None:
         self.owner = owner
+        self.key = key_of(pod)
         self._clock = owner.context.clock
-        self._make_sandbox = make_sandbox
-        self._sandbox: Sandbox | None = None
+        self._supervisor = owner.context.supervisor
         now = self._clock.now()
         self.machine = resumed(pod, now) if "startTime" in pod["status"] else PodMachine(pod, now)
         # The fields of its status that the kubelet has chosen, and that may not be stored yet.
-        self.addresses: Object = {}
-        # What is wrong with its annotations. Until they are mended, nothing new starts.
+        self.host_addresses = host_addresses
+        self.pod_addresses: Object = {}
+        # What is wrong with its annotations. It is not admitted until they are mended.
         self.problem = ""
+        # The states that it has been through and that a watcher must see, oldest first. The kubelet takes them.
+        self.snapshots: deque[Snapshot] = deque()
         # When its last timer fired, if that is not in its stored status yet.
         self.changed_at: float | None = None
-        self._plans: dict[Container, Plan] = {}
-        # The run whose reports count.
+        self._images: dict[Container, Image] = {}
+        # The run whose reports count, and that run's timer.
         self._runs: dict[Container, Run] = {}
-        # By attempt, the last two runs that started, for their logs.
+        self._run_timers: dict[Container, tuple[float, Callable[[], None]]] = {}
+        # By attempt, the last two runs that the status tells of and the one after them, for their logs.
         self._history: dict[Container, dict[int, Run]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._warnings: set[str] = set()
+        # What the supervisor has been told is outstanding, and what ends that.
+        self._outstanding: tuple[str, Callable[[], None]] | None = None
         self._is_working = False
+        self._has_news = False
+        self._is_closed = False
+        self._sandbox = runtime.make_sandbox(self)
+
+    def start(self) -> None:
         with self._working():
-            self._replan()
+            pod = self.machine.pod
+            self.problem = _problem_of(pod)
             self._adopt_containers()
+            if self.machine.state is PodState.ADMITTING and is_deleting(pod):
+                self._admit()
+                self.machine.must_be_shown = False
+                self.machine.update(pod)
 
     @property
     def pod(self) -> Object:
         pod = self.machine.pod
-        return {**pod, "status": {**pod["status"], **self.addresses}}
+        if not self.host_addresses and not self.pod_addresses:
+            return pod
+        return {**pod, "status": {**pod["status"], **self.host_addresses, **self.pod_addresses}}
+
+    @property
+    def containers(self) -> Sequence[Container]:
+        return self.machine.containers
 
     @property
     def sources(self) -> Sources:
@@ -71,23 +112,22 @@ class PodWorker:
 
     @property
     def due(self) -> float | None:
-        return min(self._timers(), default=None)
+        timers = self._timers()
+        if (repeat := self.machine.notices.due) is not None:
+            timers.append(repeat)
+        return min(timers, default=None)
 
     @property
-    def follows_sources(self) -> bool:
-        """Whether a change of a ConfigMap, a Secret or a claim can matter to it."""
-        machine = self.machine
-        is_held = not machine.has_sandbox or any(container.state is State.HELD for container in machine.containers)
-        return not machine.is_finished and (is_held or self._sandbox is not None)
+    def is_starting_containers(self) -> bool:
+        """A kubelet reports nothing of a pod until all the containers that it is starting have an outcome."""
+        return self.machine.state is PodState.RUNNING and any(
+            (container.state is State.CREATING and container not in self._run_timers)
+            or (container.state is State.POST_START and container.runs == 1)
+            for container in (*self.machine.init, *self.machine.regular)
+        )
 
-    def now(self) -> float:
-        return self.machine.now if self._is_working else self._clock.now()
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> Callable[[], object]:
-        task = asyncio.create_task(work, name=f"pod {self.machine.pod['metadata']['name']}")
-        self._tasks.add(task)
-        task.add_done_callback(self._task_done)
-        return task.cancel
+    def snapshot(self) -> Snapshot:
+        return take_snapshot(self.machine, self.changed_at or self.machine.now)
 
     def running(self, container: Container) -> Run | None:
         return self._runs.get(container) if container.state in ALIVE else None
@@ -95,12 +135,41 @@ class PodWorker:
     def run_of(self, container: Container, attempt: int) -> Run | None:
         return self._history.get(container, {}).get(attempt)
 
+    # What a runtime may ask. See `runtimes.protocol.Host`.
+
+    def now(self) -> float:
+        return self.machine.now if self._is_working else self._clock.now()
+
+    def set_timer(self, container: Container, moment: float | None, callback: Callable[[], None]) -> None:
+        self._has_news = True
+        if moment is None:
+            self._run_timers.pop(container, None)
+        else:
+            self._run_timers[container] = (moment, callback)
+
     def warn_once(self, reason: str, message: str) -> None:
         if message not in self._warnings:
             self._warnings.add(message)
-            self.machine.notices.append((Notice("Warning", reason, message), None))
+            self.machine.notices.add(Notice("Warning", reason, message))
             if not self._is_working:
-                self.owner.wake(key_of(self.machine.pod))
+                self.owner.wake(self.key)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> Callable[[], object]:
+        task = self._supervisor.start_service(work, self._name)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task.cancel
+
+    def restart(self, container: Container) -> None:
+        self._has_news = True
+        self.machine.replace(container)
+
+    def retry(self, container: Container) -> None:
+        self._has_news = True
+        self.machine.retry_step()
+        self.machine.retry(container)
+
+    # What the kubelet tells it.
 
     @contextmanager
     def changing(self) -> Iterator[PodMachine]:
@@ -115,42 +184,75 @@ class PodWorker:
     def update(self, pod: Object, pending_resize: Refused | None) -> None:
         with self.changing() as machine:
             machine.update(pod, pending_resize)
-            self._replan()
-            if self._sandbox:
-                self._sandbox.refresh()
+            self.problem = _problem_of(pod)
+            self._sandbox.refresh()
+            if machine.state is PodState.ADMITTING:
+                machine.retry_step()
 
     def scripts_changed(self) -> bool:
-        """Returns whether that has changed what a container is to do."""
-        before = dict(self._plans)
+        """Returns whether anything has come of that."""
+        self._has_news = False
         with self.changing():
-            self._replan()
-        return self._plans != before or bool(self.machine.notices)
+            self._sandbox.refresh()
+        return self._has_news or bool(self.machine.notices.unrecorded)
 
-    def sources_changed(self) -> None:
+    def sources_changed(self) -> bool:
+        """Returns whether anything has come of that."""
+        if self.machine.is_finished:
+            return False
         with self.changing() as machine:
-            for container in machine.containers:
-                if container.state is State.HELD and not self._plans[container].fails_to_pull:
-                    machine.retry(container)
+            self._sandbox.refresh()
+            held = [container for container in machine.containers if container.state is State.HELD]
+            for container in held:
+                machine.retry(container)
+            lacks_volume = machine.state is PodState.MOUNT_FAILED
+            if lacks_volume:
+                machine.retry_step()
+        return bool(held or lacks_volume or machine.notices.unrecorded)
+
+    def count_as_outstanding(self) -> None:
+        """Tells the supervisor whether the pod is on its way. One that only waits for the clock or an object is not."""
+        step = self._step_under_way()
+        if self._outstanding and self._outstanding[0] != step:
+            self._outstanding[1]()
+            self._outstanding = None
+        if step and not self._outstanding:
+            self._outstanding = (step, self._supervisor.begin(f"{self._name} ({step})"))
 
     def close(self) -> None:
         """Ends whatever still runs, without grace. The logs stay."""
-        runs = list(self._runs.values())
-        self._runs.clear()
-        for run in runs:
-            run.release()
+        if self._is_closed:
+            return
+        self._is_closed = True
+        for container in list(self._runs):
+            self._release(container)
         for task in self._tasks:
             task.cancel()
-        if self._sandbox:
-            self._sandbox.close()
-            self._sandbox = None
+        self._sandbox.close()
+        self.count_as_outstanding()
 
     async def wait_closed(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
 
     @property
-    def is_closed(self) -> bool:
-        return not self._tasks
+    def has_tasks(self) -> bool:
+        return bool(self._tasks)
+
+    @property
+    def _name(self) -> str:
+        metadata = self.machine.pod["metadata"]
+        return f"the pod {metadata['namespace']}/{metadata['name']}"
+
+    def _step_under_way(self) -> str:
+        if self._is_closed or self.owner.context.machines.is_down(self.machine.pod["spec"]["nodeName"]):
+            return ""
+        if self.machine.state is PodState.CREATING_SANDBOX:
+            return "its sandbox is being created"
+        for container in self.machine.containers:
+            if container.state in _UNDER_WAY and not container.is_resting and container not in self._run_timers:
+                return f"{container.name} is {_UNDER_WAY[container.state]}"
+        return ""
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -160,180 +262,218 @@ class PodWorker:
             self._carry_out()
         finally:
             self._is_working = False
+        self.count_as_outstanding()
+
+    @contextmanager
+    def _reporting(self) -> Iterator[PodMachine]:
+        """For what a runtime reports, which may be its answer to a call or may come later."""
+        is_late = not self._is_working
+        self._has_news = True
+        with self.changing() as machine:
+            yield machine
+        if is_late:
+            self.owner.wake(self.key)
 
     def _timers(self, but_for: Collection[Container] = ()) -> list[float]:
         if self.machine.is_finished:
             return []
         timers = [self.machine.due]
         timers += [container.due for container in self.machine.containers if container not in but_for]
-        timers += [run.due for run in self._runs.values() if isinstance(run, SimulatedRun)]
+        timers += [moment for moment, _ in self._run_timers.values()]
         return [due for due in timers if due is not None]
 
     def _catch_up(self, now: float) -> None:
         """Goes through the timers one by one, so that a jump of the clock ends as the same time passing would."""
         machine = self.machine
-        while (due := self.due) is not None and due <= now:
+        while (due := min(self._timers(), default=None)) is not None and due <= now:
             machine.now = max(due, machine.now)
             self.changed_at = machine.now
-            for run in list(self._runs.values()):
-                if isinstance(run, SimulatedRun) and run.due is not None and run.due <= machine.now:
-                    run.tick()
+            self._fire_run_timers()
             machine.tick()
             self._carry_out()
-            looping = {container for container in machine.containers if self._is_in_steady_loop(container)}
+            looping = {container for container in machine.containers if _is_in_steady_loop(container)}
             # One that is not looping may end the pod, and the loops with it.
             until = min([now, *self._timers(but_for=looping)])
             for container in looping:
                 machine.skip_restarts(container, until)
         machine.now = max(now, machine.now)
+        machine.repeat_warnings()
 
-    def _is_in_steady_loop(self, container: Container) -> bool:
-        if container.state is not State.BACKOFF or container.backoff != LONGEST_BACKOFF_SECONDS:
-            return False
-        return self._is_simulated(container) and not self._plans[container].main
+    def _fire_run_timers(self) -> bool:
+        """Returns whether any was due."""
+        due = [container for container, (moment, _) in self._run_timers.items() if moment <= self.machine.now]
+        for container in due:
+            _, callback = self._run_timers.pop(container)
+            callback()
+        return bool(due)
 
-    def _is_simulated(self, container: Container) -> bool:
-        return not self._make_sandbox or "command" not in container.spec or self._plans[container].is_scripted
-
-    def _replan(self) -> None:
+    def _carry_out(self) -> None:
         machine = self.machine
-        scripts = self.owner.context.machines.scripts.values()
-        self.problem = ""
-        for container in machine.containers:
-            old = self._plans.get(container)
-            try:
-                plan = plan_for(machine.pod, container, scripts)
-            except ValueError as error:
-                self.problem = "" if is_deleting(machine.pod) else str(error)
-                plan = old or Plan("run")
-            was_simulated = old is not None and self._is_simulated(container)
-            self._plans[container] = plan
-            if old is not None and plan != old:
-                self._follow(container, old, was_simulated)
+        while True:
+            self._perform_actions()
+            if machine.must_be_shown:
+                self._keep_snapshot()
+            machine.decide()
+            if not (machine.actions or machine.pod_actions or (self._run_timers and self._fire_run_timers())):
+                return
 
-    def _follow(self, container: Container, old: Plan, was_simulated: bool) -> None:
-        plan = self._plans[container]
-        is_other_program = plan.main is not old.main or was_simulated != self._is_simulated(container)
-        if is_other_program or (plan.fails_to_pull and not old.fails_to_pull):
-            self.machine.replace(container)
+    def _keep_snapshot(self) -> None:
+        self.machine.must_be_shown = False
+        if len(self.snapshots) < _MOST_SNAPSHOTS and not self.is_starting_containers:
+            self.snapshots.append(take_snapshot(self.machine, self.machine.now))
+
+    def _perform_actions(self) -> None:
+        """An action is skipped if the state that asked for it has been left since."""
+        machine = self.machine
+        while machine.actions or machine.pod_actions:
+            if machine.actions:
+                action, container = machine.actions.popleft()
+                if action is Action.RELEASE or action is ON_ENTRY.get(container.state):
+                    self._perform(action, container)
+            elif (pod_action := machine.pod_actions.popleft()) is POD_ON_ENTRY.get(machine.state):
+                self._perform_for_pod(pod_action)
+
+    def _perform_for_pod(self, action: PodAction) -> None:
+        match action:
+            case PodAction.ADMIT:
+                self._admit()
+            case PodAction.MOUNT:
+                self._mount()
+            case PodAction.CREATE_SANDBOX:
+                self._create_sandbox()
+            case PodAction.REMOVE_SANDBOX:
+                self.close()
+
+    def _perform(self, action: Action, container: Container) -> None:
+        match action:
+            case Action.PULL:
+                self._release(container)
+                if (image := pull(self.machine, container, self._sandbox)) is not None:
+                    self._images[container] = image
+            case Action.CREATE:
+                self._create(container, self._images.pop(container))
+            case Action.PROBE:
+                self._runs[container].probe()
+            case Action.RUN_POST_START:
+                self._runs[container].run_hook("postStart")
+            case Action.RUN_PRE_STOP:
+                self._runs[container].run_hook("preStop")
+            case Action.TERMINATE:
+                self._runs[container].terminate()
+            case Action.KILL:
+                self._runs[container].kill()
+            case Action.RELEASE:
+                self._release(container)
+
+    def _admit(self) -> None:
+        if refused := self.owner.rejection(self.machine.pod):
+            self.host_addresses = {}
+            self.machine.reject(refused)
+        elif not self.problem:
+            if self.machine.pod["spec"].get("hostNetwork"):
+                self._allocate_addresses()
+            self.machine.step_done(PodAction.ADMIT)
+
+    def _mount(self) -> None:
+        pod = self.machine.pod
+        failures = []
+        for volume in used_volumes(pod):
+            try:
+                check_volume(pod, volume, self.sources)
+                self._sandbox.mount(volume)
+            except ConfigError as error:
+                failures.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
+        if failures:
+            self.machine.step_failed(PodAction.MOUNT, failures)
+        else:
+            self.machine.step_done(PodAction.MOUNT)
+
+    def _create_sandbox(self) -> None:
+        pod = self.machine.pod
+        for name in self.sources.missing_pull_secrets(pod):
+            message = f"Unable to retrieve some image pull secrets ({name}): pulling the image may not succeed"
+            self.warn_once("FailedToRetrieveImagePullSecret", message)
+        if failure := admission.sandbox_failure(pod):
+            self._sandbox_reported(failure)
+        elif not self._allocate_addresses():
+            self._sandbox_reported("no IP addresses available in the node's range")
+        else:
+            self._sandbox.start(self._sandbox_reported)
+
+    def _allocate_addresses(self) -> bool:
+        """Returns whether the pod has them now."""
+        if self.pod_addresses or "podIP" in self.machine.pod["status"]:
+            return True
+        self.pod_addresses = self.owner.allocate_addresses(self.machine.pod) or {}
+        return bool(self.pod_addresses)
+
+    def _sandbox_reported(self, failure: str) -> None:
+        with self._reporting() as machine:
+            if failure:
+                machine.step_failed(PodAction.CREATE_SANDBOX, [f"Failed to create pod sandbox: {failure}"])
+            else:
+                machine.step_done(PodAction.CREATE_SANDBOX)
+
+    def _create(self, container: Container, image: Image) -> None:
+        try:
+            admission.check_user(self.machine.pod, container.spec, image)
+            check_environment(self.machine.pod, container.spec, self.sources)
+        except ConfigError as error:
+            self.machine.handle(container, Refused("CreateContainerConfigError", str(error)))
             return
-        for run in {*self._history.get(container, {}).values(), self._runs.get(container)}:
-            if isinstance(run, SimulatedRun):
-                run.replan(plan)
-        if container.state in (State.HELD, State.BACKOFF) and plan.fate != old.fate:
-            self.machine.retry(container)
+        sender: list[Run] = []
+        run = self._sandbox.create(container, image, partial(self._report, container, sender))
+        sender.append(run)
+        self._runs[container] = run
+        run.start()
 
     def _adopt_containers(self) -> None:
         """Gives a run to each container that the stored status shows as started."""
         for container in self.machine.containers:
             if not container.runs:
                 continue
-            if self._is_simulated(container) and not self._plans[container].main:
-                run = self._new_run(container)
-                assert isinstance(run, SimulatedRun)
-                run.adopt()
+            is_running = container.state is State.RUNNING and not self.machine.is_finished
+            sender: list[Run] = []
+            if run := self._sandbox.adopt(container, partial(self._report, container, sender)):
+                sender.append(run)
                 self._history[container] = {container.runs - 2: run, container.runs - 1: run}
-                if container.state is State.RUNNING and not self.machine.is_finished:
-                    run.tick()
+                if is_running:
+                    self._runs[container] = run
+                    run.probe()
                 else:
-                    self._release(container)
-            elif container.state is State.RUNNING:
+                    run.release()
+            elif is_running:
                 self.machine.handle(container, Exited(255, "Unknown", "the server that ran it has stopped"))
 
-    def _carry_out(self) -> None:
-        machine = self.machine
-        machine.decide()
-        while machine.actions:
-            while machine.actions:
-                action, container = machine.actions.popleft()
-                if action is Action.RELEASE:
-                    self._release(container)
-                elif action is ON_ENTRY.get(container.state):
-                    self._perform(action, container)
-            machine.decide()
-        if machine.is_finished and self._sandbox:
-            self.close()
-
-    def _perform(self, action: Action, container: Container) -> None:
-        if action is Action.CREATE:
-            self._create(container)
-            return
-        run = self._runs[container]
-        match action:
-            case Action.RUN_POST_START:
-                run.run_hook("postStart")
-            case Action.PROBE:
-                run.probe()
-            case Action.RUN_PRE_STOP:
-                run.run_hook("preStop")
-            case Action.TERMINATE:
-                run.terminate()
-            case Action.KILL:
-                run.kill()
-
-    def _create(self, container: Container) -> None:
-        self._release(container)
-        spec = container.spec
-        if not admission.is_image_name(spec["image"]):
-            message = f'couldn\'t parse image name "{spec["image"]}": invalid reference format'
-            self.machine.handle(container, Notice("Warning", "InspectFailed", message))
-            self.machine.handle(container, Refused("InvalidImageName", message))
-            return
-        if not self._plans[container].fails_to_pull:
-            for notice in _pull_notices(spec):
-                self.machine.handle(container, notice)
-            try:
-                admission.check_user(self.machine.pod, spec)
-                check_environment(self.machine.pod, spec, self.sources)
-            except ConfigError as error:
-                self.machine.handle(container, Refused("CreateContainerConfigError", str(error)))
-                return
-        self._new_run(container).start()
-
-    def _new_run(self, container: Container) -> Run:
-        sender: list[Run] = []
-        report = partial(self._report, container, sender)
-        run: Run
-        if self._is_simulated(container):
-            run = SimulatedRun(self, container, self._plans[container], report)
-        else:
-            assert self._make_sandbox
-            self._sandbox = self._sandbox or self._make_sandbox(self)
-            run = self._sandbox.create(container.spec, report)
-        sender.append(run)
-        self._runs[container] = run
-        return run
-
     def _release(self, container: Container) -> None:
+        self._run_timers.pop(container, None)
         if run := self._runs.pop(container, None):
             run.release()
 
     def _report(self, container: Container, sender: list[Run], report: Report) -> None:
-        is_news = not self._is_working
-        with self.changing() as machine:
-            if self._runs.get(container) is not sender[0]:
-                return
-            attempt = container.runs
-            machine.handle(container, report)
-            if container.runs > attempt:
-                previous = self.run_of(container, attempt - 1)
-                self._history[container] = {attempt - 1: previous} if previous else {}
-                self._history[container][attempt] = sender[0]
-        if is_news:
-            self.owner.wake(key_of(machine.pod))
+        if self._is_working:
+            self._has_news = True
+            self._handle(container, sender[0], report)
+        elif not self._is_closed:
+            with self._reporting():
+                self._handle(container, sender[0], report)
 
-    def _task_done(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and task.exception():
-            log.error("%s failed", task.get_name(), exc_info=task.exception())
+    def _handle(self, container: Container, run: Run, report: Report) -> None:
+        if self._runs.get(container) is not run:
+            return
+        attempt = container.runs
+        self.machine.handle(container, report)
+        if container.runs > attempt:
+            self._history.setdefault(container, {})[attempt] = run
+        history = self._history.get(container, {})
+        while len(history) > 2 and min(history) < container.shown_runs - 2:
+            del history[min(history)]
 
 
-def _pull_notices(container: Object) -> list[Notice]:
-    """Every node has every image already, so only the policy Always asks for one."""
-    image = f'image "{container["image"]}"'
-    if container.get("imagePullPolicy") == "Always":
-        return [
-            Notice("Normal", "Pulling", f"Pulling {image}"),
-            Notice("Normal", "Pulled", f"Successfully pulled {image}"),
-        ]
-    return [Notice("Normal", "Pulled", f"Container {image} already present on machine")]
+def _problem_of(pod: Object) -> str:
+    return "" if is_deleting(pod) else annotation_problem(pod)
+
+
+def _is_in_steady_loop(container: Container) -> bool:
+    is_waiting_longest = container.state is State.BACKOFF and container.backoff == LONGEST_BACKOFF_SECONDS
+    return is_waiting_longest and container.is_predictable

@@ -4,6 +4,7 @@ import pytest
 
 from apiserver.node.environment import expand
 from apiserver.node.machine import PodMachine
+from apiserver.node.pod_states import POD_TRANSITIONS, PodAction, PodState
 from apiserver.node.reports import Exited, HookDone, Probed, Started
 from apiserver.node.sources import ConfigError
 from apiserver.node.states import TRANSITIONS, Action, State
@@ -15,7 +16,8 @@ def machine_for(*containers, **spec):
     made = pod("p", *containers, **{"restartPolicy": "Always", **spec})
     made["metadata"].update(namespace="default", uid="1")
     machine = PodMachine(made, now=0)
-    machine.has_sandbox = True
+    for step in (PodAction.ADMIT, PodAction.MOUNT, PodAction.CREATE_SANDBOX):
+        machine.step_done(step)
     return machine
 
 
@@ -30,6 +32,7 @@ def asked(machine, action):
 def start(machine, *containers):
     for each in containers:
         machine.decide()
+        machine.pulled(each)
         for report in (Started(), HookDone("postStart"), Probed("startupProbe", True)):
             machine.handle(each, report)
 
@@ -39,17 +42,24 @@ def pass_time(machine, moment):
     machine.tick()
 
 
-def test_every_state_can_be_reached_and_leads_to_the_end():
+@pytest.mark.parametrize(
+    ("table", "beginning", "ends"),
+    [
+        (TRANSITIONS, State.QUEUED, {State.DONE}),
+        (POD_TRANSITIONS, PodState.ADMITTING, {PodState.FINISHED, PodState.REJECTED}),
+    ],
+)
+def test_every_state_can_be_reached_and_leads_to_the_end(table, beginning, ends):
     def reachable(first):
         seen, edge = {first}, [first]
         while edge:
-            fresh = set(TRANSITIONS[edge.pop()].values()) - seen
+            fresh = set(table[edge.pop()].values()) - seen
             seen |= fresh
             edge += fresh
         return seen
 
-    assert reachable(State.QUEUED) == set(State)
-    assert all(State.DONE in reachable(state) for state in State)
+    assert reachable(beginning) == set(type(beginning))
+    assert all(ends & reachable(state) for state in table)
 
 
 def test_the_wait_between_restarts_doubles_up_to_five_minutes_and_a_long_run_resets_it():
@@ -60,6 +70,7 @@ def test_the_wait_between_restarts_doubles_up_to_five_minutes_and_a_long_run_res
         start(machine, app)
         machine.now += run_seconds
         machine.handle(app, Exited(1))
+        machine.decide()
         waits.append((app.due or machine.now) - machine.now)
         pass_time(machine, machine.now + waits[-1])
     assert waits == [0, 10, 20, 40, 80, 160, 300, 300, 0, 10]

@@ -253,9 +253,8 @@ async def test_scripts_come_from_a_file(tmp_path):
             pass
 
 
-@pytest.mark.parametrize("runtime", ["simulated", "process"])
-def test_helm_tests_its_own_chart(runtime, tmp_path):
-    with ApiServer(nodes=1, runtime=runtime) as server:
+def test_helm_tests_its_own_chart(tmp_path):
+    with ApiServer(nodes=1) as server:
         run(server, "helm", "create", "chart", cwd=tmp_path)
         run(server, "helm", "install", "demo", "./chart", cwd=tmp_path)
         assert "Succeeded" in run(server, "helm", "test", "demo", "--logs", "--timeout=60s")

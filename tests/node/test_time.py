@@ -7,8 +7,10 @@ import pytest
 
 from apiserver.client.machines import Machines
 from apiserver.client.scripts import Script, ScriptData
-from apiserver.node.status import pod_status
+from apiserver.node.runtimes.simulated.pod import SimulatedRuntime
+from apiserver.node.status import pod_status, take_snapshot
 from apiserver.node.worker import PodWorker
+from apiserver.supervisor import Supervisor
 from tests.node.support import container, pod
 
 START = 1_700_000_000
@@ -32,23 +34,30 @@ class Life:
                 stop_seconds=choose([0, 11, 100]) if slow_starts else 0,
             )
             machines.add_script(Script(data))
-        spec = {"restartPolicy": choose(["Always", "OnFailure", "Never"]), "initContainers": init}
+        spec = {"restartPolicy": choose(["Always", "OnFailure", "Never"]), "initContainers": init, "nodeName": "n"}
         made = pod("p", *regular, **spec, **choose([{}, {"activeDeadlineSeconds": 10_007}]))
         made["metadata"].update(namespace="default", uid="1")
-        context = SimpleNamespace(clock=SimpleNamespace(now=lambda: self.now), machines=machines)
-        self.owner = SimpleNamespace(context=context, sources=None)
-        self.worker = PodWorker({**made, "status": {}}, self.owner, None)
-        with self.worker.changing() as machine:
-            machine.has_sandbox = True
+        clock = SimpleNamespace(now=lambda: self.now)
+        self.runtime = SimulatedRuntime(machines)
+        self.owner = SimpleNamespace(
+            context=SimpleNamespace(clock=clock, machines=machines, supervisor=Supervisor()),
+            sources=SimpleNamespace(missing_pull_secrets=lambda pod: []),
+            rejection=lambda pod: None,
+        )
+        self.start({**made, "status": {"podIP": "10.0.0.2"}})
+
+    def start(self, made):
+        self.worker = PodWorker(made, self.owner, self.runtime, {})
+        self.worker.start()
 
     def status_after(self, seconds):
         self.now += seconds
         with self.worker.changing() as machine:
             pass
-        return pod_status(machine, START)
+        return pod_status(machine.pod, take_snapshot(machine, START))
 
     def start_anew(self):
-        self.worker = PodWorker({**self.worker.pod, "status": self.status_after(0)}, self.owner, None)
+        self.start({**self.worker.pod, "status": self.status_after(0)})
 
 
 @pytest.mark.parametrize("first_seed", [0, 100])

@@ -1,4 +1,7 @@
-"""What the kubelet asks of a runtime: to start, signal and wait for a container, and to open its streams and ports."""
+"""What the kubelet asks of a runtime, in the order of a pod's life: volumes, a sandbox, images, and containers.
+
+The kubelet does not know which runtime it has. No call waits: what takes time is answered with a report.
+"""
 
 import asyncio
 import socket
@@ -8,16 +11,21 @@ from typing import Any, Literal, Protocol
 from apiserver.client.kubelet import Stdio
 from apiserver.meta import Object
 from apiserver.node.console import Console
+from apiserver.node.images import Image
 from apiserver.node.reports import Report
 from apiserver.node.sources import Sources
+from apiserver.node.states import Container
 
 
 class Host(Protocol):
-    """What the kubelet offers to the containers of one pod."""
+    """What the kubelet offers to the runtime for one pod."""
 
     @property
     def pod(self) -> Object:
-        """As it is now, with its addresses."""
+        """As it is now. From the start of its sandbox on, it has its addresses."""
+
+    @property
+    def containers(self) -> Sequence[Container]: ...
 
     @property
     def sources(self) -> Sources: ...
@@ -25,11 +33,20 @@ class Host(Protocol):
     def now(self) -> float:
         """The pod's time. While the kubelet works through what a jump of the clock made due, it lags behind."""
 
+    def set_timer(self, container: Container, moment: float | None, callback: Callable[[], None]) -> None:
+        """Replaces the one timer of the container's present run, or with None cancels it. It is in the pod's time."""
+
     def warn_once(self, reason: str, message: str) -> None:
         """Records a Warning Event of the pod."""
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> Callable[[], object]:
         """Runs work in the background, for no longer than the pod lasts. Returns what cancels it."""
+
+    def restart(self, container: Container) -> None:
+        """The container should be something else than what runs."""
+
+    def retry(self, container: Container) -> None:
+        """What has kept the container from running may have changed."""
 
 
 Reporter = Callable[[Report], None]
@@ -65,18 +82,43 @@ class Run(Protocol):
         """Raises OSError if nothing listens there."""
 
 
-class Sandbox(Protocol):
-    """What those containers of one pod share that really run."""
+class PullError(Exception):
+    def __init__(self, message: str, reason: str = "") -> None:
+        """With a `reason`, the container waits with that one, and not in ImagePullBackOff."""
+        super().__init__(message)
+        self.reason = reason
 
-    def create(self, container: Object, report: Reporter) -> Run: ...
+
+class Sandbox(Protocol):
+    """One pod in a runtime: what its containers share."""
+
+    def mount(self, volume: Object) -> None:
+        """Raises ConfigError if the node lacks what the volume names. The kubelet has checked the API's objects."""
+
+    def start(self, report: Callable[[str], None]) -> None:
+        """Makes the pod's network, and reports what went wrong, or "". After a failure it is called again."""
+
+    def pull(self, container: Container) -> Image:
+        """Raises PullError."""
+
+    def create(self, container: Container, image: Image, report: Reporter) -> Run: ...
+
+    def adopt(self, container: Container, report: Reporter) -> Run | None:
+        """Stands in for the run that an earlier server started. None if that has ended with the server."""
 
     def refresh(self) -> None:
-        """The pod, or an object that it names, has changed."""
+        """The pod, an object that it names, or the test's scripts have changed. It is also called after `close`."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """The pod has finished or gone, and every run is released."""
 
 
-SandboxFactory = Callable[[Host], Sandbox]
+class Runtime(Protocol):
+    def make_sandbox(self, host: Host) -> Sandbox:
+        """It costs little until it is started."""
+
+    async def close(self) -> None:
+        """Every sandbox is closed by then."""
 
 
 async def connect(connection: socket.socket, address: tuple[str, int]) -> socket.socket:

@@ -1,27 +1,151 @@
-"""The way into the process runtime. See `node.runtimes.protocol.Sandbox`."""
+"""The way into the process runtime. It runs a container as a process if it can, and else has it simulated.
 
-from apiserver.clock import Clock
-from apiserver.config import Config
+See `node.runtimes.protocol`.
+"""
+
+import logging
+from collections.abc import Callable
+from functools import cached_property
+
+from apiserver.client.objects import controller_of
+from apiserver.context import Context
 from apiserver.meta import Object
+from apiserver.node.admission import security_context
+from apiserver.node.host_paths import NodeDisks
+from apiserver.node.images import Image
 from apiserver.node.runtimes.process.run import ProcessRun
 from apiserver.node.runtimes.process.runtime import ProcessRuntime
 from apiserver.node.runtimes.process.sandbox import PodSandbox
-from apiserver.node.runtimes.protocol import Host, Reporter
+from apiserver.node.runtimes.protocol import Host, Reporter, Run
+from apiserver.node.runtimes.simulated.pod import SimulatedPod
+from apiserver.node.sources import ConfigError
+from apiserver.node.states import Container
+from apiserver.node.volumes import mounts_volume
+
+# The pytest plugin repeats what this logger says in its closing summary.
+not_run_log = logging.getLogger("apiserver.not_run")
+_MOST_NAMED = 1000
+# The user of distroless' `nonroot` images, on which most operators are built.
+_NON_ROOT = 65532
 
 
-class ProcessPod(PodSandbox):
-    def create(self, container: Object, report: Reporter) -> ProcessRun:
-        return ProcessRun(self, container, report)
+class ProcessPod:
+    def __init__(self, pods: "ProcessPods", host: Host) -> None:
+        self._pods = pods
+        self._host = host
+        advice = "give it a command, or a script with on_exec"
+        self._simulated = SimulatedPod(host, pods.context.machines, pods.disks, advice, self._map_ports)
+        # Of each container that has been asked for, whether it was a process then.
+        self._was_process: dict[Container, bool] = {}
+        self._is_closed = False
+
+    @cached_property
+    def _processes(self) -> PodSandbox:
+        context = self._pods.context
+        return PodSandbox(self._pods.runtime, self._host, context.clock, context.machines.api_address)
+
+    @property
+    def _runs_programs(self) -> bool:
+        return any(map(self._is_process, self._host.containers))
+
+    def mount(self, volume: Object) -> None:
+        users = (each for each in self._host.containers if mounts_volume(each.spec, volume))
+        if "hostPath" in volume and any(map(self._is_process, users)):
+            self._pods.disks.mount(self._host.pod["spec"]["nodeName"], volume["hostPath"], is_simulated=False)
+        else:
+            self._simulated.mount(volume)
+
+    def start(self, report: Callable[[str], None]) -> None:
+        if self._runs_programs:
+            self._host.spawn(self._prepare(report))
+        else:
+            report("")
+
+    def pull(self, container: Container) -> Image:
+        self._was_process[container] = self._is_process(container)
+        return self._simulated.pull(container)
+
+    def create(self, container: Container, image: Image, report: Reporter) -> Run:
+        if self._is_process(container):
+            return ProcessRun(self._processes, self._with_user(container.spec), report)
+        self._warn_if_not_run(container)
+        return self._simulated.create(container, image, report)
+
+    def adopt(self, container: Container, report: Reporter) -> Run | None:
+        self._was_process[container] = self._is_process(container)
+        return None if self._was_process[container] else self._simulated.adopt(container, report)
+
+    def refresh(self) -> None:
+        self._simulated.refresh()
+        for container, was_process in self._was_process.items():
+            if self._is_process(container) != was_process:
+                self._was_process[container] = not was_process
+                self._host.restart(container)
+        if "_processes" in vars(self) and not self._is_closed:
+            self._processes.refresh()
+
+    def close(self) -> None:
+        self._is_closed = True
+        if "_processes" in vars(self):
+            self._processes.close()
+
+    async def _prepare(self, report: Callable[[str], None]) -> None:
+        try:
+            await self._pods.runtime.lack_of_sandbox()
+        except (ConfigError, OSError) as error:
+            report(str(error) or type(error).__name__)
+        else:
+            report("")
+
+    def _map_ports(self) -> None:
+        """No pod reaches another, so nothing need listen for `self._simulated.mapped_ports`."""
+
+    def _is_process(self, container: Container) -> bool:
+        return "command" in container.spec and not self._simulated.plan(container).is_scripted
+
+    def _with_user(self, spec: Object) -> Object:
+        """The image's user is not known, and must not be root if the container says so."""
+        security = security_context(self._host.pod, spec)
+        if not security.get("runAsNonRoot") or "runAsUser" in security:
+            return spec
+        self._host.warn_once(
+            "UserAssumed",
+            f"the container {spec['name']} has runAsNonRoot and no runAsUser, so it runs as the user {_NON_ROOT}: "
+            "on a real node it does not start if its image's user is root",
+        )
+        return {**spec, "securityContext": {**spec.get("securityContext", {}), "runAsUser": _NON_ROOT}}
+
+    def _warn_if_not_run(self, container: Container) -> None:
+        """Nobody has asked for this simulation, and the pod looks as if its program had run."""
+        if self._simulated.plan(container).is_scripted:
+            return
+        image = container.spec["image"]
+        why = f"is simulated, and nothing of {image} runs: it has no command"
+        self._host.warn_once("Simulated", f"the container {container.name} {why}")
+        pod = self._host.pod
+        namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        if self._pods.is_first_time((namespace, controller_of(pod).get("name", name), container.name, image)):
+            not_run_log.warning("the container %s of the pod %s/%s %s", container.name, namespace, name, why)
 
 
 class ProcessPods:
-    def __init__(self, config: Config, clock: Clock, api_address: tuple[str, int]) -> None:
-        self._runtime = ProcessRuntime(config)
-        self._clock = clock
-        self._api_address = api_address
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.runtime = ProcessRuntime(context.config)
+        self.disks = NodeDisks()
+        self._named: set[tuple[str, ...]] = set()
 
     def make_sandbox(self, host: Host) -> ProcessPod:
-        return ProcessPod(self._runtime, host, self._clock, self._api_address)
+        return ProcessPod(self, host)
 
     async def close(self) -> None:
-        await self._runtime.close()
+        await self.runtime.close()
+
+    def is_first_time(self, container: tuple[str, ...]) -> bool:
+        """So that the log names a workload's container once, and not for each of its pods."""
+        if container in self._named:
+            return False
+        if len(self._named) >= _MOST_NAMED:
+            self._named.clear()
+        self._named.add(container)
+        return True

@@ -2,17 +2,19 @@
 
 import asyncio
 import os
+import re
 import signal
 import socket
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import aclosing, closing, suppress
+from pathlib import Path
 from typing import Any, Literal
 
 from apiserver.client.kubelet import LogOptions, Stdio
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console
-from apiserver.node.reports import Exited, HookDone, Refused, Started
+from apiserver.node.reports import START_ERROR, Exited, HookDone, Refused, Resting, Started
 from apiserver.node.runtimes.process.launcher import Channel, LaunchError
 from apiserver.node.runtimes.process.network import LOOPBACK, OUTSIDE
 from apiserver.node.runtimes.process.pipes import Pipes
@@ -53,6 +55,8 @@ class ProcessRun:
     def run_hook(self, hook: Literal["postStart", "preStop"]) -> None:
         if hook in self._container.get("lifecycle", {}):
             self._spawn(self._prober.run_hook(hook))
+            if "sleep" in self._container["lifecycle"][hook]:
+                self._report(Resting())
         else:
             self._report(HookDone(hook))
 
@@ -61,6 +65,8 @@ class ProcessRun:
 
     def terminate(self) -> None:
         if self._main:
+            if self._sandbox.is_isolated and _is_deaf(self._pid):
+                self._report(Resting())
             self._main.signal(signal.SIGTERM)
 
     def kill(self) -> None:
@@ -118,11 +124,10 @@ class ProcessRun:
         try:
             exit_code = await self._execute(self._request, self.console.stdio(), self._launched)
         except OSError as error:
-            self._report(Exited(_START_ERROR, "StartError", _start_failure(self._request["argv"], error)))
+            self._report(Exited(_START_ERROR, START_ERROR, _start_failure(self._request["argv"], error)))
             return
         self.console.close()
         message = await self._termination_message(exit_code)
-        self._report(Started())
         self._report(Exited(exit_code, message=message))
 
     async def _prepare(self) -> Object:
@@ -182,6 +187,15 @@ class ProcessRun:
             async with aclosing(self.console.log.read(LogOptions(tail_lines=_MESSAGE_LOG_LINES))) as log:
                 message = b"".join([chunk async for chunk in log])[-_MESSAGE_LOG_BYTES:]
         return message.decode(errors="replace")
+
+
+def _is_deaf(pid: int) -> bool:
+    """Whether SIGTERM is lost on a container's first process, which gets only a signal that it catches or blocks."""
+    try:
+        masks = re.findall(rb"^Sig(?:Cgt|Blk):\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes(), re.MULTILINE)
+    except OSError:
+        return False
+    return not any(int(mask, 16) >> (signal.SIGTERM - 1) & 1 for mask in masks)
 
 
 def _ignore(channel: Channel, pid: int) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, Protocol
 
 from apiserver.client.kubelet import Stdio
 from apiserver.client.scripts import Function, Invocation
@@ -12,7 +12,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.plans import Plan
-from apiserver.node.reports import Evicted, Exited, HookDone, Notice, Probed, Refused, Started
+from apiserver.node.reports import START_ERROR, Evicted, Exited, HookDone, Probed, Started, Unready
 from apiserver.node.runtimes.protocol import Host, Reporter, connect
 from apiserver.node.sources import ConfigError
 from apiserver.node.states import Container, Role
@@ -24,19 +24,28 @@ _TERMINATED = 143
 _MAIN_STOP_SECONDS = 1
 
 
-class SimulatedRun:
-    """Beside being a Run, it has a timer: whoever holds it calls `tick` when `due` has come."""
+class _Pod(Protocol):
+    host: Host
+    exec_advice: str
 
-    def __init__(self, host: Host, container: Container, plan: Plan, report: Reporter) -> None:
-        self._host = host
+    def ports_changed(self) -> None: ...
+
+
+class SimulatedRun:
+    def __init__(self, pod: _Pod, container: Container, plan: Plan, report: Reporter) -> None:
+        self._pod = pod
+        self._host = pod.host
         self._container = container
         self._plan = plan
         self._report = report
-        self.due: float | None = None
-        self._created_at = host.now()
+        self._due: float | None = None
+        self._created_at = pod.host.now()
         self._started_at: float | None = None
         self._terminated_at: float | None = None
-        self._is_ready: bool | None = None
+        self._is_probed = False
+        self._unpassed_probes: list[str] = []
+        # What it last reported: whether it is ready, and whether its readiness probe fails.
+        self._readiness: tuple[bool, bool] | None = None
         self._is_over = False
         self._console: Console | None = None
         # Only while a test's function stands in for the container.
@@ -53,16 +62,18 @@ class SimulatedRun:
                 self._console.close()
         return self._console
 
+    @property
+    def mapped_ports(self) -> dict[int, int]:
+        return {} if self._started_at is None or self._is_over else self._plan.ports
+
     def start(self) -> None:
-        if self._plan.fails_to_pull:
-            self._fail_to_pull()
-        else:
-            self.tick()
+        self._tick()
 
     def adopt(self) -> None:
         """Takes the place of a run that an earlier server started."""
         self._created_at = self._container.started_at
         self._started_at = self._created_at
+        self._pod.ports_changed()
 
     def replan(self, plan: Plan) -> None:
         """Follows a new plan from now on. A change of `main` needs a new run."""
@@ -74,39 +85,37 @@ class SimulatedRun:
             else:
                 self._console.close()
                 self._console = None
-        self.tick()
-
-    def tick(self) -> None:
-        self.due = None
-        if self._is_over:
-            return
-        if self._started_at is None:
-            if not self._has_come(self._created_at + self._plan.start_seconds):
-                return
-            self._begin()
-        self._end_if_due()
-        if not self._is_over:
-            self._report_readiness()
+        self._pod.ports_changed()
+        self._tick()
 
     def run_hook(self, hook: Literal["postStart", "preStop"]) -> None:
         """It takes no time."""
         self._report(HookDone(hook))
 
     def probe(self) -> None:
-        """None is tried: `tick` reports what the plan says they would find."""
+        """None is tried: it reports what the plan says they would find."""
+        container = self._container
+        self._is_probed = True
+        passed = {"startupProbe": container.has_passed_startup, "readinessProbe": container.is_ready}
+        self._unpassed_probes = [probe for probe, has_passed in passed.items() if not has_passed]
+        if not self._unpassed_probes:
+            self._tick()
+        elif not self._is_over:
+            self._report_readiness(is_up=False)
+            self._host.set_timer(container, self._host.now(), self._tick)
 
     def terminate(self) -> None:
         self._terminated_at = self._host.now()
         if self._stopping:
             self._stopping.set()
-        self.tick()
+        self._tick()
 
     def kill(self) -> None:
         self._exit(Exited(_KILLED))
 
     def release(self) -> None:
         self._is_over = True
-        self.due = None
+        self._pod.ports_changed()
         if self._cancel_main:
             self._cancel_main()
         if self._console:
@@ -114,9 +123,9 @@ class SimulatedRun:
 
     async def exec(self, command: Sequence[str], stdio: Stdio) -> int:
         if not self._plan.on_exec:
+            advice = "give it a script with on_exec" if self._plan.is_scripted else self._pod.exec_advice
             raise errors.bad_request(
-                f'the container "{self._container.name}" is simulated, so no command runs in it: '
-                "give it a script with on_exec, or use --runtime process"
+                f'the container "{self._container.name}" is simulated, so no command runs in it: {advice}'
             )
         try:
             return await self._call(self._plan.on_exec, command, stdio, asyncio.Event())
@@ -128,25 +137,29 @@ class SimulatedRun:
             raise ConnectionRefusedError("connection refused: the container is simulated, and no script maps this port")
         return await connect(socket.socket(), ("127.0.0.1", self._plan.ports[port]))
 
+    def _tick(self) -> None:
+        """Does what the plan says is due, and sets the timer for what is due next."""
+        if self._is_over:
+            return
+        self._due = None
+        if self._started_at is None and self._has_come(self._created_at + self._plan.start_seconds):
+            self._begin()
+        if self._started_at is not None:
+            self._end_if_due()
+        if self._is_probed and not self._is_over:
+            self._report_probes()
+        self._host.set_timer(self._container, None if self._is_over else self._due, self._tick)
+
     def _has_come(self, moment: float) -> bool:
-        """Sets the timer for a moment that has not."""
+        """If it has not, the next tick comes no later than that."""
         if moment <= self._host.now():
             return True
-        self.due = moment if self.due is None else min(self.due, moment)
+        self._due = moment if self._due is None else min(self._due, moment)
         return False
-
-    def _fail_to_pull(self) -> None:
-        image = self._container.spec["image"]
-        self._is_over = True
-        why = self._plan.message or "not found"
-        self._report(Notice("Normal", "Pulling", f'Pulling image "{image}"'))
-        self._report(Notice("Warning", "Failed", f'Failed to pull image "{image}": {why}'))
-        self._report(Notice("Warning", "Failed", "Error: ErrImagePull"))
-        self._report(Notice("Normal", "BackOff", f'Back-off pulling image "{image}"'))
-        self._report(Refused(self._plan.reason or "ImagePullBackOff", f'Back-off pulling image "{image}"'))
 
     def _begin(self) -> None:
         self._started_at = self._host.now()
+        self._pod.ports_changed()
         self._report(Started())
         if self._plan.main:
             self._stopping = asyncio.Event()
@@ -157,9 +170,10 @@ class SimulatedRun:
         first_start = self._container.first_started_at or self._created_at
         stop_seconds = plan.stop_seconds or (_MAIN_STOP_SECONDS if plan.main else 0)
         if self._terminated_at is not None and self._has_come(self._terminated_at + stop_seconds):
-            # A server shuts down in good order. Any other container was stopped with its work undone.
+            # A server shuts down in good order. Any other container was stopped with its work undone,
+            # and so was a function that has not returned.
             is_server = self._container.role is Role.SIDECAR or self._host.pod["spec"]["restartPolicy"] == "Always"
-            self._exit(Exited(0 if is_server else _TERMINATED))
+            self._exit(Exited(0 if is_server and not plan.main else _TERMINATED))
         elif plan.main:
             return
         elif plan.behavior in ("succeed", "crash", "evict") and self._has_come(first_start + plan.run_seconds):
@@ -167,23 +181,32 @@ class SimulatedRun:
                 self._report(Evicted(plan.message or "The node was low on resource: memory."))
                 self._exit(Exited(_KILLED))
             else:
-                self._exit(Exited(plan.exit_code if plan.behavior == "crash" else 0, plan.reason, plan.message))
+                exit_code = plan.exit_code if plan.behavior == "crash" else 0
+                self._exit(Exited(exit_code, plan.reason, plan.message, is_predictable=True))
 
-    def _report_readiness(self) -> None:
+    def _report_probes(self) -> None:
+        """A probe passes once the container is up. It takes a tick of its own, so that the state before is seen."""
         assert self._started_at is not None
         is_up = self._has_come(self._started_at + self._plan.ready_seconds)
-        if is_up or "startupProbe" not in self._container.spec:
-            self._report(Probed("startupProbe", has_passed=True))
-        is_ready = is_up and self._plan.behavior != "unready"
-        if is_ready != self._is_ready:
-            self._is_ready = is_ready
-            self._report(Probed("readinessProbe", is_ready))
-            if self._plan.behavior == "unready":
-                self._report(Notice("Warning", "Unhealthy", f"Readiness probe failed: {self._plan.message}"))
+        if is_up and self._unpassed_probes:
+            if self._unpassed_probes.pop(0) == "startupProbe":
+                self._report(Probed("startupProbe", has_passed=True))
+            if self._unpassed_probes:
+                self._due = self._host.now()
+                return
+        self._report_readiness(is_up and not self._unpassed_probes)
+
+    def _report_readiness(self, is_up: bool) -> None:
+        is_failing = self._plan.behavior == "unready"
+        readiness = (is_up and not is_failing, is_failing)
+        if readiness != self._readiness:
+            self._readiness = readiness
+            self._report(Probed("readinessProbe", has_passed=readiness[0]))
+            if is_failing:
+                self._report(Unready(self._plan.message))
 
     def _exit(self, report: Exited) -> None:
         self._is_over = True
-        self.due = None
         self._report(report)
 
     def _write_logs(self, text: str, moment: float) -> None:
@@ -195,7 +218,7 @@ class SimulatedRun:
         try:
             exit_code = await self._call(main, None, self.console.stdio(), stopping)
         except (ConfigError, ApiError) as error:
-            self._exit(Exited(128, "StartError", str(error)))
+            self._exit(Exited(128, START_ERROR, str(error)))
         else:
             self._exit(Exited(exit_code, self._plan.reason if exit_code else "", self._plan.message))
 

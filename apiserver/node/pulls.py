@@ -1,0 +1,44 @@
+"""Gets a container's image from the runtime. It follows `EnsureImageExists` in pkg/kubelet/images/image_manager.go."""
+
+from apiserver.node.admission import is_image_name
+from apiserver.node.images import Image
+from apiserver.node.machine import PodMachine
+from apiserver.node.reports import Notice, PullFailed, Refused
+from apiserver.node.runtimes.protocol import PullError, Sandbox
+from apiserver.node.states import Container
+
+
+def pull(machine: PodMachine, container: Container, sandbox: Sandbox) -> Image | None:
+    """Tells the machine how it went."""
+    name = container.spec["image"]
+    policy = container.spec.get("imagePullPolicy")
+    if not is_image_name(name):
+        message = f'Failed to apply default image tag "{name}": couldn\'t parse image name "{name}": '
+        _hold(machine, container, "InspectFailed", Refused("InvalidImageName", f"{message}invalid reference format"))
+        return None
+    try:
+        image = sandbox.pull(container)
+    except PullError as error:
+        if error.reason:
+            _hold(machine, container, "Failed", Refused(error.reason, f'Failed to pull image "{name}": {error}'))
+        elif policy == "Never":
+            message = f'Container image "{name}" is not present with pull policy of Never: {error}'
+            _hold(machine, container, "ErrImageNeverPull", Refused("ErrImageNeverPull", message))
+        else:
+            machine.handle(container, PullFailed(str(error)))
+        return None
+    # A node has every image that can be had at all, so only the policy Always asks a registry.
+    if policy == "Always":
+        machine.notices.add(Notice("Normal", "Pulling", f'Pulling image "{name}"'), container)
+        machine.notices.add(Notice("Normal", "Pulled", f'Successfully pulled image "{name}"'), container)
+    else:
+        machine.notices.add(
+            Notice("Normal", "Pulled", f'Container image "{name}" already present on machine'), container
+        )
+    machine.pulled(container)
+    return image
+
+
+def _hold(machine: PodMachine, container: Container, event_reason: str, why: Refused) -> None:
+    warnings = [Notice("Warning", event_reason, why.message), Notice("Warning", "Failed", f"Error: {why.reason}")]
+    machine.hold(container, why, warnings)
