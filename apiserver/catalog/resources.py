@@ -1,5 +1,6 @@
 """Which resources exist, under which names and with which verbs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -77,6 +78,9 @@ class Catalog:
 
     def __init__(self) -> None:
         self._resources: dict[tuple[str, str], Resource] = {}
+        # By each name that kubectl takes before the first dot.
+        self._by_word: dict[str, list[Resource]] = {}
+        self._custom_in_version: Counter[str] = Counter()
         # Rises with each change, so that what is derived from the catalog can tell when it is stale.
         self.generation = 0
 
@@ -85,26 +89,45 @@ class Catalog:
 
     def add(self, resource: Resource) -> None:
         self._resources[resource.api_version, resource.plural] = resource
+        for word in _words(resource):
+            self._by_word.setdefault(word, []).append(resource)
+        if resource.is_custom:
+            self._custom_in_version[resource.api_version] += 1
         self.generation += 1
 
     def remove(self, resource: Resource) -> None:
         del self._resources[resource.api_version, resource.plural]
+        for word in _words(resource):
+            self._by_word[word].remove(resource)
+            if not self._by_word[word]:
+                del self._by_word[word]
+        if resource.is_custom:
+            self._custom_in_version[resource.api_version] -= 1
+            if not self._custom_in_version[resource.api_version]:
+                del self._custom_in_version[resource.api_version]
         self.generation += 1
 
     def get(self, api_version: str, plural: str) -> Resource | None:
         return self._resources.get((api_version, plural))
 
     def for_kind(self, api_version: str, kind: str) -> Resource | None:
-        return next((r for r in self if r.kind == kind and r.api_version == api_version), None)
+        named = self._by_word.get(kind.lower(), ())
+        return next((each for each in named if each.kind == kind and each.api_version == api_version), None)
+
+    def has_custom_resources(self, api_version: str) -> bool:
+        return api_version in self._custom_in_version
 
     def find(self, name: str) -> Resource | None:
         """Resolves a name as kubectl does: `pods`, `po`, `Pod`, `deployments.apps`, `deployments.v1.apps`."""
         word, _, qualifier = name.lower().partition(".")
-        for resource in self:
-            known = word in (resource.plural, resource.singular, resource.kind.lower(), *resource.short_names)
-            if known and qualifier in ("", resource.group, f"{resource.version}.{resource.group}".rstrip(".")):
+        for resource in self._by_word.get(word, ()):
+            if qualifier in ("", resource.group, f"{resource.version}.{resource.group}".rstrip(".")):
                 return resource
         return None
+
+
+def _words(resource: Resource) -> set[str]:
+    return {resource.plural, resource.singular, resource.kind.lower(), *resource.short_names}
 
 
 @cache

@@ -136,8 +136,11 @@ class Informers(Protocol):
     def stored_resources(self) -> list[Resource]:
         """Each resource that has objects of its own, once, whatever versions and groups show them."""
 
-    def subscribe_to_resources(self, handler: Callable[[], None]) -> Unsubscribe:
-        """The handler runs after a custom resource has come, gone or been redefined.
+    def stored_resource(self, key_prefix: str) -> Resource | None:
+        """The one of `stored_resources` that has this key prefix."""
+
+    def subscribe_to_resources(self, handler: Callable[[Resource], None]) -> Unsubscribe:
+        """The handler is given each version of a custom resource, after it has come, gone or been redefined.
 
         The informers of one that has gone or been redefined stand still. Ask for them again.
         """

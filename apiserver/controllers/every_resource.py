@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container
 from functools import partial
 
+from apiserver.catalog.resources import Resource
 from apiserver.client.protocols import Informer, Informers, Unsubscribe
 from apiserver.meta import Object
 
@@ -28,21 +29,25 @@ class EveryResource:
         self.informers: dict[str, Informer] = {}
         self._subscriptions: dict[str, Unsubscribe] = {}
         self._unsubscribe = informers.subscribe_to_resources(self._refresh)
-        self._refresh()
+        for resource in informers.stored_resources():
+            self._refresh(resource)
 
     def stop(self) -> None:
         self._unsubscribe()
         for unsubscribe in self._subscriptions.values():
             unsubscribe()
 
-    def _refresh(self) -> None:
-        names = [resource.name for resource in self._informers.stored_resources()]
-        current = {name: self._informers.metadata_informer(name) for name in names if name not in self._but_for}
-        for name, informer in self.informers.items():
-            if current.get(name) is not informer:
-                self._subscriptions.pop(name)()
-                self._on_withdrawn(name)
-        for name, informer in current.items():
-            if name not in self._subscriptions:
-                self._subscriptions[name] = informer.subscribe(partial(self._handler, name))
-        self.informers = current
+    def _refresh(self, resource: Resource) -> None:
+        name = resource.name
+        if name in self._but_for:
+            return
+        is_served = self._informers.stored_resource(resource.key_prefix) is not None
+        current = self._informers.metadata_informer(name) if is_served else None
+        if current is self.informers.get(name):
+            return
+        if self.informers.pop(name, None):
+            self._subscriptions.pop(name)()
+            self._on_withdrawn(name)
+        if current:
+            self.informers[name] = current
+            self._subscriptions[name] = current.subscribe(partial(self._handler, name))

@@ -32,6 +32,10 @@ def _owners(obj: Object | None) -> list[Object]:
     return obj["metadata"].get("ownerReferences", []) if obj else []
 
 
+def _kind(reference: Object) -> tuple[str, str]:
+    return reference["apiVersion"], reference["kind"]
+
+
 def _waits_with(obj: Object, finalizer: str) -> bool:
     return is_deleting(obj) and finalizer in obj["metadata"].get("finalizers", ())
 
@@ -62,9 +66,10 @@ class GarbageCollector(Controller):
         self._waiting: dict[str, Key] = {}
         # Owners that were seen to go. Their kind may have gone with them, so that they cannot be looked up.
         self._gone: set[str] = set()
-        # Dependents whose owner is not of a built-in kind. They are judged again when a definition changes.
-        self._of_custom_owners: set[Key] = set()
-        self._kinds: dict[tuple[str, str], Resource] = {}
+        # Dependents by their owner's apiVersion and kind. They are judged again when its definition changes.
+        self._by_owner_kind: dict[tuple[str, str], set[Key]] = {}
+        # Dependents by their own resource, with their references. They are forgotten when it is withdrawn.
+        self._links: dict[str, dict[Key, list[Object]]] = {}
 
     async def prepare(self) -> None:
         """Every controller has asked for its informers by now, so those can be shared."""
@@ -77,7 +82,7 @@ class GarbageCollector(Controller):
         assert obj
         uid = obj["metadata"].get("uid", "")
         if _owners(old) != _owners(new):
-            self._relink(_key(resource, obj), _owners(old), _owners(new))
+            self._relink(resource, _key(resource, obj), _owners(new))
         if new is None:
             self._waiting.pop(uid, None)
             for dependent in self._dependents.get(uid, ()):
@@ -88,24 +93,28 @@ class GarbageCollector(Controller):
             self.queue.add(self._waiting[uid])
 
     def _on_withdrawn(self, resource: str) -> None:
-        for uid, dependents in list(self._dependents.items()):
-            for key in [key for key in dependents if _split(key)[0] == resource]:
-                self._unlink(key, uid)
+        for key in list(self._links.get(resource, ())):
+            self._relink(resource, key, [])
+        self._links.pop(resource, None)
 
-    def _on_resources_change(self) -> None:
-        self._kinds.clear()
-        for key in self._of_custom_owners:
+    def _on_resources_change(self, resource: Resource) -> None:
+        for key in self._by_owner_kind.get((resource.api_version, resource.kind), ()):
             self.queue.add(key)
 
-    def _relink(self, key: Key, before: list[Object], after: list[Object]) -> None:
-        self._of_custom_owners.discard(key)
+    def _relink(self, resource: str, key: Key, after: list[Object]) -> None:
+        links = self._links.setdefault(resource, {})
+        before = links.pop(key, [])
+        if after:
+            links[key] = after
+        for kind in set(map(_kind, before)):
+            self._by_owner_kind[kind].remove(key)
+            if not self._by_owner_kind[kind]:
+                del self._by_owner_kind[kind]
         for uid in {owner["uid"] for owner in before} - {owner["uid"] for owner in after}:
             self._unlink(key, uid)
         for owner in after:
             self._dependents.setdefault(owner["uid"], set()).add(key)
-            resource = self._resource_of(owner)
-            if resource is None or resource.is_custom:
-                self._of_custom_owners.add(key)
+            self._by_owner_kind.setdefault(_kind(owner), set()).add(key)
             if self._cached_fate(owner, key[0]) is not Fate.LIVING:
                 self.queue.add(key)
             if owner["uid"] in self._waiting:
@@ -126,16 +135,14 @@ class GarbageCollector(Controller):
         return informer.get(name, namespace) if informer else None
 
     def _resource_of(self, reference: Object) -> Resource | None:
-        kind = (reference["apiVersion"], reference["kind"])
-        if kind not in self._kinds and (found := self.client.catalog.for_kind(*kind)) and found.is_stored:
-            self._kinds[kind] = found
-        return self._kinds.get(kind)
+        found = self.client.catalog.for_kind(*_kind(reference))
+        return found if found and found.is_stored else None
 
     async def handle(self, key: Key) -> None:
         obj = self._cached(key)
         if obj is None:
-            self._of_custom_owners.discard(key)
-        elif _waits_with(obj, ORPHAN):
+            return
+        if _waits_with(obj, ORPHAN):
             await self._orphan_dependents(key, obj)
         elif _waits_with(obj, FOREGROUND):
             await self._delete_dependents(key, obj)

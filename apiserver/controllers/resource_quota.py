@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from apiserver.apis.shared import quota_usage
 from apiserver.apis.shared.pod.usage import Amounts, add
+from apiserver.catalog.resources import Resource
 from apiserver.client.objects import key_of
 from apiserver.client.protocols import Informer, Key, Unsubscribe
 from apiserver.context import Context
@@ -41,6 +42,10 @@ class _Account:
         self.freed[resource] = add(self.freed.get(resource, {}), amounts)
 
 
+def _by_limited(quota: Object) -> list[str]:
+    return list(quota["spec"].get("hard", ()))
+
+
 class ResourceQuotaController(Controller):
     resource = "resourcequotas"
     component = "resourcequota-controller"
@@ -51,7 +56,8 @@ class ResourceQuotaController(Controller):
         self._accounts: dict[Key, _Account] = {}
         # Only the resources that some quota limits are followed.
         self._followed: dict[str, tuple[Informer, Unsubscribe]] = {}
-        self.subscriptions.append(self.informers.subscribe_to_resources(self._queue_all))
+        self._by_limited = self.informer.index(_by_limited)
+        self.subscriptions.append(self.informers.subscribe_to_resources(self._on_resource))
 
     async def stop(self) -> None:
         self.subscriptions += [unsubscribe for _, unsubscribe in self._followed.values()]
@@ -68,9 +74,9 @@ class ResourceQuotaController(Controller):
         if old is None or old["spec"] != new["spec"] or not _is_counted(new):
             self.queue.add(key_of(new))
 
-    def _queue_all(self) -> None:
-        for quota in self.informer.objects():
-            self.queue.add(key_of(quota))
+    def _on_resource(self, resource: Resource) -> None:
+        for key in self._by_limited.keys(f"count/{resource.name}"):
+            self.queue.add(key)
 
     async def reconcile(self, obj: Object) -> None:
         key = key_of(obj)

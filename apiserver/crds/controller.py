@@ -16,7 +16,6 @@ from apiserver.context import Context
 from apiserver.crds.definitions import conditions
 from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING, new_condition, status_with
 from apiserver.crds.registration import DEFINITIONS, Registration
-from apiserver.crds.resources.definitions import Definition
 from apiserver.crds.resources.resources import Family
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
@@ -51,6 +50,8 @@ class CrdController:
         # The jobs that only wait for their next try, such as a clean-up that finalizers hold up.
         self._waiting: set[str] = set()
         self._remove_backlog = context.supervisor.add_backlog("the CRD controller", self._has_work)
+        # By API group, the definitions that have changed since they were judged, or that still lack a name.
+        self._unjudged: dict[str, dict[str, None]] = {}
         # By what each job does: its task, and what makes it look again.
         self._jobs: dict[str, tuple[asyncio.Task[None], asyncio.Event]] = {}
 
@@ -70,7 +71,7 @@ class CrdController:
 
     async def grant_all_names(self) -> None:
         """Does now what would soon be done in the background."""
-        for group in list(self._registration.groups):
+        for group in list(self._unjudged):
             await self._grant_names(group)
 
     async def stop(self) -> None:
@@ -102,9 +103,10 @@ class CrdController:
         return True
 
     def _look_after(self, name: str) -> None:
+        group = name.partition(".")[2]
+        self._unjudged.setdefault(group, {})[name] = None
         if self._context.config.read_only:
             return
-        group = name.partition(".")[2]
         self._start(f"naming in {group}", partial(self._grant_names, group))
         definition = self._registration.definitions.get(name)
         if definition and definition.metadata.deletion_timestamp:
@@ -146,38 +148,30 @@ class CrdController:
 
     async def _grant_names(self, group: str) -> bool:
         async with self._naming:
-            for name in list(self._registration.groups.get(group, ())):
+            unjudged = self._unjudged.get(group, {})
+            for name in list(unjudged):
+                await give_way()
                 known = self._registration.definitions.get(name)
-                if known and self._awaits_judgement(group, known):
-                    wanted = self._judged(name, known.spec.names, known.metadata.annotations, known.status)
-                    if wanted != known.status:
-                        await self._edit(name, partial(self._judge, name))
+                if known is None:
+                    del unjudged[name]
+                elif self._judged(name, known.spec.names, known.metadata.annotations, known.status) != known.status:
+                    await self._edit(name, partial(self._judge, name))
+                elif known.status["acceptedNames"] == known.spec.names:
+                    # One that holds all the names that it asks for can lose none.
+                    del unjudged[name]
+            if not unjudged:
+                self._unjudged.pop(group, None)
         return True
-
-    def _awaits_judgement(self, group: str, known: Definition) -> bool:
-        """One that holds all the names that it asks for can lose none, so it need not be compared with its rivals."""
-        if known.status["acceptedNames"] != known.spec.names:
-            return True
-        return (
-            self._status_beside([], group, known.spec.names, known.metadata.annotations, known.status) != known.status
-        )
 
     def _judge(self, name: str, obj: Object) -> None:
         obj["status"] = self._judged(name, obj["spec"]["names"], obj["metadata"].get("annotations", {}), obj["status"])
 
     def _judged(self, name: str, requested: Object, annotations: dict[str, str], status: Object) -> Object:
         group = name.partition(".")[2]
-        others = [other for other in self._registration.groups.get(group, ()) if other != name]
-        rivals = [self._registration.definitions[other].status["acceptedNames"] for other in others]
-        return self._status_beside(rivals, group, requested, annotations, status)
-
-    def _status_beside(
-        self, rivals: list[Object], group: str, requested: Object, annotations: dict[str, str], status: Object
-    ) -> Object:
         now = self._context.clock.now()
         if approval := conditions.approval(group, annotations):
             status = status_with(status, approval, now)
-        return conditions.judged(status, requested, rivals, now)
+        return conditions.judged(status, requested, self._registration.rivals(name, requested), now)
 
     async def _clean_up(self, name: str) -> bool:
         definition = self._registration.definitions.get(name)

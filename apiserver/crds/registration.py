@@ -8,9 +8,10 @@ import msgspec
 from apiserver.cacher.records import NAME, Record
 from apiserver.catalog.resources import Resource, builtin_resources
 from apiserver.context import Context
-from apiserver.crds.definitions.conditions import ESTABLISHED
+from apiserver.crds.definitions.conditions import ESTABLISHED, exclusive_names
 from apiserver.crds.resources.definitions import Definition, read_definition
 from apiserver.crds.resources.resources import CustomResource, Family
+from apiserver.meta import Object
 from apiserver.registry.backend import Backend
 from apiserver.registry.installer import Installer
 from apiserver.registry.registry import Registry
@@ -28,8 +29,8 @@ class Registration:
         self._installer = installer
         self.definitions: dict[str, Definition] = {}
         self.families: dict[str, Family] = {}
-        # The names of the definitions of each API group.
-        self.groups: dict[str, dict[str, None]] = {}
+        # By an API group and an accepted name, the definitions that hold it.
+        self._holders: dict[tuple[str, str], set[str]] = {}
         self._revisions: dict[str, int] = {}
         # Reads take turns, so that an older state never replaces a newer one.
         self._reading = asyncio.Lock()
@@ -43,6 +44,11 @@ class Registration:
         """None stands for a definition that has gone."""
         return self._revisions.get(name) == revision
 
+    def rivals(self, name: str, requested: Object) -> list[Object]:
+        """The accepted names of the other definitions that hold any of the requested ones."""
+        holders = {other for held in _in_group(name, requested) for other in self._holders.get(held, ())}
+        return [self.definitions[other].status["acceptedNames"] for other in holders - {name}]
+
     async def refresh(self, name: str) -> None:
         """Reads one definition from storage, since the cacher may be behind or paused."""
         collection = self._registry.find(DEFINITIONS)
@@ -52,9 +58,12 @@ class Registration:
                 self._learn(name, collection.cacher.decode(entry) if entry else None)
 
     def _learn(self, name: str, record: Record | None) -> None:
-        group = name.partition(".")[2]
         self._revisions.pop(name, None)
-        self.definitions.pop(name, None)
+        if old := self.definitions.pop(name, None):
+            for held in _in_group(name, old.status["acceptedNames"]):
+                self._holders[held].remove(name)
+                if not self._holders[held]:
+                    del self._holders[held]
         if record:
             self._revisions[name] = record.revision
             try:
@@ -63,11 +72,8 @@ class Registration:
                 log.warning("cannot serve the definition %s: %s", name, error)
         new = self.definitions.get(name)
         if new:
-            self.groups.setdefault(group, {})[name] = None
-        else:
-            self.groups.get(group, {}).pop(name, None)
-            if not self.groups.get(group):
-                self.groups.pop(group, None)
+            for held in _in_group(name, new.status["acceptedNames"]):
+                self._holders.setdefault(held, set()).add(name)
         self._serve(name, new if new and _is_servable(new) else None)
 
     def _serve(self, name: str, wanted: Definition | None) -> None:
@@ -87,6 +93,11 @@ class Registration:
         for resource in family.versions.values():
             is_listed = resource.declared.served and resource.api_version not in built_in
             self._installer.install(resource, _strategy_for, listed=is_listed)
+
+
+def _in_group(definition: str, names: Object) -> set[tuple[str, str]]:
+    group = definition.partition(".")[2]
+    return {(group, name) for name in exclusive_names(names)}
 
 
 def _strategy_for(resource: Resource, context: Context, backend: Backend) -> Strategy:

@@ -18,7 +18,7 @@ class SharedInformers:
         self._dispatcher = Dispatcher(registry.feed.supervisor)
         # By key prefix, and whether it is a full one.
         self._informers: dict[tuple[str, bool], FeedInformer] = {}
-        self._resource_handlers: list[Callable[[], None]] = []
+        self._resource_handlers: list[Callable[[Resource], None]] = []
         registry.on_change.append(self._resource_changed)
 
     def informer(self, resource: str) -> FeedInformer:
@@ -34,7 +34,11 @@ class SharedInformers:
                 first_of_each.setdefault(resource.key_prefix, resource)
         return list(first_of_each.values())
 
-    def subscribe_to_resources(self, handler: Callable[[], None]) -> Unsubscribe:
+    def stored_resource(self, key_prefix: str) -> Resource | None:
+        stored = self._registry.stored_version(key_prefix)
+        return next((served.resource for served in stored.versions.values()), None) if stored else None
+
+    def subscribe_to_resources(self, handler: Callable[[Resource], None]) -> Unsubscribe:
         self._resource_handlers.append(handler)
         return lambda: self._resource_handlers.remove(handler)
 
@@ -63,15 +67,16 @@ class SharedInformers:
             self._informers[key] = FeedInformer(cacher, self._dispatcher, decode, keeps_decoded=is_full)
         return self._informers[key]
 
-    def _resource_changed(self, key_prefix: str) -> None:
+    def _resource_changed(self, resource: Resource) -> None:
+        key_prefix = resource.key_prefix
         if key_prefix not in self._registry.cachers:
             for is_full in (True, False):
                 if informer := self._informers.pop((key_prefix, is_full), None):
                     informer.stop()
         if self._resource_handlers:
-            self._dispatcher.submit(self._tell_of_resources())
+            self._dispatcher.submit(self._tell_of_resource(resource))
 
-    def _tell_of_resources(self) -> Job:
+    def _tell_of_resource(self, resource: Resource) -> Job:
         for handler in list(self._resource_handlers):
-            handler()
+            handler(resource)
         yield

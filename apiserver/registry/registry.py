@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.feed import Feed
-from apiserver.catalog.resources import Catalog
+from apiserver.catalog.resources import Catalog, Resource
 from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import errors
@@ -21,8 +21,8 @@ class Registry:
         self.catalog = Catalog()
         # By key prefix.
         self.cachers: dict[str, Cacher] = {}
-        # Called with the key prefix of each resource that has come or gone.
-        self.on_change: list[Callable[[str], None]] = []
+        # Called with each version of a resource that has come or gone.
+        self.on_change: list[Callable[[Resource], None]] = []
         self._collections: dict[tuple[str, str], Collection] = {}
         self._stored: dict[str, Collection] = {}
         self._named: dict[str, Collection] = {}
@@ -43,22 +43,23 @@ class Registry:
             if not resource.is_custom:
                 # Spares every new server a search of the catalog for each of them.
                 self._named.setdefault(resource.name, collection)
-        self._changed(resource.key_prefix)
+        self._changed(resource)
 
     def withdraw(self, key_prefix: str) -> None:
         """Stops serving every version of a resource, and ends its watches. Its objects stay in storage."""
-        for key, collection in list(self._collections.items()):
-            if collection.resource.key_prefix == key_prefix:
-                del self._collections[key]
-                self.catalog.remove(collection.resource)
+        stored = self._stored.pop(key_prefix)
+        served = [collection.resource for collection in stored.versions.values()]
+        for resource in served:
+            del self._collections[resource.api_version, resource.plural]
+            self.catalog.remove(resource)
         self._named.clear()
-        if self._stored.pop(key_prefix, None):
-            self.cachers.pop(key_prefix).stop()
-        self._changed(key_prefix)
+        self.cachers.pop(key_prefix).stop()
+        for resource in served or [stored.resource]:
+            self._changed(resource)
 
-    def _changed(self, key_prefix: str) -> None:
+    def _changed(self, resource: Resource) -> None:
         for callback in self.on_change:
-            callback(key_prefix)
+            callback(resource)
 
     @property
     def last_written(self) -> int:

@@ -57,6 +57,11 @@ def _listed(names: Object, *keys: str) -> list[str]:
     return listed
 
 
+def exclusive_names(names: Object) -> list[str]:
+    """Those of a definition's names that another definition of its group might contest."""
+    return _listed(names, *_RESOURCE_NAMES, *_KIND_NAMES)
+
+
 def judged(status: Object, requested: Object, rivals: Iterable[Object], now: float) -> Object:
     """The status once each requested name is granted, unless one of the `rivals`' accepted names is the same."""
     accepted = dict(status["acceptedNames"])

@@ -1,14 +1,13 @@
 """Keeps a local APIService for each group version of the custom resources."""
 
 from apiserver.apis.apiregistration.initial import API_SERVICES, AUTOMANAGED, PRIORITIES, local_api_service
+from apiserver.catalog.resources import Resource
 from apiserver.client.objects import labels_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove, save
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
-
-_ALL = ("", "")
 
 
 class RegistrationController(Controller):
@@ -18,27 +17,35 @@ class RegistrationController(Controller):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.subscriptions.append(self.informers.subscribe_to_resources(lambda: self.queue.add(_ALL)))
-        if self._wanted():
-            self.queue.add(_ALL)
+        self.subscriptions.append(self.informers.subscribe_to_resources(self._on_resource))
+        for resource in self.client.catalog:
+            self._on_resource(resource)
+
+    def _on_resource(self, resource: Resource) -> None:
+        if resource.is_custom:
+            self.queue.add(("", f"{resource.version}.{resource.group}"))
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
         if new is None or _is_managed(new):
-            self.queue.add(_ALL)
+            super().on_change(old, new)
 
-    async def handle(self, key: Key) -> None:
-        wanted = self._wanted()
-        for stored in filter(_is_managed, self.informer.objects()):
-            name = stored["metadata"]["name"]
-            if name in wanted:
-                await save(self.client, self.resource, stored, {**stored, "spec": local_api_service(name, "")["spec"]})
-            else:
-                await remove(self.client, self.resource, stored)
-        missing = sorted(name for name in wanted if self.informer.get(name) is None)
-        await self.client.seed((self.resource, local_api_service(name, "true")) for name in missing)
+    async def reconcile(self, obj: Object) -> None:
+        if not _is_managed(obj):
+            return
+        name = obj["metadata"]["name"]
+        if self._is_wanted(name):
+            await save(self.client, self.resource, obj, {**obj, "spec": local_api_service(name, "")["spec"]})
+        else:
+            await remove(self.client, self.resource, obj)
 
-    def _wanted(self) -> set[str]:
-        return {f"{each.version}.{each.group}" for each in self.client.catalog if each.is_custom} - PRIORITIES.keys()
+    async def forget(self, key: Key) -> None:
+        _, name = key
+        if self._is_wanted(name):
+            await self.client.seed([(self.resource, local_api_service(name, "true"))])
+
+    def _is_wanted(self, name: str) -> bool:
+        version, _, group = name.partition(".")
+        return name not in PRIORITIES and self.client.catalog.has_custom_resources(f"{group}/{version}")
 
 
 def _is_managed(api_service: Object) -> bool:
