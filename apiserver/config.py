@@ -51,6 +51,11 @@ class Config:
     cert_dir: Path | None = None
     kubeconfig: Path | None = None
 
+    kubernetes_version: str = "1.34"
+    feature_gates: dict[str, bool] = field(default_factory=dict)
+    # By the keys of kube-apiserver's --runtime-config, such as "resource.k8s.io/v1beta2".
+    runtime_config: dict[str, bool] = field(default_factory=dict)
+
     tls_cert_file: Path | None = None
     tls_private_key_file: Path | None = None
     client_ca_file: Path | None = None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from apiserver.auth.access import Access
+from apiserver.catalog.release import Release
 from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
@@ -15,6 +16,7 @@ from apiserver.supervisor import Supervisor
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Context:
     config: Config
+    release: Release
     clock: Clock
     client: Client
     informers: Informers

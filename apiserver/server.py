@@ -1,6 +1,7 @@
 """The only wiring: how a server's parts are put together, and the order in which they start and stop."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -14,7 +15,8 @@ from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in_by_certificate, write_kubeconfig
 from apiserver.auth.usage import Usage
 from apiserver.cacher.feed import Feed
-from apiserver.catalog.resources import builtin_resources, metrics_resources
+from apiserver.catalog.release import Release, release_for
+from apiserver.catalog.resources import metrics_resources
 from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
@@ -46,7 +48,10 @@ from apiserver.registry.seeds import seed_new_memory, seed_together
 from apiserver.storage.factory import open_store
 from apiserver.storage.outage import InterruptibleStore
 from apiserver.storage.protocol import Store
+from apiserver.storage.version_mark import mark_version
 from apiserver.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
 
 
 def loop_factory() -> Callable[[], asyncio.AbstractEventLoop]:
@@ -68,6 +73,9 @@ async def running(
     clock = clock or Clock()
     allow_deepest_nesting()
     check_config(config)
+    release = release_for(config)
+    for shortfall in release.shortfalls:
+        log.warning("%s", shortfall)
     if config.kubeconfig:
         read_kubeconfig(config.kubeconfig)
     async with AsyncExitStack() as stack:
@@ -77,7 +85,7 @@ async def running(
         if store is None:
             store = await open_store(config, clock, supervisor)
             stack.push_async_callback(store.close)
-        server = Server(config, clock, supervisor, store, bound)
+        server = Server(config, release, clock, supervisor, store, bound)
         stack.push_async_callback(server.stop)
         await server.start(first=True)
         if config.kubeconfig:
@@ -92,9 +100,10 @@ class Server:
     context: Context
 
     def __init__(
-        self, config: Config, clock: Clock, supervisor: Supervisor, store: Store, bound: socket.socket
+        self, config: Config, release: Release, clock: Clock, supervisor: Supervisor, store: Store, bound: socket.socket
     ) -> None:
         self._config = config
+        self.release = release
         self._clock = clock
         self.supervisor = supervisor
         supervisor.add_backlog("timers that are due", clock.has_due_timers)
@@ -166,22 +175,25 @@ class Server:
         config = self._config
         clock = self._clock
         parts = self._parts
+        if config.etcd or config.data_dir:
+            await mark_version(self._store, self.release.minor, read_only=config.read_only)
         feed = Feed(self._store, await self._store.revision(), self.supervisor)
         parts.push_async_callback(_cancel, self.supervisor.start_service(feed.run(), "the feed"))
         parts.callback(self.supervisor.add_backlog("the feed", feed.is_behind))
         if not config.etcd:
             await feed.look_for_empty_store()
-        registry = Registry(feed, clock, config)
+        registry = Registry(feed, clock, config, self.release)
         parts.callback(registry.stop)
         informers = SharedInformers(registry)
         parts.callback(informers.stop)
-        client = LocalClient(registry)
+        client = LocalClient(registry, is_internal=True)
         network = Network(config, client, self.machines)
         outbound = Outbound(config, network)
         parts.push_async_callback(outbound.close)
         access = Access(config, clock, self.credentials, client, informers, outbound, self.usage)
         self.context = Context(
             config=config,
+            release=self.release,
             clock=clock,
             supervisor=self.supervisor,
             client=client,
@@ -194,19 +206,19 @@ class Server:
         installer = Installer(registry, self.context, Chain(self.context))
         self._crds = CrdController(registry, installer, self.context)
         parts.push_async_callback(self._crds.stop)
-        for resource in builtin_resources():
-            installer.install(
-                resource, self._crds.definition_strategy if resource.name == DEFINITIONS else strategy_for
-            )
+        for resource in self.release.installed:
+            strategy = self._crds.definition_strategy if resource.name == DEFINITIONS else strategy_for
+            installer.install(resource, strategy, listed=resource in self.release.served)
         if config.nodes:
-            for resource in metrics_resources():
+            for resource in metrics_resources(self.release.minor):
                 installer.install(resource, strategy_for)
         await registry.settled()
         await self._crds.start()
         if not config.read_only:
             is_new_memory = first and not (config.etcd or config.data_dir)
             store_objects = seed_new_memory if is_new_memory else seed_together
-            await store_objects(registry, initial_objects(replace(config, port=self._bound.getsockname()[1])))
+            with_port = replace(config, port=self._bound.getsockname()[1])
+            await store_objects(registry, initial_objects(with_port, self.release))
         return registry
 
 

@@ -2,9 +2,16 @@
 
     python schemas/generate.py SOURCES
 
-SOURCES holds checkouts of the kubernetes/api, apimachinery, apiextensions-apiserver and kube-aggregator
-repositories, at one tag. Only facts are taken: names, types, tags, markers and protobuf numbers.
-The few types of metrics.v1beta1.json are kept by hand.
+SOURCES has a folder for each version of Kubernetes, named as in 1.34. Each holds the kubernetes/api, apimachinery,
+apiextensions-apiserver and kube-aggregator repositories at that version's tag. Only facts are taken: names, types,
+tags, markers and protobuf numbers. The few types of the metrics API are kept by hand.
+
+A field is described as the newest version has it. Further keys say how other versions differ:
+
+    since   The first minor version that has the field, if the type is older.
+    until   The last that has it, if the type lasts longer.
+    before  By minor version, the facts that were different before it. Null stands for a fact that was absent.
+    gate    The feature gate without which the field is dropped.
 """
 
 import json
@@ -12,13 +19,15 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 API_PACKAGES = """
-    admission/v1 admissionregistration/v1 apidiscovery/v2 apps/v1 authentication/v1 authorization/v1
-    autoscaling/v1 autoscaling/v2 batch/v1 certificates/v1 coordination/v1 core/v1 discovery/v1 events/v1
-    flowcontrol/v1 networking/v1 node/v1 policy/v1 rbac/v1 resource/v1 scheduling/v1 storage/v1
+    admission/v1 admissionregistration/v1 admissionregistration/v1beta1 apidiscovery/v2 apps/v1 authentication/v1
+    authorization/v1 autoscaling/v1 autoscaling/v2 batch/v1 certificates/v1 coordination/v1 core/v1 discovery/v1
+    events/v1 flowcontrol/v1 networking/v1 node/v1 policy/v1 rbac/v1 resource/v1 resource/v1beta2 scheduling/v1
+    scheduling/v1alpha3 storage/v1 storagemigration/v1
 """
 FOLDERS = [
     *(f"api/{package}" for package in API_PACKAGES.split()),
@@ -55,6 +64,9 @@ CONSTANT = r'(?:const)?\s+(\w+)\s+(\w+)\s*= "([^"]*)"'
 CONVERTED_CONSTANT = r'(?:const)?\s+(\w+)\s+= (\w+)\("([^"]*)"\)'
 BORROWED_CONSTANT = r"\s+(\w+)\s+= (\w+)\((\w+)\.(\w+)\)"
 Markers = dict[str, list[str]]
+# The facts of each type, by its name.
+Types = dict[str, dict[str, Any]]
+HERE = Path(__file__).parent
 
 
 @dataclass
@@ -155,6 +167,7 @@ class Describer:
             "listType": markers.get("listType", [None])[0],
             "listMapKeys": markers.get("listMapKey"),
             "mapType": markers.get("mapType", markers.get("structType", [None]))[0],
+            "gate": markers.get("featureGate", [""])[0].partition(",")[0],
         }
         facts = {key: value for key, value in facts.items() if value}
         if default != "null":
@@ -187,7 +200,35 @@ class Describer:
         return {"atomic": atomic, "fields": fields}
 
 
-def render(types: dict[str, dict[str, Any]]) -> str:
+def merge_types(by_minor: dict[int, Types]) -> Types:
+    merged = {}
+    for name in sorted({name for types in by_minor.values() for name in types}):
+        forms = {minor: types[name] for minor, types in by_minor.items() if name in types}
+        newest = forms[max(forms)]
+        field_names = dict.fromkeys(key for form in (newest, *forms.values()) for key in form["fields"])
+        merged[name] = {**newest, "fields": {key: merge_field(key, forms) for key in field_names}}
+    return merged
+
+
+def merge_field(name: str, forms: dict[int, dict[str, Any]]) -> dict[str, Any]:
+    history = {minor: dict(form["fields"][name]) for minor, form in forms.items() if name in form["fields"]}
+    # Upstream removes the marker once a feature is stable.
+    gates = [facts.pop("gate") for facts in history.values() if "gate" in facts]
+    before = {}
+    for (_, older), (minor, newer) in pairwise(history.items()):
+        changed = [key for key in {**older, **newer} if older.get(key) != newer.get(key)]
+        if changed:
+            before[str(minor)] = {key: older.get(key) for key in changed}
+    differences = {
+        "since": min(history) if min(history) > min(forms) else None,
+        "until": max(history) if max(history) < max(forms) else None,
+        "before": before,
+        "gate": gates[-1] if gates else None,
+    }
+    return {**history[max(history)], **{key: value for key, value in differences.items() if value}}
+
+
+def render(types: Types) -> str:
     """One field a line, so that the next release of Kubernetes makes a readable diff."""
     blocks = []
     for name, facts in types.items():
@@ -197,18 +238,34 @@ def render(types: dict[str, dict[str, Any]]) -> str:
     return "{\n" + ",\n".join(blocks) + "\n}\n"
 
 
-def main(sources: Path) -> None:
-    packages = {package.name: package for package in (read_package(sources / folder) for folder in FOLDERS)}
+def describe_version(sources: Path) -> dict[str, Types]:
+    """The types of each package that one version has."""
+    folders = [sources / folder for folder in FOLDERS]
+    packages = {package.name: package for package in map(read_package, filter(Path.is_dir, folders))}
     for package in packages.values():
         for name, (owner, alias, original) in package.borrowed.items():
             if (home := packages.get(package.imports.get(alias, ""))) and original in home.constants:
                 package.constants[name] = (owner, home.constants[original][1])
     describer = Describer(packages)
+    described = {}
     for package in packages.values():
-        names = sorted(package.structs.keys() & package.numbers.keys())
-        names = [name for name in names if f"{package.name}.{name}" not in OPAQUE]
-        types = {name: describer.struct_facts(package, name) for name in names}
-        (Path(__file__).parent / "types" / f"{package.name}.json").write_text(render(types))
+        names = package.structs.keys() & package.numbers.keys()
+        names = {name for name in names if f"{package.name}.{name}" not in OPAQUE}
+        described[package.name] = {name: describer.struct_facts(package, name) for name in names}
+    return described
+
+
+def main(sources: Path) -> None:
+    versions = {int(folder.suffix[1:]): describe_version(folder) for folder in sources.glob("1.*")}
+    corrections = json.loads((HERE / "field_gates.json").read_text())
+    for package in sorted({name for packages in versions.values() for name in packages}):
+        types = merge_types({minor: packages.get(package, {}) for minor, packages in sorted(versions.items())})
+        for path, gate in corrections.get(package, {}).items():
+            type_name, _, field_name = path.partition(".")
+            facts = types[type_name]["fields"][field_name]
+            facts.pop("gate", None)
+            facts.update({"gate": gate} if gate else {})
+        (HERE / "types" / f"{package}.json").write_text(render(types))
 
 
 if __name__ == "__main__":

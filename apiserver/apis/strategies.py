@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 from apiserver.catalog.builtin import package_of
+from apiserver.catalog.release import Release
 from apiserver.catalog.resources import Resource
 from apiserver.config import Config
 from apiserver.context import Context
@@ -31,10 +32,10 @@ def strategy_for(resource: Resource, context: Context, backend: Backend) -> Stra
     return strategy_class(resource, context, backend)
 
 
-def initial_objects(config: Config) -> Iterator[tuple[str, Object]]:
+def initial_objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     """What every cluster has from the start, from the groups that have an `initial.py`."""
     for group in _groups_with_initial_objects():
-        yield from import_module(f"{__package__}.{group}.initial").objects(config)
+        yield from import_module(f"{__package__}.{group}.initial").objects(config, release)
 
 
 @cache

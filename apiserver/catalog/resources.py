@@ -7,11 +7,12 @@ from functools import cache, cached_property
 
 import msgspec
 
-from apiserver.catalog.builtin import DATA, schema_of_kind
+from apiserver.catalog.builtin import DATA, DEFAULT_MINOR, Types, types_of
 from apiserver.catalog.schema import Schema
 from apiserver.meta import Object
 
 ALL_VERBS = ("create", "delete", "deletecollection", "get", "list", "patch", "update", "watch")
+_EVERY_MINOR = range(1000)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -20,6 +21,7 @@ class Kind:
 
     api_version: str
     kind: str
+    types: Types = types_of(DEFAULT_MINOR)  # noqa: RUF009
 
     @cached_property
     def group(self) -> str:
@@ -31,7 +33,7 @@ class Kind:
 
     @cached_property
     def schema(self) -> Schema:
-        return schema_of_kind(self.api_version, self.kind)
+        return self.types.of_kind(self.api_version, self.kind)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -57,6 +59,9 @@ class Resource(Kind):
     is_custom: bool = False
     # Sent with every answer, for a version that is deprecated.
     warning: str = ""
+    # The minor versions of Kubernetes that have it, and the feature gate without which they do not serve it.
+    minors: range = _EVERY_MINOR
+    gate: str = ""
 
     @cached_property
     def name(self) -> str:
@@ -132,30 +137,40 @@ def _words(resource: Resource) -> set[str]:
 
 @cache
 def builtin_resources() -> tuple[Resource, ...]:
-    listed = msgspec.json.decode((DATA / "resources.json").read_bytes())
-    return tuple(_resource(api_version, facts) for api_version, entries in listed.items() for facts in entries)
+    """Those that the default version serves with its default settings."""
+    known = known_resources(DEFAULT_MINOR)
+    return tuple(each for each in known if DEFAULT_MINOR in each.minors and "beta" not in each.version)
 
 
 @cache
-def metrics_resources() -> tuple[Resource, ...]:
+def known_resources(minor: int) -> tuple[Resource, ...]:
+    """The built-in resources of every version, with the types of this one. A Release chooses among them."""
+    listed = msgspec.json.decode((DATA / "resources.json").read_bytes())
+    return tuple(_resource(api_version, facts, minor) for api_version, entries in listed.items() for facts in entries)
+
+
+@cache
+def metrics_resources(minor: int) -> tuple[Resource, ...]:
     """What metrics-server adds to a cluster."""
     facts = (
         {"plural": "nodes", "kind": "NodeMetrics", "namespaced": False},
         {"plural": "pods", "kind": "PodMetrics", "namespaced": True},
     )
     common = {"verbs": ["get", "list"], "singular": "", "keyPrefix": "metrics"}
-    return tuple(_resource("metrics.k8s.io/v1beta1", {**each, **common}) for each in facts)
+    return tuple(_resource("metrics.k8s.io/v1beta1", {**each, **common}, minor) for each in facts)
 
 
-def _resource(api_version: str, facts: Object) -> Resource:
+def _resource(api_version: str, facts: Object, minor: int) -> Resource:
     subresources = [
         SubresourceInfo(
             name=entry["name"],
             api_version=entry.get("apiVersion", api_version),
             kind=entry.get("kind", facts["kind"]),
+            types=types_of(minor),
             verbs=tuple(entry.get("verbs", SubresourceInfo.verbs)),
         )
         for entry in facts.get("subresources", ())
+        if entry.get("since", minor) <= minor
     ]
     return Resource(
         api_version=api_version,
@@ -168,6 +183,9 @@ def _resource(api_version: str, facts: Object) -> Resource:
         short_names=tuple(facts.get("shortNames", ())),
         categories=tuple(facts.get("categories", ())),
         verbs=tuple(facts.get("verbs", ALL_VERBS)),
-        warning=facts.get("warning", ""),
+        warning=facts.get("warning", "") if facts.get("warnsSince", minor) <= minor else "",
+        types=types_of(minor),
+        minors=range(facts.get("since", 0), facts.get("until", _EVERY_MINOR[-1]) + 1),
+        gate=facts.get("gate", ""),
         subresources={subresource.name: subresource for subresource in subresources},
     )

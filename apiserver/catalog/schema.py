@@ -46,6 +46,8 @@ class Field:
     merge_key: str = ""
     # "atomic" or "granular", where the field overrides what its type says.
     map_type: str = ""
+    # The feature gate without which a write drops it.
+    gate: str = ""
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from apiserver.cli import logs, startup
-from apiserver.cli.flags import audit, flow_control, nodes, real_nodes, sign_in, storage
+from apiserver.cli.flags import audit, flow_control, nodes, real_nodes, release, sign_in, storage
 from apiserver.cli.flags.values import absolute_path, port
 from apiserver.config import Config, StartupError, as_full_cluster
 
 if TYPE_CHECKING:
     from apiserver.server import Server
 
-_TOPICS = (storage, nodes, real_nodes, sign_in, audit, flow_control)
+_TOPICS = (release, storage, nodes, real_nodes, sign_in, audit, flow_control)
 
 
 def _service(text: str) -> tuple[str, str]:

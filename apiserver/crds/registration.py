@@ -88,7 +88,7 @@ class Registration:
             self._install(self.families[name])
 
     def _install(self, family: Family) -> None:
-        built_in = {resource.api_version for resource in builtin_resources()}
+        built_in = {resource.api_version for resource in self._registry.release.served}
         self._installer.install(family.stored, _strategy_for, listed=False)
         for resource in family.versions.values():
             is_listed = resource.declared.served and resource.api_version not in built_in

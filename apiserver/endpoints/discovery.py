@@ -5,7 +5,7 @@ import platform
 import sys
 from functools import partial
 
-from apiserver.catalog.resources import builtin_resources
+from apiserver.catalog.release import Release
 from apiserver.endpoints import groups
 from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.endpoints.encoders import encode, serialise
@@ -15,20 +15,6 @@ from apiserver.meta import Object, errors
 from apiserver.registry.registry import Registry
 from apiserver.turns import in_a_thread
 
-VERSION = {
-    "major": "1",
-    "minor": "34",
-    "emulationMajor": "1",
-    "emulationMinor": "34",
-    "minCompatibilityMajor": "1",
-    "minCompatibilityMinor": "33",
-    "gitVersion": "v1.34.3",
-    # These describe a build of the Go program. Clients' models require them all the same.
-    "gitCommit": "",
-    "gitTreeState": "",
-    "buildDate": "",
-    "goVersion": "",
-}
 _OTHER_PATHS = [
     "/api",
     "/apis",
@@ -71,7 +57,7 @@ class Discovery:
         form = _format(request, Offer.ONLY_JSON)._replace(pretty=True)
         machine = _ARCHITECTURES.get(platform.machine(), platform.machine().lower())
         runtime = {"compiler": sys.implementation.name, "platform": f"{sys.platform}/{machine}"}
-        return Response(200, serialise(form, {**VERSION, **runtime}))
+        return Response(200, serialise(form, {**_version_info(self._registry.release), **runtime}))
 
     async def openapi(self, request: Request, rest: list[str]) -> Response | None:
         from apiserver.endpoints import openapi
@@ -99,7 +85,7 @@ class Discovery:
         """No group stands for the list of named groups."""
         served = self._served()
         if group is not None and (group not in served or (version is not None and not served[group].get(version))):
-            if any(resource.group == group for resource in builtin_resources()):
+            if any(resource.group == group for resource in self._registry.release.served):
                 raise errors.no_such_path()
             return None
         offer = Offer.UNSHAPED if group or version else Offer.DISCOVERY_ROOT
@@ -140,3 +126,17 @@ def _format(request: Request, offer: Offer, *, takes_head: bool = False) -> Form
     if request.method != "GET" and not (takes_head and request.method == "HEAD"):
         raise errors.method_not_allowed()
     return negotiate(request, offer)
+
+
+def _version_info(release: Release) -> Object:
+    info = {"major": "1", "minor": str(release.minor)}
+    if release.minor >= 33:
+        info |= {
+            "emulationMajor": "1",
+            "emulationMinor": str(release.minor),
+            "minCompatibilityMajor": "1",
+            "minCompatibilityMinor": str(release.minor - 1),
+        }
+    # These describe a build of the Go program. Clients' models require them all the same.
+    build = {"gitCommit": "", "gitTreeState": "", "buildDate": "", "goVersion": ""}
+    return {**info, "gitVersion": release.git_version, **build}

@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from apiserver.cacher.records import Record
-from apiserver.catalog.builtin import schema_of_kind
+from apiserver.catalog.builtin import schema_of_kind, types_of
+from apiserver.catalog.release import PATCHES
 from apiserver.codec import protobuf
 from apiserver.codec.protobuf.wire import delimited, head
 from apiserver.context import Context
@@ -110,7 +111,9 @@ class ProtobufRecords:
 def encode_object(obj: Object) -> bytes:
     """Any object of a built-in kind."""
     api_version = obj.get("apiVersion", "")
-    schema = schema_of_kind("v1" if api_version.startswith("meta.k8s.io/") else api_version or "v1", obj["kind"])
+    home = "v1" if api_version.startswith("meta.k8s.io/") else api_version or "v1"
+    # The newest types have the fields of every version, under the same numbers.
+    schema = types_of(max(PATCHES)).of_kind(home, obj["kind"])
     return protobuf.envelope(api_version, obj["kind"], protobuf.encode_bare(obj, schema))
 
 

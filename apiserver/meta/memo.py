@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from apiserver.meta.features import IN_FORCE, Features
 from apiserver.meta.problems import MOST_PROBLEMS, Problem, Problems
 
 Result = TypeVar("Result")
@@ -16,17 +17,21 @@ _LARGEST_VALUE = 8192
 
 
 def remembered(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
-    """The result must depend on the value alone, and is never None. It is shared, so nobody may change it."""
-    results: dict[bytes, Result] = {}
+    """The result must depend only on the value and the features in force.
+
+    It is never None. It is shared, so nobody may change it.
+    """
+    results: dict[tuple[Features | None, bytes], Result] = {}
 
     def look_up(value: Any) -> Result:
-        key = _encode(value)
+        encoded = _encode(value)
+        key = (IN_FORCE.get(None), encoded)
         result = results.get(key)
         if result is None:
             result = function(value)
             if len(results) >= _MOST_VALUES:
                 results.clear()
-            if len(key) <= _LARGEST_VALUE:
+            if len(encoded) <= _LARGEST_VALUE:
                 results[key] = result
         return result
 

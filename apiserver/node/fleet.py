@@ -52,12 +52,13 @@ class Fleet(Controller):
         config = self.context.config
         now = self.clock.now()
         is_dual_stack = "," in config.service_cluster_ip_range
+        version = self.context.release.git_version
         if not config.node_configs:
-            numbers = range(1, config.nodes + 1)
-            await self.client.seed((self.resource, _node(each, NodeConfig(), now, is_dual_stack)) for each in numbers)
+            nodes = (_node(number, NodeConfig(), now, is_dual_stack, version) for number in range(1, config.nodes + 1))
+            await self.client.seed((self.resource, node) for node in nodes)
         # What a user has described is validated, as any new node is.
         for number, described in enumerate(config.node_configs, 1):
-            node = _node(number, described, now, is_dual_stack)
+            node = _node(number, described, now, is_dual_stack, version)
             if await self.client.get(self.resource, node["metadata"]["name"]) is None:
                 await self._untaint(await self.client.create(self.resource, node))
         self._machines.has_registered_nodes = True
@@ -126,7 +127,7 @@ def _healthy(now: float) -> list[Object]:
     return [{"type": type_, "status": status, **times, "reason": reason} for type_, status, reason in _HEALTH]
 
 
-def _node(number: int, described: NodeConfig, now: float, is_dual_stack: bool) -> Object:
+def _node(number: int, described: NodeConfig, now: float, is_dual_stack: bool, version: str) -> Object:
     name = described.name or f"node-{number}"
     labels = {"kubernetes.io/arch": "amd64", HOSTNAME: name, "kubernetes.io/os": "linux", **described.labels}
     ranges = [f"{_FIRST_POD + 256 * number}/24"]
@@ -140,7 +141,7 @@ def _node(number: int, described: NodeConfig, now: float, is_dual_stack: bool) -
     unknown = ("machineID", "systemUUID", "bootID", "kernelVersion", "osImage", "kubeProxyVersion")
     system = {
         "containerRuntimeVersion": "simulated://1",
-        "kubeletVersion": "v1.34.3",
+        "kubeletVersion": version,
         "operatingSystem": labels["kubernetes.io/os"],
         "architecture": labels["kubernetes.io/arch"],
     }

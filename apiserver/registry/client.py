@@ -1,6 +1,7 @@
 """The `client.protocols.Client` of the server's own parts, which calls the registry without HTTP."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any
 
 from apiserver.cacher import reads
@@ -31,28 +32,34 @@ class LocalClient:
         registry: Registry,
         user: User = SYSTEM,
         field_manager: str = "kube-apiserver",
-        guard: Callable[[], None] | None = None,
         *,
-        shows_managers: bool = True,
+        is_internal: bool = False,
     ) -> None:
+        """A client that `is_internal` also reaches the built-in resources that the release does not serve."""
         self._registry = registry
         self._user = user
         self._field_manager = field_manager
-        self._guard = guard
-        self._shows_managers = shows_managers
+        self._guard: Callable[[], None] | None = None
+        self._shows_managers = True
+        self._find = registry.find_for_server if is_internal else registry.find
 
     @property
     def catalog(self) -> Catalog:
         return self._registry.catalog
 
     def resource(self, name: str) -> Resource:
-        return self._registry.find(name).resource
+        return self._find(name).resource
 
     def acting_as(self, field_manager: str) -> "LocalClient":
-        return LocalClient(self._registry, self._user, field_manager, self._guard, shows_managers=False)
+        client = copy(self)
+        client._field_manager = field_manager
+        client._shows_managers = False
+        return client
 
     def guarded_by(self, guard: Callable[[], None]) -> "LocalClient":
-        return LocalClient(self._registry, self._user, self._field_manager, guard, shows_managers=self._shows_managers)
+        client = copy(self)
+        client._guard = guard
+        return client
 
     async def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
         # The embedded store never makes a call wait, so a loop of calls would give nothing else a turn.
@@ -67,7 +74,7 @@ class LocalClient:
         return without_managed_fields(call.resource, answer)
 
     def call(self, resource: str, name: str = "", namespace: str = "", subresource: str = "") -> Call:
-        collection = self._registry.find(resource)
+        collection = self._find(resource)
         namespace = namespace if collection.resource.namespaced else ""
         return Call(self._user, collection, namespace, name, subresource, field_manager=self._field_manager)
 
@@ -85,7 +92,7 @@ class LocalClient:
     async def recent(self, resource: str, name: str, namespace: str = "") -> Object | None:
         """As `get`, but without asking storage where the cache has the object. Another server's write may be missed."""
         await give_way()
-        collection = self._registry.find(resource)
+        collection = self._find(resource)
         cacher = collection.cacher
         key = collection.key(namespace, name)
         is_current = cacher.is_current or await cacher.reach(cacher.last_written, patient=False)

@@ -62,7 +62,7 @@ class SharedInformers:
             # It decodes each change anyway, and its objects have all that a metadata informer's do.
             self._informers[key] = full
         elif key not in self._informers:
-            stored = self._registry.find(resource).stored.resource
+            stored = self._registry.find_for_server(resource).stored.resource
             decode = partial(without_managed_fields, stored) if is_full else metadata_only
             self._informers[key] = FeedInformer(cacher, self._dispatcher, decode, keeps_decoded=is_full)
         return self._informers[key]

@@ -41,7 +41,7 @@ class _Backend:
         self.store = registry.store
 
     def cached_names(self, resource: str) -> Container[str]:
-        return _CachedNames(self._registry.find(resource))
+        return _CachedNames(self._registry.find_for_server(resource))
 
     async def update(self, request: Attributes, resource: str, name: str, edit: Callable[[Object], None]) -> None:
         await writes.amend(self._call(request, resource, name), edit)
@@ -50,7 +50,7 @@ class _Backend:
         await deletes.delete(self._call(request, resource, name), options, admit=False)
 
     def _call(self, request: Attributes, resource: str, name: str) -> Call:
-        collection = self._registry.find(resource)
+        collection = self._registry.find_for_server(resource)
         return Call(
             request.user, collection, request.namespace, name, dry_run=request.dry_run, warnings=request.warnings
         )

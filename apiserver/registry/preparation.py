@@ -50,7 +50,8 @@ async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare
     strategy = collection.strategy
     obj = attributes.new
     assert obj is not None
-    problems = await attributes.compute(prepare, strategy, obj, attributes)
+    in_release = collection.context.release.run
+    problems = await attributes.compute(in_release, prepare, strategy, obj, attributes)
     if strategy.validation.conclude:
         await strategy.validation.conclude(collection.context, attributes, obj, attributes.old, problems)
     if problems:
@@ -58,7 +59,7 @@ async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare
         group = collection.stored.resource.group
         name = obj["metadata"].get("name", "")
         raise await attributes.compute(errors.invalid, group, collection.resource.kind, name, problems)
-    attributes.warnings += await attributes.compute(_warnings, strategy.validation, part, obj, attributes.old)
+    attributes.warnings += await attributes.compute(in_release, _warnings, strategy, part, obj, attributes.old)
 
 
 def _create(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
@@ -66,6 +67,7 @@ def _create(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Pro
         obj["metadata"]["generation"] = 1
     _drop_repeated_owners(attributes, obj["metadata"])
     strategy.prepare_create(obj, attributes)
+    _drop_disabled_fields(strategy, obj, None)
     problems = _metadata_problems(strategy.validation, obj["metadata"], None)
     problems += islice(strategy.validation.check(obj), MOST_PROBLEMS)
     return problems + _empty_field_problems(strategy.validation, obj, attributes)
@@ -83,6 +85,7 @@ def _update(part: Subresource | None, strategy: Strategy, obj: Object, attribute
         if "status" in attributes.resource.subresources:
             carry_over(obj, old, "status")
         strategy.prepare_update(obj, old, attributes)
+    _drop_disabled_fields(strategy, obj, old)
     metadata = obj["metadata"]
     if _differs(obj, old, strategy.generation_fields):
         metadata["generation"] = old_metadata.get("generation", 0) + 1
@@ -104,10 +107,21 @@ def _restore(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Pr
     return [*problems, *islice(strategy.validation.problems(obj, attributes.old), MOST_PROBLEMS)]
 
 
-def _warnings(validation: Validation, part: Subresource | None, obj: Object, old: Object | None) -> list[str]:
+def _drop_disabled_fields(strategy: Strategy, obj: Object, old: Object | None) -> None:
+    if not strategy.resource.is_custom:
+        strategy.context.release.disabled_fields(strategy.resource).drop(obj, old)
+
+
+def _warnings(strategy: Strategy, part: Subresource | None, obj: Object, old: Object | None) -> list[str]:
     if part and old:
         return list(islice(part.warnings(obj, old), _MOST_WARNINGS))
-    return list(islice(validation.warnings(obj, old), _MOST_WARNINGS)) if validation.warnings else []
+    warn = strategy.validation.warnings
+    warnings = list(islice(warn(obj, old), _MOST_WARNINGS)) if warn else []
+    if not strategy.resource.is_custom:
+        inert = {each.name: each.gate for each in strategy.context.release.inert_fields(strategy.resource).find(obj)}
+        for name, gate in inert.items():
+            warnings.append(f"the field {name} is stored, but nothing in this cluster acts on it ({gate})")
+    return warnings
 
 
 def _empty_field_problems(validation: Validation, obj: Object, attributes: Attributes) -> list[Problem]:

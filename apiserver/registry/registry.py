@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.feed import Feed
+from apiserver.catalog.release import Release
 from apiserver.catalog.resources import Catalog, Resource
 from apiserver.clock import Clock
 from apiserver.config import Config
@@ -13,11 +14,12 @@ from apiserver.registry.collection import Collection
 
 
 class Registry:
-    def __init__(self, feed: Feed, clock: Clock, config: Config) -> None:
+    def __init__(self, feed: Feed, clock: Clock, config: Config, release: Release) -> None:
         self.feed = feed
         self.store = feed.store
         self.clock = clock
         self.config = config
+        self.release = release
         self.catalog = Catalog()
         # By key prefix.
         self.cachers: dict[str, Cacher] = {}
@@ -26,6 +28,8 @@ class Registry:
         self._collections: dict[tuple[str, str], Collection] = {}
         self._stored: dict[str, Collection] = {}
         self._named: dict[str, Collection] = {}
+        # The built-in resources by their plurals and full names, those that the release does not serve included.
+        self._built_in: dict[str, Collection] = {}
 
     def stored_version(self, key_prefix: str) -> Collection | None:
         return self._stored.get(key_prefix)
@@ -36,6 +40,9 @@ class Registry:
         if resource.is_stored and collection.stored is collection:
             self._stored[resource.key_prefix] = collection
             self.cachers[resource.key_prefix] = collection.cacher
+        if not resource.is_custom:
+            self._built_in.setdefault(resource.name, collection)
+            self._built_in.setdefault(resource.plural, collection)
         if listed:
             self.catalog.add(resource)
             self._collections[resource.api_version, resource.plural] = collection
@@ -76,8 +83,12 @@ class Registry:
             self._named[name] = self._collections[resource.api_version, resource.plural]
         return self._named[name]
 
+    def find_for_server(self, name: str) -> Collection:
+        """As `find`. The server's own parts also get a built-in resource that is not served."""
+        return self._built_in.get(name) or self.find(name)
+
     def find_cacher(self, name: str) -> Cacher:
-        collection = self.find(name)
+        collection = self.find_for_server(name)
         if not collection.resource.is_stored:
             raise errors.ApiError(404, "NotFound", f"{collection.resource.name} is not stored, so it has no cacher")
         return collection.cacher

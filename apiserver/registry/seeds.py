@@ -63,7 +63,7 @@ async def seed_new_memory(registry: Registry, objects: Seeds) -> None:
 
 
 def _defer(registry: Registry, resources: tuple[str, ...], objects: Seeds, created: str) -> None:
-    collections = [registry.find(resource) for resource in resources]
+    collections = [registry.find_for_server(resource) for resource in resources]
 
     async def store_deferred() -> None:
         await seed(registry, objects, created)
@@ -76,7 +76,7 @@ def _defer(registry: Registry, resources: tuple[str, ...], objects: Seeds, creat
 
 
 async def _store(registry: Registry, resource: str, obj: Object, created: str) -> None:
-    collection = registry.find(resource)
+    collection = registry.find_for_server(resource)
     key = collection.key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
     if key not in collection.cacher.contents.records:
         kind = {"apiVersion": collection.resource.api_version, "kind": collection.resource.kind}

@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from apiserver.apis.flowcontrol import initial
+from apiserver.catalog.release import release_for
 from apiserver.config import Config
 from apiserver.endpoints.flowcontrol.levels import Level, share_out
 from apiserver.endpoints.flowcontrol.queues import QueueSet, Queuing, RejectedError
@@ -198,7 +199,7 @@ async def test_the_defaults_are_there_whatever_comes_first(apiserver, api, first
 
 
 async def test_the_defaults_are_in_normal_form(api):
-    for resource, obj in initial.objects(Config()):
+    for resource, obj in initial.objects(Config(), release_for(Config())):
         path = f"{FLOWS}/{resource.partition('.')[0]}/{obj['metadata']['name']}"
         stored = await api.get(path)
         assert (await api.put(path, stored))["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"]

@@ -1,8 +1,9 @@
 """A local APIService for each built-in group version."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
+from apiserver.catalog.release import Release
 from apiserver.config import Config
 from apiserver.meta import Object
 
@@ -46,10 +47,11 @@ def local_api_service(name: str, automanaged: str) -> Object:
     return {"metadata": metadata, "spec": spec, "status": {"conditions": [LOCAL]}}
 
 
-@cache
-def _built_in() -> list[tuple[str, Object]]:
-    return [(API_SERVICES, local_api_service(name, "onstart")) for name in PRIORITIES]
+@lru_cache(maxsize=8)
+def _built_in(release: Release) -> list[tuple[str, Object]]:
+    served = {f"{resource.version}.{resource.group}" for resource in release.served}
+    return [(API_SERVICES, local_api_service(name, "onstart")) for name in PRIORITIES if name in served]
 
 
-def objects(config: Config) -> Iterator[tuple[str, Object]]:
-    return iter(_built_in())
+def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
+    return iter(_built_in(release))

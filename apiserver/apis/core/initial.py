@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from apiserver.apis.shared.service.ranges import configured_networks
+from apiserver.catalog.release import Release
 from apiserver.clock import real_time
 from apiserver.config import Config
 from apiserver.meta import Object
@@ -54,7 +55,7 @@ def _kubernetes_endpoints(service: Object) -> Iterator[tuple[str, Object]]:
     yield ENDPOINT_SLICES, endpoint_slice
 
 
-def objects(config: Config) -> Iterator[tuple[str, Object]]:
+def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     service = kubernetes_service(config)
     for name in NAMESPACES:
         metadata = {"name": name, "labels": {"kubernetes.io/metadata.name": name}}

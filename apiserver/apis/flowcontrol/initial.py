@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from apiserver.catalog.release import Release
 from apiserver.config import Config
 from apiserver.meta import Object
 from apiserver.meta.names import new_uid
@@ -120,6 +121,6 @@ DEFAULT_LEVELS = {name: _default(name, spec, {}) for name, spec in LEVEL_SPECS.i
 DEFAULT_SCHEMAS = {name: _default(name, spec, _found(spec)) for name, spec in SCHEMA_SPECS.items()}
 
 
-def objects(config: Config) -> Iterator[tuple[str, Object]]:
+def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     yield from ((LEVELS, level) for level in DEFAULT_LEVELS.values())
     yield from ((FLOW_SCHEMAS, schema) for schema in DEFAULT_SCHEMAS.values())

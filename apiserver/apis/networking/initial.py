@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from apiserver.apis.core.initial import kubernetes_service
 from apiserver.apis.shared.service.ip_addresses import address_object
 from apiserver.apis.shared.service.ranges import configured_networks
+from apiserver.catalog.release import Release
 from apiserver.config import Config
 from apiserver.meta import Object
 
 
-def objects(config: Config) -> Iterator[tuple[str, Object]]:
+def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     networks = configured_networks(config.service_cluster_ip_range)
     ready = {
         "type": "Ready",

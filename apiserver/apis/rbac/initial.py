@@ -6,6 +6,7 @@ from functools import cache
 from apiserver.auth.controller_roles import CONTROLLER_ROLES
 from apiserver.auth.default_roles import CLUSTER_ROLES, ROLES
 from apiserver.auth.rbac import GROUP
+from apiserver.catalog.release import Release
 from apiserver.config import Config
 from apiserver.meta import Object
 
@@ -60,7 +61,7 @@ _GATHERED = {"view": ["view"], "edit": ["edit", "view"], "admin": ["edit", "view
 _GATHERERS = {"view": "edit", "edit": "admin", **{f"system:aggregate-to-{name}": name for name in _GATHERED}}
 
 
-def objects(config: Config) -> list[tuple[str, Object]]:
+def objects(config: Config, release: Release) -> list[tuple[str, Object]]:
     return _objects()
 
 

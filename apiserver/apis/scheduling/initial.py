@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from apiserver.catalog.release import Release
 from apiserver.config import Config
 from apiserver.meta import Object
 
@@ -12,7 +13,7 @@ _DESCRIPTIONS = {
 }
 
 
-def objects(config: Config) -> Iterator[tuple[str, Object]]:
+def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     for name, value in SYSTEM_CLASSES.items():
         yield (
             "priorityclasses.scheduling.k8s.io",

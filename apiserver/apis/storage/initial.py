@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from apiserver.catalog.release import Release
 from apiserver.config import Config
 from apiserver.meta import Object
 
 
-def objects(config: Config) -> Iterator[tuple[str, Object]]:
+def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     if config.full_cluster:
         standard = {
             "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},

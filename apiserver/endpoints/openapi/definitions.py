@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from apiserver.catalog.builtin import package_of, schema_named, schema_of_kind
-from apiserver.catalog.resources import builtin_resources, metrics_resources
+from apiserver.catalog.builtin import DEFAULT_MINOR, Types, package_of
+from apiserver.catalog.resources import known_resources, metrics_resources
 from apiserver.catalog.scalars import ZEROS
 from apiserver.catalog.schema import Field, Form, Schema
 from apiserver.meta import Object
@@ -57,14 +57,15 @@ def group_version_kind(api_version: str, kind: str) -> Object:
 def _api_versions() -> dict[str, str]:
     return {
         package_of(resource.api_version): resource.api_version
-        for resource in (*builtin_resources(), *metrics_resources())
+        for resource in (*known_resources(DEFAULT_MINOR), *metrics_resources(DEFAULT_MINOR))
     }
 
 
 class Definitions:
     """The schemas of one document. Referring to a built-in type adds it, and all that it refers to."""
 
-    def __init__(self, *, v3: bool) -> None:
+    def __init__(self, types: Types, *, v3: bool) -> None:
+        self._types = types
         self.v3 = v3
         self.schemas: Object = {}
 
@@ -72,10 +73,10 @@ class Definitions:
         return {"$ref": f"#/{'components/schemas' if self.v3 else 'definitions'}/{name}"}
 
     def of_kind(self, api_version: str, kind: str) -> Object:
-        return self._inline(schema_of_kind(api_version, kind))
+        return self._inline(self._types.of_kind(api_version, kind))
 
     def of_meta(self, name: str) -> Object:
-        return self._inline(schema_named(f"meta.v1.{name}"))
+        return self._inline(self._types.named(f"meta.v1.{name}"))
 
     def annotated(self, schema: Object, notes: Object) -> Object:
         """In v3, whatever stands beside a reference is ignored."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import msgspec
 
-from apiserver.catalog.builtin import DATA
+from apiserver.catalog.builtin import DATA, Types
 from apiserver.catalog.resources import Resource
 from apiserver.codec import json
 from apiserver.endpoints.openapi import custom
@@ -20,7 +20,6 @@ from apiserver.endpoints.openapi.definitions import Definitions
 from apiserver.endpoints.openapi.paths import Paths
 from apiserver.meta import Object
 
-_INFO = {"title": "Kubernetes", "version": "1.34"}
 _BEARER = {"BearerToken": {"type": "apiKey", "name": "authorization", "in": "header"}}
 # Enough for a cluster with hundreds of custom group versions. Beyond that, some are built again.
 _SECTIONS_KEPT = 512
@@ -34,17 +33,23 @@ class Section:
 
     hash: str
     path: str
+    types: Types
     # Each with the fields that a custom resource may be selected by.
     resources: tuple[tuple[Resource, tuple[str, ...]], ...] = field(compare=False)
 
     @classmethod
-    def of(cls, resources: list[Resource], selectable: list[tuple[str, ...]]) -> "Section":
+    def of(cls, types: Types, resources: list[Resource], selectable: list[tuple[str, ...]]) -> "Section":
         path = f"{'apis' if resources[0].group else 'api'}/{resources[0].api_version}"
         facts = [
             (r.plural, r.kind, r.list_kind, r.namespaced, r.verbs, list(r.subresources), r.openapi_schema)
             for r in resources
         ]
-        return cls(digest(_own_digest(), path, facts, selectable), path, tuple(zip(resources, selectable, strict=True)))
+        return cls(
+            digest(_own_digest(), types.minor, path, facts, selectable),
+            path,
+            types,
+            tuple(zip(resources, selectable, strict=True)),
+        )
 
 
 def digest(*values: object) -> str:
@@ -76,10 +81,10 @@ def v2(sections: tuple[Section, ...], as_protobuf: bool) -> bytes:
     if as_protobuf:
         from apiserver.endpoints.openapi import gnostic
 
-        return gnostic.document(_INFO, paths, definitions)
+        return gnostic.document(_info(sections[0]), paths, definitions)
     document = {
         "swagger": "2.0",
-        "info": _INFO,
+        "info": _info(sections[0]),
         "paths": {path: msgspec.Raw(item) for path, item in paths.items()},
         "definitions": {name: msgspec.Raw(schema) for name, schema in definitions.items()},
     }
@@ -88,14 +93,14 @@ def v2(sections: tuple[Section, ...], as_protobuf: bool) -> bytes:
 
 @lru_cache(maxsize=_SECTIONS_KEPT)
 def _v3(section: Section) -> bytes:
-    paths, schemas = _describe(section, Definitions(v3=True))
+    paths, schemas = _describe(section, Definitions(section.types, v3=True))
     components = {"schemas": dict(sorted(schemas.items())), "securitySchemes": _BEARER}
-    return json.encode({"openapi": "3.0.0", "info": _INFO, "paths": paths, "components": components})
+    return json.encode({"openapi": "3.0.0", "info": _info(section), "paths": paths, "components": components})
 
 
 @lru_cache(maxsize=_SECTIONS_KEPT)
 def _v2_parts(section: Section, as_protobuf: bool) -> tuple[dict[str, bytes], dict[str, bytes]]:
-    paths, schemas = _describe(section, Definitions(v3=False))
+    paths, schemas = _describe(section, Definitions(section.types, v3=False))
     encode_path: Callable[[Object], bytes] = json.encode
     encode_schema = encode_path
     if as_protobuf:
@@ -108,6 +113,10 @@ def _v2_parts(section: Section, as_protobuf: bool) -> tuple[dict[str, bytes], di
         {path: encode_path(item) for path, item in paths.items()},
         {name: encode_schema(schema) for name, schema in schemas.items()},
     )
+
+
+def _info(section: Section) -> Object:
+    return {"title": "Kubernetes", "version": f"1.{section.types.minor}"}
 
 
 def _describe(section: Section, definitions: Definitions) -> tuple[Object, Object]:

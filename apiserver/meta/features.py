@@ -1,0 +1,50 @@
+"""A version of Kubernetes with its feature gates, as validation sees it.
+
+Parts that have a Context ask `context.release`. Checks and warnings are plain functions of a value, which all servers
+of a process share. So the write pipeline puts its server's features in force while it runs them.
+"""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, TypeVar, TypeVarTuple
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
+
+
+class Features:
+    def __init__(self, minor: int, gates: Mapping[str, bool]) -> None:
+        # 34 for Kubernetes 1.34.
+        self.minor = minor
+        self._gates = gates
+
+    def has(self, gate: str) -> bool:
+        """False before a gate exists. After its removal, it keeps its last value. Raises KeyError for a misspelling."""
+        return self._gates[gate]
+
+    def run(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
+        """Calls a function with these features in force."""
+        token = IN_FORCE.set(self)
+        try:
+            return function(*arguments)
+        finally:
+            IN_FORCE.reset(token)
+
+
+# It has no default, so that a check which is run without a server fails, and does not guess a version.
+IN_FORCE: ContextVar[Features] = ContextVar("features")
+
+
+def feature_is_on(gate: str) -> bool:
+    """For checks and warnings. A function that calls it may be `remembered`, but must not have an `lru_cache`."""
+    return IN_FORCE.get().has(gate)
+
+
+def minor_version() -> int:
+    """As `feature_is_on`, for a rule that changed without a gate."""
+    return IN_FORCE.get().minor
+
+
+def by_gate(gate: str, *, on: Callable[[Any], Result], off: Callable[[Any], Result]) -> Callable[[Any], Result]:
+    """A check that is one of two."""
+    return lambda value: on(value) if feature_is_on(gate) else off(value)
