@@ -5,6 +5,7 @@ from functools import cached_property
 from apiserver.admission.namespaces import find_namespace
 from apiserver.attributes import Attributes
 from apiserver.auth.identities import user_info
+from apiserver.catalog.normalise import with_empty_fields
 from apiserver.catalog.resources import Kind, Resource
 from apiserver.context import Context
 from apiserver.meta import Object
@@ -40,6 +41,9 @@ class Review:
         """An AdmissionRequest, but for its uid."""
         attributes = self.attributes
         convert = attributes.versions.convert
+        new = attributes.new and await convert(attributes.new, attributes.resource, version)
+        if new and attributes.empty_fields and not version.is_custom:
+            new = await attributes.compute(with_empty_fields, attributes.kind.schema, new, attributes.empty_fields)
         optional = {
             "subResource": attributes.subresource,
             "requestSubResource": attributes.subresource,
@@ -54,7 +58,7 @@ class Review:
             **{field: value for field, value in optional.items() if value},
             "operation": attributes.operation,
             "userInfo": user_info(attributes.user),
-            "object": attributes.new and await convert(attributes.new, attributes.resource, version),
+            "object": new,
             "oldObject": attributes.old and await convert(attributes.old, attributes.resource, version),
             "dryRun": attributes.dry_run,
             "options": self._options(),

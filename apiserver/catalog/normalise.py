@@ -4,7 +4,9 @@ Types are checked, unknown fields dropped, empty values omitted or spelled out, 
 canonical. Two bodies that mean the same then encode to the same bytes, whichever client wrote them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from copy import deepcopy
 from itertools import islice
 from typing import Any
 
@@ -21,7 +23,8 @@ _OMITTED: Any = object()
 _UNKNOWN = "unknown"
 _EMPTY = "empty"
 # Go tells an empty value of these forms from an absent one, until the object is stored.
-_NULLABLE = {Form.LIST, Form.MAP, Form.BYTES}
+_EMPTY_OF: dict[Form, type] = {Form.LIST: list, Form.MAP: dict, Form.BYTES: str}
+_NULLABLE = set(_EMPTY_OF)
 _PLAIN_TYPES = {Form.STRING: str, Form.BOOLEAN: bool}
 _OMITTED_WHEN_ZERO = {Form.STRING, Form.BOOLEAN, Form.INT32, Form.INT64, Form.DOUBLE, Form.BYTES}
 
@@ -54,6 +57,21 @@ def without_defaults(schema: Schema) -> Any:
         elif name in zero and field.schema.form is Form.STRUCT and not field.pointer:
             zero[name] = without_defaults(field.schema)
     return zero
+
+
+def with_empty_fields(schema: Schema, obj: Any, paths: Iterable[Path]) -> Any:
+    """A copy that has `[]` or `{}` again at the `empty` paths where normal form has null. So Go encodes it."""
+    result = deepcopy(obj)
+    for *steps, last in paths:
+        inner, parent = schema, result
+        with suppress(LookupError, TypeError):  # Defaulting or admission may have moved it.
+            for step in (*steps, last):
+                inner = inner.items or inner.fields[str(step)].schema
+            for step in steps:
+                parent = parent[step]
+            if parent[last] is None:
+                parent[last] = _EMPTY_OF[inner.form]()
+    return result
 
 
 def _is_unknown(schema: Schema, name: str, value: Any) -> bool:
@@ -106,6 +124,11 @@ def _list_reader(schema: Schema) -> Reader:
     return read_list
 
 
+def _null_in_a_map(items: Schema) -> Any:
+    """Null bytes come back from storage as empty ones."""
+    return "" if items.form is Form.BYTES else zero_value(items)
+
+
 def _map_reader(schema: Schema) -> Reader:
     items = schema.items
     assert items
@@ -119,7 +142,7 @@ def _map_reader(schema: Schema) -> Reader:
         for key, item in value.items():
             if type(item) is not plain:
                 try:
-                    result[key] = zero_value(items) if item is None else read(item, dropped)
+                    result[key] = _null_in_a_map(items) if item is None else read(item, dropped)
                 except MismatchError as error:
                     raise error.under(f"[{key}]") from None
         return result

@@ -61,6 +61,14 @@ async def check_stored(call: Call, stored: Object, entries: list[Object]) -> Non
     await check_fit(call, [stored], "failed to create typed live object")
 
 
+async def check_written(call: Call, obj: Object, old: Object | None) -> None:
+    """Raises ApiError for a value of the wrong type. Validation does not see the parts that a write ignores."""
+    if call.resource.is_custom and "status" in call.resource.subresources:
+        ignored = obj.keys() - {"metadata", "status"} if call.subresource else obj.keys() & {"status"}
+        changed = {name: obj[name] for name in ignored if not old or obj[name] != old.get(name)}
+        await check_fit(call, [{**changed, "apiVersion": obj["apiVersion"]}], "failed to create typed object")
+
+
 async def as_read_back(call: Call, obj: Object) -> Object:
     """A built-in kind's version that is not the stored one may gain fields on its way there and back."""
     collection = call.collection

@@ -34,6 +34,7 @@ async def record_update(call: Call, obj: Object, old: Object | None) -> None:
         try:
             if old:
                 await other_versions.check_stored(call, old, entries)
+            await other_versions.check_written(call, obj, old)
             new = await other_versions.as_read_back(call, obj)
             if call.empty_fields and not call.resource.is_custom:
                 new = await call.compute(_with_empty_fields, call, new)

@@ -3,7 +3,6 @@
 Read, transform, mutating admission, the kind's strategy, validating admission, no-op check, compare-and-swap.
 """
 
-import random
 from collections.abc import Awaitable, Callable
 
 import msgspec
@@ -13,7 +12,7 @@ from apiserver.cacher.records import Record
 from apiserver.catalog.normalise import zero_value
 from apiserver.codec import json
 from apiserver.meta import Object, errors
-from apiserver.meta.names import SUFFIX_LETTERS, new_uid
+from apiserver.meta.names import new_suffix, new_uid
 from apiserver.meta.problems import invalid, under
 from apiserver.meta.times import timestamp
 from apiserver.registry import bodies, ownership, preparation, scale_ownership
@@ -27,7 +26,6 @@ from apiserver.storage.protocol import ConflictError, OutcomeUnknownError
 # Takes the current object (None if there is none), which it must not change, and returns the wanted one in normal form.
 Transform = Callable[[Object | None], Awaitable[Object]]
 
-_SUFFIX_LENGTH = 5
 _LONGEST_PREFIX = 58
 _NAME_ATTEMPTS = 8
 # Prepares nothing, and refuses nothing.
@@ -45,8 +43,7 @@ async def create(call: Call, obj: Object) -> Record:
     pristine = json.encode(obj) if generates_name else b""
     for attempts_left in reversed(range(_NAME_ATTEMPTS if generates_name else 1)):
         if generates_name:
-            suffix = "".join(random.choices(SUFFIX_LETTERS, k=_SUFFIX_LENGTH))
-            obj["metadata"]["name"] = metadata["generateName"][:_LONGEST_PREFIX] + suffix
+            obj["metadata"]["name"] = metadata["generateName"][:_LONGEST_PREFIX] + new_suffix()
         name = obj["metadata"].get("name", "")
         try:
             return await _insert(call, Slot(call, name), obj)

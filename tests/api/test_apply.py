@@ -329,3 +329,9 @@ async def test_an_apply_with_an_empty_list_is_a_write_though_it_changes_nothing(
     shared = await apply(api, "bob", path, config)
     again = await apply(api, "bob", path, {**config, "metadata": {**config["metadata"], "finalizers": []}})
     assert version(again) != version(shared)
+
+
+async def test_a_status_of_the_wrong_type_clears_the_managers_though_the_write_ignores_it(api):
+    await define(api, served_version(subresources={"status": {}}))
+    await apply(api, "alice", ONE, widget(size=1))
+    assert owners(await api.patch(ONE, {"status": "Ready"})) == {}

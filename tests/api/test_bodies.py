@@ -69,3 +69,8 @@ async def test_a_dry_run_may_create_a_copy_that_has_a_resource_version(api):
     copy = {"metadata": {"name": "copy", "resourceVersion": "5"}}
     await api.post(CONFIGMAPS, copy, dryRun="All")
     await api.get(CONFIGMAPS + "/copy", expect=404)
+
+
+async def test_null_bytes_in_a_map_are_stored_empty(api):
+    created = await api.post(CONFIGMAPS, {"metadata": {"name": "a"}, "binaryData": {"a": None}})
+    assert created["binaryData"] == {"a": ""}

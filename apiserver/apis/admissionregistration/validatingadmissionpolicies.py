@@ -1,12 +1,14 @@
 """ValidatingAdmissionPolicies."""
 
 import asyncio
+import re
 
 from apiserver.apis.admissionregistration import criteria, parameters
 from apiserver.apis.conditions import conditions
 from apiserver.apis.shared.admission import REASONS, is_identifier, scope_of
 from apiserver.apis.shared.expressions import Scope, refusal
 from apiserver.attributes import Attributes
+from apiserver.codec.jsonpath import Path
 from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, each, fields, holds, one_of, required, unique
@@ -50,11 +52,24 @@ _SPEC = fields(
         unique("key"), holds(lambda items: len(items) <= _MOST_ANNOTATIONS, f"at most {_MOST_ANNOTATIONS} are allowed")
     ),
 )
+
+
+def _field_reference(text: str) -> Problems:
+    if not text.strip():
+        return [missing("")]
+    try:
+        # Here a word needs no dot before it, as in `spec.validations[0]`.
+        Path(re.sub(r"(?<!\S)(?=[^\W\d]|[-+]?\d+[^\W\d]*$)", ".", text))
+    except ValueError as error:
+        return [invalid("", text, f"invalid JSONPath: {error}")]
+    return ()
+
+
 _STATUS = fields(
     conditions=conditions,
     typeChecking=fields(
         expressionWarnings=each(
-            fields(warning=required(), fieldRef=lambda text: () if text.strip() else [missing("")]),
+            fields(warning=required(), fieldRef=_field_reference),
         )
     ),
 )

@@ -204,9 +204,11 @@ def _stored_versions(stored: list[str] | None, versions: list[Object]) -> Proble
     if not stored:
         yield invalid("", stored, "must have at least one stored version")
         return
+    unclaimed = set(stored)
     for version in versions:
-        if version["storage"] and version["name"] not in stored:
+        if version["storage"] and version["name"] not in unclaimed:
             yield invalid("", stored, f"must have the storage version {version['name']}")
+        unclaimed.discard(version["name"])
     declared = {version["name"] for version in versions}
     for index, name in enumerate(stored):
         if name not in declared:
