@@ -4,25 +4,25 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
+from apiserver.aggregation.aggregator import Aggregator
+from apiserver.aggregation.availability import AvailabilityController
+from apiserver.aggregation.registration import RegistrationController
+from apiserver.audit.auditor import auditing
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.endpoints import rest
-from apiserver.endpoints.aggregation.aggregator import Aggregator
-from apiserver.endpoints.aggregation.availability import AvailabilityController
-from apiserver.endpoints.aggregation.registration import RegistrationController
-from apiserver.endpoints.audit.auditor import auditing
 from apiserver.endpoints.connect.handler import SUBRESOURCES, Connecter
 from apiserver.endpoints.debug import Debug
 from apiserver.endpoints.discovery import Discovery
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.filters.chain import with_filters
-from apiserver.endpoints.flowcontrol import controllers as flow_controllers
-from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.health import Health
 from apiserver.endpoints.messages import Handler, Pages, Request, Response, no_such_page
 from apiserver.endpoints.metrics import Observer
 from apiserver.endpoints.openid import OpenId
 from apiserver.endpoints.parts import Parts
+from apiserver.flowcontrol import controllers as flow_controllers
+from apiserver.flowcontrol.dispatcher import FlowControl
 from apiserver.metrics import Sample
 from apiserver.registry.registry import Registry
 from apiserver.turns import in_a_thread

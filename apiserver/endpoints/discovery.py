@@ -5,9 +5,9 @@ import platform
 import sys
 from functools import partial
 
+from apiserver.aggregation.aggregator import Aggregator
 from apiserver.catalog.release import Release
 from apiserver.endpoints import groups
-from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.endpoints.encoders import encode, serialise
 from apiserver.endpoints.messages import JSON, Pages, Request, Response
 from apiserver.endpoints.negotiation import AGGREGATED, YAML, Format, Offer, negotiate

@@ -3,9 +3,9 @@
 import base64
 import hashlib
 
+from apiserver.aggregation.aggregator import Aggregator
 from apiserver.catalog.resources import Catalog, Kind, Resource
 from apiserver.catalog.versions import version_priority
-from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.meta import Object
 from apiserver.registry.registry import Registry
 

@@ -7,12 +7,12 @@ import msgspec
 from aiohttp.web_request import BaseRequest
 from yarl import URL
 
+from apiserver.audit.requests import AuditNotes
 from apiserver.auth.client_certificates import ClientCertificate
-from apiserver.cacher.records import Record
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
 from apiserver.endpoints.upgrades import Upgrade
-from apiserver.meta import Object, errors
+from apiserver.meta import errors
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import User
@@ -41,24 +41,6 @@ class Response(msgspec.Struct):
     upgrade: Callable[[Upgrade], Awaitable[None]] | None = None
     # The message of the Status that it carries, if it is a failure.
     refusal: str = ""
-
-
-class AuditNotes(msgspec.Struct):
-    """What the filters and the handler tell the audit log of a request."""
-
-    annotations: dict[str, str] = {}
-    impersonated: User | None = None
-    # The object in the body as JSON, and its metadata.
-    sent: bytes = b""
-    sent_metadata: Object = {}
-    # The object in the response, or a list's envelope and its items.
-    answer: Record | Object | None = None
-    items: list[Record] | None = None
-
-    def note_sent(self, obj: Object) -> None:
-        """Takes a copy, since the write goes on to change the object."""
-        self.sent = json.encode(obj)
-        self.sent_metadata = dict(obj.get("metadata", {}))
 
 
 class Request:
@@ -98,6 +80,10 @@ class Request:
     def target(self) -> str:
         """The path and the query, as they were sent."""
         return self.http.rel_url.raw_path_qs
+
+    @property
+    def remote_address(self) -> str | None:
+        return self.http.remote
 
     @property
     def header_list(self) -> list[tuple[str, str]]:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
+from apiserver.aggregation.aggregator import Aggregator
+from apiserver.audit.auditor import Auditor
 from apiserver.auth.access import Access
 from apiserver.config import Config
-from apiserver.endpoints.aggregation.aggregator import Aggregator
-from apiserver.endpoints.audit.auditor import Auditor
 from apiserver.endpoints.faults import Injector
-from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.metrics import Observer
+from apiserver.flowcontrol.dispatcher import FlowControl
 from apiserver.registry.registry import Registry
 
 

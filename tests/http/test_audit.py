@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from apiserver.audit.files import RotatingFile
+from apiserver.audit.policy import read_policy
 from apiserver.config import Config, StartupError
-from apiserver.endpoints.audit.files import RotatingFile
-from apiserver.endpoints.audit.policy import read_policy
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import User
 from apiserver.server import running

@@ -8,9 +8,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from apiserver.apis.flowcontrol import initial
 from apiserver.catalog.release import release_for
 from apiserver.config import Config
-from apiserver.endpoints.flowcontrol.levels import Level, share_out
-from apiserver.endpoints.flowcontrol.queues import QueueSet, Queuing, RejectedError
-from apiserver.endpoints.flowcontrol.schemas import FlowSchema
+from apiserver.flowcontrol.levels import Level, share_out
+from apiserver.flowcontrol.queues import QueueSet, Queuing, RejectedError
+from apiserver.flowcontrol.schemas import FlowSchema
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import User
 from tests.support.objects import CONFIGMAPS, PODS, configmap

@@ -1,4 +1,4 @@
-"""APIServices. `endpoints.aggregation` acts on them."""
+"""APIServices. `aggregation` acts on them."""
 
 from apiserver.apis.apiregistration.initial import LOCAL
 from apiserver.attributes import Attributes

@@ -1,4 +1,4 @@
-"""FlowSchemas. `endpoints.flowcontrol` acts on them."""
+"""FlowSchemas. `flowcontrol` acts on them."""
 
 from apiserver.apis.flowcontrol.initial import MANDATORY, SCHEMA_SPECS
 from apiserver.apis.flowcontrol.shared import FlowControlStrategy

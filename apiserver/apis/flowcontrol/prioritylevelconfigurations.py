@@ -1,4 +1,4 @@
-"""PriorityLevelConfigurations. `endpoints.flowcontrol` acts on them."""
+"""PriorityLevelConfigurations. `flowcontrol` acts on them."""
 
 import math
 

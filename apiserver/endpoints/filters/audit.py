@@ -2,9 +2,9 @@
 
 from asyncio import CancelledError
 
+from apiserver.audit.auditor import Auditor
+from apiserver.audit.events import Event
 from apiserver.cacher.records import Record
-from apiserver.endpoints.audit.auditor import Auditor
-from apiserver.endpoints.audit.events import Event
 from apiserver.endpoints.connect.handler import SUBRESOURCES
 from apiserver.endpoints.encoders import failure
 from apiserver.endpoints.messages import Handler, Request, Response

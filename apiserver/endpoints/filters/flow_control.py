@@ -3,9 +3,9 @@
 import math
 
 from apiserver.endpoints.connect.handler import SUBRESOURCES
-from apiserver.endpoints.flowcontrol.dispatcher import FlowControl
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.endpoints.protocol import Phase
+from apiserver.flowcontrol.dispatcher import FlowControl
 from apiserver.meta.durations import go_duration_nanos
 from apiserver.registry.registry import Registry
 

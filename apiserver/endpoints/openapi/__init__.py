@@ -4,9 +4,9 @@ import asyncio
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from apiserver.aggregation.aggregator import Aggregator
 from apiserver.catalog.resources import Resource
 from apiserver.endpoints import compression
-from apiserver.endpoints.aggregation.aggregator import Aggregator
 from apiserver.endpoints.groups import Groups
 from apiserver.endpoints.messages import JSON, Request, Response, json_response
 from apiserver.endpoints.negotiation import accepted_types

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from apiserver.audit.policy import Rule, Stage
+from apiserver.audit.requests import AuditedRequest, AuditNotes
 from apiserver.auth.identities import user_info
 from apiserver.codec import DecodeError, json, yaml
-from apiserver.endpoints.audit.policy import Rule, Stage
-from apiserver.endpoints.messages import AuditNotes, Request
 from apiserver.meta import Object
 from apiserver.meta.times import micro_timestamp
 from apiserver.registry.client import as_object
@@ -21,7 +21,7 @@ _REFERENCE_FIELDS = ("namespace", "name", "uid", "resourceVersion")
 
 
 class Event:
-    def __init__(self, request: Request, rule: Rule, audit_id: str, received: float) -> None:
+    def __init__(self, request: AuditedRequest, rule: Rule, audit_id: str, received: float) -> None:
         self.rule = rule
         self.notes = AuditNotes()
         self._request = request
@@ -110,7 +110,7 @@ def _without_empty(fields: Object) -> Object:
     return {key: value for key, value in fields.items() if value}
 
 
-def _source_addresses(request: Request) -> list[str]:
+def _source_addresses(request: AuditedRequest) -> list[str]:
     """What proxies, or the client, claim in headers. Only the last is known: it is the other end of the connection."""
     addresses: list[str] = []
     for text in request.headers.get("x-forwarded-for", "").split(",")[:_MOST_SOURCES]:
@@ -120,8 +120,8 @@ def _source_addresses(request: Request) -> list[str]:
         real = str(ipaddress.ip_address(request.headers.get("x-real-ip", "")))
         if real not in addresses:
             addresses.append(real)
-    if request.http.remote and addresses[-1:] != [request.http.remote]:
-        addresses.append(request.http.remote)
+    if request.remote_address and addresses[-1:] != [request.remote_address]:
+        addresses.append(request.remote_address)
     return addresses
 
 

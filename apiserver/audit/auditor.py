@@ -4,13 +4,13 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from apiserver.audit.events import Event, legacy_line
+from apiserver.audit.files import RotatingFile, StandardOutput
+from apiserver.audit.policy import Policy, Stage, read_policy
+from apiserver.audit.requests import AuditedRequest
 from apiserver.clock import Clock, real_monotonic
 from apiserver.codec import json
 from apiserver.config import Config, StartupError
-from apiserver.endpoints.audit.events import Event, legacy_line
-from apiserver.endpoints.audit.files import RotatingFile, StandardOutput
-from apiserver.endpoints.audit.policy import Policy, Stage, read_policy
-from apiserver.endpoints.messages import Request
 from apiserver.meta.names import new_uid
 from apiserver.metrics import Counter, Metric
 
@@ -30,7 +30,7 @@ class Auditor:
         self._written = Counter("apiserver_audit_event_total", "Audit events that were written.")
         self._lost = Counter("apiserver_audit_error_total", "Audit events that could not be written.", "plugin")
 
-    def begin(self, request: Request) -> Event | None:
+    def begin(self, request: AuditedRequest) -> Event | None:
         """Gives the request its Audit-Id, and an event if the policy wants one."""
         audit_id = request.headers.get("audit-id", "")[:_LONGEST_ID]
         if not audit_id or not audit_id.isprintable():

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from apiserver.endpoints.flowcontrol.queues import QueueSet, Queuing
+from apiserver.flowcontrol.queues import QueueSet, Queuing
 from apiserver.meta import Object
 
 # How much of its past demand a level is still credited with at each sharing out. Upstream's figure.

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from apiserver.aggregation.extensions import Extensions
 from apiserver.apis.apiregistration.initial import API_SERVICES, CUSTOM_PRIORITIES, PRIORITIES
 from apiserver.context import Context
-from apiserver.endpoints.aggregation.extensions import Extensions
 from apiserver.meta import Object
 from apiserver.meta.conditions import is_true
 from apiserver.metrics import Sample

@@ -4,8 +4,8 @@ from contextlib import closing, suppress
 
 import msgspec
 
-from apiserver.endpoints.aggregation.aggregator import Offer
-from apiserver.endpoints.aggregation.extensions import identity_headers
+from apiserver.aggregation.aggregator import Offer
+from apiserver.aggregation.extensions import identity_headers
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.users import MASTERS, User

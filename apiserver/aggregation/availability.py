@@ -3,6 +3,8 @@
 import asyncio
 import logging
 
+from apiserver.aggregation.aggregator import Aggregator, Offer
+from apiserver.aggregation.offers import fetch_offer
 from apiserver.apis.apiregistration.initial import API_SERVICES, LOCAL
 from apiserver.client.objects import key_of
 from apiserver.client.protocols import Key
@@ -10,8 +12,6 @@ from apiserver.client.writes import save
 from apiserver.config import StartupError
 from apiserver.context import Context
 from apiserver.controller import Controller
-from apiserver.endpoints.aggregation.aggregator import Aggregator, Offer
-from apiserver.endpoints.aggregation.offers import fetch_offer
 from apiserver.meta import Object
 from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError

@@ -8,9 +8,9 @@ from apiserver.client.protocols import Informer
 from apiserver.clock import real_monotonic
 from apiserver.config import StartupError
 from apiserver.context import Context
-from apiserver.endpoints.flowcontrol.levels import Level, share_out, shares_of
-from apiserver.endpoints.flowcontrol.queues import RejectedError, Ticket
-from apiserver.endpoints.flowcontrol.schemas import FlowSchema
+from apiserver.flowcontrol.levels import Level, share_out, shares_of
+from apiserver.flowcontrol.queues import RejectedError, Ticket
+from apiserver.flowcontrol.schemas import FlowSchema
 from apiserver.meta import Object, errors
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import MASTERS, User
