@@ -32,6 +32,8 @@ PRIORITIES = {
     "v1.coordination.k8s.io": (16500, 15),
     "v1.node.k8s.io": (16300, 15),
     "v1.resource.k8s.io": (16200, 21),
+    "v1beta2.resource.k8s.io": (16200, 15),
+    "v1beta1.resource.k8s.io": (16200, 9),
     "v1.discovery.k8s.io": (16200, 15),
     "v1.flowcontrol.apiserver.k8s.io": (16100, 21),
 }
