@@ -1,7 +1,9 @@
 """What every controller is, the scheduler and the kubelet among them: informers that fill a queue, and `reconcile`."""
 
+from collections.abc import Hashable
+
 from apiserver.client.events import Recorder
-from apiserver.client.objects import key_of
+from apiserver.client.objects import controller_of, key_of
 from apiserver.client.protocols import Handler, Informer, Key, Unsubscribe
 from apiserver.client.workqueue import WorkQueue
 from apiserver.context import Context
@@ -16,6 +18,8 @@ class Controller:
 
     One key should take milliseconds. A controller with more to do makes a burst of writes and queues the key again.
     Each call of the client gives way to other tasks. A long loop that makes no calls calls `give_way` itself.
+
+    While one key is blocked, as by a webhook, other keys are handled. So whatever keys share may change at any `await`.
     """
 
     # The resource whose objects the keys name. A controller that has none overrides `handle`.
@@ -30,7 +34,9 @@ class Controller:
         self.informers = context.informers
         self.client = context.client.acting_as(self.field_manager)
         self.events = Recorder(self.component, self.client, context.clock, context.supervisor)
-        self.queue: WorkQueue[Key] = WorkQueue(self.component, self._sync_and_handle, context.clock, context.supervisor)
+        self.queue: WorkQueue[Key] = WorkQueue(
+            self.component, self._sync_and_handle, context.clock, context.supervisor, family_of=self.family_of
+        )
         self.subscriptions: list[Unsubscribe] = []
         if self.resource:
             self.informer = self.watch(self.resource, self.on_change)
@@ -45,6 +51,12 @@ class Controller:
         """The handler for the controller's own resource."""
         if obj := new or old:
             self.queue.add(key_of(obj))
+
+    def family_of(self, key: Key) -> Hashable:
+        """Keys of one family get only a few of the workers. An object's family is the owner that controls it."""
+        namespace, name = key
+        obj = self.informer.get(name, namespace) if self.resource else None
+        return controller_of(obj).get("uid", key) if obj else key
 
     async def prepare(self) -> None:
         """Stores what must exist by the time the server is ready."""

@@ -45,6 +45,7 @@ class Supervisor:
         # The name of each piece of outstanding work, by its task or by a token.
         self._work: dict[object, str] = {}
         self._not_urgent: set[object] = set()
+        self._deferred: dict[object, str] = {}
         self._backlogs: dict[Callable[[], bool], str] = {}
         self._work_is_done = asyncio.Event()
 
@@ -69,6 +70,12 @@ class Supervisor:
         self._work[token] = name
         return lambda: self._end(token)
 
+    def defer(self, name: str) -> Callable[[], None]:
+        """As `begin`, for work that is paced and may never end. It is outstanding, but `until_idle` leaves it out."""
+        token = object()
+        self._deferred[token] = name
+        return lambda: self._end(token)
+
     def add_backlog(self, name: str, has_work: Callable[[], bool]) -> Callable[[], object]:
         """For work that is too frequent to announce. It is asked for when someone waits. Returns what removes it."""
         self._backlogs[has_work] = name
@@ -76,8 +83,12 @@ class Supervisor:
 
     @property
     def is_idle(self) -> bool:
-        """Work that waits for a timer counts only if its owner has called `begin`."""
-        return not self._work and not any(has_work() for has_work in self._backlogs)
+        """Work that waits for a timer counts only if its owner has called `begin` or `defer`."""
+        return not self._deferred and not self._is_busy
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._work) or any(has_work() for has_work in self._backlogs)
 
     @property
     def has_urgent_work(self) -> bool:
@@ -87,20 +98,20 @@ class Supervisor:
     def outstanding(self) -> list[str]:
         """The names of the work that is under way."""
         backlogs = (name for has_work, name in self._backlogs.items() if has_work())
-        return sorted({*self._work.values(), *backlogs})
+        return sorted({*self._work.values(), *self._deferred.values(), *backlogs})
 
     async def until_idle(self, seconds: float = _FINISHING_SECONDS) -> bool:
-        """Whether all work ended in that time.
+        """Whether all work ended in that time. It returns early if only deferred work is left.
 
         A test's jump of the clock waits for this. What the test has just asked for then happens first, as it would
         have in real time.
         """
-        if self.is_idle:
-            return True
+        if not self._is_busy:
+            return self.is_idle
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 looks = 0
-                while not self.is_idle:
+                while self._is_busy:
                     if self._work:
                         self._work_is_done.clear()
                         await self._work_is_done.wait()
@@ -148,6 +159,7 @@ class Supervisor:
 
     def _end(self, token: object) -> None:
         self._work.pop(token, None)
+        self._deferred.pop(token, None)
         self._not_urgent.discard(token)
         if not self._work:
             self._work_is_done.set()

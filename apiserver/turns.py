@@ -37,6 +37,8 @@ class _Turns:
         self.slice_ends: float | None = None
         # The task that was last allowed to go on in this turn.
         self.latest: asyncio.Task[Any] | None = None
+        # The tasks that could run, and only wait for their turn.
+        self.giving_way: set[asyncio.Task[Any] | None] = set()
         self._line: deque[asyncio.Future[None]] = deque()
         self._is_serving_line = False
 
@@ -51,7 +53,15 @@ class _Turns:
         if not self._is_serving_line:
             self._is_serving_line = True
             self._begin_others_share(slice_began=time.thread_time() - _SLICE_SECONDS)
-        await place
+        await self.wait(place)
+
+    async def wait(self, turn: Awaitable[None]) -> None:
+        task = asyncio.current_task()
+        self.giving_way.add(task)
+        try:
+            await turn
+        finally:
+            self.giving_way.discard(task)
 
     def _end_turn(self) -> None:
         self.slice_ends = None
@@ -107,7 +117,12 @@ async def give_way() -> None:
 
 def next_turn() -> Awaitable[None]:
     """Lets the tasks that are ready now run first. This is for order. Long work calls `give_way`."""
-    return asyncio.sleep(0)
+    return _turns().wait(asyncio.sleep(0))
+
+
+def is_giving_way(task: asyncio.Task[Any]) -> bool:
+    """Whether a task waits only for its turn. Any other task that is not running waits for something to happen."""
+    return task in _turns().giving_way
 
 
 async def in_a_thread(work: Callable[[], Result]) -> Result:

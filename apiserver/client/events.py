@@ -7,13 +7,16 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from apiserver.client.objects import reference_to
+from apiserver.client.objects import controller_of, key_of, reference_to
 from apiserver.client.protocols import Client
+from apiserver.client.workers import Workers
+from apiserver.client.workqueue import MOST_WORKERS
 from apiserver.clock import Clock
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import micro_timestamp, timestamp
 from apiserver.supervisor import Supervisor
+from apiserver.turns import give_way
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
@@ -82,8 +85,15 @@ class Recorder:
         self._budgets: OrderedDict[Hashable, _Budget] = OrderedDict()
         self._similar: OrderedDict[Hashable, _Similar] = OrderedDict()
         self._repeats: OrderedDict[Hashable, _Repeats] = OrderedDict()
-        self._backlog: deque[tuple[_Repeats, Object]] = deque()
-        self._writer: asyncio.Task[None] | None = None
+        # Each unwritten Event, after its family: the owner that controls its subject, or else the subject.
+        self._backlog: deque[tuple[Hashable, _Repeats, Object]] = deque()
+        # A family has one writer at a time, so its Events stay in order. These wait for that writer.
+        self._held: dict[Hashable, deque[tuple[_Repeats, Object]]] = {}
+        self._unwritten = 0
+        self._is_trickling = False
+        self._writers = Workers(
+            f"events of {component}", supervisor, self._count_ready, self._write_next, MOST_WORKERS, is_urgent=False
+        )
         self._last_nanoseconds = 0
 
     def normal(self, obj: Object, reason: str, message: str, *, field_path: str = "", host: str = "") -> None:
@@ -119,7 +129,7 @@ class Recorder:
                 "lastTimestamp": timestamp(now),
                 "count": repeats.count,
             }
-            self._send(repeats, event)
+            self._send(obj, repeats, event)
 
     def record_action(
         self, obj: Object, type_: str, reason: str, action: str, message: str, related: Object | None = None
@@ -149,12 +159,10 @@ class Recorder:
         if repeats.count > 1:
             event["series"] = {"count": repeats.count, "lastObservedTime": micro_timestamp(now)}
         if repeats.count <= 2 or self._take_token(_recall(self._budgets, key, _Budget), now):
-            self._send(repeats, event)
+            self._send(obj, repeats, event)
 
     async def stop(self) -> None:
-        if self._writer:
-            self._writer.cancel()
-            await asyncio.wait([self._writer])
+        await self._writers.stop()
 
     @staticmethod
     def _has_many_like(similar: _Similar, message: str, now: float) -> bool:
@@ -185,25 +193,42 @@ class Recorder:
         repeats.count += 1
         repeats.last_seen = now
 
-    def _send(self, repeats: _Repeats, event: Object) -> None:
-        if len(self._backlog) < _LONGEST_BACKLOG:
-            self._backlog.append((repeats, event))
-        if not self._writer:
-            self._writer = self._supervisor.start(self._write_all(), f"events of {self._component}", is_urgent=False)
+    def _send(self, obj: Object, repeats: _Repeats, event: Object) -> None:
+        if self._unwritten < _LONGEST_BACKLOG:
+            self._unwritten += 1
+            self._backlog.append((controller_of(obj).get("uid") or key_of(obj), repeats, event))
+            self._writers.wake()
 
-    async def _write_all(self) -> None:
-        while self._backlog:
-            if len(self._backlog) in _FLOOD and self._supervisor.has_urgent_work:
-                await asyncio.sleep(_TRICKLE_SECONDS)
-            repeats, event = self._backlog.popleft()
-            try:
-                await self._write(repeats, event)
-            except ApiError as error:
-                # An Event is worth no retry: its namespace may be terminating, or a policy may refuse it.
-                log.debug("cannot record the event %s: %s", repeats.name, error.message)
-            except Exception as error:
-                self._supervisor.report(f"recording an Event of {self._component}", error)
-        self._writer = None
+    def _count_ready(self) -> int:
+        return 0 if self._is_trickling else len(self._backlog)
+
+    async def _write_next(self) -> None:
+        family, repeats, event = self._backlog.popleft()
+        if family in self._held:
+            self._held[family].append((repeats, event))
+            await give_way()
+            return
+        held = deque([(repeats, event)])
+        self._held[family] = held
+        try:
+            while held:
+                await self._try_to_write(*held.popleft())
+        finally:
+            del self._held[family]
+        if len(self._backlog) in _FLOOD and self._supervisor.has_urgent_work and not self._is_trickling:
+            self._is_trickling = True
+            await asyncio.sleep(_TRICKLE_SECONDS)
+            self._is_trickling = False
+
+    async def _try_to_write(self, repeats: _Repeats, event: Object) -> None:
+        try:
+            await self._write(repeats, event)
+        except ApiError as error:
+            # An Event is worth no retry: its namespace may be terminating, or a policy may refuse it.
+            log.debug("cannot record the event %s: %s", repeats.name, error.message)
+        except Exception as error:
+            self._supervisor.report(f"recording an Event of {self._component}", error)
+        self._unwritten -= 1
 
     async def _write(self, repeats: _Repeats, event: Object) -> None:
         namespace = event["involvedObject"].get("namespace", "default")

@@ -1,58 +1,102 @@
-"""A queue of keys, each handled once however often it was added, and again later if that fails."""
+"""A queue of keys, each handled once however often it was added, and again later if that fails.
+
+The rules are those of client-go's util/workqueue: several workers, and never two on one key.
+"""
 
 import asyncio
 import logging
-import time
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from apiserver.clock import Clock, Timer
+from apiserver.client.workers import Workers
+from apiserver.clock import Clock, Timer, real_monotonic
 from apiserver.meta.errors import ApiError
 from apiserver.supervisor import Supervisor
 from apiserver.turns import give_way, next_turn
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item", bound=Hashable)
+# Each blocked worker may hold a connection to a webhook, and many processes may open only 1,024 files.
+MOST_WORKERS = 400
+# So that the pods of one large workload cannot block all the workers.
+MOST_WORKERS_OF_FAMILY = 4
 _FIRST_RETRY_SECONDS = 0.005
 # Short, so that a test need not wait once it has removed what made a write fail.
 _LONGEST_RETRY_SECONDS = 5.0
+# When many keys keep failing, each waits longer, so that together they are tried about this often.
+_RETRIES_A_SECOND = 20
 # A round that took longer than this is followed by a rest as long, in which changes pile up and merge.
 # Without it, the owner of a thousand pods would read them all again for each pod that starts.
 _BRIEF_ROUND_SECONDS = 0.005
 _LONGEST_REST_SECONDS = 0.2
 
 
+@dataclass(slots=True)
+class _Round:
+    """The keys that were pending at one moment."""
+
+    keys_left: int
+    began: float
+
+
+@dataclass(slots=True)
+class _Family(Generic[Item]):
+    workers: int = 0
+    # The keys that wait for one of those workers to finish.
+    held: OrderedDict[Item, None] = field(default_factory=OrderedDict)
+
+
 class WorkQueue(Generic[Item]):
-    """It has a task only while it has work, and handles one key at a time."""
+    """It has tasks only while it has work. `family_of` names what a key shares with others, such as its owner."""
 
     def __init__(
-        self, name: str, handle: Callable[[Item], Awaitable[None]], clock: Clock, supervisor: Supervisor
+        self,
+        name: str,
+        handle: Callable[[Item], Awaitable[None]],
+        clock: Clock,
+        supervisor: Supervisor,
+        *,
+        most_workers: int = MOST_WORKERS,
+        family_of: Callable[[Item], Hashable] = lambda key: key,
     ) -> None:
         self._name = name
         self._handle = handle
         self._clock = clock
         self._supervisor = supervisor
-        self._pending: dict[Item, None] = {}
+        self._family_of = family_of
+        self._pending: OrderedDict[Item, None] = OrderedDict()
+        # The keys that are being handled, each with whether it has been added again meanwhile.
+        self._active: dict[Item, bool] = {}
+        self._families: dict[Hashable, _Family[Item]] = {}
         self._failures: dict[Item, int] = {}
         self._timers: dict[Item, Timer] = {}
-        self._worker: asyncio.Task[None] | None = None
+        # For each key that waits for its timer and yet is outstanding work, what tells the supervisor of its end.
+        self._outstanding: dict[Item, Callable[[], None]] = {}
+        self._round = _Round(0, 0)
         self._is_running = False
+        self._is_resting = False
+        self._workers = Workers(name, supervisor, self._count_ready, self._handle_next, most_workers)
 
     def start(self) -> None:
         self._is_running = True
-        self._wake()
+        self._workers.wake()
 
     async def stop(self) -> None:
         self._is_running = False
-        if self._worker:
-            self._worker.cancel()
-            await asyncio.wait([self._worker])
+        await self._workers.stop()
         for key in list(self._timers):
             self._cancel_timer(key)
+        for key in list(self._outstanding):
+            self._end_outstanding(key)
 
     def add(self, key: Item) -> None:
-        self._pending[key] = None
-        self._wake()
+        if key in self._active:
+            self._active[key] = True
+        elif key not in self._pending:
+            self._pending[key] = None
+            self._workers.wake()
 
     def requeue_after(self, key: Item, seconds: float) -> None:
         """Of several calls for one key, the earliest time holds. Handling a key cancels its timer."""
@@ -65,36 +109,89 @@ class WorkQueue(Generic[Item]):
         """`moment` is in seconds since the epoch, on the server's clock."""
         self.requeue_after(key, moment - self._clock.now())
 
-    def _wake(self) -> None:
-        if self._is_running and self._pending and not self._worker:
-            self._worker = self._supervisor.start(self._work(), self._name)
+    def defer(self, key: Item, seconds: float, what: str) -> None:
+        """As `requeue_after`, for work that is due and is only held back. The cluster is not at rest meanwhile."""
+        self.requeue_after(key, seconds)
+        self._end_outstanding(key)
+        self._outstanding[key] = self._supervisor.defer(f"{self._name} ({what})")
 
-    async def _work(self) -> None:
-        while self._pending:
-            started = time.monotonic()
-            for key in list(self._pending):
-                del self._pending[key]
-                await self._attempt(key)
-                await give_way()
+    def _count_ready(self) -> int:
+        return len(self._pending) if self._is_running and not self._is_resting else 0
+
+    async def _handle_next(self) -> None:
+        if not self._round.keys_left:
+            self._round = _Round(len(self._pending), real_monotonic())
+        this_round = self._round
+        this_round.keys_left -= 1
+        ends_round = not this_round.keys_left
+        key, _ = self._pending.popitem(last=False)
+        await self._handle_or_hold(key)
+        await give_way()
+        # If this worker was blocked, others may have gone on to a later round.
+        if ends_round and this_round is self._round:
+            await self._rest()
+
+    async def _rest(self) -> None:
+        self._is_resting = True
+        try:
             await next_turn()
-            took = time.monotonic() - started
+            took = real_monotonic() - self._round.began
             if self._pending and took > _BRIEF_ROUND_SECONDS:
                 await asyncio.sleep(min(took, _LONGEST_REST_SECONDS))
-        self._worker = None
+        finally:
+            self._is_resting = False
+
+    async def _handle_or_hold(self, key: Item) -> None:
+        family_name = self._family_of(key)
+        family = self._families.setdefault(family_name, _Family())
+        if family.workers >= MOST_WORKERS_OF_FAMILY:
+            family.held[key] = None
+            return
+        family.held.pop(key, None)
+        family.workers += 1
+        self._active[key] = False
+        try:
+            await self._attempt(key)
+        finally:
+            family.workers -= 1
+            if self._active.pop(key):
+                self.add(key)
+            self._release_held(family_name, family)
+
+    def _release_held(self, family_name: Hashable, family: _Family[Item]) -> None:
+        """The last worker releases all the keys, since one that was released earlier may have changed its family."""
+        if not family.workers:
+            del self._families[family_name]
+            for key in family.held:
+                self.add(key)
+        elif family.held:
+            self.add(family.held.popitem(last=False)[0])
 
     async def _attempt(self, key: Item) -> None:
         self._cancel_timer(key)
+        self._end_outstanding(key)
         failures = self._failures.pop(key, 0)
         try:
             await self._handle(key)
+        except ApiError as error:
+            log.debug("%s will try %r again: %s", self._name, key, error.message)
+            self._retry(key, failures)
+            # A refusal may last for ever. After a conflict, the work is only waiting to be done.
+            if error.reason == "Conflict" and key not in self._outstanding:
+                self._outstanding[key] = self._supervisor.begin(self._name)
         except Exception as error:
-            if isinstance(error, ApiError):
-                log.debug("%s will try %r again: %s", self._name, key, error.message)
-            else:
-                self._supervisor.report(f"{self._name} on {key!r}", error)
-            self._failures[key] = failures + 1
-            self.requeue_after(key, min(_FIRST_RETRY_SECONDS * 2 ** min(failures, 20), _LONGEST_RETRY_SECONDS))
+            self._supervisor.report(f"{self._name} on {key!r}", error)
+            self._retry(key, failures)
+
+    def _retry(self, key: Item, earlier_failures: int) -> None:
+        self._failures[key] = earlier_failures + 1
+        longest = max(_LONGEST_RETRY_SECONDS, len(self._failures) / _RETRIES_A_SECOND)
+        self.requeue_after(key, min(_FIRST_RETRY_SECONDS * 2 ** min(earlier_failures, 20), longest))
 
     def _cancel_timer(self, key: Item) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
+
+    def _end_outstanding(self, key: Item) -> None:
+        if end := self._outstanding.pop(key, None):
+            end()

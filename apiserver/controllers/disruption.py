@@ -7,13 +7,13 @@ from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.indexes import by_label, selected
 from apiserver.client.objects import controller_of, is_deleting, key_of, labels_of
 from apiserver.client.protocols import Key
+from apiserver.client.selection import by_selector, selecting, selector_of
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.numbers import share
 from apiserver.controllers.shared.pods import PODS, is_active
 from apiserver.controllers.shared.scales import get_scale
-from apiserver.controllers.shared.selection import by_selector, selecting, selector_of
 from apiserver.meta import Object, errors
 from apiserver.meta.conditions import condition, with_condition
 from apiserver.meta.errors import ApiError

@@ -4,10 +4,11 @@ An owner that is deleted in the foreground waits for the dependents that block i
 dependents waits until none refers to it.
 """
 
+from collections.abc import Hashable
 from enum import Enum, auto
 
 from apiserver.catalog.resources import Resource
-from apiserver.client.objects import is_deleting, key_of
+from apiserver.client.objects import controller_of, is_deleting, key_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import BURST, Controller
@@ -70,6 +71,10 @@ class GarbageCollector(Controller):
         self._by_owner_kind: dict[tuple[str, str], set[Key]] = {}
         # Dependents by their own resource, with their references. They are forgotten when it is withdrawn.
         self._links: dict[str, dict[Key, list[Object]]] = {}
+
+    def family_of(self, key: Key) -> Hashable:
+        obj = self._cached(key)
+        return controller_of(obj).get("uid", key) if obj else key
 
     async def prepare(self) -> None:
         """Every controller has asked for its informers by now, so those can be shared."""

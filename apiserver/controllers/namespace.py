@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from apiserver.client.objects import is_deleting, key_of
-from apiserver.client.protocols import Key
+from apiserver.client.protocols import Informer, Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
 from apiserver.controller import Controller
@@ -16,8 +16,6 @@ from apiserver.meta.metadata import NAMESPACE_CONTENT
 from apiserver.meta.times import epoch_seconds
 from apiserver.turns import give_way
 
-# For what ends with no change to tell of it: a grace period, or a webhook that refuses a deletion.
-_RECHECK_SECONDS = 1.0
 # Each condition's reason when it holds, and when it does not.
 _REASONS = {
     "NamespaceDeletionDiscoveryFailure": ("DiscoveryFailed", "ResourcesDiscovered"),
@@ -34,7 +32,7 @@ class _Remains:
 
     # As upstream, no condition tells of pods, or of what waits for them.
     has_pods: bool = False
-    failures: list[str] = field(default_factory=list)
+    failures: list[ApiError] = field(default_factory=list)
     resources: Counter[str] = field(default_factory=Counter)
     finalizers: Counter[str] = field(default_factory=Counter)
 
@@ -42,7 +40,7 @@ class _Remains:
         """By the type of each condition that holds."""
         messages = {}
         if self.failures:
-            messages["NamespaceDeletionContentFailure"] = "; ".join(self.failures)
+            messages["NamespaceDeletionContentFailure"] = "; ".join(error.message for error in self.failures)
         if self.resources:
             messages["NamespaceContentRemaining"] = "Some resources are remaining: " + _tally(self.resources, "has")
         if self.finalizers:
@@ -54,6 +52,11 @@ def _tally(counts: Counter[str], verb: str) -> str:
     return ", ".join(f"{name} {verb} {count} resource instances" for name, count in sorted(counts.items()))
 
 
+def _hold_of(obj: Object | None) -> object:
+    """All of an object that bears on how long it stays."""
+    return obj and (obj["metadata"].get("finalizers"), obj["metadata"].get("deletionTimestamp"))
+
+
 class NamespaceController(Controller):
     resource = "namespaces"
     component = "namespace-controller"
@@ -61,15 +64,23 @@ class NamespaceController(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._emptying: set[str] = set()
-        self._follows_content = False
+        self._everything: EveryResource | None = None
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
         if is_deleting(new or old or {}):
             super().on_change(old, new)
 
     def _on_content_change(self, resource: str, old: Object | None, new: Object | None) -> None:
-        if old and not new and key_of(old)[0] in self._emptying:
-            self.queue.add(("", key_of(old)[0]))
+        """A stuck namespace is looked at again only when something that may hold it has changed."""
+        namespace, _ = key_of(new or old or {})
+        if namespace in self._emptying and _hold_of(old) != _hold_of(new):
+            self.queue.add(("", namespace))
+        elif resource == "nodes" and new is None:
+            self._queue_emptying()
+
+    def _queue_emptying(self) -> None:
+        for name in self._emptying:
+            self.queue.add(("", name))
 
     async def forget(self, key: Key) -> None:
         self._emptying.discard(key[1])
@@ -81,29 +92,35 @@ class NamespaceController(Controller):
             self._emptying.discard(name)
             return
         self._emptying.add(name)
-        if not self._follows_content:
-            # Most servers never delete a namespace, and their writes need not pay for this handler.
-            self.subscriptions.append(EveryResource(self.informers, self._on_content_change).stop)
-            self._follows_content = True
         remains = await self._empty(name)
         if remains.has_pods or remains.failures or remains.resources:
-            self.queue.requeue_after(key_of(obj), _RECHECK_SECONDS)
             await self._report(obj, remains.messages())
+            # No change tells that a webhook has stopped refusing, so the queue tries again.
+            if remains.failures:
+                raise remains.failures[0]
         else:
             rest = [finalizer for finalizer in finalizers if finalizer != NAMESPACE_CONTENT]
             await self.client.update(self.resource, {**obj, "spec": {"finalizers": rest}}, "finalize")
 
+    def _content_informers(self) -> dict[str, Informer]:
+        # Most servers never delete a namespace, and their writes need not pay for this handler.
+        if self._everything is None:
+            self._everything = EveryResource(self.informers, self._on_content_change, lambda _: self._queue_emptying())
+            self.subscriptions.append(self._everything.stop)
+        return self._everything.informers
+
     async def _empty(self, namespace: str) -> _Remains:
         remains = _Remains()
-        resources = [resource for resource in self.informers.stored_resources() if resource.namespaced]
+        informers = self._content_informers()
         # Pods go first, so that none outlives the policies that confine it.
-        for resource in sorted(resources, key=lambda resource: resource.name != "pods"):
+        for name, informer in {"pods": informers["pods"], **informers}.items():
             try:
-                left = await self._delete_all(resource.name, namespace)
+                resource = self.client.resource(name)
+                left = await self._delete_all(name, informer, namespace) if resource.namespaced else []
             except ApiError as error:
-                remains.failures.append(error.message)
+                remains.failures.append(error)
                 continue
-            if left and resource.name == "pods":
+            if left and name == "pods":
                 remains.has_pods = True
                 break
             for obj in left:
@@ -111,10 +128,11 @@ class NamespaceController(Controller):
                 remains.finalizers.update(obj["metadata"].get("finalizers", ()))
         return remains
 
-    async def _delete_all(self, resource: str, namespace: str) -> list[Object]:
+    async def _delete_all(self, resource: str, informer: Informer, namespace: str) -> list[Object]:
         """Returns what is left."""
-        informer = self.informers.metadata_informer(resource)
         await informer.sync()
+        if not informer.keys(namespace):
+            return []
         for obj in informer.objects(namespace):
             if resource == "pods" and await self._is_abandoned(obj):
                 await remove(self.client, resource, obj, grace_seconds=0)
@@ -130,8 +148,11 @@ class NamespaceController(Controller):
         pod = await self.client.recent("pods", name, namespace)
         if not pod or "nodeName" not in pod["spec"] or pod["metadata"].get("deletionGracePeriodSeconds") == 0:
             return False
-        if is_deleting(pod) and epoch_seconds(pod["metadata"]["deletionTimestamp"]) <= self.clock.now():
-            return True
+        if is_deleting(pod):
+            grace_ends = epoch_seconds(pod["metadata"]["deletionTimestamp"])
+            if grace_ends <= self.clock.now():
+                return True
+            self.queue.requeue_at(("", namespace), grace_ends)
         return not await self.client.recent("nodes", pod["spec"]["nodeName"])
 
     async def _report(self, namespace: Object, messages: dict[str, str]) -> None:

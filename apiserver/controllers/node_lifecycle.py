@@ -4,6 +4,9 @@ A simulated node is silent only while a test has taken it down, so no jump of th
 What is written about a silent node bears the time at which it was due. One long jump thus goes all the way to eviction.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from apiserver.apis.shared.placement import NOT_READY_TAINT, UNREACHABLE_TAINT, UNSCHEDULABLE_TAINT
 from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.indexes import by_node
@@ -56,6 +59,9 @@ class NodeLifecycle(Controller):
         self._down_since: dict[str, float] = {}
         self._unready_since: dict[str, float] = {}
         self._with_pods_to_mark: set[str] = set()
+        # The nodes whose verdict is being written, and those that wait for all of them before they get a taint.
+        self._being_declared: set[str] = set()
+        self._awaiting_verdicts: set[str] = set()
         self.subscriptions.append(self._machines.subscribe_to_outages(self._on_outage))
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
@@ -115,18 +121,34 @@ class NodeLifecycle(Controller):
     async def reconcile(self, obj: Object) -> None:
         if not self._is_judged(obj):
             return
+        name = obj["metadata"]["name"]
         due = self._time_of_verdict(obj)
         if due is not None and due > self.clock.now():
             self.queue.requeue_at(key_of(obj), due)
         elif due is not None and _readiness(obj) != "Unknown":
-            # The write queues the node again. Any others that fell silent with it are then known, and Zones needs that.
-            await self._declare_unknown(obj, due)
+            # The write queues the node again.
+            with self._declaring(name):
+                await self._declare_unknown(obj, due)
             return
         if _readiness(obj) == "True":
             # A verdict that could not be written may have left its time behind.
-            self._unready_since.pop(obj["metadata"]["name"], None)
+            self._unready_since.pop(name, None)
+        elif self._being_declared:
+            # Zones must first know of all the others that fell silent with this one.
+            self._awaiting_verdicts.add(name)
+            return
         await self._mark_pods(obj)
         await self._taint(obj)
+
+    @contextmanager
+    def _declaring(self, name: str) -> Iterator[None]:
+        self._being_declared.add(name)
+        try:
+            yield
+        finally:
+            self._being_declared.remove(name)
+            while self._awaiting_verdicts and not self._being_declared:
+                self._queue_node(self._awaiting_verdicts.pop())
 
     def _time_of_verdict(self, node: Object) -> float | None:
         name = node["metadata"]["name"]

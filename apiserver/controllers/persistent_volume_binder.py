@@ -16,13 +16,14 @@ from apiserver.apis.shared.volume_binding import (
 )
 from apiserver.client.indexes import by_claim, claim_names
 from apiserver.client.objects import annotated, annotation, is_deleting, key_of, labels_of, with_metadata
-from apiserver.client.protocols import Client
+from apiserver.client.protocols import Client, Key
 from apiserver.client.writes import remove, save
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.ephemeral_volume import EphemeralVolumes
 from apiserver.controllers.provisioner import Provisioner, is_provisioned
 from apiserver.meta import Object
+from apiserver.meta.errors import ApiError
 from apiserver.meta.well_known import CLAIMS, VOLUMES
 
 _COMPONENT = "persistentvolume-controller"
@@ -50,6 +51,9 @@ class ClaimBinder(Controller):
         self._classes = self.watch(STORAGE_CLASSES, self._on_class)
         self._users = self.watch("pods", self._on_pod).index(by_claim)
         self._provisioner = Provisioner(self.client, self.events, self.informers.informer("nodes"))
+        # The volumes that a worker is binding, each with the claims that have passed it over meanwhile.
+        # Otherwise all the workers would race for the best volume.
+        self._being_taken: dict[str, set[Key]] = {}
 
     def _on_volume(self, old: Object | None, new: Object | None) -> None:
         volume = new or old
@@ -93,7 +97,7 @@ class ClaimBinder(Controller):
         if not volume and not is_late:
             volume = self._best_free_volume(claim)
         if volume:
-            await self._bind(volume, claim)
+            await self._take(volume, claim)
         elif storage_class_of(claim) is None and (default := self._default_class()):
             await self.client.update(CLAIMS, {**claim, "spec": {**claim["spec"], "storageClassName": default}})
         elif is_late and not annotation(claim, SELECTED_NODE):
@@ -101,12 +105,26 @@ class ClaimBinder(Controller):
         else:
             await self._provisioner.provision(claim, storage_class)
 
+    async def _take(self, volume: Object, claim: Object) -> None:
+        name = volume["metadata"]["name"]
+        passed_over = self._being_taken.setdefault(name, set())
+        try:
+            await self._bind(volume, claim)
+        except ApiError:
+            for key in passed_over:
+                self.queue.add(key)
+            raise
+        finally:
+            self._being_taken.pop(name, None)
+
     def _best_free_volume(self, claim: Object) -> Object | None:
         no_waste = (len(claim["spec"]["accessModes"]), requested_size(claim))
         suitable = []
         for _, name in self._free.keys(storage_class_of(claim) or ""):
             volume = self._volumes.get(name)
-            if volume and volume_binding.suits(volume, claim):
+            if name in self._being_taken:
+                self._being_taken[name].add(key_of(claim))
+            elif volume and volume_binding.suits(volume, claim):
                 if volume_binding.waste(volume) == no_waste:
                     return volume
                 suitable.append(volume)

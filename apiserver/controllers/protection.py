@@ -33,7 +33,8 @@ class Protection(Controller):
         # Users are followed only from the first deletion on, since that means decoding every pod.
         if not self._indexes:
             self._indexes = [self._follow(resource, function) for resource, function in self.users.items()]
-            await self.informers.sync()
+        # Another worker may only just have declared them.
+        await self.informers.sync()
         users = [user for index in self._indexes for user in index.objects("/".join(key_of(obj)))]
         if not self.is_in_use(obj, users):
             await drop_finalizer(self.client, self.resource, obj, self.finalizer)

@@ -41,7 +41,8 @@ class ReplicaSetController(PodOwner):
         lacking = 0 if is_deleting(obj) else obj["spec"]["replicas"] - pods.count("replicas")
         try:
             if lacking > 0:
-                await self.create_pods(obj, (pod_from(obj["spec"]["template"], obj) for _ in range(lacking)))
+                room = self.room_for_pods(obj, lacking, obj["spec"]["replicas"])
+                await self.create_pods(obj, (pod_from(obj["spec"]["template"], obj) for _ in range(room)))
             elif lacking < 0:
                 surplus = most_expendable(pods, min(-lacking, BURST), lambda pod: pods.count(_node_group(pod)))
                 await self.delete_pods(obj, surplus)

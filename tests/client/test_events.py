@@ -89,3 +89,5 @@ async def test_an_unforeseen_failure_loses_only_its_own_event(context, caplog):
     recorder.normal(POD, "Pulled", "two")
     assert await stored(context) == [("two", 1)]
     assert "unforeseen" in caplog.text
+    assert [failure.what for failure in context.supervisor.failures] == ["recording an Event of kubelet"]
+    context.supervisor.forget_failures()

@@ -136,7 +136,8 @@ class DaemonSetController(PodOwner):
             lacking += next_in_turn
         else:
             await self.delete_pods(obj, (pod for state in next_in_turn.values() for pod in state.outdated))
-        await self.create_pods(obj, (pinned(daemon_pod(obj, judge.hash), node) for node in lacking))
+        room = self.room_for_pods(obj, len(lacking), nodes.count(Nodes.DESIRED))
+        await self.create_pods(obj, (pinned(daemon_pod(obj, judge.hash), node) for node in lacking[:room]))
 
     def _finished_pods(self, obj: Object, coverage: _Coverage) -> Iterator[Object]:
         """Those that are due to be replaced. A node that refuses each new pod would otherwise be asked without end."""

@@ -13,6 +13,7 @@ from apiserver.controllers.deployment.revisions import REVISION, revision_of
 from apiserver.controllers.deployment.sizes import size
 from apiserver.controllers.deployment.status import StatusDraft
 from apiserver.controllers.shared.children import Children, by_controller, controlled_value
+from apiserver.controllers.shared.churn import Churn
 from apiserver.controllers.shared.deadlines import Postponements
 from apiserver.controllers.shared.pod_owner import is_namespace_terminating
 from apiserver.controllers.shared.pods import PODS
@@ -20,6 +21,9 @@ from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 
 _SETS = "replicasets.apps"
+# One spec needs one ReplicaSet. A Deployment needs more if it does not recognise what it has made: its selector holds
+# `pod-template-hash`, or a webhook changes the template.
+_SETS_BEFORE_PACING = 3
 
 
 @dataclass
@@ -41,10 +45,15 @@ class DeploymentController(Controller):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._sets = Children(self, _SETS)
+        self._sets = Children(self, _SETS, on_update=self._on_set_update)
+        self._churn = Churn(self, "ReplicaSets")
         self._pods = self.watch(PODS, self._on_pod_change)
         self._pods_by_controller = self._pods.index(by_controller)
         self._postponements = Postponements(self)
+
+    def _on_set_update(self, key: Key, old: Object, new: Object | None) -> None:
+        if new is None:
+            self._churn.give_back(key)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         """Recreate waits for the old pods to end, which their ReplicaSet's status does not show."""
@@ -58,6 +67,7 @@ class DeploymentController(Controller):
 
     async def forget(self, key: Key) -> None:
         self._sets.forget(key)
+        self._churn.forget(key)
         self._postponements.forget(key)
 
     async def reconcile(self, obj: Object) -> None:
@@ -95,10 +105,9 @@ class DeploymentController(Controller):
         draft = rollout.draft
         if rollout.new and not draft.progress:
             draft.set_progress("True", "FoundNewReplicaSet", f'Found new replica set "{key_of(rollout.new)[1]}"')
-        if _is_recreated(rollout.deployment):
-            await self._recreate(rollout)
-        else:
-            await self._update_gradually(rollout)
+        if rollout.new or self._churn.room(rollout.deployment, 1, _SETS_BEFORE_PACING):
+            strategy = self._recreate if _is_recreated(rollout.deployment) else self._update_gradually
+            await strategy(rollout)
         draft.count(rollout.new, rollout.old)
         draft.judge_progress(rollout.new)
         draft.copy_failure(rollout.new, rollout.old)
@@ -141,6 +150,9 @@ class DeploymentController(Controller):
                 rollout.draft.set_progress("False", "ReplicaSetCreateError", why)
                 await self._report(rollout)
             raise
+        self._churn.spend(key_of(deployment))
+        if not self._sets.is_child(deployment, created) or not revisions.has_template(created, deployment):
+            self._churn.note_litter(key_of(deployment))
         if wanted:
             self.events.normal(deployment, "ScalingReplicaSet", f"Scaled up replica set {name} from 0 to {wanted}")
         rollout.draft.set_progress("True", "NewReplicaSetCreated", f'Created new replica set "{name}"')

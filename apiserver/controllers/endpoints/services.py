@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator, Hashable
 from typing import NamedTuple
 
 from apiserver.apis.shared.pod.spec import is_finished, is_ready, lasting_containers
-from apiserver.client.indexes import by_label, label_values, selected
+from apiserver.client.indexes import by_label, selected
 from apiserver.client.objects import is_deleting, key_of, labels_of
 from apiserver.client.protocols import Key
+from apiserver.client.selection import by_selector, selecting, selector_of
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
-from apiserver.meta.selectors import from_object
 from apiserver.turns import give_way
 
 # When the pod or the Service that caused the last update changed. Proxies measure their delay from it.
@@ -20,12 +20,6 @@ TRIGGER_TIME = "endpoints.kubernetes.io/last-change-trigger-time"
 
 def selects_pods(service: Object) -> bool:
     return "selector" in service["spec"] and service["spec"].get("type") != "ExternalName"
-
-
-def _by_selector(service: Object) -> list[str]:
-    """A pod must have every label of the selector, so any one of them finds the Service."""
-    first = list(service["spec"].get("selector", {}).items())[:1]
-    return label_values(service["metadata"]["namespace"], first)
 
 
 def _as_endpoint(pod: Object | None) -> tuple[object, ...] | None:
@@ -100,7 +94,7 @@ class ServiceController(Controller):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._by_selector = self.informer.index(_by_selector)
+        self._by_selector = self.informer.index(by_selector)
         self._pods = self.informers.informer("pods")
         self._pods.index(by_label)
         self.watch("pods", self._on_pod_change)
@@ -123,17 +117,14 @@ class ServiceController(Controller):
 
     async def pods_of(self, service: Object) -> AsyncIterator[Object]:
         """The selected pods that have an address and have not finished."""
-        selector = from_object({"matchLabels": service["spec"]["selector"]})
-        for pod in selected(self._pods, service["metadata"]["namespace"], selector):
+        for pod in selected(self._pods, service["metadata"]["namespace"], selector_of(service)):
             if "podIPs" in pod["status"] and not is_finished(pod):
                 yield pod
             await give_way()
 
     def queue_services_of(self, pod: Object) -> None:
-        for value in by_label(pod):
-            for service in self._by_selector.objects(value):
-                if service["spec"]["selector"].items() <= labels_of(pod).items():
-                    self.queue.add(key_of(service))
+        for service in selecting(self._by_selector, pod):
+            self.queue.add(key_of(service))
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         if _as_endpoint(old) != _as_endpoint(new):

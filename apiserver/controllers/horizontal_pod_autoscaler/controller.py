@@ -52,6 +52,7 @@ class _Pass:
     autoscaler: Object
     status: Object
     now: float
+    has_measured: bool = False
 
     def set_condition(self, type_: str, holds: bool, reason: str, message: str = "") -> None:
         wanted = {"type": type_, "status": str(holds), "reason": reason, "message": message or _MESSAGES[reason]}
@@ -87,7 +88,6 @@ class HorizontalController(Controller):
 
     async def reconcile(self, obj: Object) -> None:
         self.queue.requeue_after(key_of(obj), _PERIOD_SECONDS)
-        self._by_pod.discard("/".join(key_of(obj)))
         work = _Pass(obj, dict(obj["status"]), self.clock.now())
         try:
             scale = await get_scale(self.client, obj["spec"]["scaleTargetRef"], obj["metadata"]["namespace"])
@@ -97,6 +97,9 @@ class HorizontalController(Controller):
         else:
             work.set_condition(_ABLE, True, "SucceededGetScale")
             await self._follow_metrics(work, scale)
+        # Not before the pass, or two rivals that are handled at once could miss each other.
+        if not work.has_measured:
+            self._by_pod.discard("/".join(key_of(obj)))
         if work.status != obj["status"]:
             # A retry would take one more step of scaling before its time, so this write must not conflict.
             namespace, name = key_of(obj)
@@ -146,7 +149,7 @@ class HorizontalController(Controller):
             return spec["maxReplicas"], "Current number of replicas above Spec.MaxReplicas"
         if current < spec["minReplicas"]:
             return spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
-        proposal = await self._largest_proposal(work, await self._measured_pods(work.autoscaler, scale), current)
+        proposal = await self._largest_proposal(work, await self._measured_pods(work, scale), current)
         work.set_condition(_ACTIVE, True, "ValidMetricFound", f"the replica count follows {proposal.description}")
         decision = history.decide(spec, current, min(proposal.replicas, LARGEST_COUNT), work.now)
         work.set_condition(_ABLE, True, decision.stabilization)
@@ -155,11 +158,13 @@ class HorizontalController(Controller):
             return decision.replicas, f"{proposal.description} above target"
         return decision.replicas, "All metrics below target"
 
-    async def _measured_pods(self, autoscaler: Object, scale: Object) -> list[tuple[Object, PodUsage]]:
+    async def _measured_pods(self, work: _Pass, scale: Object) -> list[tuple[Object, PodUsage]]:
+        autoscaler = work.autoscaler
         namespace, name = key_of(autoscaler)
         pods = selected(self._pods, namespace, self._selector_in(autoscaler, scale))
         uids = [pod["metadata"]["uid"] for pod in pods]
-        rivals = {rival for uid in uids for rival in self._by_pod[uid].values()}
+        rivals = {rival for uid in uids for rival in self._by_pod[uid].values()} - {name}
+        work.has_measured = True
         self._by_pod.put(f"{namespace}/{name}", name, uids)
         if rivals:
             why = f"its pods are controlled by multiple HPAs: also by {', '.join(sorted(rivals))}"

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from apiserver.client.objects import controlled_by, controller_of, is_deleting, key_of, labels_of, with_metadata
 from apiserver.client.protocols import Key
+from apiserver.client.selection import by_selector, selecting, selector_of
 from apiserver.controller import Controller
 from apiserver.controllers.shared.groups import Groups
-from apiserver.controllers.shared.selection import by_selector, selecting, selector_of
 from apiserver.meta import Object, errors
 from apiserver.meta.selectors import LabelSelector, matches_labels
 from apiserver.turns import give_way
@@ -48,10 +48,12 @@ class Children:
         finalizer: str = "",
         may_own: Callable[[Object, Object], bool] = lambda owner, child: True,
         on_leave: Callable[[Object, Object], None] = lambda owner, child: None,
+        on_update: Callable[[Key, Object, Object | None], None] = lambda key, old, new: None,
     ) -> None:
         """An adopted child is given the `finalizer`. `may_own` narrows the owner's selector.
 
         `on_leave` is told of a child as it was last classified, when it has changed or gone.
+        `on_update` is told of each change or removal of a child as it happens, with its owner's key.
         """
         self._controller = controller
         self._resource = resource
@@ -59,6 +61,7 @@ class Children:
         self._finalizer = finalizer
         self._may_own = may_own
         self._on_leave = on_leave
+        self._on_update = on_update
         self._families: dict[Key, _Family] = {}
         self._kind = controller.client.resource(controller.resource).kind
         self._owners_by_selector = controller.informer.index(by_selector)
@@ -88,6 +91,11 @@ class Children:
             family.changed[name] = None
         self._controller.queue.add(key)
 
+    def is_child(self, owner: Object, obj: Object) -> bool:
+        """False for an object that a webhook has given other labels or owners than the owner asked for."""
+        is_own = controller_of(obj).get("uid") == owner["metadata"]["uid"]
+        return is_own and matches_labels(selector_of(owner), labels_of(obj)) and self._may_own(owner, obj)
+
     def forget(self, key: Key) -> None:
         self._families.pop(key, None)
 
@@ -96,6 +104,8 @@ class Children:
             if child and (owner := controller_of(child)).get("kind") == self._kind:
                 namespace, name = key_of(child)
                 self.recheck((namespace, owner["name"]), name)
+                if child is old:
+                    self._on_update((namespace, owner["name"]), child, new)
         if not new or controller_of(new):
             return
         if not old or controller_of(old) or labels_of(old) != labels_of(new):

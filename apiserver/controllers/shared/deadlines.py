@@ -25,7 +25,7 @@ class Postponements:
             return False
         if self._until.setdefault(key, now + _LONGEST_SECONDS) <= now:
             return False
-        self._queue.requeue_after(key, _RECHECK_SECONDS)
+        self._queue.defer(key, _RECHECK_SECONDS, "a deadline waits for news of the pods")
         return True
 
     def forget(self, key: Key) -> None:

@@ -39,6 +39,10 @@ class History:
         template = owner["spec"]["template"]
         same = next((each for each in reversed(history) if template_in(each) == template), None)
         if same is None:
+            # A webhook may have changed the revision that was made for this template. It would change another as well.
+            made = claimed.all.get(self._revision(owner, following, 0)["metadata"]["name"])
+            same = made if made and template_in(made) else None
+        if same is None:
             return [*history, await self._create(owner, following)]
         if same is history[-1]:
             return history

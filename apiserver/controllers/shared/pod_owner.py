@@ -1,7 +1,7 @@
 """What every controller that makes pods does: claim them, create and delete them in bursts, and tell of it."""
 
 import heapq
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
 from apiserver.apis.shared.pod.spec import is_ready
@@ -10,13 +10,18 @@ from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
 from apiserver.context import Context
 from apiserver.controller import BURST, Controller
+from apiserver.controllers.shared.batches import in_one_batch, with_slow_start
 from apiserver.controllers.shared.children import Children
+from apiserver.controllers.shared.churn import Churn
 from apiserver.controllers.shared.groups import Groups
-from apiserver.controllers.shared.pods import PODS
+from apiserver.controllers.shared.pods import PODS, is_active
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import epoch_seconds
+
+# An owner may create each of its pods twice, and this many more, before it is paced.
+_SPARE_PODS = 10
 
 
 def is_namespace_terminating(error: ApiError) -> bool:
@@ -31,8 +36,15 @@ class PodOwner(Controller):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.pods = Children(
-            self, PODS, self.classify, finalizer=self.finalizer, may_own=self.may_own, on_leave=self.on_pod_leave
+            self,
+            PODS,
+            self.classify,
+            finalizer=self.finalizer,
+            may_own=self.may_own,
+            on_leave=self.on_pod_leave,
+            on_update=self._on_pod_update,
         )
+        self._churn = Churn(self, "pods")
         # For each owner, a heap of the moments at which its ready pods become available, with their names.
         self._maturing: dict[Key, list[tuple[float, str]]] = {}
 
@@ -47,7 +59,19 @@ class PodOwner(Controller):
     def on_pod_leave(self, owner: Object, pod: Object) -> None:
         """Told of a pod as it was last classified, when it has changed or gone."""
 
+    def is_ordinary_end(self, last_active: Object, ended: Object | None) -> bool:
+        """False if the pod's replacement is likely to end in the same way. `ended` is None if the pod is gone."""
+        if ended and not is_deleting(ended):
+            return False
+        # A pod that names its node comes back to the taint that has evicted it.
+        return condition(ended or last_active, "DisruptionTarget").get("reason") != "DeletionByTaintManager"
+
+    def _on_pod_update(self, key: Key, old: Object, new: Object | None) -> None:
+        if (new is None or not is_active(new)) and is_active(old) and self.is_ordinary_end(old, new):
+            self._churn.give_back(key)
+
     async def forget(self, key: Key) -> None:
+        self._churn.forget(key)
         self.pods.forget(key)
         self._maturing.pop(key, None)
 
@@ -84,26 +108,58 @@ class PodOwner(Controller):
             return False
         return all(current["metadata"].get(each) == owner["metadata"].get(each) for each in ("uid", "generation"))
 
-    async def create_pods(self, owner: Object, pods: Iterable[Object]) -> None:
-        """One burst, which ends at the first refusal."""
-        for pod in islice(pods, BURST):
+    def room_for_pods(self, owner: Object, lacking: int, desired: int) -> int:
+        """How many of the lacking pods this pass may create. `desired` is how many the owner should have in all."""
+        return self._churn.room(owner, min(lacking, BURST), 2 * desired + _SPARE_PODS)
+
+    async def create_pod(self, owner: Object, pod: Object) -> Object:
+        created = await self.client.create(PODS, pod)
+        self._churn.spend(key_of(owner))
+        if not self.pods.is_child(owner, created):
+            self._churn.note_litter(key_of(owner))
+        return created
+
+    async def delete_pod(self, owner: Object, pod: Object) -> None:
+        await remove(self.client, PODS, pod)
+        # A deleted pod is given back to the allowance. That must not hold for one that its owner deletes.
+        if is_active(pod):
+            self._churn.withhold(key_of(owner))
+
+    async def create_pods(
+        self, owner: Object, pods: Iterable[Object], on_created: Callable[[Object], None] = lambda pod: None
+    ) -> None:
+        """With slow start, and with an Event for each. The caller has asked `room_for_pods`."""
+
+        async def create(pod: Object) -> None:
             if not self.is_current(owner):
                 return
             try:
-                created = await self.client.create(PODS, pod)
+                created = await self.create_pod(owner, pod)
             except ApiError as error:
-                if is_namespace_terminating(error):
-                    return
-                self.events.warning(owner, "FailedCreate", f"Error creating: {error.message}")
+                if not is_namespace_terminating(error):
+                    self.events.warning(owner, "FailedCreate", f"Error creating: {error.message}")
                 raise
             self.events.normal(owner, "SuccessfulCreate", f"Created pod: {created['metadata']['name']}")
+            on_created(created)
 
-    async def delete_pods(self, owner: Object, pods: Iterable[Object]) -> None:
-        """One burst, which ends at the first refusal."""
-        for pod in list(islice(pods, BURST)):
+        try:
+            await with_slow_start(self, pods, create)
+        except ApiError as error:
+            if not is_namespace_terminating(error):
+                raise
+
+    async def delete_pods(
+        self, owner: Object, pods: Iterable[Object], on_deleted: Callable[[Object], None] = lambda pod: None
+    ) -> None:
+        """One burst, with an Event for each."""
+
+        async def delete(pod: Object) -> None:
             try:
-                await remove(self.client, PODS, pod)
+                await self.delete_pod(owner, pod)
             except ApiError as error:
                 self.events.warning(owner, "FailedDelete", f"Error deleting: {error.message}")
                 raise
             self.events.normal(owner, "SuccessfulDelete", f"Deleted pod: {pod['metadata']['name']}")
+            on_deleted(pod)
+
+        await in_one_batch(self, islice(pods, BURST), delete)

@@ -1,15 +1,17 @@
 """Creates, replaces and removes a StatefulSet's pods: one at a time and in order, or in bursts."""
 
 from collections.abc import Awaitable, Hashable, Iterator
+from functools import partial
 from itertools import chain, islice
 
 from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.client.indexes import by_claim
 from apiserver.client.objects import controller_of, is_deleting, key_of, labels_of
 from apiserver.client.protocols import Key
-from apiserver.client.writes import remove, set_owners
+from apiserver.client.writes import set_owners
 from apiserver.context import Context
 from apiserver.controller import BURST
+from apiserver.controllers.shared.batches import in_one_batch, with_slow_start
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.history import REVISION_LABEL, History
 from apiserver.controllers.shared.pod_owner import PodOwner, is_namespace_terminating
@@ -124,7 +126,7 @@ class StatefulSetController(PodOwner):
                     await self._delete(snapshot.stateful_set, unsettled)
                 return False
         if missing is not None:
-            await self._create(snapshot, missing)
+            await self._create_all(snapshot, [missing])
             return False
         if not pods.count(Pods.CONDEMNED):
             return True
@@ -144,10 +146,8 @@ class StatefulSetController(PodOwner):
         missing = list(islice(snapshot.missing(), BURST))
         pods = snapshot.pods
         unwanted = list(islice(chain(pods[Pods.FINISHED].values(), pods[Pods.TO_DELETE].values()), BURST))
-        for pod in unwanted:
-            await self._delete(snapshot.stateful_set, pod)
-        for ordinal in missing:
-            await self._create(snapshot, ordinal)
+        await in_one_batch(self, unwanted, partial(self._delete, snapshot.stateful_set))
+        await self._create_all(snapshot, missing)
         return not missing and not unwanted
 
     async def _replace_one(self, snapshot: Snapshot) -> None:
@@ -158,6 +158,11 @@ class StatefulSetController(PodOwner):
         if snapshot.pods.count(Pods.UNSETTLED) and ordinal_of(snapshot.highest(Pods.UNSETTLED)) > ordinal_of(outdated):
             return
         await self._delete(snapshot.stateful_set, outdated)
+
+    async def _create_all(self, snapshot: Snapshot, missing: list[int]) -> None:
+        obj = snapshot.stateful_set
+        room = self.room_for_pods(obj, len(missing), obj["spec"]["replicas"])
+        await with_slow_start(self, missing[:room], partial(self._create, snapshot))
 
     async def _create(self, snapshot: Snapshot, ordinal: int) -> None:
         obj = snapshot.stateful_set
@@ -172,12 +177,12 @@ class StatefulSetController(PodOwner):
 
         async def create_with_claims() -> None:
             await self._create_claims(obj, _name(pod))
-            await self.client.create(PODS, pod)
+            await self.create_pod(obj, pod)
 
         await self._write(obj, "create", f"Pod {_name(pod)}", create_with_claims())
 
     async def _delete(self, obj: Object, pod: Object) -> None:
-        await self._write(obj, "delete", f"Pod {_name(pod)}", remove(self.client, PODS, pod))
+        await self._write(obj, "delete", f"Pod {_name(pod)}", self.delete_pod(obj, pod))
 
     def _stored(self, claim: Object) -> Object | None:
         namespace, name = key_of(claim)
