@@ -2,7 +2,9 @@ import random
 
 import pytest
 
+from apiserver.client.objects import is_deleting
 from apiserver.controllers.job.indexes import IndexSet
+from apiserver.meta.conditions import condition
 from tests.support.waiting import until
 from tests.support.workloads import conditions_of, job, names_of, reasons_about
 
@@ -206,3 +208,44 @@ def test_one_jump_past_the_pods_end_and_the_deadline_heeds_which_came_first(apis
     apiserver.wait_for("jobs", "work", {"status": {"ready": pods}})
     apiserver.advance_clock(3600)
     apiserver.wait_for("jobs", "work", ending)
+
+
+async def changes_of(cluster, *resources):
+    """A list that grows by each version of these resources' objects, in the order of storage."""
+    changes = []
+    for resource in resources:
+        cluster.api.server.context.informers.informer(resource).subscribe(lambda old, new: changes.append(new or old))
+    return changes
+
+
+@pytest.mark.parametrize(
+    ("change", "announcement"), [({"suspend": True}, "Suspended"), ({"activeDeadlineSeconds": 1}, "FailureTarget")]
+)
+async def test_pods_are_deleted_before_the_status_says_why(cluster, change, announcement):
+    await cluster.create(job(pod=RUN, parallelism=120))
+    await cluster.at_rest()
+    cluster.clock.advance(2)
+    changes = await changes_of(cluster, "pods", "jobs.batch")
+    await cluster.client.patch("jobs.batch", "work", "default", {"spec": change})
+    await cluster.at_rest()
+    first = next(each for each in changes if condition(each, announcement))
+    deleted = {each["metadata"]["name"] for each in changes[: changes.index(first)] if is_deleting(each)}
+    assert (len(deleted), first["status"].get("active"), first["status"]["ready"]) == (120, None, 0)
+    assert first["status"]["terminating"] > 0
+
+
+async def test_the_first_status_counts_the_first_pods(cluster):
+    changes = await changes_of(cluster, "jobs.batch")
+    await cluster.create(job(pod=RUN, parallelism=2))
+    await cluster.at_rest()
+    assert next(each["status"] for each in changes if each["status"])["active"] == 2
+
+
+def test_an_expired_job_waits_for_its_pods(apiserver):
+    held = job(ttlSecondsAfterFinished=0)
+    held["spec"]["template"]["metadata"]["finalizers"] = ["example.test/hold"]
+    apiserver.apply(held)
+    apiserver.wait_for("jobs", "work", {"metadata": {"finalizers": ["foregroundDeletion"]}})
+    (pod,) = names_of(apiserver.list("pods"))
+    apiserver.patch("pods", pod, {"metadata": {"finalizers": None}})
+    apiserver.wait_for("jobs", "work", deleted=True)

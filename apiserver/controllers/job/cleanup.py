@@ -2,7 +2,6 @@
 
 from apiserver.client.objects import controller_of, is_deleting, key_of
 from apiserver.client.protocols import Client
-from apiserver.client.writes import remove
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.job.pods import TRACKING_FINALIZER, is_tracked
@@ -11,6 +10,7 @@ from apiserver.controllers.shared.jobs import JOBS, ending_of
 from apiserver.controllers.shared.pods import PODS
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.options import DeleteOptions
 from apiserver.meta.times import epoch_seconds
 
 _OWN_NAME = "kubernetes.io/job-controller"
@@ -90,6 +90,8 @@ class TtlAfterFinishedController(Controller):
             return
         expiry = epoch_seconds(ended) + seconds
         if expiry <= self.clock.now():
-            await remove(self.client, JOBS, obj)
+            namespace, name = key_of(obj)
+            options = DeleteOptions(uid=obj["metadata"]["uid"], propagation="Foreground")
+            await self.client.delete(JOBS, name, namespace, options)
         else:
             self.queue.requeue_at(key_of(obj), expiry)

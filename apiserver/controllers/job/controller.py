@@ -1,8 +1,13 @@
-"""Each pass writes a Job's status, then lets go of the pods that it has listed there, and then scales."""
+"""Each pass creates or deletes a Job's pods, then writes its status, and then lets go of the pods that it has listed.
+
+The order is that of syncJob in upstream's pkg/controller/job/job_controller.go. So a status that tells of suspension,
+success or failure comes only after the pods have been deleted.
+"""
 
 import asyncio
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, filterfalse, islice
 
 from apiserver.apis.shared.pod.spec import is_finished, is_ready
@@ -17,12 +22,14 @@ from apiserver.controllers.job.pods import Pods, awaits_termination, index_of, i
 from apiserver.controllers.job.tally import Tally
 from apiserver.controllers.job.verdict import Verdict, verdict_on
 from apiserver.controllers.shared import jobs
+from apiserver.controllers.shared.batches import in_one_batch
 from apiserver.controllers.shared.deadlines import Postponements
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pod_owner import PodOwner
 from apiserver.controllers.shared.pods import is_active, most_expendable, rank_of, restart_counts
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
+from apiserver.meta.errors import ApiError
 from apiserver.meta.times import epoch_seconds, timestamp
 
 # Upstream's bound on the pods that one pass lists as uncounted, which keeps the status small.
@@ -36,6 +43,8 @@ class _Memory:
     backoff: Backoff = field(default_factory=Backoff)
     # The indexes that have gained a pod, and may now have two.
     unchecked_indexes: set[int] = field(default_factory=set)
+    # The verdict for which pods have been deleted. It stands, though the status may not have it yet.
+    verdict: Verdict | None = None
 
 
 async def _tally_of(job: Object, pods: Groups[Object]) -> Tally:
@@ -81,6 +90,10 @@ class JobController(PodOwner):
         if index is None and is_indexed(owner):
             yield Pods.STRAY
 
+    def is_ordinary_end(self, last_active: Object, ended: Object | None) -> bool:
+        """A pod that is counted brings the Job nearer to its end, or makes it back off."""
+        return is_tracked(last_active)
+
     async def reconcile(self, obj: Object) -> None:
         if not is_managed_here(obj) or is_deleting(obj) or jobs.ending_of(obj):
             await self.forget(key_of(obj))
@@ -99,8 +112,8 @@ class JobController(PodOwner):
         is_overdue = deadline is not None and deadline <= self.clock.now()
         if self._postponements.postpone(key_of(obj), deadline):
             return
-        verdict = None
-        if deadline is not None and is_overdue and _has_ended_before(deadline, pods, tally):
+        verdict = self._memory_of(obj).verdict
+        if not verdict and deadline is not None and is_overdue and _has_ended_before(deadline, pods, tally):
             # The clock has jumped past both. What the pods did came first.
             verdict = verdict_on(obj, pods, tally, is_overdue=False)
         if verdict := verdict or verdict_on(obj, pods, tally, is_overdue=is_overdue):
@@ -126,39 +139,67 @@ class JobController(PodOwner):
         return float(epoch_seconds(status["startTime"]) + spec["activeDeadlineSeconds"])
 
     async def _carry_on(self, job: Object, pods: Groups[Object], tally: Tally, status: Object) -> None:
-        is_suspended = job["spec"]["suspend"]
-        was_suspended = bool(jobs.true_condition(job, "Suspended"))
-        if is_suspended and not was_suspended:
-            self._set_condition(status, "Suspended", "True", "JobSuspended", "Job suspended")
-        elif was_suspended and not is_suspended:
-            self._set_condition(status, "Suspended", "False", "JobResumed", "Job resumed")
-            status["startTime"] = timestamp(self.clock.now())
+        memory = self._memory_of(job)
         ended = tally.releasable()[:_MOST_LISTED]
+        # A copy, since these pods are noted again if the status cannot be written.
+        backoff = replace(memory.backoff)
+        backoff.note([pod for pod in ended if not tally.is_listed(pod)])
+        refusal = None
+        try:
+            await self._scale(job, pods, tally, status, backoff)
+        except ApiError as error:
+            refusal = error
+        has_more_to_suspend = job["spec"]["suspend"] and status["active"] and not refusal
+        change = "" if has_more_to_suspend else self._note_suspension(job, status)
         await self.client.update_status(self.resource, job, {**status, **tally.status(ended)})
-        if is_suspended != was_suspended:
-            change = "Suspended" if is_suspended else "Resumed"
+        memory.backoff = backoff
+        if change:
             self.events.normal(job, change, f"Job {change.lower()}")
-        self._memory_of(job).backoff.note([pod for pod in ended if not tally.is_listed(pod)])
         await self._release(ended)
-        await self._scale(job, pods, tally)
+        if refusal:
+            raise refusal
+
+    def _note_suspension(self, job: Object, status: Object) -> str:
+        """Brings the condition up to date. Returns the reason for an Event, if it has changed."""
+        if job["spec"]["suspend"] == bool(jobs.true_condition(job, "Suspended")):
+            return ""
+        if job["spec"]["suspend"]:
+            self._set_condition(status, "Suspended", "True", "JobSuspended", "Job suspended")
+            return "Suspended"
+        self._set_condition(status, "Suspended", "False", "JobResumed", "Job resumed")
+        status["startTime"] = timestamp(self.clock.now())
+        return "Resumed"
 
     async def _conclude(
         self, job: Object, pods: Groups[Object], tally: Tally, status: Object, verdict: Verdict
     ) -> None:
-        """Announces the end, stops what still runs, and declares the end once no pod is left to wait for."""
-        stopping = list(islice(pods[Pods.ACTIVE].values(), BURST))
+        """Stops what still runs, announces the end, and declares the end once no pod is left to wait for."""
+        stopped = []
+
+        def on_deleted(pod: Object) -> None:
+            self._memory_of(job).verdict = verdict
+            stopped.append(pod)
+            _count_as_terminating(status, pod)
+
+        refusal = None
+        try:
+            await self.delete_pods(job, pods[Pods.ACTIVE].values(), on_deleted)
+        except ApiError as error:
+            refusal = error
         terminating = (pod for name, pod in pods[Pods.TERMINATING].items() if name not in pods[Pods.ENDED])
-        cut_short = list(islice(filter(is_tracked, chain(stopping, terminating)), _MOST_LISTED))
+        cut_short = list(islice(filter(is_tracked, chain(stopped, terminating)), _MOST_LISTED))
         ended = tally.ended[:_MOST_LISTED]
         # A pod that is stopped has failed with its Job, unless the Job has succeeded.
         status |= tally.status(ended if verdict.is_success else [*ended, *cut_short])
         status.setdefault("startTime", timestamp(self.clock.now()))
-        announcement = jobs.SUCCESS_CRITERIA_MET if verdict.is_success else jobs.FAILURE_TARGET
-        self._set_condition(status, announcement, "True", verdict.reason, verdict.message)
+        if not status["active"]:
+            announcement = jobs.SUCCESS_CRITERIA_MET if verdict.is_success else jobs.FAILURE_TARGET
+            self._set_condition(status, announcement, "True", verdict.reason, verdict.message)
         if any(pods.count(group) for group in (Pods.ACTIVE, Pods.TERMINATING, Pods.TRACKED)):
             await self.client.update_status(self.resource, job, status)
             await self._release([*ended, *cut_short])
-            await self.delete_pods(job, stopping)
+            if refusal:
+                raise refusal
         elif verdict.is_success:
             self._set_condition(status, jobs.COMPLETE, "True", verdict.reason, verdict.message)
             status["completionTime"] = max(timestamp(self.clock.now()), status["startTime"])
@@ -180,27 +221,29 @@ class JobController(PodOwner):
         status["conditions"] = conditions if known else [*conditions, wanted]
 
     async def _release(self, pods: list[Object]) -> None:
-        for pod in filter(is_tracked, pods):
-            await release(self.client, pod)
+        await in_one_batch(self, filter(is_tracked, pods), partial(release, self.client))
 
-    async def _scale(self, job: Object, pods: Groups[Object], tally: Tally) -> None:
+    async def _scale(self, job: Object, pods: Groups[Object], tally: Tally, status: Object, backoff: Backoff) -> None:
+        """The counts in `status` follow each pod that is created or deleted."""
         lacking = self._wanted(job, pods, tally) - pods.count(Pods.ACTIVE)
         surplus = self._misindexed(job, pods) or most_expendable(pods, min(-lacking, BURST))
         if surplus:
             # A pod that is stopped for being one too many has not failed.
             await self._release(surplus)
-            await self.delete_pods(job, surplus)
+            await self.delete_pods(job, surplus, partial(_count_as_terminating, status))
             return
         if awaits_termination(job):
             lacking -= pods.count(Pods.TERMINATING)
         if lacking <= 0:
             return
-        if "backoffLimitPerIndex" not in job["spec"] and self._must_wait(job, self._memory_of(job).backoff):
+        if "backoffLimitPerIndex" not in job["spec"] and self._must_wait(job, backoff):
             return
         if is_indexed(job):
-            await self.create_pods(job, self._indexed_pods(job, pods, tally, lacking))
+            new_pods = self._indexed_pods(job, pods, tally, lacking)
         else:
-            await self.create_pods(job, (job_pods.new_pod(job) for _ in range(lacking)))
+            new_pods = (job_pods.new_pod(job) for _ in range(lacking))
+        room = self.room_for_pods(job, lacking, job["spec"]["parallelism"])
+        await self.create_pods(job, islice(new_pods, room), lambda pod: status.update(active=status["active"] + 1))
 
     @staticmethod
     def _wanted(job: Object, pods: Groups[Object], tally: Tally) -> int:
@@ -237,6 +280,12 @@ class JobController(PodOwner):
             return False
         self.queue.requeue_at(key_of(job), backoff.ends)
         return True
+
+
+def _count_as_terminating(status: Object, deleted: Object) -> None:
+    status["active"] -= 1
+    status["ready"] -= is_ready(deleted)
+    status["terminating"] += 1
 
 
 def _has_ended_before(moment: float, pods: Groups[Object], tally: Tally) -> bool:
