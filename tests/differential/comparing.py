@@ -32,9 +32,9 @@ def compare(reference, ours):
         signature = f"{reference.code} {ours.code} {_general(theirs ^ mine) or _general_message(reference, ours)}"
         return Difference("verdict", signature, _verdict(reference), _verdict(ours))
     if reference.body.get("kind") == "Table":
-        return _first_difference("table", _table(reference.body), _table(ours.body))
+        return first_difference("table", _table(reference.body), _table(ours.body))
     if reference.ok:
-        if found := _first_difference("object", _stored(reference), _stored(ours)):
+        if found := first_difference("object", _stored(reference), _stored(ours)):
             return found
     elif theirs != mine:
         only = (_verdict(reference, theirs - mine), _verdict(ours, mine - theirs))
@@ -75,7 +75,7 @@ def _general_message(*answers):
     return " ".join(re.sub(r'"[^"]*"|\d+', "", answer.body.get("message", ""))[:60] for answer in answers)
 
 
-def _first_difference(aspect, theirs, mine, path=()):
+def first_difference(aspect, theirs, mine, path=()):
     if type(theirs) is type(mine) is dict:
         steps = [(key, theirs.get(key, _ABSENT), mine.get(key, _ABSENT)) for key in sorted(theirs.keys() | mine.keys())]
     elif type(theirs) is type(mine) is list and len(theirs) == len(mine):
@@ -85,7 +85,7 @@ def _first_difference(aspect, theirs, mine, path=()):
     else:
         where = dotted(path)
         return Difference(aspect, _general([(where,)]), f"{where} = {brief(theirs)}", f"{where} = {brief(mine)}")
-    return next(filter(None, (_first_difference(aspect, a, b, (*path, step)) for step, a, b in steps)), None)
+    return next(filter(None, (first_difference(aspect, a, b, (*path, step)) for step, a, b in steps)), None)
 
 
 def _unless_recent(time):

@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from apiserver.catalog.custom import compile_schema
-from apiserver.catalog.resources import Resource, builtin_resources
+from apiserver.catalog.resources import Resource, known_resources
 
 FOLDER = Path(__file__).parent / "samples"
 
@@ -52,9 +52,9 @@ def new_run():
     return f"{random.randrange(0xA000, 0x10000):x}"
 
 
-def load(run):
-    """Each resource's samples."""
-    resources = {(resource.api_version, resource.kind): resource for resource in builtin_resources()}
+def load(run, release):
+    """The samples of each resource that the release serves. A beta version has those of the stable one."""
+    resources = {(resource.api_version, resource.kind): resource for resource in known_resources(release.minor)}
     samples = defaultdict(list)
     for file in sorted(FOLDER.glob("*.yaml")):
         for manifest in yaml.load_all(file.read_text().replace("{run}", run), yaml.CSafeLoader):
@@ -64,5 +64,12 @@ def load(run):
                 continue
             resource = resources[manifest["apiVersion"], manifest["kind"]]
             status, dry_run_only = manifest.pop("status", None), manifest.pop("dryRunOnly", False)
-            samples[resource].append(Sample(resource, manifest, status, dry_run_only))
+            for served in [resource] if resource.is_custom else _served_versions(resource, release):
+                versioned = {**manifest, "apiVersion": served.api_version}
+                samples[served].append(Sample(served, versioned, status, dry_run_only))
     return samples
+
+
+def _served_versions(resource, release):
+    alike = (each for each in release.served if each.name == resource.name)
+    return [each for each in alike if each is resource or "beta" in each.version]

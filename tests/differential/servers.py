@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+from apiserver.server import running
+from apiserver.testing.thread import ServerThread
 from tests.support.api import PATCH_TYPES, connection_settings
 from tests.support.waiting import until
 from tests.support.widgets import DEFINITIONS
@@ -98,3 +100,15 @@ class Server:
 
 def connect(kubeconfig):
     return closing(Server(kubeconfig))
+
+
+@contextmanager
+def our_server(config):
+    """Starts it, and connects to it."""
+    thread = ServerThread(running(config))
+    try:
+        with connect(config.kubeconfig) as server:
+            yield server
+    finally:
+        thread.stop()
+    assert not thread.server.supervisor.failures, "\n".join(map(str, thread.server.supervisor.failures))

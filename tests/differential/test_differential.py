@@ -2,7 +2,9 @@ import random
 
 import pytest
 
+from apiserver.catalog.release import release_for
 from apiserver.catalog.resources import builtin_resources
+from apiserver.config import Config
 from tests.differential import corpus, report
 from tests.differential.comparing import compare
 from tests.differential.mutations import Mutator
@@ -13,7 +15,7 @@ from tests.differential.values import Values
 # The strict figure in docs/compatibility.md.
 PUBLISHED = 0.997
 RUN = corpus.new_run()
-SAMPLES = corpus.load(RUN)
+SAMPLES = corpus.load(RUN, release_for(Config()))
 
 
 def test_a_short_run_agrees_with_kube_apiserver(apiserver, reference_kubeconfig):

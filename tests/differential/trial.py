@@ -41,7 +41,9 @@ class SampleError(Exception):
 
 
 def title(resource):
-    return f"{resource.name}/v1" if resource.api_version == "autoscaling/v1" else resource.name
+    version = resource.api_version.rpartition("/")[2]
+    is_secondary = resource.api_version == "autoscaling/v1" or "beta" in version
+    return f"{resource.name}/{version}" if is_secondary else resource.name
 
 
 class Trial:
