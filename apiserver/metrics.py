@@ -42,6 +42,8 @@ class Sample(NamedTuple):
     description: str
     labels: dict[str, str]
     value: float
+    # Seconds since the epoch, if the scraper is to be told.
+    moment: float | None = None
 
 
 Metric = Counter | Histogram | Sample

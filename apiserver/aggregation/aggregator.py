@@ -11,7 +11,7 @@ from apiserver.meta.conditions import is_true
 from apiserver.metrics import Sample
 
 _OWN_GROUP = "apiregistration.k8s.io"
-_METRICS_API = "v1beta1.metrics.k8s.io"
+_METRICS_GROUP = "metrics.k8s.io"
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,10 @@ class Aggregator:
 
     def _is_simulated(self, api_service: Object) -> bool:
         """metrics-server's manifests name a pod that never really runs on simulated nodes. Their own metrics stay."""
-        if api_service["metadata"]["name"] != _METRICS_API or is_available(api_service):
+        spec = api_service["spec"]
+        if spec["group"] != _METRICS_GROUP or is_available(api_service):
             return False
-        return any(each.group == "metrics.k8s.io" for each in self._context.client.catalog)
+        return any(each.api_version == f"{_METRICS_GROUP}/{spec['version']}" for each in self._context.client.catalog)
 
 
 def is_available(api_service: Object) -> bool:

@@ -157,7 +157,10 @@ def metrics_resources(minor: int) -> tuple[Resource, ...]:
         {"plural": "pods", "kind": "PodMetrics", "namespaced": True},
     )
     common = {"verbs": ["get", "list"], "singular": "", "keyPrefix": "metrics"}
-    return tuple(_resource("metrics.k8s.io/v1beta1", {**each, **common}, minor) for each in facts)
+    versions = ("v1", "v1beta1") if minor >= 37 else ("v1beta1",)
+    return tuple(
+        _resource(f"metrics.k8s.io/{version}", {**each, **common}, minor) for version in versions for each in facts
+    )
 
 
 def _resource(api_version: str, facts: Object, minor: int) -> Resource:

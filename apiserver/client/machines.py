@@ -59,9 +59,11 @@ class Machines:
         self._script_handlers.append(handler)
         return lambda: self._script_handlers.remove(handler)
 
-    def usage_of(self, pod: Object) -> PodUsage:
+    def usage_of(self, pod: Object, *, for_scaling: bool = False) -> PodUsage:
         """Empty for a pod whose node is down."""
-        return {} if self.is_down(pod["spec"].get("nodeName", "")) else self.usage.of_pod(pod)
+        if self.is_down(pod["spec"].get("nodeName", "")):
+            return {}
+        return self.usage.of_pod(pod, for_scaling=for_scaling)
 
     def is_down(self, node: str) -> bool:
         return self._outages[node] > 0

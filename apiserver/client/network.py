@@ -19,7 +19,7 @@ from apiserver.config import Config
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
 
-_KUBELET_PORT = 10250
+KUBELET_PORT = 10250
 
 
 class Address(NamedTuple):
@@ -42,6 +42,9 @@ class Network:
         """This server's kubelet, if the pod is on one of its nodes."""
         return self._kubelet_of(pod["spec"].get("nodeName", ""))
 
+    def is_own_node(self, name: str) -> bool:
+        return self._kubelet_of(name) is not None
+
     def _kubelet_of(self, node_name: str) -> Kubelet | None:
         kubelet = self._machines.kubelet
         return kubelet if kubelet and kubelet.has_node(node_name) else None
@@ -59,7 +62,7 @@ class Network:
         if SIMULATED in labels_of(node):
             raise errors.bad_request(f"node {quote(node_name)} is simulated by another server")
         status = node.get("status", {})
-        port = status.get("daemonEndpoints", {}).get("kubeletEndpoint", {}).get("Port") or _KUBELET_PORT
+        port = status.get("daemonEndpoints", {}).get("kubeletEndpoint", {}).get("Port") or KUBELET_PORT
         for wanted in self._real_nodes.address_types:
             for address in status.get("addresses", ()):
                 if address["type"] == wanted:

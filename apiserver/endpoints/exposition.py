@@ -9,7 +9,7 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
 from apiserver.endpoints.messages import Response
-from apiserver.metrics import BUCKETS, Counter, Histogram, Metric
+from apiserver.metrics import BUCKETS, Counter, Histogram, Metric, Sample
 
 # The version that upstream serves. The library's own default moves with its releases.
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -20,6 +20,13 @@ def expose(metrics: Iterable[Metric]) -> Response:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Collector(metrics))
+    return Response(200, generate_latest(registry), _CONTENT_TYPE)
+
+
+def samples_response(samples: Iterable[Sample]) -> Response:
+    """Without the figures of this process."""
+    registry = CollectorRegistry()
+    registry.register(_Collector(samples))
     return Response(200, generate_latest(registry), _CONTENT_TYPE)
 
 
@@ -38,7 +45,7 @@ class _Collector(Collector):
                 if metric.name not in sampled:
                     family = CounterMetricFamily if metric.name.endswith("_total") else GaugeMetricFamily
                     sampled[metric.name] = family(metric.name, metric.description, labels=list(metric.labels))
-                sampled[metric.name].add_metric(list(metric.labels.values()), metric.value)
+                sampled[metric.name].add_metric(list(metric.labels.values()), metric.value, timestamp=metric.moment)
         yield from sampled.values()
 
 

@@ -4,7 +4,7 @@ import builtins
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, Literal, Self, overload
 
@@ -26,6 +26,7 @@ from apiserver.testing.conditions import Condition, Goal, Target
 from apiserver.testing.crashes import ClusterCrashError, Crashes
 from apiserver.testing.environment import developers_kubeconfigs, redirected
 from apiserver.testing.faults import Faults
+from apiserver.testing.forwarding import forwarded
 from apiserver.testing.preloaded import running_preloaded
 from apiserver.testing.rights import Rights, rights_of
 from apiserver.testing.scripts import ScriptFunction, ScriptHandle, Scripts
@@ -282,6 +283,13 @@ class ApiServer:
     def map_service(self, service: str, url: str) -> None:
         """Says where webhooks that name the Service "NAMESPACE/NAME" are reached."""
         self._config.services[service] = url
+
+    def port_forward(self, target: str, port: int | str, namespace: str = "default") -> AbstractContextManager[int]:
+        """For a `with` block, a port on 127.0.0.1 that leads to "pods/NAME", "services/NAME" or a workload's pod.
+
+        `port` is a number or a name. Raises ApiError unless the target has a running pod.
+        """
+        return forwarded(self._thread, target, port, namespace)
 
     def script(
         self,

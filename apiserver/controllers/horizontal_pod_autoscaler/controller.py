@@ -172,7 +172,7 @@ class HorizontalController(Controller):
             raise _UndecidedError("AmbiguousSelector", why)
         measured = []
         for pod in pods:
-            measured.append((pod, self.context.machines.usage_of(pod)))
+            measured.append((pod, self.context.machines.usage_of(pod, for_scaling=True)))
             await give_way()
         return measured
 

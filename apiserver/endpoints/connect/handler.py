@@ -5,10 +5,11 @@ from functools import partial
 
 from apiserver.apis.shared.pod.spec import containers, is_finished
 from apiserver.client.kubelet import Session, Stdio
-from apiserver.client.network import Address, dial
+from apiserver.client.network import KUBELET_PORT, Address, dial
 from apiserver.context import Context
 from apiserver.endpoints.connect import proxy, real_kubelet
 from apiserver.endpoints.connect.logs import StatedLogs, annotated_log, log_response, read_stated
+from apiserver.endpoints.connect.node_routes import NodeRoutes
 from apiserver.endpoints.connect.options import command_options, connect_options, log_options
 from apiserver.endpoints.connect.real_kubelet import RealKubelets
 from apiserver.endpoints.messages import Request, Response
@@ -32,6 +33,7 @@ class Connecter:
         self._client = context.client
         self._network = context.network
         self._stated_logs = stated_logs
+        self._node_routes = NodeRoutes(context)
         self._real = RealKubelets(context.config.real_nodes) if context.config.real_nodes else None
 
     async def answer(self, request: Request, call: Call) -> Response:
@@ -42,7 +44,7 @@ class Connecter:
             return await self._log(request, call)
         options = await _admit(call, connect_options(request, call))
         if call.subresource == "proxy":
-            return await proxy.forward(request, await self._proxy_backend(call))
+            return await self._proxy(request, call)
         pod = await self._get(call, call.name)
         if call.subresource == "portforward":
             return await self._forward_ports(request, pod, options.get("ports") or ())
@@ -93,8 +95,14 @@ class Connecter:
         backend = await self._real_kubelet(pod)
         return _upgrade(request, partial(real_kubelet.forward_ports, backend, request, pod=pod, ports=ports))
 
-    async def _proxy_backend(self, call: Call) -> Backend:
+    async def _proxy(self, request: Request, call: Call) -> Response:
         target = proxy.Target.parse(call.name, call.resource.kind)
+        is_to_kubelet = call.resource.name == "nodes" and target.port in ("", str(KUBELET_PORT))
+        if is_to_kubelet and self._network.is_own_node(target.name):
+            return await self._node_routes.answer(target.name, request.method, proxy.split_path(request)[1])
+        return await proxy.forward(request, await self._proxy_backend(call, target))
+
+    async def _proxy_backend(self, call: Call, target: proxy.Target) -> Backend:
         if call.resource.name == "services":
             pod, port = await self._network.find_endpoint(call.namespace, target.name, target.port)
             return proxy.pod_backend(self._network, pod, port, target.scheme)

@@ -15,6 +15,7 @@ _EXTENSIONS = "io.k8s.apiextensions-apiserver.pkg.apis.apiextensions.v1"
 _HOMES = {
     "meta.v1": _META,
     "apiextensions.v1": _EXTENSIONS,
+    "metrics.v1": "io.k8s.metrics.pkg.apis.metrics.v1",
     "metrics.v1beta1": "io.k8s.metrics.pkg.apis.metrics.v1beta1",
     "apiregistration.v1": "io.k8s.kube-aggregator.pkg.apis.apiregistration.v1",
 }
