@@ -24,7 +24,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from apiserver.auth.chains import LONGEST_CHAIN, UNREADABLE, Chain, extension, is_signed_by
 from apiserver.auth.keys import new_key
-from apiserver.config import StartupError
+from apiserver.private_parts import private_part
 
 _HANDSHAKE_RECORD = 22
 _CERTIFICATE_MESSAGE = 11
@@ -67,9 +67,7 @@ def finish_handshake(connection: ssl.SSLObject) -> Chain:
 
 
 def _private(owner: object, name: str) -> Any:
-    if not hasattr(owner, name):
-        raise StartupError(f"client certificates need `{name}` of the ssl module, which this Python lacks")
-    return getattr(owner, name)
+    return private_part(owner, name, library="Python", needed_for="client certificates")
 
 
 def _on_message(connection: ssl.SSLObject, direction: str, version: int, record: int, kind: int, data: bytes) -> None:

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
+from apiserver.client.connector import check_client_hooks
 from apiserver.client.network import Endpoint, Network
-from apiserver.client.service_connector import ServiceConnector
+from apiserver.client.service_connector import service_connector
 from apiserver.codec import DecodeError, json
 from apiserver.config import Config
 from apiserver.meta import Object
@@ -47,6 +48,7 @@ def trusting(bundle: str) -> ssl.SSLContext:
 
 class Outbound:
     def __init__(self, config: Config, network: Network) -> None:
+        check_client_hooks()
         self._network = network
         self._services = config.services
         self._session: aiohttp.ClientSession | None = None
@@ -112,7 +114,7 @@ class Outbound:
         self, url: str, body: bytes | None, trust: ssl.SSLContext, server_name: str | None, endpoint: Endpoint | None
     ) -> Object:
         if endpoint:
-            async with _new_session(ServiceConnector(self._network, endpoint)) as session:
+            async with _new_session(service_connector(self._network, endpoint)) as session:
                 return await self._send(session, url, body, trust, server_name)
         if self._session is None:
             # No cap on connections: a webhook that hangs must not use up those of the others.

@@ -4,31 +4,26 @@ import asyncio
 import ssl
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 
+from apiserver.client.connector import Connector
 from apiserver.client.network import Endpoint, Network
 from apiserver.meta.errors import ApiError
 
 
-class ServiceConnector(aiohttp.BaseConnector):
-    def __init__(self, network: Network, endpoint: Endpoint) -> None:
-        super().__init__(force_close=True)
-        self._network = network
-        self._endpoint = endpoint
-
-    async def _create_connection(self, req: aiohttp.ClientRequest, traces: object, timeout: object) -> ResponseHandler:
-        loop = asyncio.get_running_loop()
+def service_connector(network: Network, endpoint: Endpoint) -> Connector:
+    async def connect(request: aiohttp.ClientRequest, protocol: asyncio.Protocol) -> None:
         try:
-            connection = await self._network.open_port(*self._endpoint)
+            connection = await network.open_port(*endpoint)
         except ApiError as error:
             raise ConnectionRefusedError(error.message) from None
         try:
-            _, protocol = await loop.create_connection(
-                lambda: ResponseHandler(loop),
+            await asyncio.get_running_loop().create_connection(
+                lambda: protocol,
                 sock=connection,
-                ssl=req.ssl if isinstance(req.ssl, ssl.SSLContext) else True,
-                server_hostname=req.server_hostname or req.url.host,
+                ssl=request.ssl if isinstance(request.ssl, ssl.SSLContext) else True,
+                server_hostname=request.server_hostname or request.url.host,
             )
         except ssl.SSLCertVerificationError as error:
-            raise aiohttp.ClientConnectorCertificateError(req.connection_key, error) from None
-        return protocol
+            raise aiohttp.ClientConnectorCertificateError(request.connection_key, error) from None
+
+    return Connector(connect)

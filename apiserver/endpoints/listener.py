@@ -15,7 +15,7 @@ from aiohttp.web_server import Server
 from apiserver.clock import real_monotonic
 from apiserver.config import StartupError
 from apiserver.endpoints.messages import Handler, Request, Response
-from apiserver.endpoints.protocol import HttpProtocol, Phase, closing_refusal
+from apiserver.endpoints.protocol import HttpProtocol, Phase, check_server_hooks, closing_refusal
 from apiserver.endpoints.response_writer import send
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta.errors import ApiError
@@ -45,6 +45,7 @@ class Listener:
     """Gives each request to a handler, on aiohttp's low-level server."""
 
     def __init__(self, handler: Handler) -> None:
+        check_server_hooks()
         self._handler = handler
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)

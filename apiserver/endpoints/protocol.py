@@ -2,6 +2,8 @@
 
 aiohttp bounds each line of a request's head but not their sum, and waits for ever on a request that is half sent and
 on a client that does not read.
+
+This is the only file that uses private parts of aiohttp's server. `check_server_hooks` lists them.
 """
 
 import asyncio
@@ -23,6 +25,7 @@ from apiserver.codec import json
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
+from apiserver.private_parts import private_part
 
 # Upstream's limits on a body, and on the request line with the headers.
 LARGEST_BODY = 3 * 1024 * 1024
@@ -53,6 +56,26 @@ class Phase(Enum):
     UPGRADED = auto()
     # A head was refused, and whatever else arrives is dropped.
     LINGERING = auto()
+
+
+def check_server_hooks() -> None:
+    """Raises StartupError."""
+    for name in ("_messages", "handle_error", "set_parser"):
+        private_part(RequestHandler, name, library="aiohttp", needed_for="the limits on requests, and upgrades")
+
+
+class _Passthrough:
+    """What aiohttp takes for the parser of an upgraded connection."""
+
+    def __init__(self, reader: asyncio.StreamReader) -> None:
+        self._reader = reader
+
+    def feed_data(self, data: bytes) -> tuple[bool, bytes]:
+        self._reader.feed_data(data)
+        return False, b""
+
+    def feed_eof(self) -> None:
+        self._reader.feed_eof()
 
 
 class HttpProtocol(RequestHandler):
@@ -190,6 +213,10 @@ class HttpProtocol(RequestHandler):
             raise ConnectionResetError
         self.transport.writelines((b"%x\r\n" % len(chunk), chunk, b"\r\n"))
         await self.writable.wait()
+
+    def pass_bytes_to(self, reader: asyncio.StreamReader) -> None:
+        """What arrives from now on is not HTTP."""
+        self.set_parser(_Passthrough(reader))  # type: ignore[arg-type]
 
     def check_deadlines(self, now: float) -> None:
         # An upgraded connection may be a terminal whose user has paused its output.

@@ -1,17 +1,11 @@
 """Sends a response through aiohttp: a body, a stream or an upgrade."""
 
-import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing
-from email.utils import formatdate
-from functools import lru_cache
-from http import HTTPStatus
 
 from aiohttp import web_response
 from aiohttp.http import HttpVersion11
-from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import StreamResponse
-from multidict import CIMultiDict
 
 from apiserver.endpoints.encoders import failure
 from apiserver.endpoints.messages import Request, Response
@@ -26,22 +20,6 @@ _SLICE_BYTES = 512 * 1024
 _HELD_BACK_BYTES = 32 * 1024
 # From this size on, a copy that joins a chunk to its framing costs more than TLS records for the framing do.
 _UNCOPIED_BYTES = 64 * 1024
-_STATUS_LINES = {code: f"HTTP/1.1 {code} {HTTPStatus(code).phrase}" for code in (200, 201, 404, 409)}
-
-
-class _AlreadySent(StreamResponse):
-    """Tells aiohttp that there is nothing left to send, and that the connection stays open."""
-
-    keep_alive = True
-
-    async def prepare(self, request: BaseRequest) -> None:
-        pass
-
-    async def write_eof(self, data: bytes = b"") -> None:
-        pass
-
-
-_ALREADY_SENT = _AlreadySent()
 
 
 async def send(request: Request, response: Response) -> StreamResponse:
@@ -53,39 +31,7 @@ async def send(request: Request, response: Response) -> StreamResponse:
     if response.pieces and request.method != "HEAD":
         make = _in_threads if response.needs_thread else _on_the_loop
         return await _stream(request, response, make(response.pieces))
-    if _is_ordinary(request, response):
-        return await _ordinary_body(request, response)
     return await _body(request, response)
-
-
-def _is_ordinary(request: Request, response: Response) -> bool:
-    """A whole body on a connection that stays open, as nearly every answer is."""
-    return (
-        response.status in _STATUS_LINES
-        and response.content_type != ""
-        and len(response.body) <= _SLICE_BYTES
-        and request.method != "HEAD"
-        and request.http.keep_alive
-        and _can_be_reused(request, response)
-    )
-
-
-async def _ordinary_body(request: Request, response: Response) -> StreamResponse:
-    """Goes straight to aiohttp's writer. Its Response spends a tenth of a GET on cases that cannot arise here."""
-    headers = CIMultiDict(_headers(request, response))
-    headers["Content-Length"] = str(len(response.body))
-    headers.setdefault("Date", _date(int(time.time())))
-    writer = request.http.writer
-    if len(response.body) < _HELD_BACK_BYTES:
-        await _let_others_go_first()
-    await writer.write_headers(_STATUS_LINES[response.status], headers)
-    await writer.write_eof(response.body)
-    return _ALREADY_SENT
-
-
-@lru_cache(maxsize=1)
-def _date(second: int) -> str:
-    return formatdate(second, usegmt=True)
 
 
 async def _in_threads(pieces: Iterator[bytes]) -> AsyncGenerator[bytes]:
@@ -155,7 +101,8 @@ async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade]
 async def _begin(request: Request, response: Response, sent: StreamResponse) -> None:
     if not _can_be_reused(request, response):
         sent.force_close()
-    await _let_others_go_first()
+    if len(response.body) < _HELD_BACK_BYTES:
+        await _let_others_go_first()
     await sent.prepare(request.http)
 
 

@@ -44,20 +44,6 @@ class RawConnection:
         self._transport.close()
 
 
-class _Passthrough:
-    """What aiohttp takes for the parser of an upgraded connection."""
-
-    def __init__(self, reader: asyncio.StreamReader) -> None:
-        self._reader = reader
-
-    def feed_data(self, data: bytes) -> tuple[bool, bytes]:
-        self._reader.feed_data(data)
-        return False, b""
-
-    def feed_eof(self) -> None:
-        self._reader.feed_eof()
-
-
 class Upgrade:
     """Given to a response's `upgrade`, which accepts in one of the two ways.
 
@@ -109,7 +95,7 @@ class Upgrade:
         if transport is None:
             raise ConnectionResetError("the client has left")
         connection = RawConnection(self.connection, transport)
-        self.connection.set_parser(_Passthrough(connection.reader))  # type: ignore[arg-type]
+        self.connection.pass_bytes_to(connection.reader)
         self.accepted = StreamResponse(status=101, headers=[*self._headers, *headers])
         self.accepted.headers["Connection"] = "Upgrade"
         self.accepted.force_close()

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
+from apiserver.client.connector import Connector
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.streams.handshake import Handshake, Headers
@@ -83,7 +83,7 @@ class Backend:
     ) -> Answer:
         """`target` is a path and a query, already escaped. Redirects are not followed. Raises ApiError."""
         session = aiohttp.ClientSession(
-            connector=_Connector(self),
+            connector=Connector(lambda _, protocol: self.open(protocol)),
             connector_owner=False,
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
@@ -148,19 +148,6 @@ class Backend:
         if any(name.lower() == "host" for name, _ in headers):
             return headers
         return [("Host", f"[{self.host}]" if ":" in self.host else self.host), *headers]
-
-
-class _Connector(aiohttp.BaseConnector):
-    """Makes one connection for one request, and keeps none."""
-
-    def __init__(self, backend: Backend) -> None:
-        super().__init__(force_close=True)
-        self._backend = backend
-
-    async def _create_connection(self, req: object, traces: object, timeout: object) -> ResponseHandler:
-        protocol = ResponseHandler(asyncio.get_running_loop())
-        await self._backend.open(protocol)
-        return protocol
 
 
 class _PausedBelowTls:

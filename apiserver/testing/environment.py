@@ -13,8 +13,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from apiserver.private_parts import private_part
 
 _IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_SERVICE_PORT_HTTPS")
 # These outrank a kubeconfig, for kubectl and helm.
@@ -50,6 +53,8 @@ _active: list[_Redirection] = []
 
 @contextmanager
 def redirected(kubeconfig: Path, url: str, authority: Path, token: str) -> Iterator[None]:
+    """Raises StartupError, and changes nothing, if a client library cannot be redirected."""
+    _check_client_hooks()
     with _lock:
         redirection = _Redirection(kubeconfig, url, authority, token, _current_settings())
         _active.append(redirection)
@@ -73,6 +78,29 @@ def developers_kubeconfigs() -> tuple[Path, ...]:
     with _lock:
         value = _active[0].replaced.variables["KUBECONFIG"] if _active else os.environ.get("KUBECONFIG")
     return tuple(Path(path) for path in (value or "").split(os.pathsep) if path)
+
+
+def _check_client_hooks() -> None:
+    """Without these, an assignment in `_apply` would do nothing, and a test could reach the developer's cluster."""
+
+    def need(owner: object, name: str, library: str) -> Any:
+        return private_part(owner, name, library=library, needed_for="keeping tests away from your real cluster")
+
+    for package in GENERATED_CLIENTS:
+        if client := _imported(f"{package}.client"):
+            need(client.Configuration, "_default", package)
+            # An older ApiClient has no default.
+            if hasattr(client.ApiClient, "set_default"):
+                need(client.ApiClient, "_default", package)
+        if config := _imported(f"{package}.config"):
+            need(need(config, "kube_config", package), "KUBE_CONFIG_DEFAULT_LOCATION", package)
+    if _imported("kr8s"):
+        need(need(sys.modules.get("kr8s._api"), "Api", "kr8s"), "_instances", "kr8s")
+
+
+def _imported(name: str) -> Any:
+    """None if the suite has not loaded it. Waits if another thread is in the middle of that."""
+    return import_module(name) if sys.modules.get(name) else None
 
 
 def _is_astray() -> bool:

@@ -78,7 +78,10 @@ def _setting(config: pytest.Config, name: str, native_type: Literal["int", "args
     try:
         return config.getini(name)
     except (TypeError, pytest.UsageError):
-        config._parser.addini(name, "", type=native_type)
+        from apiserver.private_parts import private_part
+
+        parser = private_part(config, "_parser", library="pytest", needed_for=f"the setting {name}")
+        parser.addini(name, "", type=native_type)
         return config.getini(name)
 
 

@@ -5,12 +5,12 @@ import json
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
-from apiserver.endpoints.turns import Turns
 
 from apiserver.cacher import watch
-from apiserver.endpoints import listener, protocol
+from apiserver.endpoints import listener, protocol, response_writer
 from apiserver.endpoints.negotiation import PROTOBUF
 from apiserver.storage.embedded import EmbeddedStore
+from apiserver.turns import in_a_thread
 from tests.support.api import TABLE, connection_settings
 from tests.support.objects import CONFIGMAPS, configmap
 from tests.support.serving import served
@@ -191,8 +191,8 @@ async def test_a_batch_of_events_is_bounded_in_bytes(start):
 
 @pytest.mark.parametrize("accept", ["application/yaml", "application/json;pretty=1", PROTOBUF, TABLE["Accept"]])
 async def test_a_large_object_is_encoded_off_the_event_loop(monkeypatch, accept):
-    in_a_thread, calls = Turns.in_a_thread, []
-    monkeypatch.setattr(Turns, "in_a_thread", lambda self, work: calls.append(work) or in_a_thread(self, work))
+    calls = []
+    monkeypatch.setattr(response_writer, "in_a_thread", lambda work: calls.append(work) or in_a_thread(work))
     async with served() as api:
         await api.post(CONFIGMAPS, configmap("a", text="x" * 200_000))
         for path in (PATH, PATH + "/a"):

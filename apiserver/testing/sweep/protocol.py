@@ -4,22 +4,37 @@ pytest has no public way to do that. As the plugins that rerun tests do, this ca
 """
 
 import os
+from functools import partial
 
 import pytest
-from _pytest.runner import runtestprotocol
+from _pytest import runner
 
+from apiserver.config import StartupError
+from apiserver.private_parts import private_part
 from apiserver.testing.sweep.pairs import Pair, Scope
 from apiserver.testing.sweep.report import Findings
 from apiserver.testing.sweep.run import Run
 
 
 def sweep(item: pytest.Item, nextitem: pytest.Item | None, scope: Scope, replayed: Pair | None) -> None:
+    check_pytest_hooks(item)
     item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
     reports = _replay(item, replayed) if replayed else _sweep(item, scope)
     _tear_down_wider_fixtures(item, nextitem, reports[-1])
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
     item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+
+
+def check_pytest_hooks(item: pytest.Item) -> None:
+    """Raises UsageError."""
+    need = partial(private_part, library="pytest", needed_for="the sweep")
+    try:
+        need(runner, "runtestprotocol")
+        need(item, "_report_sections")
+        need(need(item.session, "_setupstate"), "teardown_exact")
+    except StartupError as error:
+        raise pytest.UsageError(str(error)) from None
 
 
 def _sweep(item: pytest.Item, scope: Scope) -> list[pytest.TestReport]:
@@ -64,7 +79,7 @@ def _run(item: pytest.Item, run: Run) -> list[pytest.TestReport]:
     vars(item)["apiserver_run"] = run
     try:
         # With the test's parent as what comes next, only the function-scoped fixtures are torn down.
-        return runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
+        return runner.runtestprotocol(item, log=False, nextitem=item.parent)  # type: ignore[arg-type]
     finally:
         del vars(item)["apiserver_run"]
 
