@@ -33,6 +33,7 @@ from apiserver.auth.keys import (
 from apiserver.auth.token_file import read_token_file
 from apiserver.clock import real_time
 from apiserver.config import Config, StartupError
+from apiserver.meta.addresses import parse_cidr
 from apiserver.meta.users import User
 
 if TYPE_CHECKING:
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
 
 FRONT_PROXY_NAME = "front-proxy-client"
 _LOCAL_NAMES = ("localhost", "127.0.0.1", "::1")
-# By these a pod's processes reach the server.
 _CLUSTER_NAMES = ("kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local")
 _AUTHORITY_DAYS = 3650
 # macOS trusts no server certificate that lasts longer than 825 days. Each start issues a new one.
@@ -90,7 +90,7 @@ def obtain_credentials(config: Config) -> Credentials | None:
         raise StartupError("--tls-cert-file and --tls-private-key-file go together")
     if config.tls_cert_file and config.tls_names:
         raise StartupError("--tls-san cannot add a name to the certificate of --tls-cert-file")
-    names = tuple(dict.fromkeys([*_LOCAL_NAMES, *_CLUSTER_NAMES, config.host, *config.tls_names]))
+    names = tuple(dict.fromkeys([*_LOCAL_NAMES, *_names_for_pods(config), config.host, *config.tls_names]))
     own = _kept_secrets(config.cert_dir) if config.cert_dir else _Secrets(*_ephemeral_authority(), _new_token())
     is_ephemeral = not (config.cert_dir or config.tls_cert_file)
     tls = _ephemeral_tls_context(names) if is_ephemeral else _tls_context(config, own, names)
@@ -109,6 +109,12 @@ def obtain_credentials(config: Config) -> Credentials | None:
         static_tokens=read_token_file(config.token_auth_file) if config.token_auth_file else {},
         authentication=_read_authentication(config),
     )
+
+
+def _names_for_pods(config: Config) -> list[str]:
+    """The `kubernetes` Service has the first address of the first range."""
+    services = parse_cidr(config.service_cluster_ip_range.split(",")[0].strip())
+    return [*_CLUSTER_NAMES, *([str(services[1])] if services and services.num_addresses > 1 else [])]
 
 
 class _Secrets(NamedTuple):

@@ -67,7 +67,10 @@ class Kubelet(Protocol):
         """As `exec`, for the container's own process."""
 
     async def open_port(self, pod: Object, port: int) -> socket.socket:
-        """A stream socket that is connected to the pod's port, and that the caller closes.
+        """A stream socket that is connected to a port of the pod's localhost, and that the caller closes.
 
         One end of a socket pair will do. If nothing listens there, an ApiError says so.
         """
+
+    async def dial(self, pod: Object, port: int) -> socket.socket:
+        """As `open_port`, at the pod's address. A server that listens on localhost only is not reached."""

@@ -72,7 +72,7 @@ class Network:
     async def open_port(self, pod: Object, port: int) -> socket.socket:
         """A connected socket. Raises ApiError, or OSError for a real pod that cannot be reached."""
         if kubelet := self.own_kubelet(pod):
-            return await kubelet.open_port(pod, port)
+            return await kubelet.dial(pod, port)
         node_name = pod["spec"].get("nodeName")
         address = pod.get("status", {}).get("podIP")
         if not (node_name and address):

@@ -47,6 +47,7 @@ class Kubelet(Controller):
         pods = running_pods(context)
         self._workers = pods.workers
         self._runtime = pods.runtime
+        self._runtime_controllers = pods.runtime.controllers(context)
         # The version of each pod that this kubelet wrote last, so that the echo of its write costs nothing.
         self._written: dict[Key, str] = {}
         # The pods that have news other than a change of their object.
@@ -65,6 +66,8 @@ class Kubelet(Controller):
         self.subscriptions.append(self._machines.subscribe_to_outages(self._wake_node))
 
     def start(self) -> None:
+        for controller in self._runtime_controllers:
+            controller.start()
         for key, worker in self._workers.items():
             worker.owner = self
             self._addresses.promise(key, worker.pod_addresses)
@@ -78,6 +81,8 @@ class Kubelet(Controller):
     async def stop(self) -> None:
         self._machines.kubelet = None
         await super().stop()
+        for controller in self._runtime_controllers:
+            await controller.stop()
         for worker in self._closing:
             await worker.wait_closed()
         if self.context.config.etcd:

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
 from apiserver.client.container_log import ContainerLog
@@ -56,13 +56,21 @@ class PodStreams:
         return self._running(pod, container).console.attach
 
     async def open_port(self, pod: Object, port: int) -> socket.socket:
+        return await self._connect(pod, port, lambda run: run.open_port(port))
+
+    async def dial(self, pod: Object, port: int) -> socket.socket:
+        return await self._connect(pod, port, lambda run: run.dial(port))
+
+    async def _connect(
+        self, pod: Object, port: int, connect: Callable[[Run], Awaitable[socket.socket]]
+    ) -> socket.socket:
         """The containers of a pod share its ports, so any of them may be the one that listens."""
         worker = self._worker(pod)
         why = "no container of the pod is running"
         runs = [worker.running(container) for container in worker.machine.containers] if worker else []
         for run in filter(None, runs):
             try:
-                return await run.open_port(port)
+                return await connect(run)
             except OSError as error:
                 why = _explanation(error)
         raise errors.unavailable(f"cannot connect to port {port} of the pod {pod['metadata']['name']}: {why}")

@@ -11,6 +11,7 @@ ONLY_WHEN_NEEDED = [
     "apiserver.cel.programs",
     "apiserver.node.kubelet",
     "apiserver.scheduler",
+    "dns",
     "google.protobuf",
     "grpc",
     "jwt",

@@ -275,9 +275,10 @@ def test_each_pod_has_its_own_ports_and_a_probe_comes_from_outside(sandboxed):
     for name in "ab":
         sandboxed.wait_for("pods", name, "Ready", timeout=30)
         assert kubectl(sandboxed, "get", "--raw", f"/api/v1/namespaces/default/pods/{name}:80/proxy/") == name
-    until(lambda: try_kubectl(sandboxed, "get", "--raw", "/api/v1/namespaces/default/pods/shy:80/proxy/").stdout)
     assert "connection refused" in await_event(sandboxed, "Unhealthy", "shy")["message"]
     assert not status_of(sandboxed.get("pods", "shy"))["ready"]
+    proxied = try_kubectl(sandboxed, "get", "--raw", "/api/v1/namespaces/default/pods/shy:80/proxy/")
+    assert b"connection refused" in proxied.stderr
 
 
 def test_a_failed_liveness_probe_restarts_even_a_container_that_then_exits_well(sandboxed):
@@ -334,6 +335,6 @@ def test_a_pod_finds_its_domain_in_its_host_name_and_its_resolver_file(sandboxed
     assert kubectl(sandboxed, "logs", "p").splitlines() == [
         "p.s.default.svc.cluster.local",
         "search default.svc.cluster.local svc.cluster.local cluster.local",
-        "nameserver 127.0.0.1",
+        "nameserver 10.0.0.10",
         "options ndots:2",
     ]

@@ -56,6 +56,8 @@ class Programs:
             raise errors.unavailable("connection refused")
         return socket.create_connection(("127.0.0.1", self.ports[port]))
 
+    dial = open_port
+
     async def say(self, out, error, code, stdio):
         await stdio.stdout(out.encode())
         await stdio.stderr(error.encode())

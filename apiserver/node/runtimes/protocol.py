@@ -9,6 +9,8 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Literal, Protocol
 
 from apiserver.client.kubelet import Stdio
+from apiserver.context import Context
+from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.node.console import Console
 from apiserver.node.images import Image
@@ -79,7 +81,10 @@ class Run(Protocol):
         """Raises ApiError if the command cannot start."""
 
     async def open_port(self, port: int) -> socket.socket:
-        """Raises OSError if nothing listens there."""
+        """On the pod's localhost, as port-forward does. Raises OSError if nothing listens there."""
+
+    async def dial(self, port: int) -> socket.socket:
+        """At the pod's address, as a webhook's caller or a proxy does. Raises OSError if nothing listens there."""
 
 
 class PullError(Exception):
@@ -114,6 +119,9 @@ class Sandbox(Protocol):
 
 
 class Runtime(Protocol):
+    def controllers(self, context: Context) -> Sequence[Controller]:
+        """What runs beside each kubelet, as kube-proxy does. They start and stop with it."""
+
     def make_sandbox(self, host: Host) -> Sandbox:
         """It costs little until it is started."""
 

@@ -16,10 +16,15 @@ from apiserver.node.runtimes.process import spawner
 from apiserver.node.runtimes.process.descriptors import readable, writable, write_all
 
 log = logging.getLogger(__name__)
+_SHIM_GONE = "a process of the runtime has died"
 
 
 class LaunchError(OSError):
     """The spawner could not do what it was asked."""
+
+
+class ShimGoneError(LaunchError):
+    """The shim has died."""
 
 
 class Channel:
@@ -33,14 +38,26 @@ class Channel:
 
     async def answer(self) -> Object:
         """Raises LaunchError."""
-        while b"\n" not in self._received:
-            if not await self._receive():
-                raise LaunchError("the process that was to start it has died")
-        line, _, self._received = self._received.partition(b"\n")
-        answer: Object = json.loads(line)
+        answer = await self.answer_or_error()
         if "error" in answer:
             raise LaunchError(answer["error"])
         return answer
+
+    async def answer_or_error(self) -> Object:
+        """Raises ShimGoneError."""
+        while b"\n" not in self._received:
+            if not await self._receive():
+                raise ShimGoneError(_SHIM_GONE)
+        line, _, self._received = self._received.partition(b"\n")
+        answer: Object = json.loads(line)
+        return answer
+
+    def send(self, request: Object, descriptors: Sequence[int]) -> None:
+        """A further short request, once the one before has been answered. Raises OSError."""
+        try:
+            socket.send_fds(self._connection, [json.dumps(request).encode()], descriptors)
+        except ConnectionError:
+            raise ShimGoneError(_SHIM_GONE) from None
 
     def signal(self, number: int) -> None:
         with suppress(OSError):

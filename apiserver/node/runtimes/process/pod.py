@@ -4,21 +4,22 @@ See `node.runtimes.protocol`.
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from apiserver.client.objects import controller_of
 from apiserver.context import Context
+from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.node.admission import security_context
 from apiserver.node.host_paths import NodeDisks
 from apiserver.node.images import Image
+from apiserver.node.runtimes.process.network.controllers import NetworkPolicyWarnings, ServiceProxy
 from apiserver.node.runtimes.process.run import ProcessRun
 from apiserver.node.runtimes.process.runtime import ProcessRuntime
 from apiserver.node.runtimes.process.sandbox import PodSandbox
 from apiserver.node.runtimes.protocol import Host, Reporter, Run
 from apiserver.node.runtimes.simulated.pod import SimulatedPod
-from apiserver.node.sources import ConfigError
 from apiserver.node.states import Container
 from apiserver.node.volumes import mounts_volume
 
@@ -45,8 +46,8 @@ class ProcessPod:
         return PodSandbox(self._pods.runtime, self._host, context.clock, context.machines.api_address)
 
     @property
-    def _runs_programs(self) -> bool:
-        return any(map(self._is_process, self._host.containers))
+    def _needs_network(self) -> bool:
+        return any(self._is_process(each) or self._simulated.plan(each).ports for each in self._host.containers)
 
     def mount(self, volume: Object) -> None:
         users = (each for each in self._host.containers if mounts_volume(each.spec, volume))
@@ -56,7 +57,7 @@ class ProcessPod:
             self._simulated.mount(volume)
 
     def start(self, report: Callable[[str], None]) -> None:
-        if self._runs_programs:
+        if self._needs_network:
             self._host.spawn(self._prepare(report))
         else:
             report("")
@@ -91,14 +92,16 @@ class ProcessPod:
 
     async def _prepare(self, report: Callable[[str], None]) -> None:
         try:
-            await self._pods.runtime.lack_of_sandbox()
-        except (ConfigError, OSError) as error:
+            await self._processes.prepare()
+        except OSError as error:
             report(str(error) or type(error).__name__)
         else:
             report("")
 
     def _map_ports(self) -> None:
-        """No pod reaches another, so nothing need listen for `self._simulated.mapped_ports`."""
+        ports = self._simulated.mapped_ports
+        if not self._is_closed and (ports or "_processes" in vars(self)):
+            self._processes.map_ports(ports)
 
     def _is_process(self, container: Container) -> bool:
         return "command" in container.spec and not self._simulated.plan(container).is_scripted
@@ -131,9 +134,12 @@ class ProcessPod:
 class ProcessPods:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.runtime = ProcessRuntime(context.config)
+        self.runtime = ProcessRuntime(context.config, context.supervisor)
         self.disks = NodeDisks()
         self._named: set[tuple[str, ...]] = set()
+
+    def controllers(self, context: Context) -> Sequence[Controller]:
+        return [ServiceProxy(context, self.runtime.network), NetworkPolicyWarnings(context)]
 
     def make_sandbox(self, host: Host) -> ProcessPod:
         return ProcessPod(self, host)

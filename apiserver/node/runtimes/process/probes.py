@@ -23,8 +23,8 @@ _EAGER_SECONDS = 0.5
 
 
 class Probeable(Run, Protocol):
-    async def open_probed_port(self, port: int) -> socket.socket:
-        """As from outside the pod, so that a server which listens on localhost only is not reached."""
+    async def dial(self, port: int, host: str = "") -> socket.socket:
+        """From the node, to the pod's address or to this host."""
 
 
 class Prober:
@@ -110,15 +110,13 @@ class Prober:
         return ""
 
     async def _connect(self, action: Object) -> socket.socket:
-        if action.get("host"):
-            raise ValueError(f"only the pod's own ports can be reached, not the host {action['host']}")
         port = action["port"]
         if isinstance(port, str):
             named = {each.get("name"): each["containerPort"] for each in self._container.get("ports", ())}
             if port not in named:
                 raise ValueError(f"the container has no port named {port}")
             port = named[port]
-        return await self._run.open_probed_port(port)
+        return await self._run.dial(port, action.get("host", ""))
 
     async def _get(self, action: Object) -> str:
         headers = {"Host": "localhost", "User-Agent": "kube-probe/1.34", "Accept": "*/*", "Connection": "close"}

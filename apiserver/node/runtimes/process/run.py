@@ -16,11 +16,10 @@ from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console
 from apiserver.node.reports import START_ERROR, Exited, HookDone, Refused, Resting, Started
 from apiserver.node.runtimes.process.launcher import Channel, LaunchError
-from apiserver.node.runtimes.process.network import LOOPBACK, OUTSIDE
 from apiserver.node.runtimes.process.pipes import Pipes
 from apiserver.node.runtimes.process.probes import Prober
 from apiserver.node.runtimes.process.sandbox import PodSandbox
-from apiserver.node.runtimes.protocol import Reporter, connect
+from apiserver.node.runtimes.protocol import Reporter
 from apiserver.node.sources import ConfigError
 
 _START_ERROR = 128
@@ -90,25 +89,16 @@ class ProcessRun:
         if self._sandbox.is_isolated:
             request["inside"] = self._pid
         try:
-            # As a task of the sandbox's, so that the pod's namespaces stay open for as long as it needs them.
-            exit_code: int = await self._sandbox.use(self._execute(request, stdio, _ignore))
+            with self._sandbox.in_use():
+                return await self._execute(request, stdio, _ignore)
         except OSError as error:
             raise errors.internal(f"error executing command in container: {_start_failure(command, error)}") from None
-        return exit_code
 
     async def open_port(self, port: int) -> socket.socket:
-        try:
-            return await self._connect(socket.AF_INET, LOOPBACK, port)
-        except ConnectionRefusedError as refusal:
-            with suppress(OSError):
-                return await self._connect(socket.AF_INET6, "::1", port)
-            raise refusal
+        return await self._sandbox.dial_localhost(port)
 
-    async def open_probed_port(self, port: int) -> socket.socket:
-        return await self._connect(socket.AF_INET, OUTSIDE if self._sandbox.is_isolated else LOOPBACK, port)
-
-    async def _connect(self, family: int, host: str, port: int) -> socket.socket:
-        return await connect(await self._sandbox.new_socket(family), (host, port))
+    async def dial(self, port: int, host: str = "") -> socket.socket:
+        return await self._sandbox.dial(port, host)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = self._sandbox.use(work)

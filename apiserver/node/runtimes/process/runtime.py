@@ -17,8 +17,11 @@ from apiserver.config import Config
 from apiserver.node.runtimes.process import obstacles
 from apiserver.node.runtimes.process.filesystem import Filesystem
 from apiserver.node.runtimes.process.launcher import Launcher
+from apiserver.node.runtimes.process.network.cluster import ClusterNetwork
+from apiserver.node.runtimes.process.network.namespaces import close_all, make_namespaces
 from apiserver.node.runtimes.process.pipes import Pipes
 from apiserver.node.runtimes.process.private import Hidden, PrivateFiles
+from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +34,9 @@ ISOLATION = ("--unshare-user", "--unshare-pid", "--as-pid-1", "--die-with-parent
 class ProcessRuntime:
     """The machine stands in for every image: its programs, the server's PATH and the server's working directory."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, supervisor: Supervisor) -> None:
+        self.supervisor = supervisor
+        self.network = ClusterNetwork(config, supervisor, lambda: self.launcher)
         self.path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
         self.working_directory = Path.cwd()
         self.bubblewrap = shutil.which("bwrap") or ""
@@ -45,23 +50,25 @@ class ProcessRuntime:
 
     @cached_property
     def launcher(self) -> Launcher:
-        # A pod takes about ten descriptors, and the usual soft limit is 1,024.
+        # A pod takes about ten descriptors and a connection through a Service two. The usual soft limit is 1,024.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 < soft < _WANTED_DESCRIPTORS:
             limit = min(hard, _WANTED_DESCRIPTORS) if hard > 0 else _WANTED_DESCRIPTORS
             resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
         return Launcher(self.folder)
 
-    def in_background(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """For cleaning up. It is never cancelled, and `close` waits for it."""
-        task = asyncio.create_task(work)
+    def in_background(self, work: Coroutine[Any, Any, Any], name: str, *, ends_soon: bool) -> asyncio.Task[Any]:
+        """`close` waits for it. If it ends soon, the cluster is not at rest until then."""
+        task = (self.supervisor.start if ends_soon else self.supervisor.start_service)(work, name)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
 
     async def close(self) -> None:
+        self.network.is_closing = True
         while self._tasks:
             await asyncio.wait(self._tasks)
+        await self.network.close()
         if "folder" in vars(self):
             await self.launcher.close()
             # It may be used again, by a server that has become the leader once more.
@@ -70,7 +77,7 @@ class ProcessRuntime:
     async def lack_of_sandbox(self) -> str:
         """Why bubblewrap cannot be used here. Empty if it can."""
         if self._trial is None:
-            self._trial = self.in_background(self._find_lack())
+            self._trial = self.in_background(self._find_lack(), "trying bubblewrap", ends_soon=True)
         return await asyncio.shield(self._trial)
 
     def filesystem(self, words: Iterable[str], hidden: Hidden) -> Filesystem:
@@ -88,7 +95,7 @@ class ProcessRuntime:
         namespaces: list[int] = []
         pipes = Pipes(Stdio())
         try:
-            namespaces = await self.launcher.ask({"type": "namespaces", "hostname": "a", "address": "", "listen": []})
+            namespaces = await make_namespaces(self.launcher)
             options = [self.bubblewrap, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
             request = {"type": "run", "bubblewrap": options, "argv": ["/bin/sh", "-c", ":"]}
             channel = await self.launcher.open(request, [*pipes.theirs, *namespaces])
@@ -100,6 +107,5 @@ class ProcessRuntime:
             return obstacles.explain(str(error) or pipes.last_words())
         finally:
             pipes.close()
-            for namespace in namespaces:
-                os.close(namespace)
+            close_all(namespaces)
         return ""

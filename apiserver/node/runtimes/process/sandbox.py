@@ -4,24 +4,27 @@ import asyncio
 import os
 import shutil
 import socket
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from apiserver.clock import Clock
 from apiserver.meta import Object
+from apiserver.meta.addresses import parse_ip
 from apiserver.meta.well_known import SERVICE_ACCOUNT_PATH
 from apiserver.node.admission import security_context
 from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.runtimes.process.filesystem import Mount
 from apiserver.node.runtimes.process.launcher import Channel
-from apiserver.node.runtimes.process.network import LOOPBACK, PodNetwork, hosts_file, resolver_file
+from apiserver.node.runtimes.process.network.pod import LOOPBACK, PodNetwork
+from apiserver.node.runtimes.process.network.resolver import NAME_SERVICE_SWITCH, hosts_file, resolver_file
 from apiserver.node.runtimes.process.runtime import ISOLATION, ProcessRuntime
 from apiserver.node.runtimes.process.spawner import remove_tree
 from apiserver.node.runtimes.process.storage import PodStorage
 from apiserver.node.runtimes.process.unsupported import warnings_for
-from apiserver.node.runtimes.protocol import Host
+from apiserver.node.runtimes.protocol import Host, connect
 from apiserver.node.sources import ConfigError
 
 # No token lasts less than ten minutes.
@@ -35,14 +38,18 @@ class PodSandbox:
         self.host = host
         self.clock = clock
         self._api_address = api_address
+        self._name = f"the processes of the pod {host.pod['metadata']['namespace']}/{host.pod['metadata']['name']}"
         self._folder = runtime.folder / "pods" / host.pod["metadata"]["uid"]
         self._storage = PodStorage(host, self._folder / "volumes", runtime.folder)
         self._network: PodNetwork | None = None
+        self._making_network: asyncio.Task[OSError | None] | None = None
         self._preparing = asyncio.Lock()
         self._services: list[asyncio.Task[None]] = []
         self._channels: set[Channel] = set()
         # All that may still use the network or the folder.
-        self._users: set[asyncio.Task[Any]] = set()
+        self._users: set[asyncio.Future[Any]] = set()
+        self._mapped_ports: Mapping[int, int] = {}
+        self._is_closed = False
 
     @property
     def is_isolated(self) -> bool:
@@ -52,16 +59,44 @@ class PodSandbox:
         self._storage.refresh()
 
     def close(self) -> None:
+        self._is_closed = True
         for channel in self._channels:
             channel.kill_all()
-        self.runtime.in_background(self._clean_up())
+        self.runtime.in_background(self._clean_up(), f"cleaning up after {self._name}", ends_soon=True)
 
-    def use(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """Runs work that the end of the pod waits for."""
-        task = self.runtime.in_background(work)
+    async def prepare(self) -> None:
+        """Gives the pod its network, where there can be one. Raises OSError."""
+        if await self.runtime.lack_of_sandbox() or self._is_closed:
+            return
+        if self._making_network is None:
+            self._making_network = self.use(self._make_network(), ends_soon=True)
+        # It is never cancelled, since a thread may be using the half-made namespaces.
+        if failure := await asyncio.shield(self._making_network):
+            raise failure
+
+    def map_ports(self, ports: Mapping[int, int]) -> None:
+        """For the pod's scripted containers: from a port of the pod to one on the machine's loopback."""
+        if ports != self._mapped_ports and not self._is_closed:
+            self._mapped_ports = dict(ports)
+            self.use(self._listen_for_scripts(), ends_soon=True)
+
+    def use(self, work: Coroutine[Any, Any, Any], *, ends_soon: bool = False) -> asyncio.Task[Any]:
+        """Runs work in the background that the end of the pod waits for."""
+        task = self.runtime.in_background(work, self._name, ends_soon=ends_soon)
         self._users.add(task)
         task.add_done_callback(self._users.discard)
         return task
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """As `use`, for work whose exceptions are its caller's and not the supervisor's."""
+        finished = asyncio.get_running_loop().create_future()
+        self._users.add(finished)
+        try:
+            yield
+        finally:
+            self._users.discard(finished)
+            finished.set_result(None)
 
     def termination_log(self, container: Object) -> Path:
         return Path(self._folder, "containers", container["name"])
@@ -72,9 +107,8 @@ class PodSandbox:
             self.host.warn_once(reason, message)
         if lack := await self.runtime.lack_of_sandbox():
             return await self._plain_request(container, lack)
+        await self.prepare()
         async with self._preparing:
-            if self._network is None:
-                await self._prepare()
             return await self._isolated_request(container)
 
     async def launch(self, request: Object, stdio: Sequence[int]) -> Channel:
@@ -90,31 +124,72 @@ class PodSandbox:
         task.add_done_callback(lambda _: self._channels.discard(channel))
         return task
 
-    async def new_socket(self, family: int) -> socket.socket:
-        """In the pod's network, which without bubblewrap is the machine's."""
-        return await self._network.new_socket(family) if self._network else socket.socket(family)
+    async def dial_localhost(self, port: int) -> socket.socket:
+        """From inside the pod, which without bubblewrap is on the machine's network. Raises OSError."""
+        if self._network:
+            return await self._network.dial_localhost(port)
+        try:
+            return await connect(socket.socket(socket.AF_INET), (LOOPBACK, port))
+        except ConnectionRefusedError as refusal:
+            with suppress(OSError):
+                return await connect(socket.socket(socket.AF_INET6), ("::1", port))
+            raise refusal
 
-    async def _prepare(self) -> None:
+    async def dial(self, port: int, host: str = "") -> socket.socket:
+        """From the node, to the pod's address or to a probe's `host`. Raises OSError."""
+        if self._network is None:
+            if host:
+                raise OSError(f"without a sandbox only the pod's own ports can be reached, not the host {host}")
+            return await self.dial_localhost(port)
+        address = parse_ip(LOOPBACK if host == "localhost" else host)
+        if host and address is None:
+            # A kubelet asks the node's name server, which knows no Service.
+            raise OSError(f"lookup {host}: no such host")
+        return await self._network.dial(port, address)
+
+    async def _make_network(self) -> OSError | None:
+        try:
+            self._write_files()
+            self._network = await PodNetwork.create(self.runtime.network, self.host)
+        except OSError as error:
+            # The next caller tries again.
+            self._making_network = None
+            return error
+        if not self._is_closed:
+            self._services = [self.use(self._renew_tokens())]
+            await self._network.open_host_ports()
+        return None
+
+    def _write_files(self) -> None:
         pod = self.host.pod
         (self._folder / "containers").mkdir(parents=True, exist_ok=True)
         (self._folder / "shm").mkdir(exist_ok=True)
         (self._folder / "hosts").write_text(hosts_file(pod))
-        (self._folder / "resolv.conf").write_text(resolver_file(pod))
+        (self._folder / "resolv.conf").write_text(resolver_file(pod, self.runtime.network.name_server.address))
+        (self._folder / "nsswitch.conf").write_text(NAME_SERVICE_SWITCH)
         (self._folder / "hostname").write_text(f"{hostname(pod)}\n")
-        self._network = await PodNetwork.create(self.runtime.launcher, pod, self._api_address[1])
-        self._services = [self.use(self._network.relay_to_api(self._api_address)), self.use(self._renew_tokens())]
+
+    async def _listen_for_scripts(self) -> None:
+        try:
+            await self.prepare()
+        except OSError as error:
+            self.host.warn_once("FailedToListen", f"other pods cannot reach the ports that a script maps: {error}")
+        if self._network:
+            await self._network.map_ports(self._mapped_ports)
 
     async def _renew_tokens(self) -> None:
         while True:
             await self.clock.sleep(_TOKEN_RENEWAL_SECONDS)
             await self._storage.renew_tokens()
 
-    async def _base_request(self, container: Object, home: str, api_host: str) -> Object:
-        declared = {variable["name"] for variable in container.get("env", ())}
+    async def _base_request(self, container: Object, home: str, *, has_network: bool) -> Object:
         variables = await whole_environment(self.host.pod, container, self.host.sources)
-        # The Service's own address leads nowhere.
-        api = {"KUBERNETES_SERVICE_HOST": api_host, "KUBERNETES_SERVICE_PORT": str(self._api_address[1])}
-        variables.update({name: value for name, value in api.items() if name not in declared})
+        if not has_network:
+            # The Service's own address may belong to someone on the machine's network.
+            host, port = self._api_address
+            api = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": str(port)}
+            declared = {variable["name"] for variable in container.get("env", ())}
+            variables.update({name: value for name, value in api.items() if name not in declared})
         env = {"PATH": self.runtime.path, "HOME": home, **variables}
         if container.get("tty"):
             env.setdefault("TERM", "xterm")
@@ -135,16 +210,16 @@ class PodSandbox:
         user = security.get("runAsUser", _NOBODY if security.get("runAsNonRoot") else 0)
         if user and os.geteuid() == 0:
             # The pod's folder is root's alone.
-            request = await self._base_request(container, "/", self._api_address[0])
+            request = await self._base_request(container, "/", has_network=False)
             return {**request, "user": user, "group": security.get("runAsGroup", _NOBODY)}
         home = self._folder / "home"
         home.mkdir(parents=True, exist_ok=True)
-        request = await self._base_request(container, str(home), self._api_address[0])
+        request = await self._base_request(container, str(home), has_network=False)
         request["env"].setdefault("TMPDIR", str(home))
         return request
 
     async def _isolated_request(self, container: Object) -> Object:
-        request = await self._base_request(container, "/tmp", LOOPBACK)
+        request = await self._base_request(container, "/tmp", has_network=True)
         mounts = await self._storage.mounts(container, request["env"])
         hidden, always_hidden = self.runtime.private_files.hidden_now()
         for mount in mounts:
@@ -156,6 +231,7 @@ class PodSandbox:
             Mount(self._folder / "hosts", Path("/etc/hosts"), is_read_only=False),
             Mount(self._folder / "resolv.conf", Path("/etc/resolv.conf"), is_read_only=False),
             Mount(self._folder / "hostname", Path("/etc/hostname"), is_read_only=False),
+            Mount(self._folder / "nsswitch.conf", Path("/etc/nsswitch.conf"), is_read_only=False),
             Mount(self._folder / "shm", Path("/dev/shm"), is_read_only=False),
             Mount(termination_log, Path(container["terminationMessagePath"]), is_read_only=False),
         ]
@@ -182,5 +258,5 @@ class PodSandbox:
         while self._users:
             await asyncio.wait(self._users)
         if self._network:
-            self._network.close()
+            await self._network.close()
         await asyncio.to_thread(remove_tree, str(self._folder))

@@ -4,8 +4,9 @@ It runs on its own, with the standard library alone, since only a process withou
 Its standard input is a socket. Each message on that brings a channel, which is another socket, and more descriptors.
 For each it forks a shim, which reads one request from the channel as a line of JSON, and answers in the same way.
 
-    namespaces  Makes a pod's namespaces. Answers with their descriptors, and with listening sockets inside them.
-    socket      Answers with a new socket inside a pod's network.
+    namespaces  Enters the namespaces that it is given, makes the rest, and answers with descriptors of them all.
+    sockets     Enters the cluster's namespaces. Each further request brings a network namespace, and is answered with
+                a new socket inside it.
     run         Starts a process. Answers with its `pid`, later with its `exit_code`, and closes the channel once
                 all that it started has gone. Each further byte is a signal for it. The end of the channel kills it.
 
@@ -38,8 +39,6 @@ _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _SIOCSIFFLAGS = 0x8914
-_SIOCSIFADDR = 0x8916
-_SIOCSIFNETMASK = 0x891C
 _IFF_UP = 1
 _LONGEST_KILL_SECONDS = 10
 _IS_LINUX = sys.platform == "linux"
@@ -85,10 +84,9 @@ def _serve(channel: socket.socket, descriptors: list[int]) -> None:
     request = json.loads(channel.makefile("rb").readline())
     try:
         if request["type"] == "namespaces":
-            _answer(channel, {}, _make_namespaces(request))
-        elif request["type"] == "socket":
-            _enter(descriptors)
-            _answer(channel, {}, [socket.socket(request["family"]).detach()])
+            _answer(channel, {}, _make_namespaces(request, descriptors))
+        elif request["type"] == "sockets":
+            _make_sockets(channel, *descriptors)
         else:
             _enter(descriptors[3:])
             _run(request, channel, descriptors[:3])
@@ -122,24 +120,40 @@ def _enter(namespaces: list[int]) -> None:
         os.close(namespace)
 
 
-def _make_namespaces(request: Request) -> list[int]:
+def _make_namespaces(request: Request, shared: list[int]) -> list[int]:
     user = os.geteuid()
     group = os.getegid()
-    _checked(_libc.unshare(sum(_POD_NAMESPACES.values())))
-    _write("/proc/self/setgroups", "deny")
-    _write("/proc/self/uid_map", f"0 {user} 1")
-    _write("/proc/self/gid_map", f"0 {group} 1")
+    _enter(shared)
+    _checked(_libc.unshare(sum(list(_POD_NAMESPACES.values())[len(shared) :])))
+    if not shared:
+        _write("/proc/self/setgroups", "deny")
+        _write("/proc/self/uid_map", f"0 {user} 1")
+        _write("/proc/self/gid_map", f"0 {group} 1")
     socket.sethostname(request["hostname"])
-    # Where /proc/sys is read-only, as in Docker, a port below 1024 is refused to the container.
-    with suppress(OSError):
-        _write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
+    for name, value in request["sysctls"].items():
+        # A kernel may lack IPv6.
+        with suppress(FileNotFoundError):
+            _write(f"/proc/sys/net/{name}", value)
     with socket.socket() as handle:
         fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
-        if address := request["address"]:
-            for call, value in ((_SIOCSIFADDR, address), (_SIOCSIFNETMASK, "255.255.255.255")):
-                fcntl.ioctl(handle, call, struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(value)))
-    namespaces = [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in _POD_NAMESPACES]
-    return namespaces + [socket.create_server((host, port)).detach() for host, port in request["listen"]]
+    return [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in _POD_NAMESPACES]
+
+
+def _make_sockets(channel: socket.socket, user: int, router: int) -> None:
+    _enter([user, os.dup(router)])
+    _answer(channel, {})
+    while True:
+        request, networks, _, _ = socket.recv_fds(channel, 4096, 1)
+        if not request:
+            return
+        try:
+            _enter(networks)
+            with socket.socket(*json.loads(request)["socket"]) as made:
+                _answer(channel, {}, [made.fileno()])
+        except OSError as error:
+            _answer(channel, {"error": str(error)})
+        # A namespace lasts as long as a process is in it.
+        _checked(_libc.setns(router, 0))
 
 
 def _run(request: Request, channel: socket.socket, stdio: list[int]) -> None:

@@ -6,7 +6,6 @@ from apiserver.meta import Object
 from apiserver.node.admission import security_context
 
 _WITHOUT_EFFECT = (
-    "hostNetwork",
     "hostPID",
     "hostIPC",
     "shareProcessNamespace",

@@ -1,8 +1,10 @@
 """The way into the simulated runtime. See `node.runtimes.protocol`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from apiserver.client.machines import Machines
+from apiserver.context import Context
+from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.node.host_paths import NodeDisks
 from apiserver.node.images import UNKNOWN_IMAGE, Image
@@ -113,6 +115,9 @@ class SimulatedRuntime:
     def __init__(self, machines: Machines) -> None:
         self._machines = machines
         self._disks = NodeDisks()
+
+    def controllers(self, context: Context) -> Sequence[Controller]:
+        return ()
 
     def make_sandbox(self, host: Host) -> SimulatedPod:
         return SimulatedPod(host, self._machines, self._disks)

@@ -137,6 +137,9 @@ class SimulatedRun:
             raise ConnectionRefusedError("connection refused: the container is simulated, and no script maps this port")
         return await connect(socket.socket(), ("127.0.0.1", self._plan.ports[port]))
 
+    async def dial(self, port: int) -> socket.socket:
+        return await self.open_port(port)
+
     def _tick(self) -> None:
         """Does what the plan says is due, and sets the timer for what is due next."""
         if self._is_over:
