@@ -10,7 +10,7 @@ from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Path
-from apiserver.meta.users import User
+from apiserver.meta.users import Author, User
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -70,6 +70,8 @@ class Attributes:
     is_large: bool
     # The lists, maps and bytes that the client sent empty. Normal form has lost them.
     empty_fields: Sequence[Path]
+    # For the journal, if this write leads to another.
+    author: Author | None
     # Mutating admission changes or replaces `new`, and keeps it in normal form. For CONNECT it holds the options.
     new: Object | None = None
     # Nothing may change `old`.

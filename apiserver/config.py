@@ -111,10 +111,11 @@ class Config:
     real_nodes: RealNodesConfig | None = None
     # A default StorageClass, and a client certificate in the kubeconfig. See `as_full_cluster`.
     full_cluster: bool = False
+    # Also turns the journal on.
     allow_faults: bool = False
     log_requests: bool = False
-    # Remembers each request, for a test to look at.
-    keep_journal: bool = False
+    # Whether each answer with a 5xx status is logged.
+    log_server_errors: bool = True
 
     @property
     def audit_log_file(self) -> Path | None:

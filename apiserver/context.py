@@ -10,6 +10,7 @@ from apiserver.client.outbound import Outbound
 from apiserver.client.protocols import Client, Informers
 from apiserver.clock import Clock
 from apiserver.config import Config
+from apiserver.journal import Journal
 from apiserver.supervisor import Supervisor
 
 
@@ -24,4 +25,6 @@ class Context:
     outbound: Outbound
     network: Network
     machines: Machines
+    # None unless the server allows faults.
+    journal: Journal | None
     supervisor: Supervisor

@@ -32,7 +32,7 @@ class Controller:
         self.context = context
         self.clock = context.clock
         self.informers = context.informers
-        self.client = context.client.acting_as(self.field_manager)
+        self.client = context.client.acting_as(self.field_manager, self.component)
         self.events = Recorder(self.component, self.client, context.clock, context.supervisor)
         self.queue: WorkQueue[Key] = WorkQueue(
             self.component, self._sync_and_handle, context.clock, context.supervisor, family_of=self.family_of

@@ -13,7 +13,6 @@ from apiserver.apis.strategies import initial_objects, strategy_for
 from apiserver.auth.access import Access
 from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in_by_certificate, write_kubeconfig
-from apiserver.auth.usage import Usage
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.release import Release, release_for
 from apiserver.catalog.resources import metrics_resources
@@ -35,6 +34,7 @@ from apiserver.endpoints.connect.logs import StatedLogs
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
+from apiserver.journal import Journal
 from apiserver.manifests.documents import Document, read_items, read_paths
 from apiserver.manifests.loader import load
 from apiserver.meta import Object
@@ -112,8 +112,8 @@ class Server:
         self._address = _address(config.host, bound.getsockname()[1])
         self.credentials = obtain_credentials(config)
         self.url = f"{'https' if self.credentials else 'http'}://{self._address}"
-        self.observer = Observer(journal=config.keep_journal, log_requests=config.log_requests)
-        self.usage = Usage() if config.keep_journal else None
+        self.journal = Journal(clock) if config.allow_faults else None
+        self.observer = Observer(config, self.journal)
         self.machines = Machines(api_address=(_local_host(config.host), bound.getsockname()[1]))
         self.injector = None
         if config.allow_faults:
@@ -190,7 +190,8 @@ class Server:
         network = Network(config, client, self.machines)
         outbound = Outbound(config, network)
         parts.push_async_callback(outbound.close)
-        access = Access(config, clock, self.credentials, client, informers, outbound, self.usage)
+        usage = self.journal.usage if self.journal else None
+        access = Access(config, clock, self.credentials, client, informers, outbound, usage)
         self.context = Context(
             config=config,
             release=self.release,
@@ -202,6 +203,7 @@ class Server:
             outbound=outbound,
             machines=self.machines,
             network=network,
+            journal=self.journal,
         )
         installer = Installer(registry, self.context, Chain(self.context))
         self._crds = CrdController(registry, installer, self.context)

@@ -4,8 +4,9 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from apiserver.cli import cache, logs, serve
+from apiserver.cli import cache, inspection, logs, serve
 from apiserver.cli.envtest import assets
+from apiserver.cli.remote import CommandError
 from apiserver.config import StartupError
 
 
@@ -15,10 +16,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     serve.add_arguments(commands.add_parser("serve", help="run the server", allow_abbrev=False))
     cache.add_arguments(commands.add_parser("cache", help="show, pause or resume a running server's cachers"))
     assets.add_arguments(commands.add_parser("envtest", help="write a folder for envtest's KUBEBUILDER_ASSETS"))
+    inspection.add_settle_arguments(commands.add_parser("settle", help="wait until a running cluster is at rest"))
+    inspection.add_history_arguments(commands.add_parser("history", help="show who changed an object, and how"))
+    inspection.add_rbac_arguments(
+        commands.add_parser("rbac-for", aliases=["rbac_for"], help="print the smallest roles for what a user has done")
+    )
     options = parser.parse_args(arguments)
     try:
         options.run(options)
-    except (StartupError, cache.CommandError) as error:
+    except (StartupError, CommandError) as error:
         print(f"apiserver: {logs.printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -33,8 +33,11 @@ class Client(Protocol):
     def resource(self, name: str) -> Resource:
         """Raises 404 for a resource that is not served."""
 
-    def acting_as(self, field_manager: str) -> "Client":
-        """A client whose writes are owned by this manager. Like an informer, it answers them without managedFields."""
+    def acting_as(self, field_manager: str, component: str) -> "Client":
+        """A client whose writes are owned by this manager, and shown in a history as this component's.
+
+        Like an informer, it answers them without managedFields.
+        """
 
     def guarded_by(self, guard: Callable[[], None]) -> "Client":
         """A client that calls `guard` before each write. The guard refuses a write by raising ApiError."""

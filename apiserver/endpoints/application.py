@@ -49,6 +49,7 @@ async def application(
             observer=observer,
             auditor=stack.enter_context(auditing(config, context.clock)),
             injector=injector,
+            journal=context.journal,
             flow_control=FlowControl(context) if config.enable_priority_and_fairness else None,
         )
         controllers: list[Controller] = [AvailabilityController(context, parts.aggregator)]

@@ -1,4 +1,4 @@
-"""/debug: each cacher's state, pausing and resuming one, and faults and usage where the server allows them."""
+"""/debug: each cacher's state, pausing and resuming one, and what tests need where the server allows faults."""
 
 import msgspec
 
@@ -19,6 +19,7 @@ class Debug:
     def __init__(self, registry: Registry, injector: Injector | None, context: Context) -> None:
         self._registry = registry
         self._injector = injector
+        self._context = context
         self._machines = context.machines
         self._supervisor = context.supervisor
 
@@ -46,7 +47,18 @@ class Debug:
                 return encode(request, JSON, self._show_or_clear(request, rest[1:]))
             case ["usage"]:
                 return encode(request, JSON, await self._usage(request), 201 if request.method == "POST" else 200)
+            case ["settle" | "history" | "rbac" as page]:
+                return encode(request, JSON, await self._inspect(request, page))
         return None
+
+    async def _inspect(self, request: Request, page: str) -> Object:
+        from apiserver.endpoints import inspection
+
+        journal = self._context.journal
+        if not journal:
+            raise ApiError(403, "Forbidden", "the server keeps no journal: start it with --allow-faults")
+        _require(request, "GET", *(["POST"] if page == "settle" else []))
+        return await inspection.answer(page, request, journal, self._context, self._registry)
 
     async def _usage(self, request: Request) -> Object:
         """POST sets the usage of some pods, and DELETE forgets all that was set."""

@@ -1,52 +1,27 @@
 """What the server keeps about the requests that it answers: metrics, a log, and for tests a journal."""
 
 import logging
-from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from apiserver.cacher.states import Source, State
+from apiserver.config import Config
 from apiserver.endpoints.messages import Request, Response
+from apiserver.journal import Exchange, Journal
 from apiserver.meta.requests import RequestInfo
-from apiserver.meta.text import printable
 from apiserver.metrics import Counter, Histogram, Metric, Sample
 from apiserver.registry.registry import Registry
 
 log = logging.getLogger("apiserver.requests")
-# Enough for any test to count its requests, while one that runs for hours does not grow without bound.
-JOURNAL_LENGTH = 100_000
 _LABELS = ("verb", "group", "version", "resource", "subresource", "scope")
 _METRIC_VERBS = {"create": "POST", "update": "PUT", "deletecollection": "DELETE"}
 _METRIC_VERBS |= {verb: verb.upper() for verb in ("get", "list", "watch", "patch", "delete")}
 
 
-class Exchange(NamedTuple):
-    """One request and how it was answered."""
-
-    method: str
-    # With the query.
-    path: str
-    # get, list, watch, create, update, patch, delete or deletecollection. Off the resource paths, the method.
-    verb: str
-    resource: str
-    subresource: str
-    namespace: str
-    name: str
-    user: str
-    status: int
-    # Why it was refused, or "".
-    message: str
-
-    def __str__(self) -> str:
-        line = f"{self.status} {self.method} {self.path}" + (f" as {self.user}" if self.user else "")
-        line += f": {self.message}" if self.message else ""
-        return printable(line)
-
-
 class Observer:
-    def __init__(self, *, journal: bool, log_requests: bool) -> None:
-        self.journal: deque[Exchange] | None = deque(maxlen=JOURNAL_LENGTH) if journal else None
-        self._log_requests = log_requests
+    def __init__(self, config: Config, journal: Journal | None) -> None:
+        self._journal = journal
+        self._log_requests = config.log_requests
+        self._log_server_errors = config.log_server_errors
         self._totals = Counter("apiserver_request_total", "Requests answered.", *_LABELS, "code")
         self._durations = Histogram("apiserver_request_duration_seconds", "Time until the answer began.", *_LABELS)
         self.in_flight = 0
@@ -61,8 +36,8 @@ class Observer:
             labels = (verb, "", "", "", "", "")
         self._totals.increment((*labels, str(response.status)))
         self._durations.observe(labels, seconds)
-        is_trouble = response.status >= 500 and self.journal is None and request.call is not None
-        if self.journal is None and not self._log_requests and not is_trouble:
+        is_trouble = response.status >= 500 and self._log_server_errors and request.call is not None
+        if self._journal is None and not self._log_requests and not is_trouble:
             return
         where = {"resource": info.resource, "subresource": info.subresource, "namespace": info.namespace}
         exchange = Exchange(
@@ -75,8 +50,8 @@ class Observer:
             status=response.status,
             message=response.refusal,
         )
-        if self.journal is not None:
-            self.journal.append(exchange)
+        if self._journal is not None:
+            self._journal.note_request(exchange)
         if self._log_requests or is_trouble:
             # A refusal of the client's own making may quote its body, which could be a Secret's.
             shown = exchange if response.status in (503, 504, 507) else exchange._replace(message="")

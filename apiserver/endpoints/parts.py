@@ -9,6 +9,7 @@ from apiserver.config import Config
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.metrics import Observer
 from apiserver.flowcontrol.dispatcher import FlowControl
+from apiserver.journal import Journal
 from apiserver.registry.registry import Registry
 
 
@@ -25,4 +26,5 @@ class Parts:
     observer: Observer
     auditor: Auditor | None
     injector: Injector | None
+    journal: Journal | None
     flow_control: FlowControl | None

@@ -9,7 +9,7 @@ from apiserver.manifests import ManifestError
 from apiserver.manifests.documents import Document
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
-from apiserver.meta.users import SYSTEM
+from apiserver.meta.users import SYSTEM, TEST, Author
 from apiserver.registry import bodies, server_side_apply, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.client import as_object
@@ -57,6 +57,7 @@ async def put(registry: Registry, obj: Object) -> Object:
     metadata = obj["metadata"]
     namespace = (metadata.get("namespace") or "default") if resource.namespaced else ""
     call = Call(SYSTEM, collection, namespace, metadata.get("name") or "", field_manager=FIELD_MANAGER)
+    call.author = Author(TEST, "patch")
     call.field_validation = "Strict"
     current = await _current(call) if metadata.get("uid") and call.name else None
     if metadata.get("uid") and call.name and not current:

@@ -27,6 +27,7 @@ def attributes_of(call: Call, operation: Operation, new: Object | None = None, o
         _Versions(call),
         call.is_large,
         call.empty_fields,
+        call.author,
         new,
         old,
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from apiserver.attributes import Arguments, Result
 from apiserver.catalog.resources import Kind, Resource
 from apiserver.meta.problems import Path
-from apiserver.meta.users import User
+from apiserver.meta.users import Author, User
 from apiserver.registry.collection import Collection
 
 # The densest object of this size takes some tens of milliseconds to default and validate.
@@ -34,6 +34,8 @@ class Call:
     # See `Attributes` for both.
     is_large: bool = False
     empty_fields: list[Path] = field(default_factory=list)
+    # Set where the journal is to name another than `user`, or a verb.
+    author: Author | None = None
     resource: Resource = field(init=False)
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from apiserver.codec import json
 from apiserver.meta import Object, errors
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.selectors import parse_fields, parse_labels
-from apiserver.meta.users import SYSTEM, User
+from apiserver.meta.users import SYSTEM, Author, User
 from apiserver.registry import bodies, deletes, patches, queries, seeds, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.partial_decoding import without_managed_fields
@@ -34,11 +34,16 @@ class LocalClient:
         field_manager: str = "kube-apiserver",
         *,
         is_internal: bool = False,
+        component: str = "",
     ) -> None:
-        """A client that `is_internal` also reaches the built-in resources that the release does not serve."""
+        """A client that `is_internal` also reaches the built-in resources that the release does not serve.
+
+        `component` is whom the journal names for its writes. By default that is the field manager.
+        """
         self._registry = registry
         self._user = user
         self._field_manager = field_manager
+        self._component = component or field_manager
         self._guard: Callable[[], None] | None = None
         self._shows_managers = True
         self._find = registry.find_for_server if is_internal else registry.find
@@ -50,9 +55,10 @@ class LocalClient:
     def resource(self, name: str) -> Resource:
         return self._find(name).resource
 
-    def acting_as(self, field_manager: str) -> "LocalClient":
+    def acting_as(self, field_manager: str, component: str) -> "LocalClient":
         client = copy(self)
         client._field_manager = field_manager
+        client._component = component
         client._shows_managers = False
         return client
 
@@ -61,12 +67,14 @@ class LocalClient:
         client._guard = guard
         return client
 
-    async def _write_call(self, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
+    async def _write_call(self, verb: str, resource: str, name: str, namespace: str, subresource: str = "") -> Call:
         # The embedded store never makes a call wait, so a loop of calls would give nothing else a turn.
         await give_way()
         if self._guard:
             self._guard()
-        return self.call(resource, name, namespace, subresource)
+        call = self.call(resource, name, namespace, subresource)
+        call.author = Author(self._component, verb)
+        return call
 
     def _answer(self, call: Call, answer: Record | Object) -> Object:
         if self._shows_managers or not isinstance(answer, Record):
@@ -121,7 +129,7 @@ class LocalClient:
 
     async def create(self, resource: str, obj: Object, subresource: str = "") -> Object:
         name = obj["metadata"]["name"] if subresource else ""
-        call = await self._write_call(resource, name, obj["metadata"].get("namespace", ""), subresource)
+        call = await self._write_call("create", resource, name, obj["metadata"].get("namespace", ""), subresource)
         body = await bodies.read(call, obj, [])
         if not subresource:
             return self._answer(call, await writes.create(call, body))
@@ -130,7 +138,7 @@ class LocalClient:
         return await writes.act(call, action, body)
 
     async def create_event(self, event: Object) -> None:
-        await writes.create(await self._write_call("events", "", event["metadata"]["namespace"]), event)
+        await writes.create(await self._write_call("create", "events", "", event["metadata"]["namespace"]), event)
 
     async def update_status(self, resource: str, obj: Object, status: Object) -> Object:
         kind = self.resource(resource)
@@ -150,7 +158,7 @@ class LocalClient:
 
     async def _update(self, resource: str, obj: Object, subresource: str, *, normal: tuple[str, ...]) -> Object:
         call = await self._write_call(
-            resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource
+            "update", resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource
         )
         call.weigh(len(json.encode(obj)))
 
@@ -172,7 +180,7 @@ class LocalClient:
         subresource: str = "",
     ) -> Object:
         """Has `edit` change the current object in place, again if another write comes between."""
-        call = await self._write_call(resource, name, namespace, subresource)
+        call = await self._write_call("update", resource, name, namespace, subresource)
 
         async def transform(old: Object | None) -> Object:
             assert old is not None
@@ -192,13 +200,13 @@ class LocalClient:
         patch_type: str = patches.MERGE_PATCH,
         subresource: str = "",
     ) -> Object:
-        call = await self._write_call(resource, name, namespace, subresource)
+        call = await self._write_call("patch", resource, name, namespace, subresource)
         answer, _ = await patches.patch(call, patch_type, json.encode(patch), force=True)
         return self._answer(call, answer)
 
     async def delete(
         self, resource: str, name: str, namespace: str = "", options: DeleteOptions | None = None
     ) -> Object:
-        call = await self._write_call(resource, name, namespace)
+        call = await self._write_call("delete", resource, name, namespace)
         deletion = await deletes.delete(call, options or DeleteOptions())
         return as_object(deletion.answer)

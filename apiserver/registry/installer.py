@@ -52,7 +52,13 @@ class _Backend:
     def _call(self, request: Attributes, resource: str, name: str) -> Call:
         collection = self._registry.find_for_server(resource)
         return Call(
-            request.user, collection, request.namespace, name, dry_run=request.dry_run, warnings=request.warnings
+            request.user,
+            collection,
+            request.namespace,
+            name,
+            dry_run=request.dry_run,
+            warnings=request.warnings,
+            author=request.author,
         )
 
 

@@ -10,6 +10,7 @@ from apiserver.cacher.states import State
 from apiserver.codec import DEEPEST_NESTING, TOO_DEEP, DecodeError, json
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
+from apiserver.meta.users import Author
 from apiserver.registry.calls import Call
 from apiserver.storage.protocol import (
     LARGEST_VALUE,
@@ -43,6 +44,7 @@ class Slot:
 
     def __init__(self, call: Call, name: str) -> None:
         self._call = call
+        self._name = name
         self._collection = call.collection
         self._store = call.collection.store
         self._key = call.collection.key(call.namespace, name)
@@ -131,7 +133,13 @@ class Slot:
             raise errors.forbidden(self._call.resource, self._call.name, "the server was started with --read-only")
 
     def _wrote(self, revision: int, value: bytes | None) -> None:
-        self._collection.cacher.note_write(revision)
+        cacher = self._collection.cacher
+        cacher.note_write(revision)
+        if journal := self._collection.context.journal:
+            call = self._call
+            author = call.author or Author(call.user.name, "update")
+            before = self.record.value if self.record else None
+            journal.note_change(author, cacher.name, call.subresource, call.namespace, self._name, before, value)
         self._stored_value = value
         self._confirmed = True
         self.written = True

@@ -4,29 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from apiserver.endpoints.metrics import Exchange
+    from apiserver.inspection.history import Change
+    from apiserver.inspection.rights import Rights
+    from apiserver.journal import Exchange
     from apiserver.meta.errors import ApiError
     from apiserver.testing.api_server import ApiServer
     from apiserver.testing.cachers import CacherHandle
     from apiserver.testing.faults import FaultHandle, Faults
-    from apiserver.testing.rights import Rights
     from apiserver.testing.scripts import ContainerCall, ScriptHandle
 
 _HOMES = {
     "ApiError": "meta.errors",
     "ApiServer": "testing.api_server",
     "CacherHandle": "testing.cachers",
+    "Change": "inspection.history",
     "ContainerCall": "testing.scripts",
-    "Exchange": "endpoints.metrics",
+    "Exchange": "journal",
     "FaultHandle": "testing.faults",
     "Faults": "testing.faults",
-    "Rights": "testing.rights",
+    "Rights": "inspection.rights",
     "ScriptHandle": "testing.scripts",
 }
 __all__ = [
     "ApiError",
     "ApiServer",
     "CacherHandle",
+    "Change",
     "ContainerCall",
     "Exchange",
     "FaultHandle",

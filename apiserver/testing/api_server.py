@@ -13,12 +13,15 @@ from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
 from apiserver.client.scripts import Behavior, parse_script
 from apiserver.client.usage import parse_usage
 from apiserver.config import Config, as_full_cluster
-from apiserver.endpoints.metrics import Exchange
+from apiserver.inspection.history import Change, history
+from apiserver.inspection.rights import Rights, rights_of
+from apiserver.journal import Exchange
 from apiserver.manifests import ManifestError, loader
 from apiserver.manifests.documents import read_paths, read_text, read_value
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
+from apiserver.meta.users import TEST
 from apiserver.node.descriptions import Nodes, node_settings
 from apiserver.registry.client import LocalClient
 from apiserver.testing.cachers import CacherHandle
@@ -28,7 +31,6 @@ from apiserver.testing.environment import developers_kubeconfigs, redirected
 from apiserver.testing.faults import Faults
 from apiserver.testing.forwarding import forwarded
 from apiserver.testing.preloaded import running_preloaded
-from apiserver.testing.rights import Rights, rights_of
 from apiserver.testing.scripts import ScriptFunction, ScriptHandle, Scripts
 from apiserver.testing.thread import ServerThread
 from apiserver.testing.waiting import BlockingWaits, Waits
@@ -68,7 +70,7 @@ class ApiServer:
             runtime=runtime,
             private_paths=developers_kubeconfigs(),
             allow_faults=True,
-            keep_journal=True,
+            log_server_errors=False,
         )
         if full_cluster:
             self._config = as_full_cluster(self._config)
@@ -106,8 +108,7 @@ class ApiServer:
     @property
     def requests(self) -> builtins.list[Exchange]:
         """The HTTP requests answered so far, oldest first. This handle's own calls are not among them."""
-        journal = self._thread.server.observer.journal
-        return [*journal.copy()] if journal else []
+        return [*self._thread.journal.requests.copy()]
 
     def cacher(self, resource: str) -> CacherHandle:
         return CacherHandle(self._thread, resource)
@@ -244,6 +245,11 @@ class ApiServer:
         __tracebackhide__ = True
         await self._waits.settle(quiet, timeout)
 
+    def history(self, resource: str, name: str, namespace: str = "default") -> builtins.list[Change]:
+        """The last 1,000 changes of the objects of this name, oldest first. A Secret's values are hidden."""
+        thread = self._thread
+        return thread.run(history(thread.journal, thread.server.registry, resource, name, namespace))
+
     def rbac_for(
         self, user: str | None = None, *, service_account: str | None = None, namespace: str = "default"
     ) -> Rights:
@@ -251,7 +257,7 @@ class ApiServer:
         if bool(user) == bool(service_account):
             raise ValueError("give either a user or a service_account")
         username = user or account_username(namespace, service_account or "")
-        return self._thread.run(rights_of(self._thread.server, username))
+        return self._thread.run(rights_of(self._thread.journal, self._thread.server.context, username))
 
     def in_cluster(self, service_account: str, namespace: str = "default") -> None:
         """From now on, `load_incluster_config()` in this process signs in here as a service account that exists."""
@@ -371,7 +377,7 @@ class ApiServer:
 
     @property
     def _client(self) -> LocalClient:
-        return LocalClient(self._thread.server.registry, field_manager="apiserver")
+        return LocalClient(self._thread.server.registry, field_manager="apiserver", component=TEST)
 
     def _write_kubeconfig(self, token: str, path: Path, namespace: str = "default") -> Path:
         write_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, {"token": token}, namespace))

@@ -9,7 +9,12 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from apiserver.client.objects import key_of
 from apiserver.codec import yaml
+from apiserver.inspection.causes import paragraph
+from apiserver.inspection.differences import hide_secret_values
+from apiserver.inspection.history import changes_of, lines_for_report
+from apiserver.journal import Journal
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.errors import ApiError
@@ -17,6 +22,7 @@ from apiserver.meta.options import ListOptions
 from apiserver.meta.selectors import FieldTerm, parse_labels
 from apiserver.registry import queries
 from apiserver.registry.client import LocalClient
+from apiserver.registry.registry import Registry
 from apiserver.server import Server
 
 Condition = str | Object | Callable[[Object], object] | None
@@ -140,6 +146,20 @@ class Goal:
             opening += f" {len(self._meeting)} of {len(self._meeting) + len(self._others)} did."
         return TimeoutError("\n\n".join([opening, *causes, *self._last_state()]))
 
+    def history(self, journal: Journal, registry: Registry) -> list[str]:
+        """A paragraph on the object that was waited for, or on the first of those that kept the wait from ending."""
+        target = self.target
+        name = target.name
+        namespace = target.namespace
+        if name is None and self._others:
+            namespace, name = key_of(self._others[0])
+        if name is None or not registry.find(target.resource).resource.is_stored:
+            return []
+        changes = changes_of(journal, registry, target.resource, name, namespace)
+        return (
+            [paragraph(f"The history of {name!r}", lines_for_report(changes, names_objects=False))] if changes else []
+        )
+
     def _wanted(self) -> str:
         if self._deleted:
             return "to be deleted"
@@ -153,6 +173,7 @@ class Goal:
             return []
         obj = self._others[0]
         obj["metadata"].pop("managedFields", None)
+        hide_secret_values(obj)
         parts = list(obj)
         if self._deleted:
             parts = ["metadata"]

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from apiserver.testing import causes
+from apiserver.inspection.causes import causes, last_activity
 from apiserver.testing.api_server import ApiServer, thread_of
 from apiserver.testing.crashes import ClusterCrashError
 from apiserver.testing.thread import ServerStoppedError
@@ -18,8 +18,9 @@ def explain(report: pytest.TestReport, fixture: str, server: ApiServer, error: s
     """Adds a section ahead of the captured output, without what the test's own error has said already."""
     thread = thread_of(server)
     try:
-        paragraphs = [each for each in thread.run(causes.causes(thread.server)) if each not in error]
-        paragraphs.append(thread.call(lambda: causes.last_requests(thread.server)))
+        cluster = thread.server
+        paragraphs = [each for each in thread.run(causes(cluster.context, cluster.registry)) if each not in error]
+        paragraphs += thread.call(lambda: last_activity(thread.journal))
     except Exception as trouble:
         # From this hook, an error would end the whole session and hide the test's own.
         paragraphs = [f"The cluster could not be examined: {trouble!r}"]

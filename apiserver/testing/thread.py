@@ -28,6 +28,8 @@ class ServerThread:
         self._thread = threading.Thread(target=self._main, args=(running, started), name="apiserver", daemon=True)
         self._thread.start()
         self.server = started.result()
+        assert self.server.journal
+        self.journal = self.server.journal
 
     def run(self, work: Coroutine[Any, Any, Result]) -> Result:
         """Runs a coroutine on the server's loop, and waits for it. Raises ServerStoppedError."""

@@ -8,10 +8,10 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from apiserver.clock import real_monotonic
+from apiserver.inspection import settling
+from apiserver.inspection.causes import causes
 from apiserver.meta import Object
 from apiserver.registry.client import LocalClient
-from apiserver.testing import settling
-from apiserver.testing.causes import causes
 from apiserver.testing.conditions import Goal
 from apiserver.testing.crashes import Crashes
 from apiserver.testing.scripts import Scripts
@@ -42,15 +42,20 @@ class Waits:
             self._scripts.raise_failure()
             left = deadline - real_monotonic()
             if left <= 0:
-                raise goal.timed_out(timeout, await self._on_server(causes(server)))
+                raise goal.timed_out(timeout, await self._on_server(self._explain(goal)))
             objects = await self._on_server(goal.target.read_next(server, objects, min(left, _RECHECK_SECONDS)))
 
     async def settle(self, quiet: float, timeout: float) -> None:
         __tracebackhide__ = True
-        why = await self._on_server(settling.settle(self._thread.server, quiet, timeout))
+        thread = self._thread
+        why = await self._on_server(settling.settle(thread.journal, thread.server.supervisor, quiet, timeout))
         self._crashes.raise_any()
         if why:
-            raise TimeoutError(f"the cluster did not settle in {timeout} s: {why}")
+            raise TimeoutError(why)
+
+    async def _explain(self, goal: Goal) -> list[str]:
+        server = self._thread.server
+        return [*await causes(server.context, server.registry), *goal.history(self._thread.journal, server.registry)]
 
     async def _on_server(self, work: Coroutine[Any, Any, Result]) -> Result:
         __tracebackhide__ = True

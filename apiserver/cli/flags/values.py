@@ -1,6 +1,7 @@
 """Reads and checks the values that flags have in common."""
 
 import argparse
+import re
 from pathlib import Path
 
 from apiserver.config import StartupError
@@ -16,6 +17,12 @@ def whole_number(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return float(text)
 
 
 def absolute_path(text: str) -> Path:

@@ -13,6 +13,7 @@ from apiserver.endpoints.filters.failures import with_failures
 from apiserver.endpoints.filters.faults import with_faults
 from apiserver.endpoints.filters.flow_control import with_flow_control
 from apiserver.endpoints.filters.impersonation import with_impersonation
+from apiserver.endpoints.filters.journal import with_author, with_used_rights
 from apiserver.endpoints.filters.max_in_flight import with_max_in_flight
 from apiserver.endpoints.filters.metrics import with_metrics
 from apiserver.endpoints.filters.request_info import with_request_info
@@ -39,11 +40,13 @@ def with_filters(handler: Handler, parts: Parts) -> Handler:
         partial(with_flow_control, flow_control=parts.flow_control, registry=parts.registry),
         partial(with_max_in_flight, config=parts.config),
         partial(with_authorization, access=parts.access),
+        partial(with_used_rights, journal=parts.journal),
         partial(with_aggregation, aggregator=parts.aggregator),
         partial(with_routing, registry=parts.registry),
         with_body,
         with_websocket_watches,
         partial(with_faults, injector=parts.injector),
+        partial(with_author, journal=parts.journal),
     ]
     for wrap in reversed(filters):
         handler = wrap(handler)

@@ -4,8 +4,8 @@ import shlex
 from collections import Counter
 from dataclasses import dataclass, field
 
+from apiserver.inspection.contents import described
 from apiserver.meta.text import printable
-from apiserver.testing.contents import described
 from apiserver.testing.sweep.pairs import Pair
 from apiserver.testing.sweep.run import Run
 

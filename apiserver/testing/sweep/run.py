@@ -8,10 +8,10 @@ from apiserver import faults
 from apiserver.codec import DecodeError, yaml
 from apiserver.endpoints.faults import Injected
 from apiserver.endpoints.messages import Request, Response
+from apiserver.inspection.contents import object_at
 from apiserver.meta import errors
 from apiserver.registry.calls import Call
 from apiserver.storage.protocol import OutcomeUnknownError
-from apiserver.testing.contents import object_at
 from apiserver.testing.sweep.pairs import Pair, Scope, Write
 from apiserver.testing.thread import ServerThread
 from apiserver.turns import next_turn
@@ -65,7 +65,7 @@ class Run:
                 self._injector.clear(injected)
         await self._server.context.supervisor.until_idle(_SETTLING_SECONDS)
         stored = await self._server.registry.store.range("", "\U0010ffff")
-        found = (object_at(self._server, entry.key) for entry in stored.entries)
+        found = (object_at(self._server.registry, entry.key) for entry in stored.entries)
         self.objects = [each for each in found if each[0] not in _NEVER_LEFT_OVER]
 
     async def _intercept(self, request: Request, answer: Answer) -> Response:

@@ -4,12 +4,17 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import aclosing
 
-from apiserver.client.kubelet import LogOptions
+from apiserver.client.kubelet import Kubelet, LogOptions
+from apiserver.client.objects import controller_of
+from apiserver.context import Context
+from apiserver.inspection.contents import described, objects
+from apiserver.inspection.history import lines_for_report
+from apiserver.journal import EVENTS, LEASES, Exchange, Journal, is_for_lease
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.text import printable
-from apiserver.server import Server
-from apiserver.testing.contents import described, objects
+from apiserver.meta.users import TEST
+from apiserver.registry.registry import Registry
 
 _MOST_LINES = 15
 _MOST_PODS = 5
@@ -18,25 +23,53 @@ _LONGEST_LINE = 400
 _LAST_REQUESTS = 10
 
 
-async def causes(server: Server) -> list[str]:
+async def causes(context: Context, registry: Registry) -> list[str]:
     """Paragraphs, each under its heading."""
-    everything = list(objects(server))
+    assert context.journal
+    everything = list(objects(registry))
     events = [obj for resource, obj in everything if resource == "events"]
     pods = [obj for resource, obj in everything if resource == "pods"]
+    kubelet = context.machines.kubelet
     paragraphs = [
-        _paragraph("Warning Events", _newest(_warnings(events))),
-        _paragraph("Pods that are not ready", await _unready_pods(server, pods)),
-        _paragraph("Deleted, but held by finalizers", _newest(list(_held(everything)))),
-        _paragraph("Refused requests", _newest(_refusals(server))),
+        paragraph("Warning Events", _newest(_warnings(events))),
+        paragraph("Pods that are not ready", await _unready_pods(kubelet, pods)),
+        paragraph("Deleted, but held by finalizers", _newest(list(_held(everything)))),
+        paragraph("Refused requests", _newest(_refusals(context.journal))),
+        paragraph("Last log lines of Ready pods", await _ready_pods(kubelet, pods)),
     ]
-    return [paragraph for paragraph in paragraphs if paragraph]
+    return [each for each in paragraphs if each]
 
 
-def last_requests(server: Server) -> str:
-    return _paragraph("Last requests", [str(each) for each in list(server.observer.journal or ())[-_LAST_REQUESTS:]])
+def last_activity(journal: Journal) -> list[str]:
+    """Paragraphs on what the test and its clients did last."""
+    changes = [
+        change
+        for change in journal.changes
+        if change.resource not in (LEASES, EVENTS) and (change.author.agent is not None or change.author.user == TEST)
+    ]
+    paragraphs = [
+        paragraph("Last changes by the test and its clients", lines_for_report(changes, names_objects=True)),
+        paragraph("Last requests", [str(each) for each in _telling_requests(journal)[-_LAST_REQUESTS:]]),
+    ]
+    return [each for each in paragraphs if each]
 
 
-def _paragraph(heading: str, lines: list[str]) -> str:
+def _telling_requests(journal: Journal) -> list[Exchange]:
+    """Leaves out what clients do when all is well."""
+    written = {(change.resource.partition(".")[0], change.name) for change in journal.changes}
+
+    def is_routine(exchange: Exchange) -> bool:
+        if is_for_lease(exchange):
+            # Leader election polls, and loses races.
+            return exchange.status < 400 or exchange.status in (404, 409)
+        # As helm and kubectl do, it looked for an object before creating it, or after deleting it.
+        is_look = exchange.status == 404 and exchange.verb in ("get", "delete")
+        return is_look and (exchange.resource, exchange.name) in written
+
+    return [exchange for exchange in journal.requests if not is_routine(exchange)]
+
+
+def paragraph(heading: str, lines: list[str]) -> str:
     if not lines:
         return ""
     return "\n".join([f"{heading}:", *(f"  {printable(line[:_LONGEST_LINE])}" for line in lines)])
@@ -68,9 +101,9 @@ def _warnings(events: list[Object]) -> list[str]:
     return lines
 
 
-async def _unready_pods(server: Server, pods: list[Object]) -> list[str]:
+async def _unready_pods(kubelet: Kubelet | None, pods: list[Object]) -> list[str]:
     # Where no kubelet runs, no pod is ever ready, and that explains nothing.
-    has_kubelet = server.machines.kubelet is not None
+    has_kubelet = kubelet is not None
     unready = [pod for pod in pods if _is_unready(pod) and (has_kubelet or pod["status"].get("conditions"))]
     lines = []
     for pod in unready[:_MOST_PODS]:
@@ -83,10 +116,27 @@ async def _unready_pods(server: Server, pods: list[Object]) -> list[str]:
         for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
             if not container.get("ready"):
                 lines.append(f"  container {container['name']} {_state(container)}")
-                lines += [f"    | {line}" for line in await _last_lines(server, pod, container["name"])]
+                lines += [f"    | {line}" for line in await _last_lines(kubelet, pod, container["name"])]
     if len(unready) > _MOST_PODS:
         lines.append(f"({len(unready) - _MOST_PODS} more)")
     return lines
+
+
+async def _ready_pods(kubelet: Kubelet | None, pods: list[Object]) -> list[str]:
+    """An operator that fails is usually Ready. One pod stands for all that have the same owner."""
+    by_owner = {
+        controller_of(pod).get("uid", pod["metadata"]["uid"]): pod
+        for pod in pods
+        if pod["status"].get("phase") == "Running" and not _is_unready(pod)
+    }
+    logs = []
+    for pod in by_owner.values():
+        for container in pod["spec"]["containers"]:
+            if lines := await _last_lines(kubelet, pod, container["name"]):
+                heading = f"{pod['metadata']['namespace']}/{pod['metadata']['name']}, container {container['name']}"
+                logs.append([heading, *(f"  | {line}" for line in lines)])
+    more = [f"({len(logs) - _MOST_PODS} more)"] if len(logs) > _MOST_PODS else []
+    return [*(line for log in logs[:_MOST_PODS] for line in log), *more]
 
 
 # Of conditions that only sum up the containers' states.
@@ -113,8 +163,7 @@ def _state(container: Object) -> str:
     return text
 
 
-async def _last_lines(server: Server, pod: Object, container: str) -> list[str]:
-    kubelet = server.machines.kubelet
+async def _last_lines(kubelet: Kubelet | None, pod: Object, container: str) -> list[str]:
     if not kubelet or not kubelet.has_node(pod["spec"].get("nodeName", "")):
         return []
     for previous in (False, True):
@@ -139,6 +188,6 @@ def _held(everything: list[tuple[str, Object]]) -> Iterator[str]:
             yield f"{described(resource, metadata.get('namespace', ''), metadata['name'])}: {', '.join(finalizers)}"
 
 
-def _refusals(server: Server) -> list[str]:
-    counts = Counter(str(each) for each in server.observer.journal or () if each.status >= 400)
+def _refusals(journal: Journal) -> list[str]:
+    counts = Counter(str(each) for each in _telling_requests(journal) if each.status >= 400)
     return [line[: _LONGEST_LINE - 20] + _times(count) for line, count in counts.items()]

@@ -7,12 +7,16 @@ from dataclasses import dataclass
 from apiserver.auth.identities import account_groups, account_of
 from apiserver.auth.policy_rules import full_resource, is_for_path, permit
 from apiserver.auth.rbac import Rbac
+from apiserver.context import Context
+from apiserver.journal import Journal
 from apiserver.meta import Object
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import AUTHENTICATED, User
-from apiserver.server import Server
 
 _GROUP = "rbac.authorization.k8s.io"
+_OWN_ROUTES = tuple(f"/debug/{page}" for page in ("cachers", "faults", "history", "rbac", "settle", "usage"))
+# Applying a ClusterRole of one of these names would replace the cluster's own.
+_BUILT_IN_ROLES = ("admin", "cluster-admin", "edit", "view")
 # A right: its API group, its resource and its verb. A path stands for the resource, and has None for a group.
 _Right = tuple[str | None, str, str]
 
@@ -25,21 +29,22 @@ class Rights:
     unused: dict[str, list[Object]]
 
 
-async def rights_of(server: Server, username: str) -> Rights:
-    assert server.usage
-    rbac = server.context.access.rbac
+async def rights_of(journal: Journal, context: Context, username: str) -> Rights:
+    rbac = context.access.rbac
     account = account_of(username)
-    groups = {AUTHENTICATED, *server.usage.groups.get(username, ()), *(account_groups(account[0]) if account else ())}
+    groups = {AUTHENTICATED, *journal.usage.groups.get(username, ()), *(account_groups(account[0]) if account else ())}
     user = User(username, tuple(sorted(groups)))
     # What anybody may do who has signed in, such as discovery, needs no role and is nobody's to give up.
     anybody = User("", (AUTHENTICATED, "system:serviceaccounts") if account else (AUTHENTICATED,))
     common = await rbac.rights(anybody, "")
-    uses = [use.info for use in server.usage.uses.get(username, ())]
-    needed = [info for info in uses if not common.grant_for(info)]
-    namespaces = {binding["metadata"]["namespace"] for binding in await server.context.client.select("rolebindings")}
+    uses = [use.info for use in journal.usage.uses.get(username, ())]
+    # A real cluster has none of this server's own routes.
+    needed = [info for info in uses if not common.grant_for(info) and not info.path.startswith(_OWN_ROUTES)]
+    namespaces = {binding["metadata"]["namespace"] for binding in await context.client.select("rolebindings")}
     common_roles = {grant.role for grant, _ in common.roles}
     unused = await _unused(rbac, user, uses, namespaces, common_roles)
-    return Rights(list(_roles(account[1] if account else username, needed)), unused)
+    name = account[1] if account else username
+    return Rights(list(_roles(f"{name}-needs" if name in _BUILT_IN_ROLES else name, needed)), unused)
 
 
 def _roles(name: str, uses: list[RequestInfo]) -> Iterator[Object]:
