@@ -33,6 +33,26 @@ class NodeConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImageConfig:
+    """One entry of an image map: what the images whose names match the glob stand for."""
+
+    pattern: str
+    is_simulated: bool = False
+    entrypoint: tuple[str, ...] = ()
+    cmd: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    # Empty for the server's own.
+    working_dir: str = ""
+    # None if it is not known.
+    user: int | None = 0
+    group: int = 0
+    # By path in the container, a file or folder of this machine.
+    files: dict[str, Path] = field(default_factory=dict)
+    # An unpacked image, in place of this machine's files.
+    root: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RealNodesConfig:
     """How the kubelets of real nodes are reached. Without `ca_file`, their certificates are not checked."""
 
@@ -105,6 +125,8 @@ class Config:
     # One for each node, or none.
     node_configs: tuple[NodeConfig, ...] = ()
     runtime: Literal["simulated", "process"] = "simulated"
+    # Without a map, every image exists and nothing is known of it.
+    images: tuple[ImageConfig, ...] | None = None
     script_files: tuple[Path, ...] = ()
     # What a pod's processes must not see, beside the server's own files.
     private_paths: tuple[Path, ...] = ()
@@ -151,6 +173,10 @@ def check_config(config: Config) -> None:
 def _check_runtime(config: Config) -> None:
     if config.runtime not in ("simulated", "process"):
         raise StartupError(f"the runtime must be simulated or process, not {config.runtime!r}")
+    if config.images is not None and not config.nodes:
+        raise StartupError("an image map needs nodes to run its programs on")
+    if config.images is not None and config.runtime != "process":
+        raise StartupError("an image map needs the process runtime, so it cannot go with the simulated one")
     if (config.runtime == "process" or config.script_files) and not config.nodes:
         raise StartupError("--runtime process and --scripts need --nodes")
     if config.runtime != "process":

@@ -56,10 +56,14 @@ def read_paths(paths: Iterable[Path]) -> list[Document]:
 def read_items(file: Path) -> list[Any]:
     """For a file of settings, not of objects: each of its documents is one item, or a list of them."""
     items = []
-    for value in _values_in(_read_file(file), str(file)):
-        if value is not None:
-            items += value if isinstance(value, list) else [value]
+    for value in read_values(file):
+        items += value if isinstance(value, list) else [value]
     return items
+
+
+def read_values(file: Path) -> list[Any]:
+    """The value of each document that is not empty."""
+    return [value for value in _values_in(_read_file(file), str(file)) if value is not None]
 
 
 def _read_file(file: Path) -> str:

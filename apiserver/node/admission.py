@@ -10,9 +10,9 @@ from apiserver.apis.shared.placement import selects_node, untolerated
 from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import lasting_containers
 from apiserver.client.objects import labels_of
+from apiserver.config import ImageConfig
 from apiserver.meta import Object
 from apiserver.node.downward import full_hostname
-from apiserver.node.images import Image
 from apiserver.node.machine import MOST_CONTAINERS, TOO_MANY_CONTAINERS, pod_reference
 from apiserver.node.reports import Refused
 from apiserver.node.sources import ConfigError
@@ -106,7 +106,7 @@ def pending_resize(pod: Object, node: Object, neighbours: Sequence[Object]) -> R
     return None
 
 
-def check_user(pod: Object, container: Object, image: Image) -> None:
+def check_user(pod: Object, container: Object, image: ImageConfig) -> None:
     """Raises ConfigError."""
     security = security_context(pod, container)
     if not security.get("runAsNonRoot") or security.get("runAsUser", image.user) != 0:

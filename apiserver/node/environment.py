@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from apiserver.config import ImageConfig
 from apiserver.meta import Object
 from apiserver.node.downward import field_value, hostname, resource_value
+from apiserver.node.images import UNKNOWN_IMAGE
 from apiserver.node.sources import CONFIGMAPS, SECRETS, ConfigError, Sources
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^()]*)\)")
@@ -57,9 +59,11 @@ async def whole_environment(pod: Object, container: Object, sources: Sources) ->
     return {"HOSTNAME": hostname(pod), **variables}
 
 
-def command_line(container: Object, variables: Mapping[str, str]) -> list[str]:
-    """Raises ConfigError."""
-    words = []
+def command_line(container: Object, variables: Mapping[str, str], image: ImageConfig = UNKNOWN_IMAGE) -> list[str]:
+    """`command` replaces the image's entrypoint and cmd, and `args` only its cmd. Raises ConfigError."""
+    if "command" not in container and "args" not in container:
+        return [*image.entrypoint, *image.cmd]
+    words = [] if "command" in container else [*image.entrypoint]
     room = _MOST_CHARACTERS
     for word in (*container.get("command", ()), *container.get("args", ())):
         words.append(expand(word, variables))

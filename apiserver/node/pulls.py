@@ -1,14 +1,14 @@
 """Gets a container's image from the runtime. It follows `EnsureImageExists` in pkg/kubelet/images/image_manager.go."""
 
+from apiserver.config import ImageConfig
 from apiserver.node.admission import is_image_name
-from apiserver.node.images import Image
 from apiserver.node.machine import PodMachine
 from apiserver.node.reports import Notice, PullFailed, Refused
 from apiserver.node.runtimes.protocol import PullError, Sandbox
 from apiserver.node.states import Container
 
 
-def pull(machine: PodMachine, container: Container, sandbox: Sandbox) -> Image | None:
+def pull(machine: PodMachine, container: Container, sandbox: Sandbox) -> ImageConfig | None:
     """Tells the machine how it went."""
     name = container.spec["image"]
     policy = container.spec.get("imagePullPolicy")

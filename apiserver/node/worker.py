@@ -9,11 +9,11 @@ from typing import Any, Protocol
 
 from apiserver.client.objects import is_deleting, key_of
 from apiserver.client.protocols import Key
+from apiserver.config import ImageConfig
 from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.node import admission
 from apiserver.node.environment import check_environment
-from apiserver.node.images import Image
 from apiserver.node.machine import LONGEST_BACKOFF_SECONDS, PodMachine
 from apiserver.node.plans import annotation_problem
 from apiserver.node.pod_states import POD_ON_ENTRY, PodAction, PodState
@@ -70,7 +70,7 @@ class PodWorker:
         self.snapshots: deque[Snapshot] = deque()
         # When its last timer fired, if that is not in its stored status yet.
         self.changed_at: float | None = None
-        self._images: dict[Container, Image] = {}
+        self._images: dict[Container, ImageConfig] = {}
         # The run whose reports count, and that run's timer.
         self._runs: dict[Container, Run] = {}
         self._run_timers: dict[Container, tuple[float, Callable[[], None]]] = {}
@@ -414,7 +414,7 @@ class PodWorker:
             else:
                 machine.step_done(PodAction.CREATE_SANDBOX)
 
-    def _create(self, container: Container, image: Image) -> None:
+    def _create(self, container: Container, image: ImageConfig) -> None:
         try:
             admission.check_user(self.machine.pod, container.spec, image)
             check_environment(self.machine.pod, container.spec, self.sources)

@@ -18,6 +18,7 @@ from apiserver.inspection.rights import Rights, rights_of
 from apiserver.journal import Exchange
 from apiserver.manifests import ManifestError, loader
 from apiserver.manifests.documents import read_paths, read_text, read_value
+from apiserver.manifests.images import Images, read_images
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
@@ -57,7 +58,8 @@ class ApiServer:
         services: Mapping[str, str] | None = None,
         service_account_admission: bool = False,
         full_cluster: bool = False,
-        runtime: Literal["simulated", "process"] = "simulated",
+        runtime: Literal["simulated", "process"] | None = None,
+        images: Images | None = None,
     ) -> None:
         names = controllers.split(",") if isinstance(controllers, str) else controllers
         paths = [load] if isinstance(load, (str, os.PathLike)) else load
@@ -67,7 +69,8 @@ class ApiServer:
             controllers=tuple(name.strip() for name in names),
             services=dict(services or {}),
             service_account_admission=service_account_admission,
-            runtime=runtime,
+            runtime=runtime or ("simulated" if images is None else "process"),
+            images=None if images is None else read_images(images, Path.cwd()),
             private_paths=developers_kubeconfigs(),
             allow_faults=True,
             log_server_errors=False,

@@ -32,6 +32,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--apiserver-keep", action="store_true", help="keep a failed test's cluster running until Enter is pressed"
     )
     parser.addini("apiserver_load", "manifests that every apiserver starts with", type="args")
+    parser.addini("apiserver_images", "a file that says which program each image stands for", default="")
     parser.addini("apiserver_nodes", "how many simulated nodes every apiserver has", default="0")
     parser.addini("apiserver_full_cluster", "whether every apiserver is a full cluster", type="bool", default=False)
     parser.addini("apiserver_controllers", "none, default, all, or names with commas between", default="default")
@@ -42,7 +43,8 @@ def pytest_configure(config: pytest.Config) -> None:
         "nodes=0, load=[], controllers='default', services={}, service_account_admission=False, full_cluster=False"
     )
     config.addinivalue_line(
-        "markers", f"apiserver({options}, runtime='simulated', sweep=False): configures the apiserver fixture"
+        "markers",
+        f"apiserver({options}, runtime='simulated', images=None, sweep=False): configures the apiserver fixture",
     )
     if config.getoption("apiserver_keep") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--apiserver-keep needs the terminal, so it does not go with -n")
@@ -97,7 +99,26 @@ def _test_options(request: pytest.FixtureRequest) -> dict[str, Any]:
         paths = [_locate(Path(path), request) for path in given]
         options = {**options, **marker.kwargs, "load": [*options["load"], *paths]}
     options.pop("sweep", None)
+    options["images"] = _image_map(request.config, options, request)
     return options
+
+
+def _image_map(config: pytest.Config, options: dict[str, Any], request: pytest.FixtureRequest | None = None) -> Any:
+    """Maps add up, the nearest first. The suite's is left out where a test has no use for it."""
+    maps = []
+    if request:
+        for marker in request.node.iter_markers("apiserver"):
+            if (images := marker.kwargs.get("images")) is not None:
+                is_file = isinstance(images, (str, os.PathLike))
+                maps.append((_locate(Path(images), request) if is_file else images, request.path.parent))
+    has_nodes = options["nodes"] or options["full_cluster"]
+    if (file := config.getini("apiserver_images")) and has_nodes and options.get("runtime") != "simulated":
+        maps.append((file, config.inipath.parent if config.inipath else config.invocation_params.dir))
+    if not maps:
+        return None
+    from apiserver.manifests.images import read_images
+
+    return tuple(image for images, folder in maps for image in read_images(images, folder))
 
 
 def _sweep_option(item: pytest.Item) -> Any:
@@ -148,7 +169,8 @@ def apiserver_session(pytestconfig: pytest.Config) -> Iterator[ApiServer]:
     """One Kubernetes API server for the whole session, or for each xdist worker."""
     from apiserver.testing.api_server import ApiServer
 
-    with ApiServer(**_suite_options(pytestconfig)) as server:
+    options = _suite_options(pytestconfig)
+    with ApiServer(**options, images=_image_map(pytestconfig, options)) as server:
         yield server
 
 

@@ -85,7 +85,9 @@ async def _template(config: Config) -> _Template | None:
     if not all(document.obj["metadata"].get("name") for document in documents):
         return None
     stated_uids = {document.obj["metadata"].get("uid") for document in documents}
-    plain = replace(config, load=(), kubeconfig=None, controllers=(), nodes=0, node_configs=(), runtime="simulated")
+    plain = replace(
+        config, load=(), kubeconfig=None, controllers=(), nodes=0, node_configs=(), runtime="simulated", images=None
+    )
     with bind(config.host, 0) as bound:
         async with running(plain, clock=_LoadClock(), bound=bound) as server:
             await server.load(documents)

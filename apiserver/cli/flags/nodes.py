@@ -7,6 +7,7 @@ from typing import Any
 from apiserver.cli.flags.values import absolute_path
 from apiserver.config import StartupError
 from apiserver.manifests.documents import read_items
+from apiserver.manifests.images import read_images
 from apiserver.node.descriptions import node_settings
 
 
@@ -30,15 +31,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--runtime",
         choices=["simulated", "process"],
-        default="simulated",
-        help="with process, a container's command really runs on this machine (default: %(default)s)",
+        help="with process, a container's command really runs on this machine (default: simulated)",
+    )
+    add(
+        "--images",
+        type=absolute_path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="says which program each image stands for, and implies --runtime process; repeatable",
     )
 
 
 def settings(options: argparse.Namespace) -> dict[str, Any]:
+    images = tuple(image for file in options.images for image in read_images(file, file.parent))
     return {
         **_node_settings(options.nodes),
-        "runtime": options.runtime,
+        "runtime": options.runtime or ("process" if options.images else "simulated"),
+        "images": images if options.images else None,
         "script_files": tuple(options.scripts),
     }
 

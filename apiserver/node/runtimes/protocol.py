@@ -9,11 +9,11 @@ from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Literal, Protocol
 
 from apiserver.client.kubelet import Stdio
+from apiserver.config import ImageConfig
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.node.console import Console
-from apiserver.node.images import Image
 from apiserver.node.reports import Report
 from apiserver.node.sources import Sources
 from apiserver.node.states import Container
@@ -103,10 +103,10 @@ class Sandbox(Protocol):
     def start(self, report: Callable[[str], None]) -> None:
         """Makes the pod's network, and reports what went wrong, or "". After a failure it is called again."""
 
-    def pull(self, container: Container) -> Image:
+    def pull(self, container: Container) -> ImageConfig:
         """Raises PullError."""
 
-    def create(self, container: Container, image: Image, report: Reporter) -> Run: ...
+    def create(self, container: Container, image: ImageConfig, report: Reporter) -> Run: ...
 
     def adopt(self, container: Container, report: Reporter) -> Run | None:
         """Stands in for the run that an earlier server started. None if that has ended with the server."""

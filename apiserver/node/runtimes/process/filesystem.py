@@ -1,12 +1,14 @@
-"""A container's view of the files, as bubblewrap's options: the machine's read-only, and its volumes on top.
+"""A container's view of the files, as bubblewrap's options: the machine's or its image's, and its volumes on top.
 
 Nothing is hidden by a mount on top of it: that needs the file to exist, and ends when the file is replaced.
 Instead, each folder on the way to a hidden path is rebuilt from the entries that it has now, without the hidden ones.
 """
 
+import errno
 import os
 import re
 import tempfile
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +27,8 @@ _OWN = {
 }
 # Each entry of a rebuilt folder is a mount. Bubblewrap takes quadratic time over them, and at most 3,000.
 _MOST_ENTRIES = 500
+# As many links in one path as Linux follows.
+_MOST_LINKS = 40
 
 
 class Mount(NamedTuple):
@@ -35,8 +39,17 @@ class Mount(NamedTuple):
     is_host_path: bool = False
 
 
+class Layer(NamedTuple):
+    """A file or folder of the container's image."""
+
+    source: Path
+    # Where the spawner puts the container's own copy of it.
+    copy: Path
+    target: Path
+
+
 class Filesystem:
-    def __init__(self, hidden: Hidden, words: str, working_directory: Path) -> None:
+    def __init__(self, hidden: Hidden, words: str, working_directory: Path, layers: Sequence[Layer] = ()) -> None:
         """`words` is all the text in which the container may name a path: its command, its variables and the like."""
         self._hidden = hidden
         self._words = words
@@ -44,13 +57,12 @@ class Filesystem:
         self._options: dict[Path, list[str]] = dict(_OWN)
         self._read_only: set[Path] = set()
         self._volumes: list[Path] = []
-        self._show_entries(ROOT, ROOT, hidden)
-        # The machine's temporary folders are full of other programs' files, so a container has its own.
-        for folder in sorted({TEMPORARY, Path(tempfile.gettempdir()).resolve()} - {working_directory}):
-            self._clear(folder)
-            self._options[folder] = ["--tmpfs"]
-            for name in self._named_entries(folder):
-                self._show(folder / name, folder / name, hidden)
+        # By path in the container, the files of the image that it has a copy of.
+        self._copied: dict[Path, Path] = {}
+        if not any(layer.target == ROOT for layer in layers):
+            self._show_machine(working_directory)
+        for layer in sorted(layers, key=lambda each: len(each.target.parts)):
+            self._add_layer(layer)
 
     def mount(self, mounts: Sequence[Mount], hidden_in_host_paths: Hidden) -> None:
         for mount in sorted(mounts, key=lambda each: len(each.target.parts)):
@@ -73,22 +85,49 @@ class Filesystem:
             self._make_room(path, is_folder=True)
             self._options[path] = ["--dir"]
 
-    def options(self, *, is_root_read_only: bool, is_superuser: bool) -> list[str]:
+    def options(self, *, is_root_read_only: bool, is_superuser: bool, is_images_user: bool) -> list[str]:
         words = []
         for path in sorted(self._options):
             words += [*self._options[path], str(path)]
         read_only = self._read_only.copy()
-        own = [ROOT, *(path for path, option in self._options.items() if option == ["--tmpfs"])]
+        own = {ROOT, *self._copied, *(path for path, option in self._options.items() if option == ["--tmpfs"])}
         if is_root_read_only:
             read_only.update(own)
         elif not is_superuser:
             # In an image these belong to root. Here every file belongs to the container's user.
+            if is_images_user:
+                own -= self._copied.keys()
             read_only.update(path for path in own if not path.is_relative_to(TEMPORARY))
         for path in sorted(read_only):
             words += ["--remount-ro", str(path)]
         return words
 
-    def _show(self, source: Path, target: Path, hidden: Hidden) -> None:
+    def _show_machine(self, working_directory: Path) -> None:
+        self._show_entries(ROOT, ROOT, self._hidden)
+        # The machine's temporary folders are full of other programs' files, so a container has its own.
+        for folder in sorted({TEMPORARY, Path(tempfile.gettempdir()).resolve()} - {working_directory}):
+            self._clear(folder)
+            self._options[folder] = ["--tmpfs"]
+            for name in self._named_entries(folder):
+                self._show(folder / name, folder / name, self._hidden)
+
+    def _add_layer(self, layer: Layer) -> None:
+        if layer.target == ROOT:
+            self._options[Path("/sys")] = ["--ro-bind-try", "/sys"]
+            del self._options[Path("/run")]
+            if (layer.source / "tmp").is_dir() and not (layer.source / "tmp").is_symlink():
+                # As a mount of its own, it stays writable for every user.
+                del self._options[TEMPORARY]
+                self._show(layer.source / "tmp", TEMPORARY, self._hidden, layer.copy / "tmp")
+            target = ROOT
+        else:
+            target = self._resolve(layer.target)
+            self._make_room(target, is_folder=layer.source.is_dir())
+            self._clear(target)
+        self._show(layer.source, target, self._hidden, layer.copy)
+
+    def _show(self, source: Path, target: Path, hidden: Hidden, copy: Path | None = None) -> None:
+        """Read-only, unless there is a `copy` of the source to show."""
         if source in hidden or target in self._options:
             return
         if os.path.islink(source):
@@ -96,12 +135,19 @@ class Filesystem:
                 self._options[target] = ["--symlink", os.readlink(source)]
         elif source in hidden.folders and os.path.isdir(source):
             self._options[target] = ["--tmpfs"]
-            self._read_only.add(target)
-            self._show_entries(source, target, hidden)
+            if copy:
+                self._copied[target] = source
+            else:
+                self._read_only.add(target)
+            self._show_entries(source, target, hidden, copy)
+        elif copy:
+            if os.path.isdir(source) or os.path.isfile(source):
+                self._options[target] = ["--bind", str(copy)]
+                self._copied[target] = source
         else:
             self._options[target] = ["--ro-bind-try", str(source)]
 
-    def _show_entries(self, source: Path, target: Path, hidden: Hidden) -> None:
+    def _show_entries(self, source: Path, target: Path, hidden: Hidden, copy: Path | None = None) -> None:
         """Of a folder that is too full or cannot be listed, only the entries that the container names."""
         names = None
         with suppress(OSError):
@@ -111,7 +157,7 @@ class Filesystem:
         for name in names:
             # Bubblewrap passes over an entry that has gone, but not one that it may not look at.
             if os.path.lexists(source / name):
-                self._show(source / name, target / name, hidden)
+                self._show(source / name, target / name, hidden, copy and copy / name)
 
     def _named_entries(self, folder: Path) -> list[str]:
         names = set(re.findall(rf"{re.escape(str(folder))}/([\w.+@-]+)", self._words)) - {".", ".."}
@@ -123,6 +169,7 @@ class Filesystem:
         for path in [path for path in self._options if f"{path}/".startswith(below)]:
             del self._options[path]
             self._read_only.discard(path)
+            self._copied.pop(path, None)
 
     def _holder(self, path: Path) -> Path:
         """The mount or link that decides what is at this path."""
@@ -138,13 +185,35 @@ class Filesystem:
         return any(path.is_relative_to(volume) for volume in self._volumes)
 
     def _resolve(self, path: Path) -> Path:
-        """Follows those of the machine's links that the container sees, such as /var/run."""
+        """Follows the links that the container sees outside its volumes, such as /var/run. Raises OSError."""
         resolved = ROOT
-        for name in Path(os.path.normpath(ROOT / path)).parts[1:]:
-            resolved /= name
-            if self._is_machines(resolved):
-                resolved = Path(os.path.realpath(resolved))
+        names = deque(Path(os.path.normpath(ROOT / path)).parts)
+        links = 0
+        while names:
+            step = Path(os.path.normpath(resolved / names.popleft()))
+            if (link := self._link_at(step)) is None:
+                resolved = step
+                continue
+            links += 1
+            if links > _MOST_LINKS:
+                raise OSError(f"{path}: {os.strerror(errno.ELOOP)}")
+            names.extendleft(reversed(Path(link).parts))
         return resolved
+
+    def _link_at(self, path: Path) -> str | None:
+        if self._is_in_volume(path):
+            return None
+        holder = self._holder(path)
+        match self._options.get(holder):
+            case ["--symlink", link]:
+                return link
+            case ["--ro-bind-try", _]:
+                source = path
+            case ["--bind", _] if holder in self._copied:
+                source = self._copied[holder] / path.relative_to(holder)
+            case _:
+                return None
+        return os.readlink(source) if os.path.islink(source) else None
 
     def _make_room(self, path: Path, *, is_folder: bool) -> None:
         """Nothing can be made in a read-only folder. So that is replaced by a new one with the same entries."""

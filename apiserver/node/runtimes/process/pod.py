@@ -8,17 +8,18 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from apiserver.client.objects import controller_of
+from apiserver.config import ImageConfig
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.node.admission import security_context
 from apiserver.node.host_paths import NodeDisks
-from apiserver.node.images import Image
+from apiserver.node.images import advice_for, find_image
 from apiserver.node.runtimes.process.network.controllers import NetworkPolicyWarnings, ServiceProxy
 from apiserver.node.runtimes.process.run import ProcessRun
 from apiserver.node.runtimes.process.runtime import ProcessRuntime
 from apiserver.node.runtimes.process.sandbox import PodSandbox
-from apiserver.node.runtimes.protocol import Host, Reporter, Run
+from apiserver.node.runtimes.protocol import Host, PullError, Reporter, Run
 from apiserver.node.runtimes.simulated.pod import SimulatedPod
 from apiserver.node.states import Container
 from apiserver.node.volumes import mounts_volume
@@ -28,13 +29,15 @@ not_run_log = logging.getLogger("apiserver.not_run")
 _MOST_NAMED = 1000
 # The user of distroless' `nonroot` images, on which most operators are built.
 _NON_ROOT = 65532
+_MAP_ADVICE = "give its image an entrypoint in the image map, or give it a script with on_exec"
 
 
 class ProcessPod:
     def __init__(self, pods: "ProcessPods", host: Host) -> None:
         self._pods = pods
         self._host = host
-        advice = "give it a command, or a script with on_exec"
+        self._images = pods.context.config.images
+        advice = "give it a command, or a script with on_exec" if self._images is None else _MAP_ADVICE
         self._simulated = SimulatedPod(host, pods.context.machines, pods.disks, advice, self._map_ports)
         # Of each container that has been asked for, whether it was a process then.
         self._was_process: dict[Container, bool] = {}
@@ -62,13 +65,18 @@ class ProcessPod:
         else:
             report("")
 
-    def pull(self, container: Container) -> Image:
+    def pull(self, container: Container) -> ImageConfig:
         self._was_process[container] = self._is_process(container)
-        return self._simulated.pull(container)
+        if self._images is None or not self._was_process[container]:
+            return self._simulated.pull(container)
+        name = container.spec["image"]
+        if (image := find_image(self._images, name)) is None:
+            raise PullError(advice_for(name))
+        return image
 
-    def create(self, container: Container, image: Image, report: Reporter) -> Run:
+    def create(self, container: Container, image: ImageConfig, report: Reporter) -> Run:
         if self._is_process(container):
-            return ProcessRun(self._processes, self._with_user(container.spec), report)
+            return ProcessRun(self._processes, self._with_user(container.spec, image), image, report)
         self._warn_if_not_run(container)
         return self._simulated.create(container, image, report)
 
@@ -104,12 +112,23 @@ class ProcessPod:
             self._processes.map_ports(ports)
 
     def _is_process(self, container: Container) -> bool:
-        return "command" in container.spec and not self._simulated.plan(container).is_scripted
+        """Also if the map lacks its image, so that it cannot start."""
+        if self._simulated.plan(container).is_scripted:
+            return False
+        if self._images is None:
+            return "command" in container.spec
+        image = find_image(self._images, container.spec["image"])
+        return image is None or not image.is_simulated
 
-    def _with_user(self, spec: Object) -> Object:
-        """The image's user is not known, and must not be root if the container says so."""
+    def _with_user(self, spec: Object, image: ImageConfig) -> Object:
+        """If the image's user is not known, it must not be root where the container says so."""
         security = security_context(self._host.pod, spec)
-        if not security.get("runAsNonRoot") or "runAsUser" in security:
+        if "runAsUser" in security:
+            return spec
+        if image.user is not None:
+            ids = {"runAsUser": image.user, "runAsGroup": security.get("runAsGroup", image.group)}
+            return {**spec, "securityContext": {**spec.get("securityContext", {}), **ids}}
+        if not security.get("runAsNonRoot"):
             return spec
         self._host.warn_once(
             "UserAssumed",
@@ -120,7 +139,7 @@ class ProcessPod:
 
     def _warn_if_not_run(self, container: Container) -> None:
         """Nobody has asked for this simulation, and the pod looks as if its program had run."""
-        if self._simulated.plan(container).is_scripted:
+        if self._images is not None or self._simulated.plan(container).is_scripted:
             return
         image = container.spec["image"]
         why = f"is simulated, and nothing of {image} runs: it has no command"

@@ -13,7 +13,7 @@ from pathlib import Path
 from apiserver.config import Config
 
 # The settings that name a user's own files, and no secret of the server's.
-_PUBLIC_SETTINGS = ("load", "script_files")
+_PUBLIC_SETTINGS = ("load", "script_files", "images")
 # The temporary folder of any server, which holds its keys.
 _SERVER_FOLDER = "apiserver-" + "[a-z0-9_]" * 8
 # Where kubectl, key agents and container engines keep keys and sockets. These stay hidden if they are made later.

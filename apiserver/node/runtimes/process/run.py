@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from apiserver.client.kubelet import LogOptions, Stdio
+from apiserver.config import ImageConfig
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console
@@ -34,9 +35,10 @@ _MESSAGE_LOG_BYTES = 2048
 
 
 class ProcessRun:
-    def __init__(self, sandbox: PodSandbox, container: Object, report: Reporter) -> None:
+    def __init__(self, sandbox: PodSandbox, container: Object, image: ImageConfig, report: Reporter) -> None:
         self._sandbox = sandbox
         self._container = container
+        self._image = image
         self._report = report
         self.console = Console(container, sandbox.clock.now)
         self._prober = Prober(container, self, report, sandbox.clock)
@@ -123,7 +125,7 @@ class ProcessRun:
     async def _prepare(self) -> Object:
         while True:
             try:
-                return await self._sandbox.request_for(self._container)
+                return await self._sandbox.request_for(self._container, self._image)
             except ApiError as error:
                 # The service account may be about to come, or the API server to come back.
                 self._sandbox.host.warn_once("FailedMount", f"cannot prepare the container: {error.message}")

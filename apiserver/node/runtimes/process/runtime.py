@@ -7,7 +7,7 @@ import resource
 import shutil
 import sys
 import tempfile
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from apiserver.client.kubelet import Stdio
 from apiserver.config import Config
 from apiserver.node.runtimes.process import obstacles
-from apiserver.node.runtimes.process.filesystem import Filesystem
+from apiserver.node.runtimes.process.filesystem import Filesystem, Layer
 from apiserver.node.runtimes.process.launcher import Launcher
 from apiserver.node.runtimes.process.network.cluster import ClusterNetwork
 from apiserver.node.runtimes.process.network.namespaces import close_all, make_namespaces
@@ -32,7 +32,7 @@ ISOLATION = ("--unshare-user", "--unshare-pid", "--as-pid-1", "--die-with-parent
 
 
 class ProcessRuntime:
-    """The machine stands in for every image: its programs, the server's PATH and the server's working directory."""
+    """The machine's programs and the server's PATH stand in for each image that has no root of its own."""
 
     def __init__(self, config: Config, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
@@ -80,10 +80,10 @@ class ProcessRuntime:
             self._trial = self.in_background(self._find_lack(), "trying bubblewrap", ends_soon=True)
         return await asyncio.shield(self._trial)
 
-    def filesystem(self, words: Iterable[str], hidden: Hidden) -> Filesystem:
+    def filesystem(self, words: Iterable[str], hidden: Hidden, layers: Sequence[Layer]) -> Filesystem:
         """Beside what `words` name, a container always sees the folders that the server runs from."""
         text = "\n".join([self.path, str(self.working_directory), sys.base_prefix, *sys.path, *words])
-        return Filesystem(hidden, text, self.working_directory)
+        return Filesystem(hidden, text, self.working_directory, layers)
 
     async def _find_lack(self) -> str:
         lack = await self._try_bubblewrap() if self.bubblewrap else obstacles.NOT_INSTALLED

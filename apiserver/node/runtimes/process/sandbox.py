@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import socket
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from apiserver.clock import Clock
+from apiserver.config import ImageConfig
 from apiserver.meta import Object
 from apiserver.meta.addresses import parse_ip
 from apiserver.meta.well_known import SERVICE_ACCOUNT_PATH
@@ -18,6 +18,7 @@ from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.runtimes.process.filesystem import Mount
 from apiserver.node.runtimes.process.launcher import Channel
+from apiserver.node.runtimes.process.layers import USUAL_PATH, copies_request, find_setsid, layers_of, sources_of
 from apiserver.node.runtimes.process.network.pod import LOOPBACK, PodNetwork
 from apiserver.node.runtimes.process.network.resolver import NAME_SERVICE_SWITCH, hosts_file, resolver_file
 from apiserver.node.runtimes.process.runtime import ISOLATION, ProcessRuntime
@@ -101,15 +102,15 @@ class PodSandbox:
     def termination_log(self, container: Object) -> Path:
         return Path(self._folder, "containers", container["name"])
 
-    async def request_for(self, container: Object) -> Object:
+    async def request_for(self, container: Object, image: ImageConfig) -> Object:
         """How the spawner is to start a container. Raises ConfigError, ApiError and OSError."""
         for reason, message in warnings_for(self.host.pod, container):
             self.host.warn_once(reason, message)
         if lack := await self.runtime.lack_of_sandbox():
-            return await self._plain_request(container, lack)
+            return await self._plain_request(container, image, lack)
         await self.prepare()
         async with self._preparing:
-            return await self._isolated_request(container)
+            return await self._isolated_request(container, image)
 
     async def launch(self, request: Object, stdio: Sequence[int]) -> Channel:
         """Whoever gets the channel hands it back to `dismiss`. Raises OSError."""
@@ -182,7 +183,7 @@ class PodSandbox:
             await self.clock.sleep(_TOKEN_RENEWAL_SECONDS)
             await self._storage.renew_tokens()
 
-    async def _base_request(self, container: Object, home: str, *, has_network: bool) -> Object:
+    async def _base_request(self, container: Object, image: ImageConfig, home: str, *, has_network: bool) -> Object:
         variables = await whole_environment(self.host.pod, container, self.host.sources)
         if not has_network:
             # The Service's own address may belong to someone on the machine's network.
@@ -190,18 +191,25 @@ class PodSandbox:
             api = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": str(port)}
             declared = {variable["name"] for variable in container.get("env", ())}
             variables.update({name: value for name, value in api.items() if name not in declared})
-        env = {"PATH": self.runtime.path, "HOME": home, **variables}
+        env = {"PATH": USUAL_PATH if image.root else self.runtime.path, "HOME": home, **image.env, **variables}
+        if not (argv := command_line(container, variables, image)):
+            raise ConfigError(
+                "failed to generate spec: no command specified: "
+                f'give the container a command or args, or "{image.pattern}" an entrypoint in the image map'
+            )
         if container.get("tty"):
             env.setdefault("TERM", "xterm")
         return {
             "type": "run",
-            "argv": command_line(container, variables),
+            "argv": argv,
             "env": env,
-            "cwd": str(Path("/", container.get("workingDir") or self.runtime.working_directory)),
+            "cwd": str(Path("/", container.get("workingDir") or image.working_dir or self.runtime.working_directory)),
             "tty": container.get("tty", False),
         }
 
-    async def _plain_request(self, container: Object, lack: str) -> Object:
+    async def _plain_request(self, container: Object, image: ImageConfig, lack: str) -> Object:
+        if sources_of(image):
+            raise ConfigError(f'cannot show the files of the image "{container["image"]}": {lack}')
         mounts = [mount["mountPath"] for mount in container.get("volumeMounts", ())]
         if needed := [path for path in mounts if path != SERVICE_ACCOUNT_PATH]:
             raise ConfigError(f"cannot mount {', '.join(needed)}: {lack}")
@@ -210,16 +218,16 @@ class PodSandbox:
         user = security.get("runAsUser", _NOBODY if security.get("runAsNonRoot") else 0)
         if user and os.geteuid() == 0:
             # The pod's folder is root's alone.
-            request = await self._base_request(container, "/", has_network=False)
+            request = await self._base_request(container, image, "/", has_network=False)
             return {**request, "user": user, "group": security.get("runAsGroup", _NOBODY)}
         home = self._folder / "home"
         home.mkdir(parents=True, exist_ok=True)
-        request = await self._base_request(container, str(home), has_network=False)
+        request = await self._base_request(container, image, str(home), has_network=False)
         request["env"].setdefault("TMPDIR", str(home))
         return request
 
-    async def _isolated_request(self, container: Object) -> Object:
-        request = await self._base_request(container, "/tmp", has_network=True)
+    async def _isolated_request(self, container: Object, image: ImageConfig) -> Object:
+        request = await self._base_request(container, image, "/tmp", has_network=True)
         mounts = await self._storage.mounts(container, request["env"])
         hidden, always_hidden = self.runtime.private_files.hidden_now()
         for mount in mounts:
@@ -235,7 +243,10 @@ class PodSandbox:
             Mount(self._folder / "shm", Path("/dev/shm"), is_read_only=False),
             Mount(termination_log, Path(container["terminationMessagePath"]), is_read_only=False),
         ]
-        filesystem = self.runtime.filesystem([*request["argv"], *request["env"].values(), request["cwd"]], hidden)
+        scratch = self._folder / "layers"
+        layers = layers_of(image, scratch, always_hidden)
+        words = [*request["argv"], *request["env"].values(), request["cwd"]]
+        filesystem = self.runtime.filesystem(words, hidden, layers)
         filesystem.mount([*own_files, *mounts], always_hidden)
         filesystem.make_folder(Path(request["cwd"]))
         security = security_context(self.host.pod, container)
@@ -244,13 +255,14 @@ class PodSandbox:
         options += filesystem.options(
             is_root_read_only=security.get("readOnlyRootFilesystem", False),
             is_superuser=not security.get("runAsUser"),
+            is_images_user=security.get("runAsUser") == image.user,
         )
         for name, value in request["env"].items():
             options += ["--setenv", name, value]
-        if request["tty"] and (setsid := shutil.which("setsid")):
+        if request["tty"] and (setsid := find_setsid(image)):
             # Only then is it the container's controlling terminal, with job control and Ctrl+C.
             request["argv"] = [setsid, "-c", *request["argv"]]
-        return {**request, "bubblewrap": options}
+        return {**request, "bubblewrap": options, **copies_request(layers, scratch)}
 
     async def _clean_up(self) -> None:
         for task in self._services:

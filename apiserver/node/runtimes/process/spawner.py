@@ -9,6 +9,7 @@ For each it forks a shim, which reads one request from the channel as a line of 
                 a new socket inside it.
     run         Starts a process. Answers with its `pid`, later with its `exit_code`, and closes the channel once
                 all that it started has gone. Each further byte is a signal for it. The end of the channel kills it.
+                With `copies`, it first makes those in a `scratch` folder whose content only that process can see.
 
 A request that fails is answered with an `error`. If that is empty, the process' own output says why.
 """
@@ -34,6 +35,7 @@ Request = dict[str, Any]
 MOST_DESCRIPTORS = 16
 # The user namespace comes first, since it gives the right to enter the others.
 _POD_NAMESPACES = {"user": 0x10000000, "net": 0x40000000, "uts": 0x04000000, "ipc": 0x08000000}
+_MOUNT_NAMESPACE = 0x00020000
 _PR_SET_PDEATHSIG = 1
 _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
@@ -160,6 +162,8 @@ def _run(request: Request, channel: socket.socket, stdio: list[int]) -> None:
     if _IS_LINUX:
         # What the process leaves behind becomes this one's children, even if it has left its session.
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    if "copies" in request:
+        _make_copies(request["scratch"], request["copies"])
     if "bubblewrap" in request:
         child, pid = _start_container(request, stdio)
     else:
@@ -263,6 +267,43 @@ def _drop_capabilities() -> None:
     while _prctl(_PR_CAPBSET_DROP, capability) == 0:
         capability += 1
     _checked(_prctl(_PR_SET_NO_NEW_PRIVS, 1))
+
+
+def _make_copies(scratch: str, copies: list[list[str]]) -> None:
+    """They are in memory, and go with the last process that sees them."""
+    _checked(_libc.unshare(_MOUNT_NAMESPACE))
+    _checked(_mount("tmpfs", scratch, ""))
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        paths = {name: os.path.join(folder, name) for name in names}
+        return [name for name, path in paths.items() if path == scratch or not _can_be_copied(path)]
+
+    for source, copy in copies:
+        if os.path.isdir(source):
+            if not _overlay(source, copy):
+                shutil.copytree(source, copy, symlinks=True, ignore=left_out, dirs_exist_ok=True)
+        elif not _overlay(os.path.dirname(source), os.path.dirname(copy)):
+            shutil.copy2(source, copy)
+
+
+def _overlay(source: str, copy: str) -> bool:
+    """Copies each file only when it is written. It fails before Linux 5.11, and for a folder with a mount inside."""
+    layers = {"lowerdir": source, "upperdir": f"{copy}-writes", "workdir": f"{copy}-work"}
+    for folder in (copy, layers["upperdir"], layers["workdir"]):
+        os.mkdir(folder)
+    # By descriptors, since a comma or a colon in a path would end the option.
+    opened = {name: os.open(folder, os.O_PATH) for name, folder in layers.items()}
+    options = [f"{name}=/proc/self/fd/{descriptor}" for name, descriptor in opened.items()]
+    return _mount("overlay", copy, ",".join([*options, "userxattr"])) == 0
+
+
+def _mount(kind: str, target: str, options: str) -> int:
+    result: int = _libc.mount(kind.encode(), os.fsencode(target), kind.encode(), ctypes.c_ulong(0), options.encode())
+    return result
+
+
+def _can_be_copied(path: str) -> bool:
+    return os.path.islink(path) or ((os.path.isdir(path) or os.path.isfile(path)) and os.access(path, os.R_OK))
 
 
 def _start_container(request: Request, stdio: list[int]) -> tuple["subprocess.Popen[bytes]", int]:

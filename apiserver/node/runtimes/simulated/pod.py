@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from apiserver.client.machines import Machines
+from apiserver.config import ImageConfig
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.node.host_paths import NodeDisks
-from apiserver.node.images import UNKNOWN_IMAGE, Image
+from apiserver.node.images import UNKNOWN_IMAGE
 from apiserver.node.plans import Plan, plan_for
 from apiserver.node.runtimes.protocol import Host, PullError, Reporter
 from apiserver.node.runtimes.simulated.run import SimulatedRun
@@ -57,13 +58,13 @@ class SimulatedPod:
     def start(self, report: Callable[[str], None]) -> None:
         report("")
 
-    def pull(self, container: Container) -> Image:
+    def pull(self, container: Container) -> ImageConfig:
         plan = self.plan(container)
         if plan.fails_to_pull:
             raise PullError(plan.message or "not found", "" if plan.reason == "ImagePullBackOff" else plan.reason)
         return UNKNOWN_IMAGE
 
-    def create(self, container: Container, image: Image, report: Reporter) -> SimulatedRun:
+    def create(self, container: Container, image: ImageConfig, report: Reporter) -> SimulatedRun:
         run = SimulatedRun(self, container, self.plan(container), report)
         self._runs[container] = [*self._runs.get(container, ()), run][-_RUNS_KEPT:]
         return run
