@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from apiserver.auth.access import Access
 from apiserver.catalog.release import Release
-from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
 from apiserver.client.protocols import Client, Informers
 from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.journal import Journal
+from apiserver.machines.state import Machines
 from apiserver.supervisor import Supervisor
 
 

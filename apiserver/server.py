@@ -16,10 +16,8 @@ from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.release import Release, release_for
 from apiserver.catalog.resources import metrics_resources
-from apiserver.client.machines import Machines
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
-from apiserver.client.scripts import Script, parse_script
 from apiserver.clock import Clock
 from apiserver.codec import allow_deepest_nesting
 from apiserver.config import Config, StartupError, check_config
@@ -35,6 +33,8 @@ from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.metrics import Observer
 from apiserver.journal import Journal
+from apiserver.machines.scripts import Script, parse_script
+from apiserver.machines.state import Machines
 from apiserver.manifests.documents import Document, read_items, read_paths
 from apiserver.manifests.loader import load
 from apiserver.meta import Object

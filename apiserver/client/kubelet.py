@@ -74,3 +74,8 @@ class Kubelet(Protocol):
 
     async def dial(self, pod: Object, port: int) -> socket.socket:
         """As `open_port`, at the pod's address. A server that listens on localhost only is not reached."""
+
+
+class KubeletHolder(Protocol):
+    # Set while this server runs the kubelet.
+    kubelet: Kubelet | None

@@ -11,13 +11,13 @@ import socket
 from random import SystemRandom
 from typing import NamedTuple
 
-from apiserver.client.kubelet import Kubelet
-from apiserver.client.machines import SIMULATED, Machines
+from apiserver.client.kubelet import Kubelet, KubeletHolder
 from apiserver.client.objects import labels_of
 from apiserver.client.protocols import Client
 from apiserver.config import Config
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
+from apiserver.meta.well_known import SIMULATED
 
 KUBELET_PORT = 10250
 
@@ -33,7 +33,7 @@ class Endpoint(NamedTuple):
 
 
 class Network:
-    def __init__(self, config: Config, client: Client, machines: Machines) -> None:
+    def __init__(self, config: Config, client: Client, machines: KubeletHolder) -> None:
         self._real_nodes = config.real_nodes
         self._client = client
         self._machines = machines

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from apiserver.apis.shared.placement import NOT_READY_TAINT, UNREACHABLE_TAINT, UNSCHEDULABLE_TAINT
 from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.indexes import by_node
-from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
@@ -19,7 +18,7 @@ from apiserver.controllers.node_zones import Zones
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition, with_condition
 from apiserver.meta.times import timestamp
-from apiserver.meta.well_known import LEASES, NODE_LEASE_NAMESPACE
+from apiserver.meta.well_known import LEASES, NODE_LEASE_NAMESPACE, SIMULATED
 
 # The controller manager's figures. The second is for a node that has never reported.
 _GRACE_SECONDS = 50

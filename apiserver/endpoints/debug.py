@@ -2,7 +2,6 @@
 
 import msgspec
 
-from apiserver.client.usage import parse_usage
 from apiserver.codec import DecodeError, json
 from apiserver.context import Context
 from apiserver.endpoints import scripts
@@ -10,6 +9,7 @@ from apiserver.endpoints.encoders import encode
 from apiserver.endpoints.faults import Injector
 from apiserver.endpoints.messages import JSON, Request, Response
 from apiserver.faults import Restart, parse_fault
+from apiserver.machines.usage import parse_usage
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.registry.registry import Registry

@@ -10,10 +10,10 @@ import msgspec
 
 from apiserver import faults
 from apiserver.cacher.cacher import Cacher
-from apiserver.client.machines import Machines
 from apiserver.clock import Clock
 from apiserver.context import Context
 from apiserver.endpoints.messages import Request, Response
+from apiserver.machines.state import Machines
 from apiserver.meta import Object, errors
 from apiserver.registry.calls import Call
 from apiserver.registry.registry import Registry

@@ -2,11 +2,11 @@
 
 import msgspec
 
-from apiserver.client.machines import Machines
-from apiserver.client.scripts import Script, parse_script
 from apiserver.codec import DecodeError, json
 from apiserver.endpoints.encoders import encode
 from apiserver.endpoints.messages import JSON, Request, Response
+from apiserver.machines.scripts import Script, parse_script
+from apiserver.machines.state import Machines
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 

@@ -24,3 +24,5 @@ LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 MOUNTABLE_SECRETS_ANNOTATION = "kubernetes.io/enforce-mountable-secrets"
 SERVICE_ACCOUNT_NAME_ANNOTATION = "kubernetes.io/service-account.name"
+# Pods run on every node that has this label, whoever made it.
+SIMULATED = "apiserver.test/simulated"

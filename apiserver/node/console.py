@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-from apiserver.client.container_log import ContainerLog, logged_size
 from apiserver.client.kubelet import Session, Stdio, TerminalSize
+from apiserver.machines.container_log import ContainerLog, logged_size
 from apiserver.meta import Object
 from apiserver.streams.outbox import Outbox
 from apiserver.streams.pipes import running

@@ -5,7 +5,6 @@ import ipaddress
 from apiserver.apis.shared.placement import HOSTNAME, NOT_READY_TAINT
 from apiserver.apis.shared.pod.spec import is_ready
 from apiserver.client.indexes import by_node
-from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
@@ -15,7 +14,7 @@ from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
 from apiserver.meta.times import micro_timestamp, timestamp
-from apiserver.meta.well_known import LEASES, NODE_LEASE_NAMESPACE
+from apiserver.meta.well_known import LEASES, NODE_LEASE_NAMESPACE, SIMULATED
 
 # The kubelet's figures.
 _LEASE_SECONDS = 40

@@ -4,7 +4,6 @@ from functools import partial
 
 from apiserver.apis.shared.pod.spec import is_finished, lasting_containers
 from apiserver.client.indexes import by_node
-from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import is_deleting, key_of, labels_of, needs_final_delete
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
@@ -12,7 +11,7 @@ from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
-from apiserver.meta.well_known import CLAIMS
+from apiserver.meta.well_known import CLAIMS, SIMULATED
 from apiserver.node import admission
 from apiserver.node.addresses import Addresses, host_addresses
 from apiserver.node.fleet import Fleet

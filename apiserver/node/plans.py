@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from apiserver.client.objects import annotation, controller_of
-from apiserver.client.scripts import Behavior, Function, Script
+from apiserver.machines.scripts import Behavior, Function, Script
 from apiserver.meta import Object
 from apiserver.node.states import Container, Role
 

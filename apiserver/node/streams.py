@@ -5,13 +5,14 @@ import socket
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
 from functools import partial
 
-from apiserver.client.container_log import ContainerLog
 from apiserver.client.kubelet import LogOptions, Session
-from apiserver.client.machines import SIMULATED, Machines
 from apiserver.client.objects import key_of, labels_of
 from apiserver.client.protocols import Informer, Key
+from apiserver.machines.container_log import ContainerLog
+from apiserver.machines.state import Machines
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
+from apiserver.meta.well_known import SIMULATED
 from apiserver.node.runtimes.protocol import Run
 from apiserver.node.states import Container, State
 from apiserver.node.status import shown_last_end, waiting_state

@@ -10,12 +10,12 @@ from typing import Any, Literal, Self, overload
 
 from apiserver.auth.identities import account_username
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
-from apiserver.client.scripts import Behavior, parse_script
-from apiserver.client.usage import parse_usage
 from apiserver.config import Config, as_full_cluster
 from apiserver.inspection.history import Change, history
 from apiserver.inspection.rights import Rights, rights_of
 from apiserver.journal import Exchange
+from apiserver.machines.scripts import Behavior, parse_script
+from apiserver.machines.usage import parse_usage
 from apiserver.manifests import ManifestError, loader
 from apiserver.manifests.documents import read_paths, read_text, read_value
 from apiserver.manifests.images import Images, read_images

@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any, BinaryIO, Self, TypeVar, cast
 
 from apiserver.client.kubelet import Write
-from apiserver.client.scripts import Invocation, Script, ScriptData
 from apiserver.clock import real_monotonic
+from apiserver.machines.scripts import Invocation, Script, ScriptData
 from apiserver.meta import Object
 from apiserver.testing.thread import ServerStoppedError, ServerThread
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from apiserver.client.machines import Machines
-from apiserver.client.scripts import Script, ScriptData
+from apiserver.machines.scripts import Script, ScriptData
+from apiserver.machines.state import Machines
 from apiserver.node.runtimes.simulated.pod import SimulatedRuntime
 from apiserver.node.status import pod_status, take_snapshot
 from apiserver.node.worker import PodWorker

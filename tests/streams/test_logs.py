@@ -2,8 +2,8 @@ import base64
 
 import pytest
 
-from apiserver.client.container_log import LARGEST_LOG, ContainerLog
 from apiserver.client.kubelet import LogOptions
+from apiserver.machines.container_log import LARGEST_LOG, ContainerLog
 from tests.support.objects import pod
 from tests.support.workloads import kubectl
 

@@ -12,8 +12,8 @@ from functools import partial
 
 import httpx
 
-from apiserver.client.container_log import ContainerLog
 from apiserver.config import Config, RealNodesConfig
+from apiserver.machines.container_log import ContainerLog
 from apiserver.meta import errors
 from apiserver.server import running
 from apiserver.streams.pipes import SocketPipe, splice

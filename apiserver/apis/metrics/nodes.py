@@ -2,9 +2,9 @@
 
 from apiserver.apis.metrics.samples import in_slices, named_or_all, quantities, sample_of, usage_table
 from apiserver.client.indexes import by_node
-from apiserver.client.machines import SIMULATED
 from apiserver.client.objects import labels_of
 from apiserver.meta import Object
+from apiserver.meta.well_known import SIMULATED
 from apiserver.registry.strategy import Strategy
 
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from apiserver.catalog.resources import Resource
 from apiserver.client.protocols import Informer
-from apiserver.client.usage import RESOURCES
+from apiserver.machines.usage import RESOURCES
 from apiserver.meta import Object
 from apiserver.meta.quantity import Quantity, amount
 from apiserver.meta.times import timestamp

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from apiserver.client.indexes import by_label, selected
 from apiserver.client.objects import key_of
 from apiserver.client.protocols import Key
-from apiserver.client.usage import PodUsage
 from apiserver.context import Context
 from apiserver.controller import Controller
 from apiserver.controllers.horizontal_pod_autoscaler.behavior import ScalingHistory
@@ -13,6 +12,7 @@ from apiserver.controllers.horizontal_pod_autoscaler.proposals import MetricErro
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.shared.scales import get_scale, scalable_resource
+from apiserver.machines.usage import PodUsage
 from apiserver.meta import Object
 from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError

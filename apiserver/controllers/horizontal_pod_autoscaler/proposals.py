@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from apiserver.apis.shared.pod.spec import is_sidecar
 from apiserver.client.objects import is_deleting
-from apiserver.client.usage import PodUsage
+from apiserver.machines.usage import PodUsage
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
 from apiserver.meta.quantity import Quantity, amount

@@ -6,12 +6,12 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import NamedTuple
 
-from apiserver.client.container_log import ContainerLog
 from apiserver.client.kubelet import Kubelet, LogOptions
 from apiserver.clock import Clock
 from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.protocol import STALLED_SECONDS, HttpProtocol
 from apiserver.endpoints.upgrades import Upgrade
+from apiserver.machines.container_log import ContainerLog
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import epoch_seconds

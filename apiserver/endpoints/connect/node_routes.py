@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from apiserver.client.indexes import by_node
-from apiserver.client.usage import CPU_SECONDS, running_since
 from apiserver.codec import json
 from apiserver.context import Context
 from apiserver.endpoints.messages import TEXT, Response
+from apiserver.machines.usage import CPU_SECONDS, running_since
 from apiserver.meta import Object, errors
 from apiserver.meta.problems import quote
 from apiserver.meta.times import epoch_seconds

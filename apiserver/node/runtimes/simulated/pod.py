@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from apiserver.client.machines import Machines
 from apiserver.config import ImageConfig
 from apiserver.context import Context
 from apiserver.controller import Controller
+from apiserver.machines.state import Machines
 from apiserver.meta import Object
 from apiserver.node.host_paths import NodeDisks
 from apiserver.node.images import UNKNOWN_IMAGE

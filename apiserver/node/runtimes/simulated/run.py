@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
 from apiserver.client.kubelet import Stdio
-from apiserver.client.scripts import Function, Invocation
+from apiserver.machines.scripts import Function, Invocation
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console

@@ -10,12 +10,9 @@ from typing import Protocol
 
 from apiserver.client.kubelet import Kubelet
 from apiserver.client.protocols import Unsubscribe
-from apiserver.client.scripts import Script
-from apiserver.client.usage import PodUsage, Usage
+from apiserver.machines.scripts import Script
+from apiserver.machines.usage import PodUsage, Usage
 from apiserver.meta import Object
-
-# Pods run on every node that has this label, whoever made it.
-SIMULATED = "apiserver.test/simulated"
 
 
 class Pods(Protocol):
