@@ -1,7 +1,8 @@
 """IP addresses, CIDRs and ports: reading them, checking them, and warning of doubtful spellings.
 
 Older fields take what Go once took: leading zeros (read as decimal), IPv4 written inside IPv6, and bits set beyond
-a prefix. `ip` and `cidr` check those fields. `canonical_ip` and `canonical_cidr` check the newer ones.
+a prefix. `ip` and `cidr` check those fields, and refuse these spellings under StrictIPCIDRValidation.
+`canonical_ip` and `canonical_cidr` check the newer ones.
 """
 
 import re
@@ -9,6 +10,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 
 from apiserver.meta.checks import between, holds, one_of
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Problems, invalid, quote
 
 Address = IPv4Address | IPv6Address
@@ -78,8 +80,35 @@ def _is_nonstandard(text: str) -> bool:
     return bool(_has_padded_decimal(text)) or (":" in text and family(address) == "IPv4")
 
 
-ip = holds(lambda text: parse_ip(text) is not None, "must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff")
-cidr = holds(lambda text: parse_cidr(text) is not None, "must be a valid CIDR, such as 10.9.8.0/24 or 2001:db8::/64")
+_any_ip = holds(
+    lambda text: parse_ip(text) is not None, "must be a valid IP address, such as 10.9.8.7 or 2001:db8::ffff"
+)
+_any_cidr = holds(
+    lambda text: parse_cidr(text) is not None, "must be a valid CIDR, such as 10.9.8.0/24 or 2001:db8::/64"
+)
+_PADDED = "must not have leading 0s"
+_MAPPED = "must not be an IPv4-mapped IPv6 address"
+_BEYOND_PREFIX = "must not have bits set beyond the prefix length"
+# An update is not refused for these, if the old object has the same value.
+STRICT_ONLY = (_PADDED, _MAPPED, _BEYOND_PREFIX)
+
+
+def _strict_spelling(text: str) -> Problems:
+    if _has_padded_decimal(text):
+        return [invalid("", text, _PADDED)]
+    return [invalid("", text, _MAPPED)] if _is_nonstandard(text) else ()
+
+
+def ip(text: str) -> Problems:
+    return _any_ip(text) or (_strict_spelling(text) if feature_is_on("StrictIPCIDRValidation") else ())
+
+
+def cidr(text: str) -> Problems:
+    network = parse_cidr(text)
+    if network is None or not feature_is_on("StrictIPCIDRValidation"):
+        return _any_cidr(text)
+    has_host_bits = parse_ip(text.partition("/")[0]) != network.network_address
+    return _strict_spelling(text) or ([invalid("", text, _BEYOND_PREFIX)] if has_host_bits else ())
 
 
 def _canonical(text: str, parsed: Address | Network) -> Problems:
@@ -87,17 +116,18 @@ def _canonical(text: str, parsed: Address | Network) -> Problems:
 
 
 def canonical_ip(text: str) -> Problems:
-    return ip(text) if (address := parse_ip(text)) is None else _canonical(text, address)
+    return _any_ip(text) if (address := parse_ip(text)) is None else _canonical(text, address)
 
 
 def canonical_cidr(text: str) -> Problems:
-    return cidr(text) if (network := parse_cidr(text)) is None else _canonical(text, network)
+    return _any_cidr(text) if (network := parse_cidr(text)) is None else _canonical(text, network)
 
 
 def routable_ip(text: str) -> Problems:
     """An address to which a Service may send traffic."""
-    if (address := parse_ip(text)) is None:
-        return ip(text)
+    address = parse_ip(text)
+    if (problems := ip(text)) or address is None:
+        return problems
     first, second = address.packed[:2]
     local_multicast = address.packed[:3] == b"\xe0\0\0" if address.version == 4 else (first, second & 15) == (255, 2)
     ranges = {

@@ -1,7 +1,7 @@
 """A version of Kubernetes with its feature gates, as validation sees it.
 
 Parts that have a Context ask `context.release`. Checks and warnings are plain functions of a value, which all servers
-of a process share. So the write pipeline puts its server's features in force while it runs them.
+of a process share. So the write pipeline puts its server's features in force while it runs them and sets defaults.
 """
 
 from collections.abc import Callable, Mapping

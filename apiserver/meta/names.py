@@ -5,6 +5,7 @@ import re
 from functools import lru_cache
 
 from apiserver.meta.checks import entries, matches
+from apiserver.meta.features import by_gate
 from apiserver.meta.problems import Problems, invalid
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
@@ -22,6 +23,7 @@ dns_1035_label = matches(
     "a DNS-1035 label must consist of a-z, 0-9 or '-', start with a letter, and not end with '-'",
     longest=63,
 )
+service_name = by_gate("RelaxedServiceNameValidation", on=dns_label, off=dns_1035_label)
 label_value = matches(
     f"(?:{_WORD})?",
     f"a valid label must be empty or consist of letters, digits, '-', '_' or '.', {_ENDS}",

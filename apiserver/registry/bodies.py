@@ -42,15 +42,16 @@ def accept(
 
 def _defaulted(call: Call, obj: Object, settled: Object) -> Object:
     strategy = call.collection.strategy
+    in_release = strategy.context.release.run
     obj.update(settled)
     handler = call.collection.handler(call.subresource) if call.subresource else strategy.action
     if isinstance(handler, Action):
-        handler.default(obj)
+        in_release(handler.default, obj)
     elif call.kind.kind == call.resource.kind:
         if settled:
-            strategy.default_patched(obj, settled)
+            in_release(strategy.default_patched, obj, settled)
         else:
-            strategy.default(obj)
+            in_release(strategy.default, obj)
     size = len(json.encode([item for name, item in obj.items() if name not in settled]))
     if size > _LARGEST_WITH_DEFAULTS:
         raise errors.too_large(f"with its defaults, an object may take at most {LARGEST_VALUE} bytes in storage")

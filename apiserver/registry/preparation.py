@@ -8,6 +8,7 @@ from itertools import chain, islice
 from apiserver.attributes import Attributes
 from apiserver.codec.json import deep_copy, encode_sorted
 from apiserver.meta import Object, errors
+from apiserver.meta.addresses import STRICT_ONLY
 from apiserver.meta.checks import each, holds
 from apiserver.meta.metadata import check_metadata, check_metadata_update
 from apiserver.meta.problems import MOST_PROBLEMS, Problem, under
@@ -52,6 +53,8 @@ async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare
     assert obj is not None
     in_release = collection.context.release.run
     problems = await attributes.compute(in_release, prepare, strategy, obj, attributes)
+    if problems and attributes.old:
+        problems = _without_inherited_addresses(problems, attributes.old)
     if strategy.validation.conclude:
         await strategy.validation.conclude(collection.context, attributes, obj, attributes.old, problems)
     if problems:
@@ -105,6 +108,14 @@ def _restore(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Pr
         del obj["metadata"]["managedFields"]
     problems = _metadata_problems(strategy.validation, obj["metadata"], None)
     return [*problems, *islice(strategy.validation.problems(obj, attributes.old), MOST_PROBLEMS)]
+
+
+def _without_inherited_addresses(problems: list[Problem], old: Object) -> list[Problem]:
+    """An address that was stored before StrictIPCIDRValidation does not stand in the way of an update."""
+    if not any(problem.detail in STRICT_ONLY for problem in problems):
+        return problems
+    stored = encode_sorted(old)
+    return [each for each in problems if each.detail not in STRICT_ONLY or encode_sorted(each.value) not in stored]
 
 
 def _drop_disabled_fields(strategy: Strategy, obj: Object, old: Object | None) -> None:

@@ -1,10 +1,10 @@
 """CertificateSigningRequests. An approver writes through /approval, and a signer through /status."""
 
-from apiserver.apis.shared import pem
+from apiserver.apis.shared import pem, signers
 from apiserver.attributes import Attributes
-from apiserver.meta import Object, names
+from apiserver.meta import Object
 from apiserver.meta.checks import at_least, each, even_if_absent, fields, one_of, required, unique
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_long, unsupported
+from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, unsupported
 from apiserver.meta.times import human_duration, timestamp
 from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.subresources import Subresource, carry_over
@@ -20,23 +20,12 @@ _USAGES = (
 _DECISIONS = ("Approved", "Denied")
 # Once added, these stay, and are always true.
 _FINAL = (*_DECISIONS, "Failed")
-_LONGEST_DOMAIN = 253
-_LONGEST_SIGNER = 571
 
 
 def _signer_name(name: str) -> Problems:
-    domain, _, path = name.partition("/")
     if name == "kubernetes.io/legacy-unknown":
-        yield invalid("", name, "the legacy signer may not be asked for")
-    elif name.count("/") != 1:
-        yield invalid("", name, "must be a domain and a path, such as example.com/signer")
-    else:
-        if "." not in domain or any(map(names.dns_label, domain.split("."))):
-            yield invalid("", domain, "the domain must be at least two DNS labels")
-        if any(map(names.dns_subdomain, path.split("."))):
-            yield invalid("", path, "the path must be DNS labels with dots between them")
-        if len(domain) > _LONGEST_DOMAIN or len(name) > _LONGEST_SIGNER:
-            yield too_long("", _LONGEST_SIGNER if len(name) > _LONGEST_SIGNER else _LONGEST_DOMAIN)
+        return [invalid("", name, "the legacy signer may not be asked for")]
+    return signers.signer_name(name)
 
 
 _REQUEST = fields(

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from apiserver.apis.core.pod_updates import check_annotations_kept
 from apiserver.apis.shared.pod.annotations import check_annotations
 from apiserver.apis.shared.pod.security import unix_id
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_sidecar, is_windows
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_windows
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import family, ip, ip_warnings, parse_ip
-from apiserver.meta.checks import at, each, fields, immutable, non_negative
+from apiserver.meta.checks import all_of, at, each, even_if_absent, fields, immutable, non_negative, one_of, unique
 from apiserver.meta.conditions import condition
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, under
 from apiserver.registry.subresources import Status
@@ -53,7 +53,20 @@ _status = fields(
     resourceClaimStatuses=each(_claim_status),
 )
 _linux_user = fields(uid=unix_id, gid=unix_id, supplementalGroups=each(unix_id))
+_health = fields(health=even_if_absent("", one_of("Healthy", "Unhealthy", "Unknown")))
+_resource_health = fields(resources=all_of(each(_health), unique("resourceID")))
 _keeps_class = immutable("status.qosClass")
+
+
+def _is_resource_of(spec: Object, container_name: str, name: str) -> bool:
+    for container in containers(spec):
+        if container["name"] == container_name:
+            resources = container["resources"]
+            claims = (
+                f"claim:{each['name']}/{each.get('request', '')}".rstrip("/") for each in resources.get("claims", ())
+            )
+            return name in resources.get("requests", ()) or name in claims
+    return True
 
 
 def _claims_are_declared(pod: Object) -> Problems:
@@ -69,20 +82,34 @@ def _claims_are_declared(pod: Object) -> Problems:
         seen.add(name)
 
 
+def _may_restart(spec: Object, name: str, pod_policy: str, exit_code: int) -> bool:
+    everyone = containers(spec)
+    if any(rule["action"] == "RestartAllContainers" for c in everyone for rule in c.get("restartPolicyRules", ())):
+        return True
+    container = next((container for container in everyone if container["name"] == name), {})
+    for rule in container.get("restartPolicyRules", ()):
+        if (exit_code in rule["exitCodes"].get("values", ())) == (rule["exitCodes"]["operator"] == "In"):
+            return True
+    policy = container.get("restartPolicy", pod_policy)
+    return bool(policy == "Always" or (policy == "OnFailure" and exit_code))
+
+
 def _container_states(pod: Object, old: Object, group: str) -> Problems:
     spec = pod["spec"]
     policy = "Never" if group == "ephemeralContainerStatuses" else spec["restartPolicy"]
     ended = {
         state["name"]
         for state in old["status"].get(group, ())
-        if (end := state["state"].get("terminated")) and policy != "Always"
-        if policy == "Never" or not end["exitCode"]
+        if (end := state["state"].get("terminated")) and not _may_restart(spec, state["name"], policy, end["exitCode"])
     }
-    if ended and group == "initContainerStatuses":
-        ended -= {container["name"] for container in spec.get("initContainers", ()) if is_sidecar(container)}
     for index, state in enumerate(pod["status"].get(group, ())):
         if state["name"] in ended and "terminated" not in state["state"]:
             yield forbidden(f"{group}[{index}].state", "a container that will not restart must stay terminated")
+        for position, resource in enumerate(state.get("allocatedResourcesStatus", ())):
+            path = f"{group}[{index}].allocatedResourcesStatus[{position}]"
+            yield from under(path, _resource_health(resource))
+            if not _is_resource_of(spec, state["name"], resource["name"]):
+                yield invalid(f"{path}.name", resource["name"], "must match one of the container's resources or claims")
         if user := at(state, "user", "linux"):
             problems = [forbidden("", "cannot be set for a Windows pod")] if is_windows(spec) else _linux_user(user)
             yield from under(f"{group}[{index}].user.linux", problems)
@@ -109,10 +136,6 @@ class PodStatus(Status):
         if "qosClass" in old["status"]:
             status.setdefault("qosClass", old["status"]["qosClass"])
         _keep_observed_generations(status, old["status"])
-        # These belong to features that are switched off.
-        status.pop("extendedResourceClaimStatus", None)
-        for state in containers(status, STATUS_LISTS):
-            state.pop("allocatedResourcesStatus", None)
 
     def validate(self, obj: Object, old: Object) -> Problems:
         problems = [*_status(obj["status"]), *_claims_are_declared(obj)]

@@ -11,6 +11,7 @@ from apiserver.apis.shared.pod.validation import check_pod
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
 from apiserver.meta.quantity import amount
 from apiserver.meta.well_known import MIRROR_ANNOTATION
@@ -163,6 +164,8 @@ class Resize(_SpecPart):
         if all(len(_names(sent, group)) == len(_names(before, group)) for group in _LASTING):
             super().prepare(obj, old, attributes)
             obj["spec"] = spec = dict(before)
+            if feature_is_on("InPlacePodLevelResourcesVerticalScaling"):
+                carry_over(spec, sent, "resources")
             for group in sent.keys() & _LASTING:
                 spec[group] = sent[group]
                 if _names(sent, group) == _names(before, group):
@@ -174,9 +177,14 @@ class Resize(_SpecPart):
     def validate(self, obj: Object, old: Object) -> Problems:
         spec = obj["spec"]
         before = old["spec"]
-        if "resources" in spec or "resources" in before or _is_mirror(old) or is_windows(before):
-            yield forbidden("[]", "static pods, Windows pods and pods with pod-level resources cannot be resized")
+        if _is_mirror(old) or is_windows(before):
+            yield forbidden("[]", "static pods and Windows pods cannot be resized")
             return
+        if "resources" in spec or "resources" in before:
+            if not feature_is_on("InPlacePodLevelResourcesVerticalScaling"):
+                yield forbidden("[]", "pods with pod-level resources cannot be resized")
+                return
+            yield from _resources_resize("spec.resources", spec.get("resources", {}), before.get("resources", {}))
         yield from check_pod(obj)
         if quality_of_service(spec) != old["status"].get("qosClass", quality_of_service(before)):
             yield invalid("spec", old["status"].get("qosClass"), "a resize may not change the pod's QoS class")
@@ -203,15 +211,17 @@ def _same_containers(spec: Object, old: Object) -> Problems:
 
 
 def _container_resize(group: str, index: int, container: Object, old: Object) -> Problems:
-    resources = container["resources"]
-    before = old["resources"]
-    if group == "initContainers" and not is_sidecar(old):
-        if not means_the_same(container, old):
-            yield forbidden("spec", "only init containers that are sidecars can be resized")
-        return
+    is_one_shot = group == "initContainers" and not is_sidecar(old)
+    if not is_one_shot or feature_is_on("InPlacePodVerticalScalingInitContainers"):
+        yield from _resources_resize(f"spec.{group}[{index}].resources", container["resources"], old["resources"])
+    elif not means_the_same(container, old):
+        yield forbidden("spec", "only init containers that are sidecars can be resized")
+
+
+def _resources_resize(path: str, resources: Object, before: Object) -> Problems:
     for side in ("requests", "limits"):
         if before.get(side, {}).keys() - resources.get(side, {}).keys():
-            yield forbidden(f"spec.{group}[{index}].resources.{side}", "cannot be removed")
+            yield forbidden(f"{path}.{side}", "cannot be removed")
     others = (
         {**stated, **{side: _without(stated.get(side, {}), *CPU_AND_MEMORY) for side in ("requests", "limits")}}
         for stated in (resources, before)

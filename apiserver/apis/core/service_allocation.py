@@ -68,7 +68,8 @@ class Allocator(Allocation):
         if old:
             facts.keep_allocated(spec, old)
         facts.follow_cluster_ip(spec, old)
-        _refuse(service, await attributes.compute(settle_families, spec, old, self._addresses.families))
+        in_release = self._context.release.run
+        _refuse(service, await attributes.compute(in_release, settle_families, spec, old, self._addresses.families))
         if not dry_run:
             await self._repair_if_due()
         try:

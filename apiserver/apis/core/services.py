@@ -91,7 +91,7 @@ class Services(Strategy):
         AGE,
         Column("Selector", _selector_cell, priority=1),
     )
-    validation = Validation(check_service, _validate_update, check_name=names.dns_1035_label, warnings=_warnings)
+    validation = Validation(check_service, _validate_update, check_name=names.service_name, warnings=_warnings)
     deletion = Deletion(returns_object=True)
 
     def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:

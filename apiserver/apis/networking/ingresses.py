@@ -29,7 +29,7 @@ def _host(host: str) -> Problems:
     return [invalid("", host, "a wildcard must be '*.' followed by a lowercase RFC 1123 subdomain")]
 
 
-_service_name = fields(name=required(names.dns_1035_label))
+_service_name = fields(name=required(names.service_name))
 _service_port = fields(name=addresses.port_name, number=addresses.port_number)
 
 

@@ -32,9 +32,9 @@ def _exceptions_lie_within(block: Object) -> Problems:
     if (whole := addresses.parse_cidr(block["cidr"])) is None:
         return
     for index, text in enumerate(block.get("except", ())):
-        if (part := addresses.parse_cidr(text)) is None:
-            yield from under(f"except[{index}]", addresses.cidr(text))
-        elif part.network_address not in whole or part.prefixlen <= whole.prefixlen:
+        yield from under(f"except[{index}]", addresses.cidr(text))
+        part = addresses.parse_cidr(text)
+        if part is not None and (part.network_address not in whole or part.prefixlen <= whole.prefixlen):
             yield invalid(f"except[{index}]", text, "must be a strict subset of `cidr`")
 
 

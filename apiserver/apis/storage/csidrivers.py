@@ -2,7 +2,7 @@
 
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
-from apiserver.meta.checks import between, each, fields, immutable, one_of
+from apiserver.meta.checks import at_least, between, each, fields, immutable, one_of
 from apiserver.meta.problems import Problems, duplicate, invalid, under
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
@@ -30,8 +30,15 @@ def _token_requests(requests: list[Object]) -> Problems:
         seen.add(audience)
 
 
+def _tokens_in_secrets(spec: Object) -> Problems:
+    if "serviceAccountTokenInSecrets" in spec and "tokenRequests" not in spec:
+        yield invalid("serviceAccountTokenInSecrets", spec["serviceAccountTokenInSecrets"], "needs tokenRequests")
+
+
 _DRIVER = fields(
     spec=fields(
+        _tokens_in_secrets,
+        nodeAllocatableUpdatePeriodSeconds=at_least(10),
         fsGroupPolicy=one_of("File", "None", "ReadWriteOnceWithFSType"),
         tokenRequests=_token_requests,
         volumeLifecycleModes=each(one_of("Ephemeral", "Persistent"), indexed=False),
@@ -70,12 +77,8 @@ class CSIDrivers(Strategy):
     def default(self, obj: Object) -> None:
         obj["spec"] = {**_DEFAULTS, "volumeLifecycleModes": ["Persistent"], **obj["spec"]}
 
-    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
-        # Its feature is off by default.
-        obj["spec"].pop("nodeAllocatableUpdatePeriodSeconds", None)
-
     def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        self.prepare_create(obj, attributes)
+        self.context.release.disabled_fields(self.resource).drop(obj, old)
         # Unlike other kinds, a driver has no generation until its first change.
         if obj["spec"] != old["spec"]:
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1

@@ -3,6 +3,7 @@
 from apiserver.apis.shared.volume_spec import csi_driver_name
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, each, fields, holds, non_negative, required, unique
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Problems, duplicate, invalid, missing
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
@@ -38,12 +39,16 @@ def _drivers(node: Object) -> list[Object]:
     return node["spec"]["drivers"] or []
 
 
+def _fixed_part(driver: Object) -> Object:
+    return {**driver, "allocatable": None} if feature_is_on("MutableCSINodeAllocatableCount") else driver
+
+
 def _validate_update(obj: Object, old: Object) -> Problems:
     """Drivers come and go, but one that stays cannot change."""
     yield from _NODE(obj)
     before = {driver["name"]: driver for driver in _drivers(old)}
     for driver in _drivers(obj):
-        if before.get(driver["name"], driver) != driver:
+        if _fixed_part(before.get(driver["name"], driver)) != _fixed_part(driver):
             yield invalid("spec.drivers", driver, "field is immutable")
 
 

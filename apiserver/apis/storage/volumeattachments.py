@@ -2,17 +2,14 @@
 
 from apiserver.apis.shared.volume_spec import csi_driver_name, default_volume_spec, inline_volume_spec
 from apiserver.apis.storage.storageclasses import small_map
-from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
-from apiserver.meta.checks import all_of, fields, immutable, max_bytes, required
+from apiserver.meta.checks import all_of, fields, immutable, max_bytes, non_negative, required
 from apiserver.meta.problems import Problems, forbidden, missing
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
 from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
 from apiserver.registry.validation import Validation
-
-_ERRORS = ("attachError", "detachError")
 
 
 def _one_source(source: Object) -> Problems:
@@ -24,7 +21,8 @@ def _one_source(source: Object) -> Problems:
     return fields(inlineVolumeSpec=inline_volume_spec)(source)
 
 
-_status = fields(attachmentMetadata=small_map, **dict.fromkeys(_ERRORS, fields(message=max_bytes(1024))))
+_error = fields(message=max_bytes(1024), errorCode=non_negative)
+_status = fields(attachmentMetadata=small_map, attachError=_error, detachError=_error)
 _ATTACHMENT = fields(spec=fields(attacher=required(), source=_one_source, nodeName=names.dns_subdomain), status=_status)
 # Attachments from before these rules can still be updated.
 _NEW = all_of(
@@ -35,12 +33,6 @@ _FIXED = immutable("spec")
 
 class AttachmentStatus(Status):
     keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
-
-    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        super().prepare(obj, old, attributes)
-        for name in _ERRORS:
-            # Its feature is off by default.
-            obj["status"].get(name, {}).pop("errorCode", None)
 
 
 def _validate_update(obj: Object, old: Object) -> Problems:

@@ -1,6 +1,6 @@
 """Checks of the three sorts of container, and of what relates them to their pod."""
 
-from apiserver.apis.shared.pod import environment, resources
+from apiserver.apis.shared.pod import environment, resources, restarts
 from apiserver.apis.shared.pod.security import container_context
 from apiserver.apis.shared.pod.spec import HOOKS, PROBES, is_sidecar, lasting_containers, located_containers
 from apiserver.meta import Object, names
@@ -19,6 +19,7 @@ from apiserver.meta.checks import (
     positive,
     required,
 )
+from apiserver.meta.features import minor_version
 from apiserver.meta.memo import remembered_check
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, not_found, under
 
@@ -101,23 +102,34 @@ _COMMON = {
     "resizePolicy": _resize_policies,
     "securityContext": container_context,
 }
-_sidecar = fields(**_COMMON, **_SUPERVISION)
+_sidecar = fields(restarts.of_sidecar, **_COMMON, **_SUPERVISION)
+
+
+def _never_restarts_for_resize(container: Object) -> Problems:
+    for index, policy in enumerate(container.get("resizePolicy", ())):
+        if policy["restartPolicy"] == "RestartContainer" and minor_version() >= 36:
+            why = "must not be RestartContainer for an init container that is no sidecar"
+            yield invalid(f"resizePolicy[{index}].restartPolicy", policy["restartPolicy"], why)
+
+
 _one_shot = fields(
-    restartPolicy=one_of("Always"),
+    restarts.of_one_shot_container,
+    _never_restarts_for_resize,
     **_COMMON,
     **dict.fromkeys(_SUPERVISION, never("may be set for an init container only if its restartPolicy is Always")),
 )
 _not_ephemeral = never("cannot be set for an ephemeral container")
 unpadded_image = holds(lambda image: image == image.strip(), "must not have leading or trailing whitespace")
 
-regular = fields(restartPolicy=never("may be set only for init containers"), **_COMMON, **_SUPERVISION)
+regular = fields(restarts.of_regular_container, **_COMMON, **_SUPERVISION)
 ephemeral = all_of(
     fields(**_COMMON),
     fields(
         image=unpadded_image,
         resources=lambda stated: _not_ephemeral(stated) if stated else (),
         volumeMounts=each(fields(subPath=_not_ephemeral, subPathExpr=_not_ephemeral)),
-        **dict.fromkeys(("ports", "resizePolicy", "restartPolicy", "lifecycle", *PROBES), _not_ephemeral),
+        **dict.fromkeys(("ports", "resizePolicy", "lifecycle", *PROBES), _not_ephemeral),
+        **dict.fromkeys(("restartPolicy", "restartPolicyRules"), _not_ephemeral),
     ),
 )
 

@@ -7,6 +7,7 @@ from apiserver.apis.shared.claim_spec import default_claim_spec, round_quantitie
 from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import PROBES, STATUS_LISTS, containers, handlers, lasting_containers, projections
 from apiserver.meta import Object
+from apiserver.meta.features import feature_is_on
 
 _SPEC = {
     "restartPolicy": "Always",
@@ -162,6 +163,8 @@ def _default_volume(volume: Object) -> None:
             volume[name].setdefault("defaultMode", _FILE_MODE)
     if "hostPath" in volume:
         volume["hostPath"].setdefault("type", "")
+    if "image" in volume and feature_is_on("ImageVolume"):
+        volume["image"].setdefault("pullPolicy", _pull_policy(volume["image"].get("reference", "")))
     if "azureDisk" in volume:
         volume["azureDisk"].setdefault("readOnly", False)
     if claim := volume.get("ephemeral", {}).get("volumeClaimTemplate"):

@@ -1,37 +1,33 @@
-"""Fields of features that Kubernetes 1.34 has switched off. They are dropped, unless the old object has them."""
+"""What must be dropped from a pod spec with a gate, beyond the fields that the schema marks with it.
 
-from collections.abc import Callable, Iterable
+Compare upstream's dropDisabledFields, in pkg/api/pod/util.go. A feature that the old object uses stays.
+"""
 
-from apiserver.apis.shared.pod.spec import containers, is_sidecar, projections
+from apiserver.apis.shared.pod.spec import containers, is_sidecar
 from apiserver.meta import Object
+from apiserver.meta.features import feature_is_on, minor_version
 
 
-def _variable_sources(spec: Object) -> list[Object]:
-    return [v["valueFrom"] for c in containers(spec) for v in c.get("env", ()) if "valueFrom" in v]
-
-
-def _projections(spec: Object) -> list[Object]:
-    return [source for volume in spec.get("volumes", ()) for source in projections(volume)]
-
-
-def _all_but_sidecars(spec: Object) -> list[Object]:
-    one_shots = [container for container in spec.get("initContainers", ()) if not is_sidecar(container)]
-    return one_shots + containers(spec, ("containers", "ephemeralContainers"))
-
-
-# Where to look, and for which fields.
-_DISABLED: tuple[tuple[Callable[[Object], Iterable[Object]], tuple[str, ...]], ...] = (
-    (lambda spec: [spec], ("hostnameOverride",)),
-    (_projections, ("clusterTrustBundle", "podCertificate")),
-    (containers, ("restartPolicyRules",)),
-    (_all_but_sidecars, ("restartPolicy",)),
-    (_variable_sources, ("fileKeyRef",)),
-    (lambda spec: [c["lifecycle"] for c in containers(spec) if "lifecycle" in c], ("stopSignal",)),
-)
+def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
+    if "volumes" in spec and not feature_is_on("ImageVolume"):
+        _drop_image_volumes(spec, old_spec or {})
+    # Before the gate existed, such a restartPolicy was refused.
+    if not feature_is_on("ContainerRestartRules") and minor_version() >= 34:
+        _drop_restart_policies(spec, old_spec or {})
+    for container in containers(spec):
+        if container.get("lifecycle", {}).keys() == {"stopSignal"} and not feature_is_on("ContainerStopSignals"):
+            del container["lifecycle"]
 
 
 def _image_volumes(spec: Object) -> set[str]:
     return {volume["name"] for volume in spec.get("volumes", ()) if "image" in volume}
+
+
+def _drop_image_volumes(spec: Object, old_spec: Object) -> None:
+    if (names := _image_volumes(spec)) and not _image_volumes(old_spec):
+        _drop_named(spec, "volumes", names)
+        for container in containers(spec):
+            _drop_named(container, "volumeMounts", names)
 
 
 def _drop_named(holder: Object, field: str, names: set[str]) -> None:
@@ -39,22 +35,14 @@ def _drop_named(holder: Object, field: str, names: set[str]) -> None:
         holder[field] = kept
 
 
-def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
-    if (images := _image_volumes(spec)) and not (old_spec and _image_volumes(old_spec)):
-        _drop_named(spec, "volumes", images)
-        for container in containers(spec):
-            _drop_named(container, "volumeMounts", images)
-    signalled = [c for c in containers(spec) if "stopSignal" in c.get("lifecycle", ())]
-    for find, names in _DISABLED:
-        holders = find(spec)
-        if not holders:
-            continue
-        for name in names:
-            stating = [holder for holder in holders if name in holder]
-            # A field that the object already has stays, so that turning a feature off loses nothing.
-            if stating and not (old_spec and any(name in other for other in find(old_spec))):
-                for holder in stating:
-                    del holder[name]
-    for container in signalled:
-        if not container["lifecycle"]:
-            del container["lifecycle"]
+def _with_own_restart_policy(spec: Object) -> list[Object]:
+    """Sidecars are left out, since their policy is older than the gate."""
+    one_shots = [container for container in spec.get("initContainers", ()) if not is_sidecar(container)]
+    others = containers(spec, ("containers", "ephemeralContainers"))
+    return [container for container in one_shots + others if "restartPolicy" in container]
+
+
+def _drop_restart_policies(spec: Object, old_spec: Object) -> None:
+    if (stating := _with_own_restart_policy(spec)) and not _with_own_restart_policy(old_spec):
+        for container in stating:
+            del container["restartPolicy"]

@@ -2,9 +2,10 @@
 
 import re
 
+from apiserver.apis.shared.pod.spec import located_containers
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, each, even_if_absent, fields, matches, required
-from apiserver.meta.problems import Problems, invalid, missing, under, unsupported
+from apiserver.meta.checks import Check, each, even_if_absent, fields, holds, matches, required
+from apiserver.meta.problems import Problems, invalid, missing, not_found, under, unsupported
 
 _IDENTITY = ("metadata.name", "metadata.namespace", "metadata.uid")
 _IN_VOLUMES = (*_IDENTITY, "metadata.annotations", "metadata.labels")
@@ -16,6 +17,7 @@ _KNOWN_FIELDS = {*_IN_VOLUMES, *_IN_VARIABLES, "spec.restartPolicy", "spec.sched
 _subscripted = re.compile(r"metadata\.(annotations|labels)\['(.*)'\]", re.DOTALL).fullmatch
 _RESOURCES = [f"{side}.{name}" for side in ("limits", "requests") for name in ("cpu", "ephemeral-storage", "memory")]
 _BYTE_DIVISORS = ("1", "1k", "1M", "1G", "1T", "1P", "1E", "1Ki", "1Mi", "1Gi", "1Ti", "1Pi", "1Ei")
+no_backsteps = holds(lambda path: ".." not in path.split("/"), "must not contain '..'")
 
 
 def _field_reference(readable: tuple[str, ...]) -> Check:
@@ -75,12 +77,27 @@ _source = fields(
     resourceFieldRef=_resource_reference,
     configMapKeyRef=_key_reference,
     secretKeyRef=_key_reference,
+    fileKeyRef=fields(key=required(_variable_name), volumeName=required(names.dns_label), path=required(no_backsteps)),
 )
 variables = each(fields(_has_one_value, name=required(_variable_name), valueFrom=_source))
 
 # Upstream checks these names as if they were prefixes, which may end in a dash.
 _whole_object = fields(name=required(lambda name: names.dns_subdomain(re.sub(r".-\Z", "a", name))))
 _imports = each(fields(prefix=_variable_name, configMapRef=_whole_object, secretRef=_whole_object))
+
+
+def files_are_in_empty_dirs(spec: Object) -> Problems:
+    """A variable can be read only from a file that an earlier container wrote."""
+    volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
+    for path, container in located_containers(spec):
+        for index, variable in enumerate(container.get("env", ())):
+            if "valueFrom" in variable and "fileKeyRef" in variable["valueFrom"]:
+                name = variable["valueFrom"]["fileKeyRef"]["volumeName"]
+                field = f"{path}.env[{index}].valueFrom.fileKeyRef.volumeName"
+                if name not in volumes:
+                    yield not_found(field, name)
+                elif "emptyDir" not in volumes[name]:
+                    yield invalid(field, name, "referenced volume must be of type emptyDir")
 
 
 def imported_variables(sources: list[Object]) -> Problems:

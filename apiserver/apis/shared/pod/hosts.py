@@ -1,10 +1,11 @@
 """Checks of what a pod takes from its node: its namespaces, its ports and its operating system."""
 
 from apiserver.apis.shared.pod.spec import located_containers
-from apiserver.meta import Object
+from apiserver.meta import Object, names
 from apiserver.meta.checks import at
-from apiserver.meta.problems import Problems, forbidden, invalid, missing, unsupported
+from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under, unsupported
 
+_LONGEST_HOSTNAME = 64
 _PROFILES = ("appArmorProfile", "seLinuxOptions", "seccompProfile", "runAsUser", "runAsGroup")
 # For each system, what has no meaning there: in the spec, in its security context, and in those of containers.
 _FOREIGN = {
@@ -51,6 +52,17 @@ def host_namespaces(spec: Object) -> Problems:
                 if port.get("hostPort", port["containerPort"]) != port["containerPort"]:
                     why = "must match containerPort when hostNetwork is true"
                     yield invalid(f"{path}.ports[{index}].hostPort", port["hostPort"], why)
+
+
+def hostname_override(spec: Object) -> Problems:
+    if (name := spec.get("hostnameOverride")) is None:
+        return
+    for other in ("setHostnameAsFQDN", "hostNetwork"):
+        if spec.get(other):
+            yield forbidden("hostnameOverride", f"may not be specified when {other} is true")
+    if len(name) > _LONGEST_HOSTNAME:
+        yield too_long("hostnameOverride", _LONGEST_HOSTNAME)
+    yield from under("hostnameOverride", names.dns_subdomain(name))
 
 
 def host_processes(spec: Object) -> Problems:

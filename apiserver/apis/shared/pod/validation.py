@@ -1,6 +1,6 @@
 """The check of a whole pod spec, in a pod and in a template."""
 
-from apiserver.apis.shared.pod import affinity, containers, hosts, resources, security
+from apiserver.apis.shared.pod import affinity, containers, environment, hosts, resources, security
 from apiserver.apis.shared.pod.annotations import check_annotations, profiles_match_fields
 from apiserver.apis.shared.pod.spec import located_containers, projections
 from apiserver.apis.shared.pod.volumes import volumes_and_mounts
@@ -59,6 +59,8 @@ _spec = fields(
     hosts.operating_system,
     hosts.host_namespaces,
     hosts.host_processes,
+    hosts.hostname_override,
+    environment.files_are_in_empty_dirs,
     _has_nameservers,
     containers=required(each(containers.regular)),
     initContainers=each(containers.init),
@@ -94,7 +96,8 @@ def pod_template(template: Object) -> Problems:
     problems = list(template_metadata(metadata))
     if "annotations" in metadata:
         problems += under("annotations", check_annotations(metadata["annotations"], spec))
-    return problems + under("spec", (*_spec(spec), *volumes_and_mounts(spec, ""), *_at_creation(template)))
+    volumes = volumes_and_mounts(spec, "", is_template=True)
+    return problems + under("spec", (*_spec(spec), *volumes, *_at_creation(template)))
 
 
 @remembered_check

@@ -1,16 +1,17 @@
 """Checks of each sort of volume."""
 
 import re
+from collections.abc import Iterator
 
 from apiserver.apis.shared.claim_spec import claim_spec
-from apiserver.apis.shared.pod.environment import downward_file_source
+from apiserver.apis.shared.pod import projections
+from apiserver.apis.shared.pod.environment import downward_file_source, no_backsteps
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, between, each, entries, fields, holds, matches, one_of, required
 from apiserver.meta.metadata import claim_template_metadata
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under, unsupported
 from apiserver.meta.quantity import amount
 
-no_backsteps = holds(lambda path: ".." not in path.split("/"), "must not contain '..'")
 descending_path = all_of(holds(lambda path: not path.startswith("/"), "must be a relative path"), no_backsteps)
 # The kubelet keeps its own files in a volume under names that start with two dots.
 _file_path = required(
@@ -94,14 +95,21 @@ def _items(check: Check) -> Check:
     return lambda source: check(source.get("items", ()))
 
 
+def _paths_of(source: Object) -> Iterator[str]:
+    for name in ("secret", "configMap", "downwardAPI"):
+        yield from (item["path"] for item in source.get(name, {}).get("items", ()))
+    if "clusterTrustBundle" in source:
+        yield source["clusterTrustBundle"]["path"]
+    yield from (source.get("podCertificate", {}).get(name, "") for name in projections.CERTIFICATE_PATHS)
+
+
 def _projected_paths(volume: Object) -> Problems:
     seen = set()
     for source in volume["sources"] or ():
-        for name in ("secret", "configMap", "downwardAPI"):
-            for path in (item["path"] for item in source.get(name, {}).get("items", ())):
-                if path and path in seen:
-                    yield invalid("", path, "conflicting duplicate paths")
-                seen.add(path)
+        for path in _paths_of(source):
+            if path and path in seen:
+                yield invalid("", path, "conflicting duplicate paths")
+            seen.add(path)
         if "serviceAccountToken" in source:
             yield from fields(path=_file_path)(source["serviceAccountToken"])
 
@@ -112,6 +120,8 @@ _projection = fields(
     configMap=_needs("name", items=_keys),
     downwardAPI=_items(_downward_files),
     serviceAccountToken=fields(expirationSeconds=between(600, 2**32)),
+    clusterTrustBundle=projections.trust_bundle(_file_path),
+    podCertificate=projections.pod_certificate(lambda path: _file_path(path)),
 )
 _claim_template = fields(metadata=claim_template_metadata, spec=claim_spec)
 
@@ -152,5 +162,5 @@ SOURCES: dict[str, Check] = {
     "scaleIO": _needs("gateway", "system", "volumeName"),
     "csi": fields(_csi_driver, nodePublishSecretRef=_named),
     "ephemeral": fields(volumeClaimTemplate=required(_claim_template)),
-    "image": fields(),
+    "image": fields(pullPolicy=one_of("Always", "IfNotPresent", "Never")),
 }

@@ -1,9 +1,11 @@
 """Checks of a pod's volumes, and of how its containers mount them."""
 
+from apiserver.apis.shared.pod.environment import no_backsteps
 from apiserver.apis.shared.pod.spec import located_containers
-from apiserver.apis.shared.pod.volume_sources import SOURCES, descending_path, no_backsteps
+from apiserver.apis.shared.pod.volume_sources import SOURCES, descending_path
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, each, fields, one_of, required
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, not_found, under
 
 _RANK = {source: rank for rank, source in enumerate(SOURCES)}
@@ -14,7 +16,7 @@ _LONGEST_ISCSI_INTERFACE = 64
 _volume_name = fields(name=required(names.dns_label))
 
 
-def _volume(volume: Object, pod_name: str) -> Problems:
+def _volume(volume: Object, pod_name: str, *, is_template: bool) -> Problems:
     name = volume["name"]
     yield from _volume_name(volume)
     sources = sorted(volume.keys() - {"name"}, key=_RANK.__getitem__)
@@ -25,6 +27,8 @@ def _volume(volume: Object, pod_name: str) -> Problems:
     yield from under(_REPORTED_AS.get(source, source), SOURCES[source](volume[source]))
     for other in sources[1:]:
         yield forbidden(_REFUSED_AS.get(other, other), "may not specify more than 1 volume type")
+    if source == "image" and "reference" not in volume["image"] and (not is_template or minor_version() >= 36):
+        yield missing("image.reference")
     iscsi = volume.get("iscsi", ())
     if "initiatorName" in iscsi and len(f"{name}:{iscsi['targetPortal']}") > _LONGEST_ISCSI_INTERFACE:
         yield invalid("name", name, f"NAME:PORTAL may have {_LONGEST_ISCSI_INTERFACE} characters, given an initiator")
@@ -32,13 +36,13 @@ def _volume(volume: Object, pod_name: str) -> Problems:
         yield invalid("name", name, f"gives the claim the invalid name {pod_name}-{name}")
 
 
-def volumes_and_mounts(spec: Object, pod_name: str) -> Problems:
+def volumes_and_mounts(spec: Object, pod_name: str, *, is_template: bool = False) -> Problems:
     """A volume with a problem counts as absent for the containers that name it."""
     usable: dict[str, Object] = {}
     volumes = spec.get("volumes", ())
     own_claims = {f"{pod_name}-{volume['name']}" for volume in volumes if "ephemeral" in volume and pod_name}
     for index, volume in enumerate(volumes):
-        problems = list(_volume(volume, pod_name))
+        problems = list(_volume(volume, pod_name, is_template=is_template))
         if volume["name"] in usable:
             problems.append(duplicate("name", volume["name"]))
         if not problems:
@@ -103,6 +107,9 @@ def _mounts(container: Object, usable: dict[str, Object]) -> Problems:
     for index, mount in enumerate(container["volumeMounts"]):
         if "subPathExpr" in mount and "subPath" in mount:
             yield invalid(f"[{index}].subPathExpr", mount["subPathExpr"], "cannot be combined with subPath")
+        if "image" in usable.get(mount["name"], ()) and minor_version() < 33:
+            for field in mount.keys() & {"subPath", "subPathExpr"}:
+                yield invalid(f"[{index}].{field}", mount[field], "is not allowed for an image volume")
         if mount.get("mountPropagation") == "Bidirectional" and not at(container, "securityContext", "privileged"):
             yield forbidden("mountPropagation", "Bidirectional is only for privileged containers")
 
