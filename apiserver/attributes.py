@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple
 
 from apiserver.catalog.resources import Kind, Resource
+from apiserver.codec.json import encode_sorted
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.options import DeleteOptions
@@ -28,21 +29,41 @@ class Versions(Protocol):
     async def convert(self, obj: Object, source: Resource, target: Resource) -> Object:
         """Leaves `obj` as it is."""
 
-    async def decode(self, value: Any, version: Resource, refuse: Refusal) -> Object:
-        """A copy in normal form, with that version's defaults. Unknown fields are dropped."""
+    async def decode(self, value: Any, version: Resource, refuse: Refusal, *, strict: bool = False) -> Object:
+        """A copy in normal form, with that version's defaults. Unknown fields are dropped, or refused if `strict`."""
 
 
 @dataclass
 class Reinvocation:
-    """A webhook that asks for it is called once more, if the object changed after it saw it."""
+    """Of the webhooks, or of the policies, that ask to be called again if the object changes after they saw it."""
 
-    up_to_date: set[tuple[str, str]] = field(default_factory=set)
-    outdated: set[tuple[str, str]] = field(default_factory=set)
+    up_to_date: set[tuple[str, ...]] = field(default_factory=set)
+    outdated: set[tuple[str, ...]] = field(default_factory=set)
     first_result: bytes = b""
 
-    def note_change(self) -> None:
-        self.outdated |= self.up_to_date
-        self.up_to_date.clear()
+
+@dataclass
+class Rounds:
+    """Once a policy or a webhook has changed the object, the mutating steps run a second and last time."""
+
+    needs_second: bool = False
+    is_second: bool = False
+    policies: Reinvocation = field(default_factory=Reinvocation)
+    webhooks: Reinvocation = field(default_factory=Reinvocation)
+
+    def note_change(self, seen_by: Reinvocation) -> None:
+        self.needs_second = True
+        seen_by.outdated |= seen_by.up_to_date
+        seen_by.up_to_date.clear()
+
+    def begin(self, seen_by: Reinvocation, obj: Object | None) -> None:
+        """Another step may have changed the object since the first round."""
+        if seen_by.up_to_date and encode_sorted(obj) != seen_by.first_result:
+            self.note_change(seen_by)
+
+    def end(self, seen_by: Reinvocation, obj: Object | None) -> None:
+        if seen_by.up_to_date:
+            seen_by.first_result = encode_sorted(obj)
 
 
 @dataclass(slots=True)
@@ -77,8 +98,8 @@ class Attributes:
     # Nothing may change `old`.
     old: Object | None = None
     delete_options: DeleteOptions | None = None
-    # Set by the webhooks once one has changed the object. The mutating steps then run a second time.
-    reinvocation: Reinvocation | None = None
+    # None unless a mutating policy or webhook exists.
+    rounds: Rounds | None = None
 
     @property
     def name(self) -> str:
@@ -92,6 +113,10 @@ class Attributes:
     def kind(self) -> Kind:
         """What the body is: a Scale for /scale, and for most writes the resource's own kind."""
         return self.resource.subresources[self.subresource] if self.subresource else self.resource
+
+    def mutation_rounds(self) -> Rounds:
+        self.rounds = self.rounds or Rounds()
+        return self.rounds
 
     async def compute(self, function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         """Runs work that grows with the object: in a thread if that is large, so it must touch no shared state."""

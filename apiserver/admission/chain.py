@@ -65,7 +65,8 @@ class Chain:
         steps = self._steps_for("mutate", attributes.resource.name)
         for step in steps:
             await step(attributes)
-        if attributes.reinvocation is not None:
+        if attributes.rounds and attributes.rounds.needs_second:
+            attributes.rounds.is_second = True
             for step in steps:
                 await step(attributes)
 

@@ -1,4 +1,4 @@
-"""The admission that users configure through the API: webhooks and ValidatingAdmissionPolicies.
+"""The admission that users configure through the API: webhooks and policies.
 
 Most servers never hold such an object, and then never import the code that acts on one.
 """
@@ -12,6 +12,7 @@ from apiserver.context import Context
 from apiserver.meta import Object
 
 _GROUP = "admissionregistration.k8s.io"
+_MUTATING_BINDINGS = f"mutatingadmissionpolicybindings.{_GROUP}"
 
 
 class _Dispatcher(Protocol):
@@ -22,11 +23,16 @@ class PoliciesAndWebhooks(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         informer = context.informers.informer
+        self._mutating_policies = None
+        if context.release.serves(_MUTATING_BINDINGS) and self.is_on("MutatingAdmissionPolicy"):
+            self._mutating_policies = Compiled(informer(_MUTATING_BINDINGS), self._bound_mutating_policies)
         self._mutating = Compiled(informer(f"mutatingwebhookconfigurations.{_GROUP}"), self._mutating_webhooks)
         self._policies = Compiled(informer(f"validatingadmissionpolicybindings.{_GROUP}"), self._bound_policies)
         self._validating = Compiled(informer(f"validatingwebhookconfigurations.{_GROUP}"), self._validating_webhooks)
 
     async def mutate(self, attributes: Attributes) -> None:
+        if self._mutating_policies and (policies := await self._mutating_policies.current()):
+            await policies.admit(attributes)
         if self.is_on("MutatingAdmissionWebhook") and (webhooks := await self._mutating.current()):
             await webhooks.admit(attributes)
 
@@ -45,6 +51,11 @@ class PoliciesAndWebhooks(Plugin):
         from apiserver.admission.webhooks import ValidatingWebhooks
 
         return ValidatingWebhooks(self.context, configurations)
+
+    def _bound_mutating_policies(self, bindings: list[Object]) -> _Dispatcher:
+        from apiserver.admission.mutating_policies import MutatingPolicies
+
+        return MutatingPolicies(self.context, bindings)
 
     def _bound_policies(self, bindings: list[Object]) -> _Dispatcher:
         from apiserver.admission.policies import BoundPolicies

@@ -59,11 +59,16 @@ class Evaluation:
             ),
         }
 
-    async def run(self, work: Callable[[Evaluate], Result], budget: int = PER_WRITE) -> Result:
-        """`work` may be started several times, and in another thread. Raises OverBudgetError."""
+    async def run(
+        self, work: Callable[[Evaluate], Result], budget: int = PER_WRITE, *, patches: bool = False
+    ) -> Result:
+        """`work` may be started several times, and in another thread. Raises OverBudgetError.
+
+        With `patches`, its expressions can use the types of a mutation.
+        """
         while True:
             try:
-                return await metered(lambda: work(self._evaluator()), budget)
+                return await metered(lambda: work(self._evaluator(patches)), budget)
             except _UndecidedError as question:
                 self._decisions[frozenset(question.asked.items())] = await self._decide(question.asked)
 
@@ -85,13 +90,13 @@ class Evaluation:
         except OverBudgetError as error:
             return False, f"the match conditions were cut off: {error}"
 
-    def _evaluator(self) -> Evaluate:
+    def _evaluator(self, patches: bool) -> Evaluate:
         inputs = dict(self._inputs)
         inputs["variables"] = Lazy({name: partial(_value, program, inputs) for name, program in self._scope.variables})
 
         def evaluate(source: str) -> Any:
             try:
-                return _value(self._scope.compile(source), inputs)
+                return _value(self._scope.compile(source, has_patch_types=patches), inputs)
             except EvaluationError as error:
                 raise EvaluationError(f"expression {quote(source)} resulted in error: {error}") from None
 

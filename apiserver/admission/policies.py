@@ -1,35 +1,27 @@
 """Enforces ValidatingAdmissionPolicies, each where its bindings say and with their parameters."""
 
 import logging
-from collections import defaultdict
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import NamedTuple
 
+from apiserver.admission.bindings import Binding, Policy, by_policy, is_exempt
 from apiserver.admission.compiled import Compiled
-from apiserver.admission.criteria import Criteria
 from apiserver.admission.evaluation import Evaluate, Evaluation
 from apiserver.admission.review import Review
-from apiserver.apis.shared.admission import POLICIES, REASONS, resource_for, scope_of
-from apiserver.apis.shared.expressions import Scope
+from apiserver.apis.shared.admission import POLICIES, REASONS
 from apiserver.attributes import Attributes
-from apiserver.catalog.resources import Resource
 from apiserver.cel import EvaluationError, OverBudgetError
-from apiserver.cel.budget import metered
 from apiserver.codec import json
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
-from apiserver.meta.selectors import selector_text
 
 log = logging.getLogger(__name__)
 _LONGEST_MESSAGE = 5 * 1024
 _LONGEST_ANNOTATION = 10 * 1024
 _FAILURE_ANNOTATION = "validation.policy.admission.k8s.io/validation_failure"
-# A broken policy must leave a way to remove it, and to ask who one is and what one may do.
-_EXEMPT_RESOURCES = (POLICIES, "validatingadmissionpolicybindings.admissionregistration.k8s.io")
-_EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 
 
 class _Failure(NamedTuple):
@@ -43,28 +35,13 @@ class _Failure(NamedTuple):
     position: int = 0
 
 
-class _Binding:
-    def __init__(self, obj: Object) -> None:
-        self.name = obj["metadata"]["name"]
-        self.spec = obj["spec"]
-        narrowing = self.spec.get("matchResources", {})
-        self.criteria = Criteria(narrowing, narrowing.get("resourceRules"))
-
-
-class _Policy:
-    def __init__(self, obj: Object) -> None:
-        self.name = obj["metadata"]["name"]
-        self.spec = obj["spec"]
-        constraints = self.spec.get("matchConstraints", {})
-        self.criteria = Criteria(constraints, constraints.get("resourceRules", ()))
-        self._scope: Scope | None = None
-
-    async def failures(self, review: Review, request: Object, binding: _Binding) -> AsyncIterator[_Failure]:
-        parameters = await _parameters(review, self.spec.get("paramKind"), binding.spec.get("paramRef"))
+class _Policy(Policy):
+    async def failures(self, review: Review, request: Object, binding: Binding) -> AsyncIterator[_Failure]:
+        parameters = await binding.parameters(review, self)
         if isinstance(parameters, str):
-            yield _Failure(f"failed to configure binding: {parameters}", is_error=True, always_denies=True)
+            yield _Failure(parameters, is_error=True, always_denies=True)
             return
-        scope = await self._compiled_scope()
+        scope = await self.scope()
         for params in parameters:
             evaluation = Evaluation(review, request, scope, params, await review.namespace_object())
             matches, trouble = await evaluation.meets(self.spec.get("matchConditions", ()))
@@ -76,12 +53,6 @@ class _Policy:
                 trouble = f"the validations were cut off: {error}"
             if trouble:
                 yield _Failure(trouble, is_error=True)
-
-    async def _compiled_scope(self) -> Scope:
-        """Long variables are compiled in a thread."""
-        if self._scope is None:
-            self._scope = await metered(partial(scope_of, self.spec))
-        return self._scope
 
     def _check(self, attributes: Attributes, evaluate: Evaluate) -> list[_Failure]:
         found = []
@@ -114,41 +85,15 @@ def _message(validation: Object, evaluate: Evaluate) -> str:
     return validation.get("message", "").strip() or f"failed expression: {validation['expression'].strip()}"
 
 
-async def _parameters(review: Review, kind: Object | None, reference: Object | None) -> list[Object | None] | str:
-    """A policy runs once for each of these. A text says what is wrong with the binding."""
-    resource = kind and resource_for(review.context.client.catalog, kind)
-    if not resource or reference is None:
-        return [None]
-    namespace = reference.get("namespace") or (review.namespace if resource.namespaced else "")
-    if bool(namespace) != resource.namespaced:
-        return f"paramRef.namespace must {'' if resource.namespaced else 'not '}be given for {resource.name} here"
-    found = await _find(review.context, resource, namespace, reference)
-    if not found and reference.get("parameterNotFoundAction") == "Deny":
-        return "no params found for policy binding with `Deny` parameterNotFoundAction"
-    return [*found]
-
-
-async def _find(context: Context, resource: Resource, namespace: str, reference: Object) -> list[Object]:
-    versioned = f"{resource.plural}.{resource.version}.{resource.group}".rstrip(".")
-    if "name" in reference:
-        found = await context.client.recent(versioned, reference["name"], namespace)
-        return [found] if found else []
-    labels = selector_text(reference.get("selector", {}))
-    return await context.client.select(versioned, namespace, labels=labels)
-
-
 class BoundPolicies:
     def __init__(self, context: Context, bindings: list[Object]) -> None:
         self._context = context
         self._policies = Compiled(context.informers.informer(POLICIES), lambda policies: list(map(_Policy, policies)))
-        self._bindings: dict[str, list[_Binding]] = defaultdict(list)
-        for binding in bindings:
-            self._bindings[binding["spec"].get("policyName", "")].append(_Binding(binding))
+        self._bindings = by_policy(bindings)
 
     async def admit(self, attributes: Attributes) -> None:
         """Every policy is heard out, for its warnings. The first denial gives the answer."""
-        resource = attributes.resource
-        if resource.name in _EXEMPT_RESOURCES or resource.group in _EXEMPT_GROUPS:
+        if is_exempt(attributes.resource):
             return
         review = Review(self._context, attributes)
         bound = [policy for policy in await self._policies.current() or () if policy.name in self._bindings]
@@ -158,16 +103,12 @@ class BoundPolicies:
 
     async def _denials(self, review: Review, policy: _Policy) -> AsyncIterator[ApiError]:
         version = await policy.criteria.match(review)
-        fails_open = policy.spec["failurePolicy"] == "Ignore"
         if version is None:
             return
         title = f"ValidatingAdmissionPolicy '{policy.name}'"
-        kind = policy.spec.get("paramKind")
-        if kind and not resource_for(self._context.client.catalog, kind):
-            if not fails_open:
-                yield _denial(
-                    review, title, _Failure(f"failed to configure policy: no paramKind {quote(kind)} is served")
-                )
+        if why := policy.misconfiguration(self._context):
+            if not policy.fails_open:
+                yield _denial(review, title, _Failure(why))
             return
         for binding in self._bindings[policy.name]:
             if not await binding.criteria.match(review):
@@ -175,7 +116,7 @@ class BoundPolicies:
             source = f"{title} with binding '{binding.name}'"
             actions = binding.spec.get("validationActions", ())
             async for failure in policy.failures(review, await review.request(version), binding):
-                if failure.is_error and fails_open:
+                if failure.is_error and policy.fails_open:
                     continue
                 if failure.always_denies or "Deny" in actions:
                     yield _denial(review, source, failure)

@@ -9,7 +9,7 @@ from apiserver.admission.criteria import Criteria
 from apiserver.admission.review import Review
 from apiserver.admission.verdicts import read_verdict
 from apiserver.apis.shared.admission import REVIEW_VERSIONS
-from apiserver.attributes import Attributes, Reinvocation
+from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.client.outbound import CallError
 from apiserver.codec import json
@@ -111,14 +111,12 @@ class ValidatingWebhooks(_Webhooks):
 
 class MutatingWebhooks(_Webhooks):
     async def admit(self, attributes: Attributes) -> None:
-        """Sets `attributes.reinvocation` if it changes the object. The chain then runs a second and last round."""
         review = Review(self._context, attributes)
-        is_second = attributes.reinvocation is not None
-        rounds = attributes.reinvocation or Reinvocation()
-        if is_second and json.encode_sorted(attributes.new) != rounds.first_result:
-            rounds.note_change()
+        rounds = attributes.mutation_rounds()
+        reinvocation = rounds.webhooks
+        rounds.begin(reinvocation, attributes.new)
         for webhook in self._eligible(attributes):
-            if is_second and webhook.key not in rounds.outdated:
+            if rounds.is_second and webhook.key not in reinvocation.outdated:
                 continue
             version = await webhook.match(review)
             if version is None:
@@ -126,12 +124,10 @@ class MutatingWebhooks(_Webhooks):
             request = await review.request(version)
             operations = await webhook.call(review, request, may_patch=True)
             if operations and await _apply(review, version, request["object"], operations, webhook.name):
-                rounds.note_change()
-                attributes.reinvocation = rounds
+                rounds.note_change(reinvocation)
             if webhook.is_reinvoked:
-                rounds.up_to_date.add(webhook.key)
-        if attributes.reinvocation:
-            rounds.first_result = json.encode_sorted(attributes.new)
+                reinvocation.up_to_date.add(webhook.key)
+        rounds.end(reinvocation, attributes.new)
 
 
 async def _apply(review: Review, version: Resource, shown: Object | None, operations: list[Object], name: str) -> bool:

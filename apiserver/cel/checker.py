@@ -6,6 +6,7 @@ from dataclasses import replace
 from apiserver.cel import ExpressionError
 from apiserver.cel.library import OVERLOADS, TYPE_NAMES
 from apiserver.cel.library.table import Overload
+from apiserver.cel.structs import ESCAPE_KEY, field_type, is_struct
 from apiserver.cel.tree import Node, walk
 from apiserver.cel.types import BOOL, DYN, INT, Type, Unifier, more_general, new_variable, optional_of, type_of
 from apiserver.cel.values import UInt
@@ -24,9 +25,9 @@ _CONSTANT_TYPES = {
 _MOST_NAME_PARTS = 3
 
 
-def check(tree: Node, variables: Scope) -> list[ExpressionError]:
+def check(tree: Node, variables: Scope, *, has_patch_types: bool = False) -> list[ExpressionError]:
     """Returns what is wrong. A node that is wrong counts as dyn, so the tree can be run all the same."""
-    checker = _Checker()
+    checker = _Checker(has_patch_types)
     checker.visit(tree, variables)
     for node in walk(tree):
         node.type = checker.unifier.resolved(node.type, unbound=DYN)
@@ -43,7 +44,8 @@ def _dotted_name(node: Node) -> str:
 
 
 class _Checker:
-    def __init__(self) -> None:
+    def __init__(self, has_patch_types: bool) -> None:
+        self._has_patch_types = has_patch_types
         self.unifier = Unifier()
         self.errors: list[ExpressionError] = []
 
@@ -62,6 +64,8 @@ class _Checker:
             case "map":
                 keys = self._common_type(node.children[::2], frozenset(), scope)
                 found = Type("map", (keys, self._common_type(node.children[1::2], node.optional, scope)))
+            case "struct":
+                found = self._struct(node, scope)
             case "bind":
                 value, body = node.children
                 found = self.visit(body, {**scope, node.name: self.visit(value, scope)})
@@ -85,6 +89,15 @@ class _Checker:
             return Type("type", (TYPE_NAMES[node.name],))
         return self._wrong(node, f"undeclared reference to '{node.name}'")
 
+    def _struct(self, node: Node, scope: Scope) -> Type:
+        if not (self._has_patch_types and is_struct(node.name)):
+            return self._wrong(node, f"undeclared reference to '{node.name}'")
+        for place, (name, value) in enumerate(zip(node.value, node.children, strict=True)):
+            self.visit(value, scope)
+            wanted = self._field(value, Type(node.name), name)
+            self._expect(value, optional_of(wanted) if place in node.optional else wanted)
+        return Type(node.name)
+
     def _selection(self, node: Node, scope: Scope) -> Type:
         name = _dotted_name(node)
         if name in scope or name in TYPE_NAMES:
@@ -106,6 +119,8 @@ class _Checker:
                 return type_of(fields[name][1])
             case "object":
                 return self._wrong(node, f"undefined field '{name}'")
+            case struct if is_struct(struct):
+                return field_type(struct, name) or self._wrong(node, f"undefined field '{name}'")
             case "dyn" | "variable":
                 self.unifier.unify((holder,), (DYN,))
                 return replace(DYN, declared=fields[name][1] if name in fields else holder.shape.items)
@@ -115,7 +130,7 @@ class _Checker:
         if node.has_receiver:
             # In `sets.contains(a, b)`, `sets` is part of the function's name.
             qualified = f"{_dotted_name(node.children[0])}.{node.name}"
-            if qualified in OVERLOADS:
+            if qualified in OVERLOADS and (self._has_patch_types or qualified != ESCAPE_KEY):
                 node.name = qualified
                 node.has_receiver = False
                 del node.children[0]

@@ -14,6 +14,7 @@ from apiserver.cel.types import Type
 
 _LIST_COST = 10
 _MAP_COST = 30
+_STRUCT_COST = 40
 _PER_BYTE = 0.1
 _PER_PATTERN_BYTE = 0.25
 _FORMAT_PATTERN_COST = 32
@@ -23,6 +24,7 @@ _EQUALITY_COSTS = {"IP": 1, "CIDR": 1, "Quantity": 1, "Semver": 1, "Format": 7}
 _PARSERS = ("ip", "isIP", "cidr", "isCIDR", "quantity", "isQuantity", "semver", "isSemver")
 _SAME_SIZE = ("lowerAscii", "upperAscii", "substring", "trim", "url")
 _SCANS = ("isSorted", "sum", "min", "max", "indexOf", "lastIndexOf")
+_LIST_MAKERS = ("lists.range", "slice", "flatten", "reverse", "distinct", "sort", "@sortByAssociatedKeys")
 _SET_PASSES = {"sets.contains": 1, "sets.intersects": 1, "sets.equivalent": 2}
 # A map's keys have no size, so rules about them pass with no bound on their length.
 _KEY = Shape("string", 0)
@@ -93,6 +95,8 @@ class _Estimator:
                 return _Estimate(cost + _LIST_COST, len(parts), item_size=_largest(parts))
             case "map":
                 return _Estimate(cost + _MAP_COST, len(parts) // 2, item_size=_largest(parts[1::2]))
+            case "struct":
+                return _Estimate(cost + _STRUCT_COST)
         return self._call(node, parts, cost)
 
     def _step(self, place: Shape | None, name: str) -> Shape | None:
@@ -177,6 +181,8 @@ def _price(node: Node, parts: list[_Estimate], kinds: set[str]) -> _Price:
     first = parts[0].size
     last = parts[-1].size
     receiver = node.children[0].type
+    if name in _LIST_MAKERS:
+        return _list_price(node, parts)
     if name in _SAME_SIZE:
         return _scan(first), first
     if name in _PARSERS and not node.has_receiver:
@@ -205,6 +211,25 @@ def _price(node: Node, parts: list[_Estimate], kinds: set[str]) -> _Price:
         case "validate":
             return _scan(last) * _FORMAT_PATTERN_COST, None
     return _text_price(node, parts, kinds)
+
+
+def _list_price(node: Node, parts: list[_Estimate]) -> _Price:
+    """For the functions that make a new list."""
+    numbers = [max(child.value, 0) if type(child.value) is int else None for child in node.children]
+    size = parts[0].size
+    factor: float = 1
+    match node.name:
+        case "lists.range":
+            size = UNBOUNDED if numbers[0] is None else numbers[0]
+        case "slice":
+            size = max((size if numbers[2] is None else numbers[2]) - (numbers[1] or 0), 0)
+        case "flatten" if len(parts) > 1:
+            factor = UNBOUNDED if numbers[1] is None else numbers[1]
+        case "distinct" | "sort" | "@sortByAssociatedKeys":
+            items = node.children[-1].type.parameters
+            size = parts[-1].size ** 2
+            factor = 2 + _PER_BYTE if node.name != "distinct" and items and items[0].name in _TEXT_TYPES else 2
+    return math.ceil(size * factor) + _LIST_COST + 1, size
 
 
 def _text_price(node: Node, parts: list[_Estimate], kinds: set[str]) -> _Price:

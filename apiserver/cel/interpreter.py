@@ -8,7 +8,7 @@ from apiserver.cel.budget import current, spend
 from apiserver.cel.library import TYPE_NAMES, dispatcher
 from apiserver.cel.shapes import Shape
 from apiserver.cel.tree import Node
-from apiserver.cel.values import ABSENT, FAILURES, NONE, Lazy, Optional, TypeName, UInt, equal
+from apiserver.cel.values import ABSENT, FAILURES, NONE, Lazy, Optional, Struct, TypeName, UInt, equal
 
 Scope = dict[str, Any]
 Run = Callable[[Scope], Any]
@@ -37,6 +37,8 @@ def build(node: Node, variables: frozenset[str]) -> Run:
             return _list(node, parts)
         case "map":
             return _map(node, parts)
+        case "struct":
+            return _struct(node, parts)
     return _operator(node, parts) or _call(node, parts)
 
 
@@ -74,7 +76,7 @@ def _field_reader(shape: Shape, spelling: str) -> Callable[[Any], Any]:
     hides_null = bool(child and child.has_schema)
 
     def read(holder: Any) -> Any:
-        if type(holder) is not dict and type(holder) is not Lazy:
+        if type(holder) is not dict and type(holder) not in (Lazy, Struct):
             if type(holder) is list:
                 raise EvaluationError("unsupported index type 'string' in list")
             return ABSENT
@@ -155,6 +157,14 @@ def _map(node: Node, parts: list[Run]) -> Run:
         return made
 
     return make
+
+
+def _struct(node: Node, values: list[Run]) -> Run:
+    name = node.name
+    fields = _map(
+        node, [part for field, value in zip(node.value, values, strict=True) for part in (_constant(field), value)]
+    )
+    return lambda scope: Struct(name, fields(scope))
 
 
 def _call(node: Node, parts: list[Run]) -> Run:

@@ -9,6 +9,7 @@ from apiserver.cel.tree import Node, call, constant, variable
 # No expression can spell these names.
 _TOTAL = "@result"
 _OPTIONAL = "@optional"
+_UNSORTED = "@unsorted"
 # Takes the receiver, the names of the variables, and the other arguments.
 _Expansion = Callable[[Node, tuple[str, ...], list[Node]], Node]
 
@@ -104,6 +105,12 @@ def _optional_map(optional: Node, names: tuple[str, ...], arguments: list[Node],
     return Node("bind", _OPTIONAL, [optional, call("_?_:_", ask("hasValue"), present, call("optional.none"))])
 
 
+def _sort_by(over: Node, names: tuple[str, ...], arguments: list[Node]) -> Node:
+    keys = _map(variable(_UNSORTED), names, arguments)
+    sort = Node("call", "@sortByAssociatedKeys", [variable(_UNSORTED), keys], has_receiver=True, position=over.position)
+    return Node("bind", _UNSORTED, [over, sort])
+
+
 # By name and number of arguments: how many of those are variables, and the expansion.
 _MACROS: dict[tuple[str, int], tuple[int, _Expansion]] = {
     ("all", 2): (1, _all),
@@ -116,6 +123,7 @@ _MACROS: dict[tuple[str, int], tuple[int, _Expansion]] = {
     ("filter", 2): (1, _filter),
     ("map", 2): (1, _map),
     ("map", 3): (1, _map),
+    ("sortBy", 2): (1, _sort_by),
     ("transformList", 3): (2, _map),
     ("transformList", 4): (2, _map),
     ("transformMap", 3): (2, _transform_map),

@@ -136,9 +136,32 @@ class _Parser:
         word = self.expect("word")
         if word.text in _RESERVED_WORDS:
             raise ExpressionError(word.position, f"reserved identifier: {word.text}")
+        if self._is_at_struct():
+            return self._struct(word)
         if opening := self._take("("):
             return self._call(call(word.text), opening)
         return _placed(variable(word.text), word)
+
+    def _is_at_struct(self) -> bool:
+        """Whether the word just taken begins a type's name, as in `Object.spec{`."""
+        ahead = -1
+        while self._tokens[ahead].kind == "." and self._tokens[ahead - 1].kind == "word":
+            ahead -= 2
+        return self._tokens[ahead].kind == "{"
+
+    def _struct(self, first: Token) -> Node:
+        name = first.text
+        while self._take("."):
+            name += "." + self.expect("word").text
+        opening = self.expect("{")
+        entries, optional = self._items(self._struct_field, "}")
+        names = tuple(field for field, _ in entries)
+        return _placed(Node("struct", name, [value for _, value in entries], names, optional=optional), opening)
+
+    def _struct_field(self) -> tuple[str, Node]:
+        name = self.expect("word").text
+        self.expect(":")
+        return name, self.expression()
 
     def _number(self) -> Node:
         is_negative = self._take("-")

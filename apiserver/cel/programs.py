@@ -14,6 +14,8 @@ from apiserver.cel.shapes import Shape
 from apiserver.cel.tree import Node, walk
 from apiserver.cel.types import type_of
 from apiserver.cel.values import FAILURES
+from apiserver.cel.versions import newest_part
+from apiserver.meta.features import minor_version
 
 _LONGEST_REASON = 300
 # Of compiling, in the units of evaluating.
@@ -32,6 +34,7 @@ class Program:
         self.cost = 0 if flaw else estimate(tree, variables)
         # The variables that it mentions.
         self.uses = {node.name for node in walk(tree) if node.form == "name"} & variables.keys()
+        self._newest_part = newest_part(tree)
         self._run = build(tree, frozenset(variables))
         self._weight = weight(tree)
 
@@ -42,8 +45,15 @@ class Program:
         """
         if self._flaw:
             raise CompileError(self._flaw)
-        if result_types and self.result_type not in result_types:
+        if result_types and self.result_type not in result_types and str(self.type) not in result_types:
             raise CompileError(f"must evaluate to {' or '.join(result_types)} but got {self.type}")
+
+    def vet_for_version(self, *result_types: str) -> None:
+        """As `vet`, for an expression in an object. It may use only the libraries of the version in force."""
+        since, name = self._newest_part
+        if since and minor_version() < since:
+            raise CompileError(f"compilation failed: undeclared reference to '{name}': it needs Kubernetes 1.{since}")
+        self.vet(*result_types)
 
     def evaluate(self, variables: dict[str, Any]) -> Any:
         """Raises EvaluationError or OverBudgetError. Inside `budget.metered`, it draws on that budget."""
@@ -66,8 +76,11 @@ class Program:
 class Environment:
     """The variables that expressions may use."""
 
-    def __init__(self, variables: Mapping[str, Shape], *, bindings: bool = False) -> None:
-        """`bindings` allows cel.bind, which Kubernetes has only in device selectors."""
+    def __init__(
+        self, variables: Mapping[str, Shape], *, bindings: bool = False, has_patch_types: bool = False
+    ) -> None:
+        """`bindings` allows cel.bind, which Kubernetes has only in device selectors. The patch types are `structs`."""
+        self._has_patch_types = has_patch_types
         self._variables = variables
         self._types = {name: type_of(shape) for name, shape in variables.items()}
         self._bindings = bindings
@@ -77,7 +90,7 @@ class Environment:
         foresee(len(source) * _COST_PER_CHARACTER)
         try:
             tree = parse(source, bindings=self._bindings)
-            errors = check(tree, self._types)
+            errors = check(tree, self._types, has_patch_types=self._has_patch_types)
             flaw = errors[0] if errors else next(literal_errors(tree), None)
             return Program(tree, self._variables, _describe(flaw, source) if flaw else "")
         except ExpressionError as error:

@@ -16,12 +16,13 @@ class Node:
     - call: the arguments, a receiver first
     - list: the items
     - map: keys and values in turn
+    - struct: the values of the fields, whose names are in `value`
     - bind: the variable's value, and what uses it
     - loop: the range, the accumulator's start, the condition, the step and the result
     """
 
-    form: Literal["constant", "name", "select", "has", "call", "list", "map", "bind", "loop"]
-    # Of a variable, a field, a function, or a loop's accumulator.
+    form: Literal["constant", "name", "select", "has", "call", "list", "map", "struct", "bind", "loop"]
+    # Of a variable, a field, a function, a struct's type, or a loop's accumulator.
     name: str = ""
     children: list["Node"] = field(default_factory=list)
     value: Any = None

@@ -36,6 +36,17 @@ class TypeName:
     name: str
 
 
+@dataclass(frozen=True, slots=True)
+class Struct:
+    """What `Object.spec{replicas: 1}` makes."""
+
+    name: str
+    fields: dict[str, Any]
+
+    def get(self, name: str, default: Any) -> Any:
+        return self.fields.get(name, default)
+
+
 class Lazy:
     """An object whose fields are computed when an expression first reads them."""
 
@@ -78,6 +89,8 @@ def equal(left: Any, right: Any) -> bool:
         return len(left) == len(right) and all(equal(item, right.get(key, ABSENT)) for key, item in left.items())
     if kind is Optional:
         return equal(left.value, right.value)
+    if kind is Struct:
+        return left.name == right.name and equal(left.fields, right.fields)
     return bool(left == right)
 
 

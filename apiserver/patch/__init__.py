@@ -9,6 +9,10 @@ class TooCostlyError(PatchError):
     """The patch asks for more work than a limit allows."""
 
 
+class FailedTestError(PatchError):
+    """A JSON patch's `test` operation found another value."""
+
+
 class ShapeError(PatchError):
     """A value cannot be divided into the fields that managers own."""
 

@@ -10,7 +10,7 @@ from apiserver.codec import DecodeError
 from apiserver.codec.json import check_nesting, deep_copy, encode, encode_sorted
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
-from apiserver.patch import PatchError, TooCostlyError
+from apiserver.patch import FailedTestError, PatchError, TooCostlyError
 
 # Upstream's limits. Each copy can double a document, so a short patch could otherwise fill memory.
 MOST_OPERATIONS = 10_000
@@ -93,7 +93,7 @@ class _Document:
         parent, step = self._locate(path)
         found = parent.get(step) if type(parent) is dict else parent[_place(parent, step)]
         if encode_sorted(found) != encode_sorted(value):
-            raise PatchError(f"testing value {quote(path)} failed")
+            raise FailedTestError(f"testing value {quote(path)} failed")
 
     def _count_moved(self, items: int) -> None:
         self._moved_items += items

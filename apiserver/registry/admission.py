@@ -60,8 +60,10 @@ class _Versions:
             return stored
         return (await self._collection(target).from_stored([stored]))[0]
 
-    async def decode(self, value: Any, version: Resource, refuse: Refusal) -> Object:
-        call = replace(self._call, collection=self._collection(version), field_validation="Ignore")
+    async def decode(self, value: Any, version: Resource, refuse: Refusal, *, strict: bool = False) -> Object:
+        call = replace(
+            self._call, collection=self._collection(version), field_validation="Strict" if strict else "Ignore"
+        )
         obj = await bodies.read(call, value, [], refuse)
         self._call.is_large = call.is_large
         return obj

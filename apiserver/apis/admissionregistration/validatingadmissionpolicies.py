@@ -1,30 +1,19 @@
 """ValidatingAdmissionPolicies."""
 
-import asyncio
 import re
 
-from apiserver.apis.admissionregistration import criteria, parameters
+from apiserver.apis.admissionregistration import policies
 from apiserver.apis.conditions import conditions
-from apiserver.apis.shared.admission import REASONS, is_identifier, scope_of
-from apiserver.apis.shared.expressions import Scope, refusal
-from apiserver.attributes import Attributes
+from apiserver.apis.shared.admission import REASONS, scope_of
 from apiserver.codec.jsonpath import Path
-from apiserver.context import Context
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, all_of, at, each, fields, holds, one_of, required, unique
+from apiserver.meta.checks import Check, all_of, each, fields, holds, one_of, required, unique
 from apiserver.meta.problems import Problems, invalid, missing, under
-from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
 from apiserver.registry.tables import AGE, NAME, Column, Table
-from apiserver.registry.validation import Validation
 
 _MOST_ANNOTATIONS = 20
 _LONGEST_ANNOTATION_EXPRESSION = 5 * 1024
-
-
-def _is_api_version(text: str) -> bool:
-    group, _, version = text.rpartition("/")
-    return not (group and names.dns_subdomain(group)) and not names.dns_1035_label(version)
 
 
 def _has_a_purpose(spec: Object) -> Problems:
@@ -36,12 +25,7 @@ def _has_a_purpose(spec: Object) -> Problems:
 _not_blank = holds(str.strip, "must not be blank")
 _SPEC = fields(
     _has_a_purpose,
-    failurePolicy=criteria.failure_policy,
-    paramKind=fields(
-        apiVersion=required(holds(_is_api_version, "must be a version, or a group and a version")),
-        kind=required(lambda kind: names.dns_1035_label(kind.lower())),
-    ),
-    matchConstraints=required(criteria.match_resources, fields(resourceRules=required())),
+    policies.common_fields,
     validations=each(
         fields(
             message=all_of(_not_blank, holds(lambda text: not {*"\r\n"} & {*text.strip()}, "must be a single line")),
@@ -75,23 +59,6 @@ _STATUS = fields(
 )
 
 
-def _variable_problems(spec: Object, scope: Scope) -> Problems:
-    programs = iter(scope.variables)
-    for index, variable in enumerate(spec.get("variables", ())):
-        name = variable["name"]
-        source = variable["expression"]
-        path = f"variables[{index}]"
-        program = next(programs)[1] if is_identifier(name) else scope.compile(source)
-        if not name.strip():
-            yield missing(f"{path}.name")
-        elif not is_identifier(name):
-            yield invalid(f"{path}.name", name, "must be a CEL identifier")
-        if not source.strip():
-            yield missing(f"{path}.expression")
-        elif why := refusal(program):
-            yield invalid(f"{path}.expression", source, why)
-
-
 def _expressions(policy: str, spec: Object) -> Check:
     scope = scope_of(spec)
     message = scope.yields("string", has_authorizer=False)
@@ -103,8 +70,7 @@ def _expressions(policy: str, spec: Object) -> Check:
         return annotation(source)
 
     return fields(
-        lambda _: _variable_problems(spec, scope),
-        matchConditions=criteria.match_conditions(Scope(has_params="paramKind" in spec).yields("bool")),
+        lambda _: policies.common_expressions(spec, scope),
         validations=each(
             fields(
                 expression=scope.yields("bool"),
@@ -117,43 +83,22 @@ def _expressions(policy: str, spec: Object) -> Check:
     )
 
 
-def _param_kind(obj: Object, now: float) -> str:
-    kind = obj["spec"].get("paramKind")
-    return "<unset>" if kind is None else f"{kind.get('apiVersion', '')}/{kind.get('kind', '')}"
-
-
-async def _authorize(context: Context, attributes: Attributes) -> None:
-    assert attributes.new is not None
-    # Compiling is slow, so it happens off the event loop first, and `validate` then finds it done.
-    problems = await asyncio.to_thread(_validate, attributes.new)
-    kind = at(attributes.new, "spec", "paramKind")
-    if not problems and kind and kind != at(attributes.old, "spec", "paramKind"):
-        await parameters.confirm_readable(context, attributes, "spec.paramKind", kind, {})
-
-
 def _validate(obj: Object) -> Problems:
     spec = obj["spec"]
     return under("spec", [*_SPEC(spec), *_expressions(obj["metadata"].get("name", ""), spec)(spec)])
 
 
-class ValidatingAdmissionPolicies(Strategy):
-    updates_unconditionally = False
-    generation_fields = ("spec",)
+class ValidatingAdmissionPolicies(policies.Policies):
     table = Table(
         NAME,
         Column("Validations", lambda obj, _: len(obj["spec"].get("validations", ())), type="integer"),
-        Column("ParamKind", _param_kind),
+        policies.PARAM_KIND,
         AGE,
     )
     subresources = {
         "status": Status(_STATUS, keeps_metadata=("labels", "annotations", "finalizers", "ownerReferences"))
     }
-    validation = Validation(_validate, authorize=_authorize)
-
-    def default(self, obj: Object) -> None:
-        obj["spec"].setdefault("failurePolicy", "Fail")
-        if "matchConstraints" in obj["spec"]:
-            criteria.default_selection(obj["spec"]["matchConstraints"])
+    validation = policies.validation(_validate)
 
 
 STRATEGY = ValidatingAdmissionPolicies

@@ -75,7 +75,7 @@ def _expression(source: str) -> Problems:
         return [too_long("", _LONGEST_TEXT)]
     try:
         program = compile_selector(source)
-        program.vet("bool", "dyn")
+        program.vet_for_version("bool", "dyn")
     except CompileError as error:
         return [invalid("", source, str(error))]
     return [forbidden("", "too complex, exceeds cost limit")] if program.cost > _HIGHEST_COST else ()

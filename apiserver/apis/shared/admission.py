@@ -7,6 +7,9 @@ from apiserver.catalog.resources import Catalog, Resource
 from apiserver.meta import Object
 
 POLICIES = "validatingadmissionpolicies.admissionregistration.k8s.io"
+BINDINGS = "validatingadmissionpolicybindings.admissionregistration.k8s.io"
+MUTATING_POLICIES = "mutatingadmissionpolicies.admissionregistration.k8s.io"
+MUTATING_BINDINGS = "mutatingadmissionpolicybindings.admissionregistration.k8s.io"
 REVIEW_VERSIONS = ("v1", "v1beta1")
 # The reasons that a validation may give, with their HTTP statuses.
 REASONS = {"Forbidden": 403, "Invalid": 422, "RequestEntityTooLarge": 413}

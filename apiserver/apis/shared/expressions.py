@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from apiserver.cel import CompileError
 from apiserver.meta import Object
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 
 _WORD = re.compile(r"\w+", re.ASCII)
 _Typed = tuple[tuple[str, "Type"], ...]
+
+
+class _Extras(NamedTuple):
+    """What only some expressions can use."""
+
+    has_params: bool
+    has_authorizer: bool
+    has_patch_types: bool
 
 
 def _object(texts: str = "", **others: Object) -> Object:
@@ -59,28 +67,28 @@ _NAMESPACE = _object(
 
 
 @lru_cache(maxsize=64)
-def _environment(has_params: bool, has_authorizer: bool, variables: _Typed) -> "Environment":
+def _environment(extras: _Extras, variables: _Typed) -> "Environment":
     from apiserver.cel.programs import Environment
     from apiserver.cel.shapes import UNKNOWN, Shape, shape_of
     from apiserver.cel.types import variable_shape
 
     shapes = dict.fromkeys(("object", "oldObject"), UNKNOWN)
-    if has_params:
+    if extras.has_params:
         shapes["params"] = UNKNOWN
     shapes["request"] = shape_of(_REQUEST) or UNKNOWN
     shapes["namespaceObject"] = shape_of(_NAMESPACE) or UNKNOWN
-    if has_authorizer:
+    if extras.has_authorizer:
         shapes["authorizer"] = Shape("Authorizer")
         shapes["authorizer.requestResource"] = Shape("ResourceCheck")
     fields = {name: (name, variable_shape(type_)) for name, type_ in variables}
     shapes["variables"] = Shape("object", fields=fields)
-    return Environment(shapes)
+    return Environment(shapes, has_patch_types=extras.has_patch_types)
 
 
 @lru_cache(maxsize=4096)
-def _compiled(source: str, has_params: bool, has_authorizer: bool, variables: _Typed) -> "Program | str":
+def _compiled(source: str, extras: _Extras, variables: _Typed) -> "Program | str":
     try:
-        return _environment(has_params, has_authorizer, variables).compile(source)
+        return _environment(extras, variables).compile(source)
     except CompileError as error:
         return str(error)
 
@@ -101,18 +109,20 @@ class Scope:
             assert not isinstance(usable, str)
             self._programs[variable["name"]] = usable
 
-    def compile(self, source: str, *, has_authorizer: bool = True) -> "Program | str":
+    def compile(self, source: str, *, has_authorizer: bool = True, has_patch_types: bool = False) -> "Program | str":
         """The program, or why there is none."""
         # Declaring only the variables that the text mentions lets expressions share environments.
         words = set(_WORD.findall(source)) if "variables" in source else set()
         declared = tuple((name, self._programs[name].type) for name in sorted(words & self._programs.keys()))
-        return _compiled(source, self._has_params, has_authorizer, declared)
+        return _compiled(source, _Extras(self._has_params, has_authorizer, has_patch_types), declared)
 
-    def yields(self, *types: str, has_authorizer: bool = True) -> Check:
+    def yields(self, *types: str, has_authorizer: bool = True, has_patch_types: bool = False) -> Check:
         def check_expression(source: str) -> Problems:
             if not source.strip():
                 yield missing("")
-            elif why := refusal(self.compile(source, has_authorizer=has_authorizer), *types):
+                return
+            program = self.compile(source, has_authorizer=has_authorizer, has_patch_types=has_patch_types)
+            if why := refusal(program, *types):
                 yield invalid("", source, why)
 
         return check_expression
@@ -123,7 +133,7 @@ def refusal(program: "Program | str", *types: str) -> str:
     if isinstance(program, str):
         return program
     try:
-        program.vet(*types)
+        program.vet_for_version(*types)
     except CompileError as error:
         return str(error)
     return ""

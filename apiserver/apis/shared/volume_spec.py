@@ -4,9 +4,8 @@ import posixpath
 
 from apiserver.apis.shared.claim_spec import access_modes, round_quantities, volume_mode
 from apiserver.apis.shared.pod.affinity import node_selector
-from apiserver.apis.shared.pod.volume_sources import SOURCES as POD_SOURCES
 from apiserver.apis.shared.pod.environment import no_backsteps
-from apiserver.apis.shared.pod.volume_sources import no_backsteps
+from apiserver.apis.shared.pod.volume_sources import SOURCES as POD_SOURCES
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, entries, fields, max_bytes, never, one_of, required
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under, unsupported

@@ -5,6 +5,7 @@ from apiserver.cel.library import (  # noqa: F401
     authorizer,
     collections,
     formatting,
+    lists,
     named_formats,
     network,
     operators,

@@ -92,12 +92,12 @@ class _Audit:
         uses_old = False
         try:
             key = "rule"
-            rule.program.vet("bool")
+            rule.program.vet_for_version("bool")
             self._charge(path + key, rule.program.cost * times)
             key = "messageExpression"
             uses_old = rule.is_transition
             if rule.message_program:
-                rule.message_program.vet("string")
+                rule.message_program.vet_for_version("string")
                 self._charge(path + key, rule.message_program.cost)
         except CompileError as error:
             self.problems.append(invalid(path + key, facts[key], str(error)))

@@ -18,6 +18,7 @@ from apiserver.crds.resources.pruning import Dropped, pruner
 from apiserver.crds.resources.schemas import version_schema
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, holds, never, one_of
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import MOST_PROBLEMS, Problem, Problems, forbidden, invalid, missing, under
 
 _UNSUPPORTED = ("id", "$ref", "additionalItems", "patternProperties", "definitions", "dependencies")
@@ -33,9 +34,14 @@ _KEYWORDS = fields(
 )
 
 
-@lru_cache(maxsize=256)
 def schema_problems(stored: bytes) -> tuple[Problem, ...]:
     """The rules that this compiles are the ones that later serve the resource."""
+    return _schema_problems(stored, minor_version())
+
+
+@lru_cache(maxsize=256)
+def _schema_problems(stored: bytes, minor: int) -> tuple[Problem, ...]:
+    """`minor` is part of the cache's key, since the version in force decides which of CEL's libraries exist."""
     compiled = version_schema(stored, True)
     root = compiled.source
     found = list(islice(_node(root, is_root=True), MOST_PROBLEMS))

@@ -32,7 +32,9 @@ async def _conclude(
 ) -> None:
     if not attributes.subresource:
         # Compiling the rules of a large schema takes a good part of a second.
-        problems += await asyncio.to_thread(lambda: list(islice(definition_problems(obj, old), MOST_PROBLEMS)))
+        problems += await asyncio.to_thread(
+            context.release.run, lambda: list(islice(definition_problems(obj, old), MOST_PROBLEMS))
+        )
 
 
 def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
