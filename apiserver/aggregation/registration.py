@@ -1,4 +1,4 @@
-"""Keeps a local APIService for each group version of the custom resources."""
+"""Keeps a local APIService for each group version of the custom resources, and none for an API that is gone."""
 
 from apiserver.apis.apiregistration.initial import API_SERVICES, AUTOMANAGED, PRIORITIES, local_api_service
 from apiserver.catalog.resources import Resource
@@ -26,10 +26,12 @@ class RegistrationController(Controller):
             self.queue.add(("", f"{resource.version}.{resource.group}"))
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
-        if new is None or _is_managed(new):
+        if new is None or _is_managed(new) or self._is_left_over(new):
             super().on_change(old, new)
 
     async def reconcile(self, obj: Object) -> None:
+        if self._is_left_over(obj):
+            await remove(self.client, self.resource, obj)
         if not _is_managed(obj):
             return
         name = obj["metadata"]["name"]
@@ -42,6 +44,13 @@ class RegistrationController(Controller):
         _, name = key
         if self._is_wanted(name):
             await self.client.seed([(self.resource, local_api_service(name, "true"))])
+
+    def _is_left_over(self, api_service: Object) -> bool:
+        """Of a built-in API that the store's last server had, as another version or with other settings."""
+        if labels_of(api_service).get(AUTOMANAGED) != "onstart":
+            return False
+        version, _, group = api_service["metadata"]["name"].partition(".")
+        return not any(each.version == version and each.group == group for each in self.context.release.served)
 
     def _is_wanted(self, name: str) -> bool:
         version, _, group = name.partition(".")

@@ -13,6 +13,7 @@ from apiserver.auth.policy_rules import full_resource, is_for_path
 from apiserver.auth.rbac import Rbac
 from apiserver.auth.tokens import Tokens
 from apiserver.auth.usage import Usage
+from apiserver.catalog.release import release_for
 from apiserver.catalog.resources import Resource
 from apiserver.client.outbound import Outbound
 from apiserver.client.protocols import Client, Informers
@@ -60,7 +61,7 @@ class Access:
 
     @cached_property
     def _node_authorizer(self) -> NodeAuthorizer:
-        return NodeAuthorizer(self._informers)
+        return NodeAuthorizer(self._informers, release_for(self._config))
 
     async def allows(self, user: User, info: RequestInfo) -> bool:
         if MASTERS in user.groups:

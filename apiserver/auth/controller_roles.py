@@ -1,10 +1,9 @@
 """What each of kube-controller-manager's controllers may do, when it runs with --use-service-account-credentials."""
 
-from apiserver.auth.role_rules import READ, RECORD_EVENTS, rule
-from apiserver.meta import Object
+from apiserver.auth.role_rules import READ, RECORD_EVENTS, Rules, rule, with_gate
 
-# By the name of the controller's service account in kube-system.
-CONTROLLER_ROLES: dict[str, list[Object]] = {
+# By the name of the controller's service account in kube-system. A role that is left without rules does not exist.
+CONTROLLER_ROLES: dict[str, Rules] = {
     "attachdetach-controller": [
         rule("list watch", "core", "persistentvolumeclaims persistentvolumes"),
         rule(READ, "core", "nodes"),
@@ -173,12 +172,15 @@ CONTROLLER_ROLES: dict[str, list[Object]] = {
         RECORD_EVENTS,
     ],
     "resource-claim-controller": [
-        rule(READ, "core", "pods"),
-        rule("update", "core", "pods/finalizers"),
-        rule("create delete get list watch", "resource.k8s.io", "resourceclaims"),
-        rule("patch update", "resource.k8s.io", "resourceclaims resourceclaims/status"),
-        rule("patch update", "core", "pods/status"),
-        RECORD_EVENTS,
+        with_gate(
+            "DynamicResourceAllocation",
+            rule(READ, "core", "pods"),
+            rule("update", "core", "pods/finalizers"),
+            rule("create delete get list watch", "resource.k8s.io", "resourceclaims"),
+            rule("patch update", "resource.k8s.io", "resourceclaims resourceclaims/status"),
+            rule("patch update", "core", "pods/status"),
+            RECORD_EVENTS,
+        )
     ],
     "resourcequota-controller": [
         rule("list watch", "*", "*"),
@@ -188,19 +190,25 @@ CONTROLLER_ROLES: dict[str, list[Object]] = {
     "root-ca-cert-publisher": [rule("create update", "core", "configmaps"), RECORD_EVENTS],
     "route-controller": [rule("list watch", "core", "nodes"), rule("patch", "core", "nodes/status"), RECORD_EVENTS],
     "selinux-warning-controller": [
-        RECORD_EVENTS,
-        rule(READ, "core", "persistentvolumes"),
-        rule(READ, "core", "persistentvolumeclaims"),
-        rule(READ, "core", "pods"),
-        rule(READ, "storage.k8s.io", "csidrivers"),
+        with_gate(
+            "SELinuxChangePolicy",
+            RECORD_EVENTS,
+            rule(READ, "core", "persistentvolumes"),
+            rule(READ, "core", "persistentvolumeclaims"),
+            rule(READ, "core", "pods"),
+            rule(READ, "storage.k8s.io", "csidrivers"),
+        )
     ],
     "service-account-controller": [rule("create", "core", "serviceaccounts"), RECORD_EVENTS],
     "service-cidrs-controller": [
-        rule("get list patch update watch", "networking.k8s.io", "servicecidrs"),
-        rule("patch update", "networking.k8s.io", "servicecidrs/finalizers"),
-        rule("patch update", "networking.k8s.io", "servicecidrs/status"),
-        rule(READ, "networking.k8s.io", "ipaddresses"),
-        RECORD_EVENTS,
+        with_gate(
+            "MultiCIDRServiceAllocator",
+            rule("get list patch update watch", "networking.k8s.io", "servicecidrs"),
+            rule("patch update", "networking.k8s.io", "servicecidrs/finalizers"),
+            rule("patch update", "networking.k8s.io", "servicecidrs/status"),
+            rule(READ, "networking.k8s.io", "ipaddresses"),
+            RECORD_EVENTS,
+        )
     ],
     "service-controller": [
         rule(READ, "core", "services"),
@@ -228,9 +236,12 @@ CONTROLLER_ROLES: dict[str, list[Object]] = {
         RECORD_EVENTS,
     ],
     "volumeattributesclass-protection-controller": [
-        rule(READ, "core", "persistentvolumeclaims"),
-        rule(READ, "core", "persistentvolumes"),
-        rule("get list update watch", "storage.k8s.io", "volumeattributesclasses"),
-        RECORD_EVENTS,
+        with_gate(
+            "VolumeAttributesClass",
+            rule(READ, "core", "persistentvolumeclaims"),
+            rule(READ, "core", "persistentvolumes"),
+            rule("get list update watch", "storage.k8s.io", "volumeattributesclasses"),
+            RECORD_EVENTS,
+        )
     ],
 }

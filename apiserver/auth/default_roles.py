@@ -1,9 +1,9 @@
 """The roles that every cluster has, for its users and for the components of its control plane."""
 
-from apiserver.auth.role_rules import ALL, READ, RECORD_EVENTS, WRITE, rule, urls
+from apiserver.auth.role_rules import ALL, READ, RECORD_EVENTS, WRITE, Rules, rule, since, urls, with_gate
 from apiserver.meta import Object
 
-CLUSTER_ROLES: dict[str, list[Object]] = {
+CLUSTER_ROLES: dict[str, Rules] = {
     "cluster-admin": [rule("*", "*", "*"), urls("*", "*")],
     "system:aggregate-to-admin": [
         rule("create", "authorization.k8s.io", "localsubjectaccessreviews"),
@@ -38,7 +38,7 @@ CLUSTER_ROLES: dict[str, list[Object]] = {
         rule(WRITE, "policy", "poddisruptionbudgets"),
         rule(WRITE, "networking.k8s.io", "ingresses networkpolicies"),
         rule(ALL, "coordination.k8s.io", "leases"),
-        rule(WRITE, "resource.k8s.io", "resourceclaims resourceclaimtemplates"),
+        with_gate("DynamicResourceAllocation", rule(WRITE, "resource.k8s.io", "resourceclaims resourceclaimtemplates")),
     ],
     "system:aggregate-to-view": [
         rule(
@@ -72,7 +72,10 @@ CLUSTER_ROLES: dict[str, list[Object]] = {
         ),
         rule(READ, "policy", "poddisruptionbudgets poddisruptionbudgets/status"),
         rule(READ, "networking.k8s.io", "ingresses ingresses/status networkpolicies"),
-        rule(READ, "resource.k8s.io", "resourceclaims resourceclaims/status resourceclaimtemplates"),
+        with_gate(
+            "DynamicResourceAllocation",
+            rule(READ, "resource.k8s.io", "resourceclaims resourceclaims/status resourceclaimtemplates"),
+        ),
     ],
     "system:auth-delegator": [
         rule("create", "authentication.k8s.io", "tokenreviews"),
@@ -140,21 +143,24 @@ CLUSTER_ROLES: dict[str, list[Object]] = {
         rule(READ, "core", "namespaces"),
         rule(READ, "storage.k8s.io", "csidrivers"),
         rule(READ, "storage.k8s.io", "csistoragecapacities"),
-        rule(READ, "resource.k8s.io", "deviceclasses"),
-        rule("get list patch update watch", "resource.k8s.io", "resourceclaims"),
-        rule("get list patch update watch", "resource.k8s.io", "resourceclaims/status"),
-        rule("update", "core", "pods/finalizers"),
-        rule(READ, "resource.k8s.io", "resourceslices"),
+        with_gate(
+            "DynamicResourceAllocation",
+            rule(READ, "resource.k8s.io", "deviceclasses"),
+            rule("get list patch update watch", "resource.k8s.io", "resourceclaims"),
+            rule("get list patch update watch", "resource.k8s.io", "resourceclaims/status"),
+            rule("update", "core", "pods/finalizers"),
+            rule(READ, "resource.k8s.io", "resourceslices"),
+        ),
     ],
     "system:kubelet-api-admin": [
         rule(READ, "core", "nodes"),
         rule("proxy", "core", "nodes"),
         rule("*", "core", "nodes/log nodes/metrics nodes/proxy nodes/stats"),
-        rule("*", "core", "nodes/configz nodes/healthz nodes/pods"),
+        with_gate("KubeletFineGrainedAuthz", rule("*", "core", "nodes/configz nodes/healthz nodes/pods")),
     ],
     "system:monitoring": [
         urls("/healthz /healthz/* /livez /livez/* /metrics /metrics/slis /readyz /readyz/*"),
-        rule("get", "core", "nodes/metrics"),
+        since(34, rule("get", "core", "nodes/metrics")),
     ],
     "system:node": [
         rule("create", "authentication.k8s.io", "tokenreviews"),
@@ -179,9 +185,12 @@ CLUSTER_ROLES: dict[str, list[Object]] = {
         rule(READ, "storage.k8s.io", "csidrivers"),
         rule("create delete get patch update", "storage.k8s.io", "csinodes"),
         rule(READ, "node.k8s.io", "runtimeclasses"),
-        rule("get", "resource.k8s.io", "resourceclaims"),
-        rule("deletecollection", "resource.k8s.io", "resourceslices"),
-        rule("get", "core", "serviceaccounts"),
+        with_gate(
+            "DynamicResourceAllocation",
+            rule("get", "resource.k8s.io", "resourceclaims"),
+            rule("deletecollection", "resource.k8s.io", "resourceslices"),
+        ),
+        with_gate("KubeletServiceAccountTokenForCredentialProviders", rule("get", "core", "serviceaccounts")),
     ],
     "system:node-bootstrapper": [rule("create get list watch", "certificates.k8s.io", "certificatesigningrequests")],
     "system:node-problem-detector": [
@@ -193,7 +202,7 @@ CLUSTER_ROLES: dict[str, list[Object]] = {
         rule("list watch", "core", "endpoints services"),
         rule(READ, "core", "nodes"),
         RECORD_EVENTS,
-        rule("list watch", "networking.k8s.io", "servicecidrs"),
+        with_gate("MultiCIDRServiceAllocator", rule("list watch", "networking.k8s.io", "servicecidrs")),
         rule("list watch", "discovery.k8s.io", "endpointslices"),
     ],
     "system:persistent-volume-provisioner": [

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from apiserver.auth import policy_rules
 from apiserver.auth.default_roles import CLUSTER_ROLES
 from apiserver.auth.node_references import Reference, pod_references, volume_secrets
-from apiserver.auth.role_rules import READ
+from apiserver.auth.role_rules import READ, rules_for
 from apiserver.client.protocols import IndexFunction, Informers
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.meta.features import Features
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.selectors import FieldTerm, parse_fields
 from apiserver.meta.well_known import LEASES, MIRROR_ANNOTATION, NODE_LEASE_NAMESPACE, RESOURCE_SLICES
@@ -76,17 +77,21 @@ def _spell(node: str, reference: Reference) -> str:
 
 
 class NodeAuthorizer:
-    def __init__(self, informers: Informers) -> None:
+    def __init__(self, informers: Informers, features: Features) -> None:
         self._informers = informers
+        self._role = rules_for(features, CLUSTER_ROLES["system:node"])
+        self._verbs = _VERBS
+        if not features.has("KubeletServiceAccountTokenForCredentialProviders"):
+            self._verbs = {**_VERBS, "serviceaccounts": {"token": _VERBS["serviceaccounts"]["token"]}}
 
     async def decide(self, node: str, info: RequestInfo) -> tuple[bool, str]:
         """Whether the request is allowed, and if not, why. RBAC may still allow it."""
         resource = f"{info.resource}.{info.group}".rstrip(".")
         if resource not in _VERBS:
-            return policy_rules.permit(CLUSTER_ROLES["system:node"], info), ""
+            return policy_rules.permit(self._role, info), ""
         if resource == LEASES and info.namespace != NODE_LEASE_NAMESPACE:
             return False, f"a node's leases are in {NODE_LEASE_NAMESPACE}"
-        verbs = _VERBS[resource].get(info.subresource, _Verbs())
+        verbs = self._verbs[resource].get(info.subresource, _Verbs())
         if info.verb in verbs.any_object.split():
             return True, ""
         if info.verb in verbs.own.split():

@@ -1,6 +1,10 @@
 """A short way to write the rules of the default roles. Each argument is a list of words."""
 
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
 from apiserver.meta import Object
+from apiserver.meta.features import Features
 
 READ = "get list watch"
 WRITE = "create delete deletecollection patch update"
@@ -16,6 +20,34 @@ def rule(verbs: str, groups: str, resources: str, *, names: str = "") -> Object:
 
 def urls(paths: str, verbs: str = "get") -> Object:
     return {"verbs": verbs.split(), "nonResourceURLs": paths.split()}
+
+
+class Conditional(NamedTuple):
+    """Rules that only some clusters have."""
+
+    applies: Callable[[Features], bool]
+    rules: tuple[Object, ...]
+
+
+Rules = list[Object | Conditional]
+
+
+def with_gate(gate: str, *rules: Object) -> Conditional:
+    return Conditional(lambda features: features.has(gate), rules)
+
+
+def since(minor: int, *rules: Object) -> Conditional:
+    return Conditional(lambda features: features.minor >= minor, rules)
+
+
+def rules_for(features: Features, stated: Iterable[Object | Conditional]) -> list[Object]:
+    found: list[Object] = []
+    for each in stated:
+        if not isinstance(each, Conditional):
+            found.append(each)
+        elif each.applies(features):
+            found += each.rules
+    return found
 
 
 RECORD_EVENTS = rule("create patch update", "core events.k8s.io", "events")

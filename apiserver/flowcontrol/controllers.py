@@ -6,8 +6,8 @@ from apiserver.apis.flowcontrol.initial import (
     LEVEL_SPECS,
     LEVELS,
     MANDATORY,
-    SCHEMA_SPECS,
     dangling_condition,
+    default_schemas,
 )
 from apiserver.client.objects import annotated, annotation, key_of
 from apiserver.client.protocols import Key
@@ -94,7 +94,10 @@ def _updates_itself(obj: Object) -> bool:
 
 class _DefaultSchemas(_DefaultsController):
     resource = FLOW_SCHEMAS
-    specs = SCHEMA_SPECS
+
+    def __init__(self, context: Context) -> None:
+        self.specs = {name: obj["spec"] for name, obj in default_schemas(context.release.minor).items()}
+        super().__init__(context)
 
 
 class _DefaultLevels(_DefaultsController):

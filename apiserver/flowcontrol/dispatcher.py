@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from apiserver.apis.flowcontrol.initial import DEFAULT_LEVELS, DEFAULT_SCHEMAS, FLOW_SCHEMAS, LEVELS, MANDATORY
+from apiserver.apis.flowcontrol.initial import DEFAULT_LEVELS, FLOW_SCHEMAS, LEVELS, MANDATORY, default_schemas
 from apiserver.client.protocols import Informer
 from apiserver.clock import real_monotonic
 from apiserver.config import StartupError
@@ -26,6 +26,7 @@ class FlowControl:
     def __init__(self, context: Context) -> None:
         self._stored_schemas = context.informers.informer(FLOW_SCHEMAS)
         self._stored_levels = context.informers.informer(LEVELS)
+        self._defaults = default_schemas(context.release.minor)
         self._clock = context.clock
         self._server_seats = context.config.max_requests_inflight + context.config.max_mutating_requests_inflight
         if self._server_seats <= 0:
@@ -112,7 +113,7 @@ class FlowControl:
             self._exempt_versions = versions
             level = Level("exempt")
             level.configure(self._stored_levels.get("exempt") or DEFAULT_LEVELS["exempt"], 0, 0)
-            self._exempt_pair = FlowSchema(self._stored_schemas.get("exempt") or DEFAULT_SCHEMAS["exempt"]), level
+            self._exempt_pair = FlowSchema(self._stored_schemas.get("exempt") or self._defaults["exempt"]), level
         return self._exempt_pair
 
     def _follow_configuration(self) -> None:
@@ -126,7 +127,7 @@ class FlowControl:
         self._levels = {name: self._levels.get(name) or Level(name) for name in stored}
         for name, level in self._levels.items():
             level.configure(stored[name], seats_per_share, self._server_seats)
-        schemas = {name: FlowSchema(obj) for name, obj in _in_force(self._stored_schemas, DEFAULT_SCHEMAS).items()}
+        schemas = {name: FlowSchema(obj) for name, obj in _in_force(self._stored_schemas, self._defaults).items()}
         usable = [schema for schema in schemas.values() if schema.level in self._levels]
         self._schemas = sorted(usable, key=lambda schema: (schema.precedence, schema.name))
         self._catch_all = schemas["catch-all"]

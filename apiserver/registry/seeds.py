@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
+from apiserver.auth.reconciliation import AUTO_UPDATE, reconciled
 from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.names import new_uid
@@ -32,6 +33,7 @@ Seeds = Iterable[tuple[str, Object]]
 async def seed(registry: Registry, objects: Seeds, created: str = "") -> None:
     """Takes each object with its resource's name, complete and in normal form, and stores it if it is absent.
 
+    A default role or binding that exists gains what it lacks.
     They skip the pipeline, so that no schema is compiled before the server is ready.
     """
     created = created or timestamp(registry.clock.now())
@@ -78,11 +80,19 @@ def _defer(registry: Registry, resources: tuple[str, ...], objects: Seeds, creat
 async def _store(registry: Registry, resource: str, obj: Object, created: str) -> None:
     collection = registry.find_for_server(resource)
     key = collection.key(obj["metadata"].get("namespace", ""), obj["metadata"]["name"])
-    if key not in collection.cacher.contents.records:
-        kind = {"apiVersion": collection.resource.api_version, "kind": collection.resource.kind}
-        value, _ = json.encode_stored({**kind, **_stamped(obj, created)})
-        with suppress(ConflictError):
-            collection.cacher.note_write(await registry.store.put(key, value, expected=0))
+    record = collection.cacher.contents.records.get(key)
+    if record is None:
+        wanted = {"apiVersion": collection.resource.api_version, "kind": collection.resource.kind}
+        wanted |= _stamped(obj, created)
+    elif AUTO_UPDATE in obj["metadata"].get("annotations", ()):
+        stored = json.decode(record.value)
+        if (wanted := reconciled(stored, obj)) == stored:
+            return
+    else:
+        return
+    value, _ = json.encode_stored(wanted)
+    with suppress(ConflictError):
+        collection.cacher.note_write(await registry.store.put(key, value, expected=record.revision if record else 0))
 
 
 def _stamped(obj: Object, now: str) -> Object:

@@ -2,7 +2,8 @@
 
 `{run}` in a sample stands for four hex digits that are unique to the run. A sample's `status` is written through
 /status. One marked `dryRunOnly` is never stored, since that would affect the reference's other users. A definition
-marked `servesSamples` is no sample itself: it defines the kind of those that follow.
+marked `servesSamples` is no sample itself: it defines the kind of those that follow. `onlyWith` names, for a feature
+gate, the fields that the sample must leave out to be valid while that gate is off.
 """
 
 import random
@@ -14,6 +15,7 @@ import yaml
 
 from apiserver.catalog.custom import compile_schema
 from apiserver.catalog.resources import Resource, known_resources
+from tests.differential.mutations import Mutation
 
 FOLDER = Path(__file__).parent / "samples"
 
@@ -62,6 +64,9 @@ def load(run, release):
                 custom = CustomResource(manifest)
                 resources[custom.api_version, custom.kind] = custom
                 continue
+            for gate, paths in manifest.pop("onlyWith", {}).items():
+                for path in () if release.has(gate) else paths:
+                    Mutation("drop", tuple(int(s) if s.isdigit() else s for s in path.split("."))).apply(manifest)
             resource = resources[manifest["apiVersion"], manifest["kind"]]
             status, dry_run_only = manifest.pop("status", None), manifest.pop("dryRunOnly", False)
             for served in [resource] if resource.is_custom else _served_versions(resource, release):

@@ -34,6 +34,8 @@ def rows_by_method(cases):
 
 
 def row(name, cases):
+    if not cases:
+        return _ROW.format(name, 0, *[""] * 5)
     counts = _count(cases)
     accepted = sum(case.accepted for case in cases) / len(cases)
     strict = strict_agreement(cases)

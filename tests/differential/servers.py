@@ -3,6 +3,7 @@
 import http.client
 import json
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
@@ -105,7 +106,7 @@ def connect(kubeconfig):
 @contextmanager
 def our_server(config):
     """Starts it, and connects to it."""
-    thread = ServerThread(running(config))
+    thread = ServerThread(running(replace(config, keep_journal=True)))
     try:
         with connect(config.kubeconfig) as server:
             yield server

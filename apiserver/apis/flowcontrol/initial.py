@@ -1,6 +1,7 @@
 """The FlowSchemas and priority levels that every cluster has."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from apiserver.catalog.release import Release
 from apiserver.config import Config
@@ -33,6 +34,10 @@ def _users(*names: str) -> list[Object]:
     return [{"kind": "User", "user": {"name": name}} for name in names]
 
 
+def _system_accounts(*names: str) -> list[Object]:
+    return [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "kube-system", "name": name}} for name in names]
+
+
 def _resource_rule(verbs: list[str], group: str, resources: list[str], *, cluster_scope: bool) -> Object:
     scope = {"clusterScope": True} if cluster_scope else {}
     return {"verbs": verbs, "apiGroups": [group], "resources": resources, **scope, "namespaces": ["*"]}
@@ -49,18 +54,16 @@ _EVERYONE = _groups("system:unauthenticated", "system:authenticated")
 _NODES = _groups("system:nodes")
 _CONTROLLER_MANAGER = _users("system:kube-controller-manager")
 _SCHEDULER = _users("system:kube-scheduler")
-_SYSTEM_ACCOUNTS = [{"kind": "ServiceAccount", "serviceAccount": {"namespace": "kube-system", "name": "*"}}]
+_SYSTEM_ACCOUNTS = _system_accounts("*")
 
 _EVERYTHING = {
     "resourceRules": [_resource_rule(["*"], "*", ["*"], cluster_scope=True)],
     "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
 }
 _PROBES = {"nonResourceRules": [{"verbs": ["get"], "nonResourceURLs": ["/healthz", "/readyz", "/livez"]}]}
-_ELECTIONS = {
-    "resourceRules": [
-        _resource_rule(["get", "create", "update"], "coordination.k8s.io", ["leases"], cluster_scope=False)
-    ]
-}
+_LOCKING = ["get", "create", "update"]
+_LEASE_LOCKS = _resource_rule(_LOCKING, "coordination.k8s.io", ["leases"], cluster_scope=False)
+_ELECTIONS = {"resourceRules": [_LEASE_LOCKS]}
 _HEARTBEATS = {
     "resourceRules": [
         _resource_rule(["*"], "", ["nodes", "nodes/status"], cluster_scope=True),
@@ -93,6 +96,28 @@ SCHEMA_SPECS = {
     "global-default": _schema("global-default", 9900, "ByUser", _EVERYONE, _EVERYTHING),
     "catch-all": _schema("catch-all", 10_000, "ByUser", _EVERYONE, _EVERYTHING),
 }
+# From the time when leaders were elected through Endpoints and ConfigMaps.
+_SCHEMA_SPECS_BEFORE_34 = {
+    "endpoint-controller": _schema(
+        "workload-high",
+        150,
+        "ByUser",
+        [*_CONTROLLER_MANAGER, *_system_accounts("endpoint-controller", "endpointslicemirroring-controller")],
+        {"resourceRules": [_resource_rule(_LOCKING, "", ["endpoints"], cluster_scope=False)]},
+    ),
+    "workload-leader-election": _schema(
+        "leader-election",
+        200,
+        "ByUser",
+        _SYSTEM_ACCOUNTS,
+        {
+            "resourceRules": [
+                _resource_rule(_LOCKING, "", ["endpoints", "configmaps"], cluster_scope=False),
+                _LEASE_LOCKS,
+            ]
+        },
+    ),
+}
 
 
 def dangling_condition(level: str, *, exists: bool) -> Object:
@@ -118,9 +143,14 @@ def _found(spec: Object) -> Object:
 
 
 DEFAULT_LEVELS = {name: _default(name, spec, {}) for name, spec in LEVEL_SPECS.items()}
-DEFAULT_SCHEMAS = {name: _default(name, spec, _found(spec)) for name, spec in SCHEMA_SPECS.items()}
+
+
+@cache
+def default_schemas(minor: int) -> dict[str, Object]:
+    specs = SCHEMA_SPECS | (_SCHEMA_SPECS_BEFORE_34 if minor < 34 else {})
+    return {name: _default(name, spec, _found(spec)) for name, spec in specs.items()}
 
 
 def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     yield from ((LEVELS, level) for level in DEFAULT_LEVELS.values())
-    yield from ((FLOW_SCHEMAS, schema) for schema in DEFAULT_SCHEMAS.values())
+    yield from ((FLOW_SCHEMAS, schema) for schema in default_schemas(release.minor).values())

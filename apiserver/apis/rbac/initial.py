@@ -1,11 +1,13 @@
 """The default roles as objects, and who is bound to them."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 
 from apiserver.auth.controller_roles import CONTROLLER_ROLES
 from apiserver.auth.default_roles import CLUSTER_ROLES, ROLES
 from apiserver.auth.rbac import GROUP
+from apiserver.auth.reconciliation import AUTO_UPDATE
+from apiserver.auth.role_rules import Rules, rules_for
 from apiserver.catalog.release import Release
 from apiserver.config import Config
 from apiserver.meta import Object
@@ -62,24 +64,30 @@ _GATHERERS = {"view": "edit", "edit": "admin", **{f"system:aggregate-to-{name}":
 
 
 def objects(config: Config, release: Release) -> list[tuple[str, Object]]:
-    return _objects()
+    return _objects(release)
 
 
-@cache
-def _objects() -> list[tuple[str, Object]]:
-    return [(f"{obj.pop('kind').lower()}s.{GROUP}", obj) for obj in (*_cluster_wide(), *_namespaced())]
+@lru_cache(maxsize=8)
+def _objects(release: Release) -> list[tuple[str, Object]]:
+    return [(f"{obj.pop('kind').lower()}s.{GROUP}", obj) for obj in (*_cluster_wide(release), *_namespaced())]
 
 
-def _cluster_wide() -> Iterator[Object]:
-    for name, rules in CLUSTER_ROLES.items():
+def _roles_of(release: Release, roles: dict[str, Rules]) -> dict[str, list[Object]]:
+    return {name: rules for name, stated in roles.items() if (rules := rules_for(release, stated))}
+
+
+def _cluster_wide(release: Release) -> Iterator[Object]:
+    roles = _roles_of(release, CLUSTER_ROLES)
+    for name, rules in roles.items():
         yield {"kind": "ClusterRole", "metadata": _metadata(name), "rules": rules}
     for name, parts in _GATHERED.items():
-        gathered = [rule for part in parts for rule in CLUSTER_ROLES[f"system:aggregate-to-{part}"]]
+        gathered = [rule for part in parts for rule in roles[f"system:aggregate-to-{part}"]]
         aggregation = {"clusterRoleSelectors": [{"matchLabels": _gathered_by(name)}]}
         yield {"kind": "ClusterRole", "metadata": _metadata(name), "rules": gathered, "aggregationRule": aggregation}
     for name, subjects in _CLUSTER_BINDINGS.items():
-        yield _binding(_metadata(name), "ClusterRole", name, subjects)
-    for controller, rules in CONTROLLER_ROLES.items():
+        if name in roles:
+            yield _binding(_metadata(name), "ClusterRole", name, subjects)
+    for controller, rules in _roles_of(release, CONTROLLER_ROLES).items():
         name = f"system:controller:{controller}"
         yield {"kind": "ClusterRole", "metadata": _metadata(name), "rules": rules}
         yield _binding(_metadata(name), "ClusterRole", name, [_account(controller)])
@@ -106,4 +114,4 @@ def _metadata(name: str) -> Object:
     labels = {"kubernetes.io/bootstrapping": "rbac-defaults"}
     if name in _GATHERERS:
         labels |= _gathered_by(_GATHERERS[name])
-    return {"name": name, "labels": labels, "annotations": {"rbac.authorization.kubernetes.io/autoupdate": "true"}}
+    return {"name": name, "labels": labels, "annotations": {AUTO_UPDATE: "true"}}

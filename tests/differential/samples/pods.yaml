@@ -70,6 +70,7 @@ status:
 apiVersion: v1
 kind: Pod
 metadata: {name: scheduling, labels: {app: web, track: stable}}
+onlyWith: {DynamicResourceAllocation: [status.resourceClaimStatuses]}
 spec:
   containers: [{name: main, image: app, resources: {claims: [{name: gpu, request: first}], requests: {cpu: 100m}}}]
   resources: {requests: {cpu: 500m}, limits: {cpu: "2", memory: 1Gi}}
