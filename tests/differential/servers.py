@@ -106,7 +106,7 @@ def connect(kubeconfig):
 @contextmanager
 def our_server(config):
     """Starts it, and connects to it."""
-    thread = ServerThread(running(replace(config, keep_journal=True)))
+    thread = ServerThread(running(replace(config, allow_faults=True)))
     try:
         with connect(config.kubeconfig) as server:
             yield server
