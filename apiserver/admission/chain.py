@@ -44,6 +44,8 @@ PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
     ("owner_references.OwnerReferencesPermissionEnforcement", EVERY_RESOURCE),
     ("runtime_class.RuntimeClass", ("pods",)),
     ("certificates.Certificates", ("certificatesigningrequests.certificates.k8s.io",)),
+    ("certificates.ClusterTrustBundleAttest", ("clustertrustbundles.certificates.k8s.io",)),
+    ("certificates.PodCertificateSigning", ("podcertificaterequests.certificates.k8s.io",)),
     ("default_ingress_class.DefaultIngressClass", ("ingresses.networking.k8s.io",)),
     ("dynamic.PoliciesAndWebhooks", EVERY_RESOURCE),
     ("resource_quota.ResourceQuota", EVERY_RESOURCE),

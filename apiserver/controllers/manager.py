@@ -17,6 +17,7 @@ _HOUSEKEEPING = {
     "service-account": "service_account",
     "role-aggregation": "clusterrole_aggregation",
     "protection": "protection",
+    "storage-version-migrator": "storage_version_migrator",
 }
 _WORKLOADS = {
     "deployment": "deployment",

@@ -37,6 +37,7 @@ PRIORITIES = {
     "v1beta1.resource.k8s.io": (16200, 9),
     "v1.discovery.k8s.io": (16200, 15),
     "v1.flowcontrol.apiserver.k8s.io": (16100, 21),
+    "v1.storagemigration.k8s.io": (15800, 15),
 }
 CUSTOM_PRIORITIES = (1000, 100)
 
