@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
-from apiserver.scheduler.framework import Candidate, Plugin, Rejection
+from apiserver.scheduler.framework import Candidate, Change, Plugin, Rejection
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.plugins import node_rules, resources
 from apiserver.scheduler.pod_info import PodInfo
@@ -30,10 +30,30 @@ class Cycle:
         self._topology_keys = tuple(dict.fromkeys(key for _, key in self._counted))
 
     @property
+    def likeness(self) -> Hashable:
+        """Pods with one likeness fit on the same nodes. None if there may be no other like this one."""
+        parts: list[tuple[Hashable, Hashable]] = [(type(plugin), plugin.likeness) for plugin in self.plugins]
+        return None if any(each is None for _, each in parts) else tuple(part for part in parts if part[1] != ())
+
+    @property
     def signature(self) -> Hashable:
-        """Pods with one signature fit on the same nodes. None if there may be no other like this one."""
-        signatures = tuple(plugin.signature for plugin in self.plugins)
+        """Of the plugins that judge a node by itself. None unless they all ask for their verdicts to be remembered."""
+        signatures = tuple(plugin.signature for plugin in self._local)
         return None if None in signatures else signatures
+
+    def counting_filters(self) -> list[Plugin]:
+        """The plugins that may refuse a node for the pods on other nodes."""
+        return [plugin for plugin in self._counting if plugin.likeness != ()]
+
+    def is_refused_by_itself(self, node: NodeInfo) -> bool:
+        """Whether the node will go on refusing the pod until the node or its own pods change."""
+        rejection = self.filter(node)
+        if rejection is None or rejection.cured_by & ~Change.POD_REMOVED:
+            return False
+        if _first_rejection(self._local, node):
+            return True
+        keys = (key for plugin in self.counting_filters() for _, key in plugin.counted)
+        return all(isinstance(self.snapshot.shared_domain(node, key), bool) for key in keys)
 
     def possible_nodes(self) -> Collection[NodeInfo]:
         """No other node can pass the filters."""
@@ -66,12 +86,12 @@ class Cycle:
         """
         tallies = [tally for tally, _ in self._counted]
         is_shared = sum(len(tally.by_node) for tally in tallies) <= math.isqrt(len(self.snapshot.nodes))
-        signatures = tuple(plugin.signature for plugin in self._local)
+        signature = self.signature
         counts = () if is_shared else tuple((tally.identity, key) for tally, key in self._counted)
-        if None in signatures:
+        if signature is None:
             ranking = Ranking()
         else:
-            ranking = self.snapshot.derived((Ranking, signatures, self._topology_keys, counts), Ranking)
+            ranking = self.snapshot.derived((Ranking, signature, self._topology_keys, counts), Ranking)
         ranking.catch_up(self.snapshot, lambda node: self._judge(node, by_counts=not is_shared))
         self.rejections = +ranking.rejections
         return ranking.candidates({node for tally in tallies for node in tally.by_node} if is_shared else ())

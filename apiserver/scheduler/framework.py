@@ -1,5 +1,6 @@
 """What a plugin is, and how it refuses a node or a pod."""
 
+import math
 from collections.abc import Hashable, Sequence
 from enum import Flag, auto
 from typing import NamedTuple
@@ -59,20 +60,34 @@ class Plugin:
 
     A plugin is one of two kinds, which is what lets `ranking` avoid looking at every node for every pod:
 
-    - One without `counted` judges a node by that node and its pods alone. Its verdicts are remembered, and are
-      used for all pods that give it the same `signature`.
+    - One without `counted` judges a node by that node and its pods. If it sets a `signature`, its verdicts are
+      remembered until the node changes, and are used for all pods that give it the same one.
     - One with `counted` judges a node by those counts in the node's domains alone.
     """
 
-    # All that the verdicts depend on, apart from the snapshot. None if they must not be remembered.
-    signature: Hashable = ()
+    # All that the verdicts and scores depend on, apart from the node. With None, every node is judged afresh.
+    signature: Hashable = None
     # Tallies, each with the topology key by which it is read.
     counted: Sequence[tuple[Tally, str]] = ()
     # Of its score. With 0 it gives none.
     weight = 0
+    # When to try the pod again at the latest, after `reserve` has returned False.
+    waits_until = math.inf
+
+    @property
+    def likeness(self) -> Hashable:
+        """Pods that give it the same likeness pass its filter on the same nodes.
+
+        None if no other pod is known to, and () if it refuses no node.
+        """
+        return self.signature
 
     def filter(self, node: NodeInfo) -> Rejection | None:
         return None
+
+    def surroundings(self, node: NodeInfo) -> Hashable:
+        """For a plugin with `counted` and a `likeness`: all that its filter reads of the counts, for this node."""
+        return ()
 
     def score(self, node: NodeInfo) -> int:
         return 0

@@ -1,7 +1,7 @@
 """Bounds the work of one cycle, which judges every node by every rule of a pod in one turn of the event loop."""
 
 from apiserver.meta import Object
-from apiserver.scheduler.framework import SchedulingError
+from apiserver.scheduler.framework import Change, SchedulingError
 
 # A pod with so few rules is tried in a cluster of any size.
 _FEW_RULES = 100
@@ -24,13 +24,15 @@ def refuse_long_node_selector(selector: Object | None, nodes: int) -> None:
 
 
 def refuse_too_many_terms_about_pod(terms: int, nodes: int) -> None:
-    _refuse_beyond_limit(terms, nodes, f"other pods have {terms} affinity terms that select the pod")
+    _refuse_beyond_limit(
+        terms, nodes, f"other pods have {terms} affinity terms that select the pod", Change.POD_REMOVED
+    )
 
 
-def _refuse_beyond_limit(rules: int, nodes: int, finding: str) -> None:
+def _refuse_beyond_limit(rules: int, nodes: int, finding: str, cured_by: Change = Change.NONE) -> None:
     most = max(_FEW_RULES, _MOST_CHECKS // max(nodes, 1))
     if rules > most:
-        raise SchedulingError(f"{finding}, and on {nodes} nodes this scheduler takes at most {most}")
+        raise SchedulingError(f"{finding}, and on {nodes} nodes this scheduler takes at most {most}", cured_by)
 
 
 def _count(part: object) -> int:

@@ -2,16 +2,18 @@
 
 from functools import partial
 
+from apiserver.apis.shared.devices import DEVICE_CLASSES, TAINT_RULES, results_of
 from apiserver.apis.shared.pod.spec import is_finished
 from apiserver.apis.shared.resource_claims import RESOURCE_CLAIMS, by_resource_claim
 from apiserver.apis.shared.volume_binding import STORAGE_CLASSES, claim_id
 from apiserver.client.indexes import by_claim
-from apiserver.client.objects import is_deleting, key_of, labels_of
+from apiserver.client.objects import controller_of, is_deleting, key_of, labels_of
 from apiserver.client.protocols import Handler, Informer
 from apiserver.meta import Object
 from apiserver.meta.well_known import CLAIMS, RESOURCE_SLICES, VOLUMES
+from apiserver.scheduler.devices import extended
+from apiserver.scheduler.devices.inventory import Inventory
 from apiserver.scheduler.framework import Change
-from apiserver.scheduler.plugins.dynamic_resources import DEVICE_CLASSES, allocated_devices
 from apiserver.scheduler.plugins.volume_binding import CAPACITIES, CSI_DRIVERS, CSI_NODES
 from apiserver.scheduler.pod_info import PodInfo
 from apiserver.scheduler.queue import SchedulingQueue
@@ -21,7 +23,8 @@ SCHEDULER_NAME = "default-scheduler"
 
 
 class Observer:
-    def __init__(self, pods: Informer, snapshot: Snapshot, queue: SchedulingQueue) -> None:
+    def __init__(self, pods: Informer, snapshot: Snapshot, inventory: Inventory, queue: SchedulingQueue) -> None:
+        self._inventory = inventory
         self._snapshot = snapshot
         self._queue = queue
         self._pods_by_claim = pods.index(by_claim)
@@ -37,7 +40,9 @@ class Observer:
             VOLUMES: self._on_volume,
             RESOURCE_CLAIMS: self._on_resource_claim,
             **dict.fromkeys((STORAGE_CLASSES, CSI_DRIVERS, CSI_NODES, CAPACITIES), partial(self._on, Change.STORAGE)),
-            **dict.fromkeys((DEVICE_CLASSES, RESOURCE_SLICES), partial(self._on, Change.DEVICES)),
+            DEVICE_CLASSES: self._on_device_class,
+            RESOURCE_SLICES: self._on_slice,
+            **({TAINT_RULES: self._on_taint_rule} if self._inventory.release.serves(TAINT_RULES) else {}),
         }
 
     def _on(self, change: Change, old: Object | None, new: Object | None) -> None:
@@ -52,7 +57,7 @@ class Observer:
         node = new or old
         if node and _description(old) != _description(new):
             self._snapshot.set_node(node["metadata"]["name"], new)
-            self._queue.notice(Change.NODES)
+            self._queue.notice(Change.NODES, node["metadata"]["name"])
 
     def _on_pod(self, old: Object | None, new: Object | None) -> None:
         pod = new or old
@@ -62,26 +67,35 @@ class Observer:
             self._on_waiting_pod(old, new)
             return
         self._queue.remove(key)
-        was_nominated = self._snapshot.withdraw_nomination(key)
+        self._snapshot.withdraw_nomination(key)
         known = self._snapshot.pod(key)
         is_placed = new is not None and "nodeName" in new["spec"] and not is_finished(new)
         was_placed = old is not None and "nodeName" in old["spec"]
         if known and is_placed and was_placed and known.still_describes(pod):
+            # Preemption prefers the victims that started last.
+            if known.pod["status"].get("startTime") != pod["status"].get("startTime"):
+                self._snapshot.mark_changed(pod["spec"]["nodeName"])
             known.pod = pod
             return
-        if self._snapshot.remove_pod(key) or was_nominated:
-            self._queue.notice(Change.POD_REMOVED)
+        left = self._snapshot.node_of(key)
+        if self._snapshot.remove_pod(key):
+            self._queue.notice(Change.POD_REMOVED, left)
+        nominated = _nominated_node(old)
+        if nominated and not (is_placed and nominated == pod["spec"]["nodeName"]):
+            self._queue.notice(Change.POD_REMOVED, nominated)
         if is_placed:
             self._snapshot.add_pod(PodInfo(pod), pod["spec"]["nodeName"])
             self._queue.notice(Change.POD_ADDED)
 
     def _on_waiting_pod(self, old: Object | None, new: Object) -> None:
         key = key_of(new)
-        if nominated := new["status"].get("nominatedNodeName"):
-            self._snapshot.nominate(PodInfo(new), nominated)
-        elif old and "nominatedNodeName" in old["status"]:
+        before, nominated = _nominated_node(old), _nominated_node(new)
+        if before and before != nominated:
             self._snapshot.withdraw_nomination(key)
-            self._queue.notice(Change.POD_REMOVED)
+            self._queue.notice(Change.POD_REMOVED, before)
+        # A pod that waits for its volumes or devices is counted on its node already.
+        if nominated and not self._snapshot.node_of(key):
+            self._snapshot.nominate(PodInfo(new), nominated)
         # The scheduler's own report on a pod is no reason to try it again.
         if old is None or not is_waiting(old) or _demands(old) != _demands(new):
             self._queue.add(key, new["spec"].get("priority", 0))
@@ -103,8 +117,29 @@ class Observer:
         if claim := new or old:
             for key in self._pods_by_resource_claim.keys(claim_id(claim)):
                 self._queue.activate(key)
-        if old and allocated_devices(old) and not (new and allocated_devices(new)):
+            if extended.by_pod(claim):
+                self._queue.activate((claim["metadata"]["namespace"], controller_of(claim).get("name", "")))
+        if results_of(old) != results_of(new):
+            self._inventory.count(old, -1)
+            self._inventory.count(new, 1)
+            if results_of(old):
+                self._queue.notice(Change.DEVICES)
+
+    def _on_slice(self, old: Object | None, new: Object | None) -> None:
+        if (resource_slice := new or old) and _spec(old) != _spec(new):
+            self._inventory.slice_changed(resource_slice)
             self._queue.notice(Change.DEVICES)
+
+    def _on_taint_rule(self, old: Object | None, new: Object | None) -> None:
+        if _spec(old) != _spec(new):
+            self._inventory.rules_changed()
+            self._queue.notice(Change.DEVICES)
+
+    def _on_device_class(self, old: Object | None, new: Object | None) -> None:
+        if _spec(old) != _spec(new):
+            self._inventory.classes_changed()
+            # A class may give every node an extended resource.
+            self._queue.notice(Change.NODES if self._inventory.release.has("DRAExtendedResource") else Change.DEVICES)
 
 
 def is_waiting(pod: Object) -> bool:
@@ -113,6 +148,14 @@ def is_waiting(pod: Object) -> bool:
     if "nodeName" in spec or "schedulingGates" in spec or spec.get("schedulerName") != SCHEDULER_NAME:
         return False
     return not is_deleting(pod) and not is_finished(pod)
+
+
+def _nominated_node(pod: Object | None) -> str:
+    return pod["status"].get("nominatedNodeName", "") if pod and is_waiting(pod) else ""
+
+
+def _spec(obj: Object | None) -> object:
+    return obj and obj["spec"]
 
 
 def _description(node: Object | None) -> object:

@@ -1,18 +1,23 @@
 """Finds the node on which a pod would fit at the least cost in pods of lower priority."""
 
 import math
-from collections import Counter
+from collections import Counter, OrderedDict
+from collections.abc import Hashable
 from typing import NamedTuple
 
-from apiserver.client.protocols import Informer
+from apiserver.client.objects import key_of
+from apiserver.client.protocols import Informer, Key
+from apiserver.client.selection import by_selector, selecting
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
-from apiserver.meta.selectors import from_object, matches_labels
+from apiserver.meta.selectors import from_object
 from apiserver.meta.times import epoch_seconds
 from apiserver.scheduler.cycle import Cycle, explain
-from apiserver.scheduler.framework import Rejection
+from apiserver.scheduler.framework import Plugin, Rejection
 from apiserver.scheduler.node_info import NodeInfo
-from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.pod_info import PodInfo, PodSelector
+from apiserver.scheduler.ranking import Ranking, Standing
+from apiserver.scheduler.snapshot import Snapshot
 from apiserver.turns import give_way
 
 PREEMPTED = "PreemptionByScheduler"
@@ -41,32 +46,133 @@ class Refusal(NamedTuple):
     keeps_nomination: bool = False
 
 
-async def find_plan(cycle: Cycle, nominated: str, budgets: Informer) -> Plan | Refusal:
-    """For a cycle that has found no node. `nominated` is where the pod has preempted before, if anywhere."""
-    pod = cycle.pod
-    if pod.spec.get("preemptionPolicy") == "Never":
-        return Refusal("not eligible due to preemptionPolicy=Never.", keeps_nomination=True)
-    if _awaits_victims(cycle, nominated):
-        return Refusal("not eligible due to a terminating pod on the nominated node.", keeps_nomination=True)
+class _Trials:
+    """What preemption would cost on each node, for the pods of one likeness. It holds for one layout."""
 
-    hopeful = sum(nodes for rejection, nodes in cycle.rejections.items() if rejection.preemption_helps)
-    outcomes = Counter({_NO_VICTIMS: hopeful, _NOT_HELPFUL: len(cycle.snapshot.nodes) - hopeful})
-    if not hopeful or min(cycle.snapshot.priorities, default=pod.priority) >= pod.priority:
-        return Refusal(explain(outcomes))
+    def __init__(self, cycle: Cycle) -> None:
+        self.ranking = Ranking()
+        self.untried = OrderedDict.fromkeys(cycle.possible_nodes())
+        self._generation = cycle.snapshot.generation
+        self._surroundings: dict[NodeInfo, Hashable] = {}
 
-    plans: list[Plan] = []
-    for node in list(cycle.possible_nodes()):
-        # The snapshot may change between two nodes, as upstream's does while it deletes the victims.
-        await give_way()
-        outcome = _try_node(cycle, node, budgets) if node.node else None
-        if isinstance(outcome, Rejection):
-            outcomes[_NO_VICTIMS] -= 1
-            outcomes[outcome] += 1
-        elif outcome:
-            plans.append(outcome)
-            if len(plans) >= _ENOUGH_PLANS and not outcome.broken_budgets:
-                break
-    return min(plans, key=Plan.cost) if plans else Refusal(explain(outcomes))
+    def forget_changed(self, cycle: Cycle) -> None:
+        changed = list(cycle.snapshot.changed_since(self._generation))
+        self._generation = cycle.snapshot.generation
+        if filters := cycle.counting_filters():
+            changed += (node for node, known in self._surroundings.items() if known != _surroundings(filters, node))
+        for node in changed:
+            self.ranking.put(node, None)
+            self._surroundings.pop(node, None)
+            self.untried[node] = None
+
+    def record(self, cycle: Cycle, node: NodeInfo, outcome: Plan | Rejection | None) -> None:
+        self.ranking.put(node, Standing(None, outcome.cost()) if isinstance(outcome, Plan) else outcome)
+        self._surroundings[node] = _surroundings(cycle.counting_filters(), node)
+
+
+def _surroundings(filters: list[Plugin], node: NodeInfo) -> Hashable:
+    return tuple(plugin.surroundings(node) for plugin in filters)
+
+
+class Preemption:
+    """A node is tried again only when it has changed, so the next pod of a workload costs a few trials."""
+
+    def __init__(self, snapshot: Snapshot, budgets: Informer) -> None:
+        self._snapshot = snapshot
+        self._budgets = budgets.index(by_selector)
+        self._has_trials = False
+
+    def on_budget(self, old: Object | None, new: Object | None) -> None:
+        """Only a node with more of a budget's pods than may be disrupted has a plan that depends on it."""
+        if not self._has_trials or (old and new and _terms(old) == _terms(new)):
+            return
+        for budget in filter(None, (old, new)):
+            if labels := from_object(budget["spec"].get("selector", {})):
+                covered = self._snapshot.tally(PodSelector(labels, frozenset([budget["metadata"]["namespace"]])))
+                for node, pods in covered.by_node.items():
+                    if pods > _allowed(budget):
+                        self._snapshot.mark_changed(node.name)
+
+    async def find_plan(self, cycle: Cycle, nominated: str) -> Plan | Refusal:
+        """For a cycle that has found no node. `nominated` is where the pod has preempted before, if anywhere."""
+        pod = cycle.pod
+        if pod.spec.get("preemptionPolicy") == "Never":
+            return Refusal("not eligible due to preemptionPolicy=Never.", keeps_nomination=True)
+        if _awaits_victims(cycle, nominated):
+            return Refusal("not eligible due to a terminating pod on the nominated node.", keeps_nomination=True)
+
+        hopeful = sum(nodes for rejection, nodes in cycle.rejections.items() if rejection.preemption_helps)
+        outcomes = Counter({_NO_VICTIMS: hopeful, _NOT_HELPFUL: len(self._snapshot.nodes) - hopeful})
+        if not hopeful or min(self._snapshot.priorities, default=pod.priority) >= pod.priority:
+            return Refusal(explain(outcomes))
+
+        trials = self._trials_for(cycle)
+        if plan := await self._cheapest(cycle, trials):
+            return plan
+        outcomes[_NO_VICTIMS] -= trials.ranking.rejections.total()
+        return Refusal(explain(outcomes + trials.ranking.rejections))
+
+    def _trials_for(self, cycle: Cycle) -> _Trials:
+        signature, likeness = cycle.signature, cycle.likeness
+        if signature is None or likeness is None:
+            return _Trials(cycle)
+        self._has_trials = True
+        trials = self._snapshot.derived((_Trials, signature, likeness), lambda: _Trials(cycle))
+        trials.forget_changed(cycle)
+        return trials
+
+    async def _cheapest(self, cycle: Cycle, trials: _Trials) -> Plan | None:
+        found = 0
+        while trials.untried:
+            # The snapshot may change between two nodes, as upstream's does while it deletes the victims.
+            await give_way()
+            node = next(iter(trials.untried))
+            outcome = self._try_node(cycle, node)
+            del trials.untried[node]
+            trials.record(cycle, node, outcome)
+            if isinstance(outcome, Plan):
+                found += 1
+                if found >= _ENOUGH_PLANS and not outcome.broken_budgets:
+                    break
+        while best := next(trials.ranking.candidates(()), None):
+            outcome = self._try_node(cycle, best.node)
+            if isinstance(outcome, Plan):
+                return outcome
+            trials.record(cycle, best.node, outcome)
+        return None
+
+    def _try_node(self, cycle: Cycle, node: NodeInfo) -> Plan | Rejection | None:
+        """Takes every pod of lower priority off the node, and then puts back as many as can stay."""
+        rejection = cycle.filter(node) if node.node else None
+        if not rejection or not rejection.preemption_helps:
+            return None
+        lower = sorted((other for other in node.pods.values() if other.priority < cycle.pod.priority), key=_importance)
+        if not lower:
+            return None
+        with self._snapshot.without(lower, node):
+            if rejection := cycle.filter(node):
+                return rejection
+            protected = self._protected_by_budgets(lower)
+            victims = []
+            for other in sorted(lower, key=lambda other: other not in protected):
+                self._snapshot.add_pod(other, node.name)
+                if cycle.filter(node):
+                    self._snapshot.remove_pod(other.key)
+                    victims.append(other)
+            return Plan(node, sorted(victims, key=_importance), len(protected.intersection(victims)))
+
+    def _protected_by_budgets(self, pods: list[PodInfo]) -> set[PodInfo]:
+        """The pods whose loss would break a budget, if those before them were lost too."""
+        protected = set()
+        lost: Counter[Key] = Counter()
+        for pod in pods:
+            for budget in selecting(self._budgets, pod.pod):
+                # Upstream's scheduler takes an empty selector to cover nothing, unlike its eviction.
+                if budget["spec"]["selector"] and pod.key[1] not in budget["status"].get("disruptedPods", ()):
+                    lost[key_of(budget)] += 1
+                    if lost[key_of(budget)] > _allowed(budget):
+                        protected.add(pod)
+        return protected
 
 
 def _awaits_victims(cycle: Cycle, nominated: str) -> bool:
@@ -83,57 +189,20 @@ def _is_being_preempted(pod: PodInfo) -> bool:
     return pod.is_terminating and condition(pod.pod, "DisruptionTarget").get("reason") == PREEMPTED
 
 
-def _try_node(cycle: Cycle, node: NodeInfo, budgets: Informer) -> Plan | Rejection | None:
-    """Takes every pod of lower priority off the node, and then puts back as many as can stay."""
-    rejection = cycle.filter(node)
-    if not rejection or not rejection.preemption_helps:
-        return None
-    lower = [other for other in node.pods.values() if other.priority < cycle.pod.priority]
-    if not lower:
-        return None
-    snapshot = cycle.snapshot
-    lower.sort(key=_importance)
-    try:
-        for other in lower:
-            snapshot.remove_pod(other.key)
-        if rejection := cycle.filter(node):
-            return rejection
-        protected = _protected_by_budgets(lower, budgets)
-        victims = []
-        for other in sorted(lower, key=lambda other: other not in protected):
-            snapshot.add_pod(other, node.name)
-            if cycle.filter(node):
-                snapshot.remove_pod(other.key)
-                victims.append(other)
-        return Plan(node, sorted(victims, key=_importance), len(protected.intersection(victims)))
-    finally:
-        for other in lower:
-            if other.key not in node.pods:
-                snapshot.add_pod(other, node.name)
-
-
 def _started(pod: PodInfo) -> float:
     """A pod that has not started counts as the newest."""
     started = pod.pod["status"].get("startTime")
     return epoch_seconds(started) if started else math.inf
 
 
-def _importance(pod: PodInfo) -> tuple[int, float]:
-    return -pod.priority, _started(pod)
+def _importance(pod: PodInfo) -> tuple[int, float, Key]:
+    return -pod.priority, _started(pod), pod.key
 
 
-def _protected_by_budgets(pods: list[PodInfo], budgets: Informer) -> set[PodInfo]:
-    """The pods whose loss would break a budget, if those before them were lost too."""
-    protected = set()
-    for namespace in {pod.namespace for pod in pods}:
-        for budget in budgets.objects(namespace):
-            covered = [pod for pod in pods if pod.namespace == namespace and _is_covered(pod, budget)]
-            protected.update(covered[budget["status"].get("disruptionsAllowed", 0) :])
-    return protected
+def _allowed(budget: Object) -> int:
+    return int(budget["status"].get("disruptionsAllowed", 0))
 
 
-def _is_covered(pod: PodInfo, budget: Object) -> bool:
-    """Upstream's scheduler takes an empty selector to cover nothing, unlike its eviction."""
-    selector = from_object(budget["spec"].get("selector", {}))
-    is_counted_already = pod.key[1] in budget["status"].get("disruptedPods", ())
-    return bool(selector) and not is_counted_already and matches_labels(selector, pod.labels)
+def _terms(budget: Object) -> object:
+    """All that preemption reads of a budget."""
+    return budget["spec"].get("selector"), _allowed(budget), budget["status"].get("disruptedPods")

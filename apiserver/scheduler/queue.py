@@ -1,4 +1,12 @@
-"""The pods that wait for a node: by priority, and parked while nothing has happened that could help them."""
+"""The pods that wait for a node: by priority, and parked while nothing has happened that could help them.
+
+Parked pods that are alike form a group, and a change wakes only a few of them. These rules keep the rest from being
+left behind:
+
+1. If a pod goes back to the group that it came from, it still fits nowhere, and so neither do the others.
+2. After any other outcome, such as a binding, a nomination or an error, one more of that group is woken.
+3. A pod that is nominated for a node has room there that the others lack. It is also woken by a change on that node.
+"""
 
 import heapq
 import itertools
@@ -12,7 +20,7 @@ from apiserver.scheduler.framework import Change
 # After an error. It is shorter than upstream's 1 to 10 s, so that a test need not wait once the cause has gone.
 _FIRST_BACK_OFF_SECONDS = 0.01
 _LONGEST_BACK_OFF_SECONDS = 1.0
-# Of parked pods that are alike, a change wakes this many. Each that is then placed wakes one more.
+# Of parked pods that are alike, a change wakes this many. One would do, but the others' messages would grow stale.
 _WOKEN_AT_ONCE = 8
 
 
@@ -22,8 +30,9 @@ class _Entry:
     place: tuple[int, int]
     is_active: bool = False
     likeness: Hashable = None
+    node: str = ""
     errors: int = 0
-    back_off: Timer | None = None
+    timer: Timer | None = None
 
 
 class SchedulingQueue:
@@ -33,9 +42,10 @@ class SchedulingQueue:
         self._entries: dict[Key, _Entry] = {}
         self._arrivals = itertools.count()
         self._active: list[tuple[tuple[int, int], Key]] = []
-        # By likeness. Pods that are alike fit on the same nodes: if the first still does not, neither do the rest.
+        # By likeness.
         self._parked: dict[Hashable, dict[Key, None]] = {}
         self._waiting_for: dict[Change, dict[Hashable, None]] = {change: {} for change in Change}
+        self._waiting_at: dict[str, dict[Key, None]] = {}
 
     def add(self, key: Key, priority: int) -> None:
         if key not in self._entries:
@@ -50,6 +60,13 @@ class SchedulingQueue:
             entry.is_active = True
             heapq.heappush(self._active, (entry.place, key))
             self._on_work()
+
+    def send_to_back(self, key: Key) -> None:
+        """Has a pod that was just tried come again, after the others of its priority."""
+        entry = self._entries.get(key)
+        if entry and not entry.is_active:
+            entry.place = (entry.place[0], next(self._arrivals))
+            self.activate(key)
 
     def pop(self) -> Key | None:
         """The next pod to try. It stays in the queue, where a change during the attempt can activate it again."""
@@ -66,14 +83,18 @@ class SchedulingQueue:
             self._release(key, entry)
             self._wake(entry.likeness, 1)
 
-    def park(self, key: Key, likeness: Hashable, cured_by: Change) -> None:
+    def park(self, key: Key, likeness: Hashable, cured_by: Change, node: str = "") -> None:
+        """`node` is the one that it is nominated for."""
         entry = self._entries.get(key)
         if entry is None or entry.is_active:
             return
         self._release(key, entry)
         entry.errors = 0
-        entry.likeness = likeness
+        self._regroup(entry, likeness)
         self._parked.setdefault(likeness, {})[key] = None
+        if node:
+            entry.node = node
+            self._waiting_at.setdefault(node, {})[key] = None
         for change in cured_by:
             self._waiting_for[change][likeness] = None
 
@@ -81,27 +102,50 @@ class SchedulingQueue:
         entry = self._entries.get(key)
         if entry is None or entry.is_active:
             return
+        self._release(key, entry)
+        self._regroup(entry, None)
         seconds = min(_FIRST_BACK_OFF_SECONDS * 2 ** min(entry.errors, 20), _LONGEST_BACK_OFF_SECONDS)
         entry.errors += 1
-        entry.back_off = self._clock.call_later(seconds, lambda: self.activate(key))
+        entry.timer = self._clock.call_later(seconds, lambda: self.activate(key))
 
-    def notice(self, change: Change) -> None:
+    def activate_at(self, key: Key, moment: float) -> None:
+        """For a pod that has just been parked. `moment` is in seconds since the epoch."""
+        entry = self._entries.get(key)
+        if entry and not entry.is_active:
+            entry.timer = self._clock.call_later(moment - self._clock.now(), lambda: self.activate(key))
+
+    def notice(self, change: Change, node: str = "") -> None:
+        """`node` is where there may now be more room."""
+        for key in list(self._waiting_at.get(node, ())):
+            self.activate(key)
+        # Pods whose volumes were alike may differ after a change to one volume or class.
+        most = None if change is Change.STORAGE else _WOKEN_AT_ONCE
         for likeness in list(self._waiting_for[change]):
-            self._wake(likeness, _WOKEN_AT_ONCE)
+            self._wake(likeness, most)
 
     def stop(self) -> None:
         for key, entry in self._entries.items():
             self._release(key, entry)
 
-    def _wake(self, likeness: Hashable, most: int) -> None:
+    def _regroup(self, entry: _Entry, likeness: Hashable) -> None:
+        if likeness != entry.likeness:
+            self._wake(entry.likeness, 1)
+            entry.likeness = likeness
+
+    def _wake(self, likeness: Hashable, most: int | None) -> None:
         for key in list(itertools.islice(self._parked.get(likeness, ()), most)):
             self.activate(key)
 
     def _release(self, key: Key, entry: _Entry) -> None:
         """Takes a pod out of its back-off, or from among the parked."""
-        if entry.back_off:
-            entry.back_off.cancel()
-            entry.back_off = None
+        if entry.timer:
+            entry.timer.cancel()
+            entry.timer = None
+        if entry.node:
+            del self._waiting_at[entry.node][key]
+            if not self._waiting_at[entry.node]:
+                del self._waiting_at[entry.node]
+            entry.node = ""
         alike = self._parked.get(entry.likeness)
         if alike is None:
             return

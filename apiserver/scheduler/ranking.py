@@ -15,7 +15,7 @@ from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.snapshot import Snapshot
 
 # The lowest is the best. No two nodes have the same.
-Rank = tuple[int, int, tuple[int, str]]
+Rank = tuple[object, ...]
 
 
 class Standing(NamedTuple):
@@ -38,14 +38,19 @@ class Ranking:
     def catch_up(self, snapshot: Snapshot, judge: Judge) -> None:
         """Judges the nodes that have changed. It holds for one layout of the snapshot."""
         for node in snapshot.changed_since(self._generation):
-            verdict = judge(node)
-            self._drop(node)
-            self._verdicts[node] = verdict
-            if isinstance(verdict, Rejection):
-                self.rejections[verdict] += 1
-            else:
-                bisect.insort(self._groups.setdefault(verdict.group, []), (verdict.rank, node))
+            self.put(node, judge(node))
         self._generation = snapshot.generation
+
+    def put(self, node: NodeInfo, verdict: Standing | Rejection | None) -> None:
+        """With None, the node is left out."""
+        self._drop(node)
+        if verdict is None:
+            return
+        self._verdicts[node] = verdict
+        if isinstance(verdict, Rejection):
+            self.rejections[verdict] += 1
+        else:
+            bisect.insort(self._groups.setdefault(verdict.group, []), (verdict.rank, node))
 
     def candidates(self, apart: Collection[NodeInfo]) -> Iterator[Candidate]:
         """The best node of each group. Each node in `apart` counts as a group of its own."""
@@ -60,7 +65,7 @@ class Ranking:
                 yield Candidate(next(node for _, node in members if node not in apart), size)
 
     def _drop(self, node: NodeInfo) -> None:
-        verdict = self._verdicts.get(node)
+        verdict = self._verdicts.pop(node, None)
         if isinstance(verdict, Rejection):
             self.rejections[verdict] -= 1
         elif verdict:

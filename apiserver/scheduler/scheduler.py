@@ -1,6 +1,7 @@
 """The scheduler's loop: takes the most important waiting pod, and binds it, preempts for it or says why it waits."""
 
 import logging
+import math
 from collections.abc import Hashable, Iterable
 
 from apiserver.client.disruption import disrupt
@@ -12,13 +13,14 @@ from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.meta.conditions import with_condition
 from apiserver.meta.errors import ApiError
-from apiserver.scheduler import preemption
 from apiserver.scheduler.cycle import Cycle, explain
+from apiserver.scheduler.devices.inventory import Inventory
 from apiserver.scheduler.framework import Change, NotReadyError, Rejection, SchedulingError, UnschedulableError
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.observer import SCHEDULER_NAME, Observer, is_waiting
 from apiserver.scheduler.plugins.dynamic_resources import DynamicResources
 from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.preemption import PREEMPTED, Plan, Preemption
 from apiserver.scheduler.profile import Profile
 from apiserver.scheduler.queue import SchedulingQueue
 from apiserver.scheduler.snapshot import Snapshot
@@ -27,6 +29,7 @@ from apiserver.turns import give_way
 log = logging.getLogger(__name__)
 # The work queue has this one key. The order of the pods is the scheduling queue's.
 _ALL_PODS = ("", "")
+_BUDGETS = "poddisruptionbudgets.policy"
 
 
 class Scheduler(Controller):
@@ -37,11 +40,13 @@ class Scheduler(Controller):
         super().__init__(context)
         self._pods = self.informers.informer("pods")
         self._namespaces = self.informers.informer("namespaces")
-        self._budgets = self.informers.informer("poddisruptionbudgets.policy")
         self._snapshot = Snapshot(self._namespace_labels)
-        self._profile = Profile(self.informers, self._snapshot)
+        inventory = Inventory(self.informers, context.release, self._snapshot.mark_changed)
+        self._profile = Profile(context, self._snapshot, inventory)
+        self._preemption = Preemption(self._snapshot, self.informers.informer(_BUDGETS))
+        self.watch(_BUDGETS, self._preemption.on_budget)
         self._waiting = SchedulingQueue(self.clock, lambda: self.queue.add(_ALL_PODS))
-        for resource, handler in Observer(self._pods, self._snapshot, self._waiting).handlers().items():
+        for resource, handler in Observer(self._pods, self._snapshot, inventory, self._waiting).handlers().items():
             self.watch(resource, handler)
 
     async def stop(self) -> None:
@@ -88,7 +93,11 @@ class Scheduler(Controller):
                 await self._report(pod.pod, "no nodes available to schedule pods")
                 return
             cycle = Cycle(pod, self._snapshot, list(self._profile.plugins_for(pod)))
-            if node := cycle.choose(preferred=kept or nominated):
+            node = cycle.choose(preferred=kept or nominated)
+            if await self._search_devices(cycle, has_node=node is not None):
+                if kept and self._still_waiting(pod.key):
+                    self._snapshot.add_pod(pod, kept)
+            elif node:
                 await self._bind(cycle, node)
             else:
                 await self._make_room(cycle, nominated)
@@ -102,8 +111,19 @@ class Scheduler(Controller):
             await self._report(pod.pod, f"0/{len(self._snapshot.nodes)} nodes are available: {error}.")
         finally:
             if kept and self._snapshot.node_of(pod.key) != kept:
-                self._waiting.notice(Change.POD_REMOVED)
+                self._waiting.notice(Change.POD_REMOVED, kept)
             self._restore_nomination(pod)
+
+    async def _search_devices(self, cycle: Cycle, *, has_node: bool) -> bool:
+        """Runs the searches that the cycle's verdicts are waiting for. If there were any, the pod is tried again."""
+        devices = _devices_of(cycle)
+        if devices and await devices.searches.run_new():
+            self._waiting.activate(cycle.pod.key)
+        elif devices and not has_node and await devices.searches.run_unfinished():
+            self._waiting.send_to_back(cycle.pod.key)
+        else:
+            return False
+        return True
 
     def _restore_nomination(self, pod: PodInfo) -> None:
         current = self._still_waiting(pod.key)
@@ -115,7 +135,7 @@ class Scheduler(Controller):
         namespace, name = pod.key
         for plugin in cycle.plugins:
             if not await plugin.reserve(node, self.client):
-                self._keep_room(pod, node)
+                await self._keep_room(pod, node, plugin.waits_until)
                 return
         metadata = {"namespace": namespace, "name": name, "uid": pod.pod["metadata"]["uid"]}
         binding = {"metadata": metadata, "target": {"kind": "Node", "name": node.name}}
@@ -123,24 +143,40 @@ class Scheduler(Controller):
         message = f"Successfully assigned {namespace}/{name} to {node.name}"
         self.events.record_action(pod.pod, NORMAL, "Scheduled", "Binding", message)
 
-    def _keep_room(self, pod: PodInfo, node: NodeInfo) -> None:
-        """Counts a pod as on its node while its volumes are made, unless it has gone or been bound meanwhile."""
-        if self._still_waiting(pod.key):
-            self._snapshot.add_pod(pod, node.name)
-            self._waiting.notice(Change.POD_ADDED)
-            self._park(pod, None, [])
+    async def _keep_room(self, pod: PodInfo, node: NodeInfo, until: float) -> None:
+        """Counts a pod as on its node while its volumes and devices are made ready, unless it has gone meanwhile."""
+        if not self._still_waiting(pod.key):
+            return
+        self._snapshot.withdraw_nomination(pod.key)
+        self._snapshot.add_pod(pod, node.name)
+        self._waiting.notice(Change.POD_ADDED)
+        self._park(pod, None, [])
+        if until < math.inf:
+            self._waiting.activate_at(pod.key, until)
+        is_told = pod.pod["status"].get("nominatedNodeName") == node.name
+        if self.context.release.has("NominatedNodeNameForExpectation") and not is_told:
+            await self._set_nominated_node(pod, node.name)
+
+    async def _set_nominated_node(self, pod: PodInfo, node_name: str | None) -> None:
+        namespace, name = pod.key
+        await self.client.patch(
+            "pods", name, namespace, {"status": {"nominatedNodeName": node_name}}, subresource="status"
+        )
 
     async def _make_room(self, cycle: Cycle, nominated: str) -> None:
         pod = cycle.pod
-        has_claims = pod.claims or "resourceClaims" in pod.spec
-        self._park(pod, None if has_claims else cycle.signature, cycle.rejections)
+        self._park_refused(cycle, self._snapshot.nodes.get(nominated))
         message = explain(cycle.rejections)
-        devices = next((plugin for plugin in cycle.plugins if isinstance(plugin, DynamicResources)), None)
-        if devices and await devices.give_way(self.client):
+        devices = _devices_of(cycle)
+        if devices and await devices.deallocate(self.client):
             await self._report(pod.pod, f"{message} deallocation of ResourceClaim completed")
             return
-        outcome = await preemption.find_plan(cycle, nominated, self._budgets)
-        if isinstance(outcome, preemption.Plan):
+        outcome = await self._preemption.find_plan(cycle, nominated)
+        # Without its victims, a node may have come as far as the filter for devices.
+        if await self._search_devices(cycle, has_node=isinstance(outcome, Plan)):
+            return
+        if isinstance(outcome, Plan):
+            self._park_refused(cycle, outcome.node)
             await self._report(pod.pod, message, nominated=outcome.node.name)
             await self._preempt(pod, outcome)
         else:
@@ -148,28 +184,32 @@ class Scheduler(Controller):
             message = f"{message} {about_claims}, preemption: {outcome.message}"
             await self._report(pod.pod, message, nominated=nominated if outcome.keeps_nomination else "")
 
-    async def _preempt(self, pod: PodInfo, plan: preemption.Plan) -> None:
+    async def _preempt(self, pod: PodInfo, plan: Plan) -> None:
         reason = f"{SCHEDULER_NAME}: preempting to accommodate a higher priority pod"
         note = f"Preempted by pod {pod.pod['metadata']['uid']} on node {plan.node.name}"
         for victim in plan.victims:
-            await disrupt(self.client, victim.pod, preemption.PREEMPTED, reason, self.clock.now())
+            await disrupt(self.client, victim.pod, PREEMPTED, reason, self.clock.now())
             self.events.record_action(victim.pod, NORMAL, "Preempted", "Preempting", note, related=pod.pod)
         # The room that these were promised may now be gone, so they must look again.
         for nominee in list(plan.node.nominees.values()):
             if nominee.priority < pod.priority:
-                namespace, name = nominee.key
-                patch = {"status": {"nominatedNodeName": None}}
-                await self.client.patch("pods", name, namespace, patch, subresource="status")
+                await self._set_nominated_node(nominee, None)
+                self._waiting.activate(nominee.key)
 
-    def _park(self, pod: PodInfo, likeness: Hashable, rejections: Iterable[Rejection]) -> None:
+    def _park_refused(self, cycle: Cycle, nominated: NodeInfo | None) -> None:
+        likeness = cycle.likeness
+        if likeness is not None and nominated:
+            # Nominees are alike for all other nodes. For its own, each needs a change there to be enough to wake it.
+            likeness = (likeness, "nominated" if cycle.is_refused_by_itself(nominated) else nominated)
+        self._park(cycle.pod, likeness, cycle.rejections, nominated.name if nominated else "")
+
+    def _park(self, pod: PodInfo, likeness: Hashable, rejections: Iterable[Rejection], nominated: str = "") -> None:
         """It comes before any `await`, so that no change which could help the pod is missed."""
         cured_by = Change.NODES
         for rejection in rejections:
             cured_by |= rejection.cured_by
-        if likeness is None or "nominatedNodeName" in pod.pod["status"]:
-            self._waiting.park(pod.key, pod.key, cured_by)
-        else:
-            self._waiting.park(pod.key, (likeness, pod.spec.get("preemptionPolicy")), cured_by)
+        group = pod.key if likeness is None else (likeness, cured_by, pod.spec.get("preemptionPolicy"))
+        self._waiting.park(pod.key, group, cured_by, nominated)
 
     async def _report_error(self, pod: Object, error: Exception) -> None:
         """A conflict is no news: whatever caused it is seen by the next attempt."""
@@ -196,3 +236,7 @@ class Scheduler(Controller):
         if nominated:
             status["nominatedNodeName"] = nominated
         await self.client.update_status("pods", pod, status)
+
+
+def _devices_of(cycle: Cycle) -> DynamicResources | None:
+    return next((plugin for plugin in cycle.plugins if isinstance(plugin, DynamicResources)), None)

@@ -2,6 +2,7 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from apiserver.client.protocols import Key
@@ -24,7 +25,7 @@ class Snapshot:
         self.nodes: dict[str, NodeInfo] = {}
         # Rises when a node comes, goes or is described differently. What was derived from nodes is then void.
         self.layout = 0
-        # Rises when the pods on a node change.
+        # Rises when the pods on a node change, and with `mark_changed`.
         self.generation = 0
         self.priorities: Counter[int] = Counter()
         self.claim_users: Counter[Key] = Counter()
@@ -39,6 +40,7 @@ class Snapshot:
         self._term_holders: dict[AffinityTerm, Tally] = {}
         self._term_index: SelectorIndex[AffinityTerm] = SelectorIndex()
         self._derived: OrderedDict[Hashable, Any] = OrderedDict()
+        self._is_on_trial = False
 
     def set_node(self, name: str, node: Object | None) -> None:
         info = self._info(name)
@@ -85,6 +87,25 @@ class Snapshot:
                 del self._pods_by_label[label]
         self._count(pod, node, -1)
         return pod
+
+    @contextmanager
+    def without(self, pods: list[PodInfo], node: NodeInfo) -> Iterator[None]:
+        """Takes pods off a node for a trial, in which they may be added and removed again. It counts as no change."""
+        self._is_on_trial = True
+        try:
+            for pod in pods:
+                self.remove_pod(pod.key)
+            yield
+        finally:
+            for pod in pods:
+                if pod.key not in node.pods:
+                    self.add_pod(pod, node.name)
+            self._is_on_trial = False
+
+    def mark_changed(self, node_name: str) -> None:
+        """Has a node judged again, because something outside the snapshot has changed for it."""
+        if node := self.nodes.get(node_name):
+            self._touch(node)
 
     def pod(self, key: Key) -> PodInfo | None:
         node = self._placed.get(key)
@@ -197,7 +218,8 @@ class Snapshot:
                 self._tallies[selectors].count(node, step)
         for term in pod.terms:
             self._count_holder(term, node, step)
-        self._touch(node)
+        if not self._is_on_trial:
+            self._touch(node)
 
     def _count_holder(self, term: AffinityTerm, node: NodeInfo, step: int) -> None:
         if term.selector is None:
@@ -206,7 +228,8 @@ class Snapshot:
             self._term_holders[term] = Tally(term)
             self._term_index.add(term, term.selector.labels)
         self._term_holders[term].count(node, step)
-        if not self._term_holders[term].by_node:
+        # The plugins of a trial hold this very tally, and must see the pod come back.
+        if not self._term_holders[term].by_node and not self._is_on_trial:
             del self._term_holders[term]
             self._term_index.remove(term)
 

@@ -1,43 +1,11 @@
 import pytest
 
-from apiserver.scheduler.allocator import Allocator, Device, SearchTooLongError
+from apiserver.scheduler.devices import search, searches
+from tests.support.devices import DRIVER, LARGE, VERSION, asking, claim, gpu, granted, publish, user
 from tests.support.scheduling import event, manifest, node_of, place, pod, refused
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.apiserver(nodes=3, controllers="default")
-VERSION = "resource.k8s.io/v1"
-DRIVER = "gpu.example.test"
-POOL = {"name": "pool", "generation": 1, "resourceSliceCount": 1}
-LARGE = f"device.capacity['{DRIVER}'].memory.compareTo(quantity('10Gi')) > 0"
-
-
-def gpu(number, numa=0, memory="80Gi"):
-    attributes = {"numa": {"int": numa}, "firmware": {"version": "1.2.3"}}
-    return {"name": f"gpu-{number}", "attributes": attributes, "capacity": {"memory": {"value": memory}}}
-
-
-def publish(server, *devices, node="node-2"):
-    selector = {"cel": {"expression": f"device.driver == '{DRIVER}'"}}
-    spec = {"driver": DRIVER, "nodeName": node, "pool": {**POOL, "name": node}, "devices": list(devices)}
-    server.apply(manifest(VERSION, "DeviceClass", "gpu", spec={"selectors": [selector]}))
-    server.apply(manifest(VERSION, "ResourceSlice", node, spec=spec))
-
-
-def asking(expression="true", **more):
-    return {"deviceClassName": "gpu", "selectors": [{"cel": {"expression": expression}}], **more}
-
-
-def claim(name, asked, **devices):
-    spec = {"devices": {"requests": [{"name": "gpu", "exactly": asked}], **devices}}
-    return manifest(VERSION, "ResourceClaim", name, spec=spec)
-
-
-def user(name, claim_name, **spec):
-    return pod(name, resourceClaims=[{"name": "gpu", "resourceClaimName": claim_name}], **spec)
-
-
-def granted(found):
-    return [(each["request"], each["device"]) for each in found["status"]["allocation"]["devices"]["results"]]
 
 
 def test_selected_devices_that_match_are_shared_and_then_released(apiserver):
@@ -96,19 +64,40 @@ def test_a_missing_class_and_a_failing_selector_are_named(apiserver):
     assert refused(apiserver, "odd", "CEL runtime error: no such key: absent")["reason"] == "SchedulerError"
 
 
-def allocate(requests, described):
-    exact = [{"name": name, "exactly": {"allocationMode": "ExactCount", **asked}} for name, asked in requests.items()]
-    wanted = {"metadata": {"namespace": "default", "name": "c"}, "spec": {"devices": {"requests": exact}}}
-    devices = [Device(each["name"], {"driver": DRIVER, "pool": POOL}, each, {}) for each in described]
-    return Allocator([wanted], {"gpu": {"spec": {}}}, lambda _: False).allocate(devices, "node")
+def test_a_node_that_lacks_one_kind_of_device_does_not_hide_the_node_that_has_it(apiserver):
+    for node in ("node-1", "node-3"):
+        publish(apiserver, *map(gpu, range(32)), node=node)
+    publish(apiserver, *map(gpu, range(32)), gpu(99, memory="1Gi"))
+    both = claim("both", asking(LARGE, count=8))
+    both["spec"]["devices"]["requests"].append({"name": "small", "exactly": asking(f"!({LARGE})")})
+    apiserver.apply(both)
+    assert place(apiserver, user("a", "both")) == "node-2"
 
 
-def test_an_early_request_gives_back_the_device_that_a_later_one_needs():
-    [allocation] = allocate({"any": asking(count=1), "large": asking(LARGE, count=1)}, [gpu(0), gpu(1, memory="1Gi")])
-    assert granted({"status": {"allocation": allocation}}) == [("any", "gpu-1"), ("large", "gpu-0")]
-    assert "nodeSelector" not in allocation
+def test_a_search_that_takes_several_rounds_is_finished(apiserver, monkeypatch):
+    monkeypatch.setattr(searches, "_DEAD_ENDS_IN_A_ROUND", 1)
+    publish(apiserver, *(gpu(number, numa=min(number, 6)) for number in range(8)))
+    apiserver.apply(claim("pair", asking(count=2), constraints=[{"matchAttribute": f"{DRIVER}/numa"}]))
+    monkeypatch.setattr(search, "may_be_met", lambda _: True)
+    assert place(apiserver, user("a", "pair")) == "node-2"
 
 
-def test_a_search_without_end_is_cut_off():
-    with pytest.raises(SearchTooLongError):
-        allocate({"half": asking(count=15), "none": asking("false", count=1)}, map(gpu, range(30)))
+def test_a_search_without_end_is_given_up_and_holds_up_no_other_pod(apiserver, monkeypatch):
+    monkeypatch.setattr(searches, "_MOST_DEAD_ENDS", 2000)
+    monkeypatch.setattr(search, "may_be_met", lambda _: True)
+    publish(apiserver, *(gpu(number, numa=number) for number in range(30)))
+    hard = claim("hard", asking(count=15))
+    hard["spec"]["devices"]["requests"].append({"name": "pair", "exactly": asking(count=2)})
+    hard["spec"]["devices"]["constraints"] = [{"matchAttribute": f"{DRIVER}/numa", "requests": ["pair"]}]
+    apiserver.apply([hard, user("hard", "hard")])
+    assert place(apiserver, pod("other"))
+    refused(apiserver, "hard", "1 timed out trying to allocate devices")
+
+
+def test_a_pod_with_a_claim_preempts_on_the_node_that_has_its_device(apiserver):
+    publish(apiserver, gpu(0))
+    for node in ("node-1", "node-2", "node-3"):
+        place(apiserver, pod(node, cpu="30", on=node))
+    apiserver.apply([manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=9), claim("c", asking())])
+    assert place(apiserver, user("high", "c", cpu="30", priorityClassName="high")) == "node-2"
+    assert len(apiserver.list("pods")) == 3

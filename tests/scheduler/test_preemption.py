@@ -89,3 +89,44 @@ def test_a_pod_that_may_not_or_cannot_preempt_says_so(apiserver):
     # It came last, but it goes first.
     apiserver.delete("pods", "one", grace_seconds=0)
     assert node_of(apiserver, "polite") == "one"
+
+
+def test_the_only_pod_that_repels_the_preemptor_is_its_victim(apiserver):
+    place(apiserver, pod("bystander", on="one"))
+    place(apiserver, pod("rival", on="one", affinity={"podAntiAffinity": {REQUIRED: [term("high")]}}))
+    apiserver.apply(pod("high", on="one", priorityClassName="high"))
+    assert victims_of(apiserver, "high") == ("one", ["rival"])
+
+
+def test_a_nominee_takes_its_room_however_many_like_it_wait(apiserver):
+    place(apiserver, pod("fixed", cpu="1", on="two", priorityClassName="high"))
+    place(apiserver, pod("low", cpu="1", on="one"))
+    apiserver.apply([pod(f"high-{number}", "high", cpu="1", priorityClassName="high") for number in range(20)])
+    assert victims_of(apiserver, "high-0") == ("one", ["low"])
+    # These attempts move the nominee to the back of those that wait.
+    apiserver.patch("nodes", "two", {"metadata": {"labels": {"anything": "new"}}})
+    apiserver.settle()
+    apiserver.delete("pods", "low", grace_seconds=0)
+    assert node_of(apiserver, "high-0") == "one"
+
+
+def test_a_nominee_whose_victim_stays_takes_room_elsewhere(apiserver):
+    place(apiserver, pod("fixed", cpu="1", on="two", priorityClassName="high"))
+    place(apiserver, pod("low", cpu="1", on="one"))
+    apiserver.apply(pod("high", cpu="1", priorityClassName="high"))
+    assert victims_of(apiserver, "high") == ("one", ["low"])
+    apiserver.delete("pods", "fixed", grace_seconds=0)
+    assert node_of(apiserver, "high") == "two"
+
+
+def test_a_budget_that_comes_between_two_preemptors_is_heeded(apiserver):
+    apiserver.apply(plain_node("three", cpu="1"))
+    place(apiserver, pod("a", cpu="1", on="one"))
+    place(apiserver, pod("b", cpu="1", on="two"))
+    place(apiserver, pod("mid", cpu="1", on="three", priorityClassName="mid"))
+    apiserver.apply(pod("first", "high", cpu="1", priorityClassName="high"))
+    assert victims_of(apiserver, "first") == ("one", ["a"])
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "b"}}}
+    apiserver.apply(manifest("policy/v1", "PodDisruptionBudget", "b", spec=spec))
+    apiserver.apply(pod("second", "high", cpu="1", priorityClassName="high"))
+    assert victims_of(apiserver, "second") == ("three", ["a", "mid"])

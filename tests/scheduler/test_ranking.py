@@ -7,11 +7,12 @@ import pytest
 
 from apiserver.meta.selectors import from_object
 from apiserver.scheduler.cycle import Cycle
-from apiserver.scheduler.framework import Candidate
+from apiserver.scheduler.framework import Candidate, Plugin, Rejection
 from apiserver.scheduler.plugins import resources, topology_spread
 from apiserver.scheduler.plugins.node_rules import NodeAffinity, TaintToleration
 from apiserver.scheduler.plugins.pod_affinity import InterPodAffinity
 from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.preemption import Plan, Preemption
 from apiserver.scheduler.snapshot import Snapshot
 from tests.support.scheduling import HOSTNAME, PREFERRED, REQUIRED, ZONE, among, plain_node, pod, term
 
@@ -133,3 +134,87 @@ def test_a_pod_costs_a_few_looks_however_many_nodes_there_are(monkeypatch, app_o
         info = info_of(f"p{number}", app_of(number), **spec)
         snapshot.add_pod(info, cycle_for(info, snapshot).choose().name)
     assert len(looks) < 12 * size
+
+
+def test_a_plugin_is_asked_afresh_unless_it_sets_a_signature():
+    closed = {"n0"}
+
+    class OpeningHours(Plugin):
+        def filter(self, node):
+            return Rejection(("closed",)) if node.name in closed else None
+
+    snapshot = Snapshot(lambda _: {})
+    snapshot.set_node("n0", {**plain_node("n0"), "spec": {}})
+    assert Cycle(info_of("p", "a"), snapshot, [OpeningHours()]).choose() is None
+    closed.clear()
+    assert Cycle(info_of("p", "a"), snapshot, [OpeningHours()]).choose().name == "n0"
+
+
+def test_pods_are_alike_unless_a_term_tells_their_labels_apart():
+    snapshot = Snapshot(lambda _: {})
+    snapshot.set_node("n0", {**plain_node("n0"), "spec": {}})
+    apart = {"podAntiAffinity": {REQUIRED: [term("a")]}}
+    snapshot.add_pod(info_of("placed", "z", affinity=apart), "n0")
+    a, b, c = (cycle_for(info_of(app, app, affinity=apart), snapshot).likeness for app in APPS)
+    assert a != b == c
+
+
+class Budgets:
+    def index(self, function):
+        return self
+
+    def keys(self, value):
+        return ()
+
+    def objects(self, value):
+        return []
+
+
+def full_cluster(chance, size, **spec):
+    snapshot = Snapshot(lambda _: {})
+    for number in range(size):
+        name = f"n{number}"
+        snapshot.set_node(name, {**plain_node(name, **{ZONE: chance.choice("xyz"), "rack": name}), "spec": {}})
+        for position in range(4):
+            low = info_of(f"{name}-{position}", chance.choice(APPS), "1", priority=chance.randrange(3), **spec)
+            snapshot.add_pod(low, name)
+    return snapshot
+
+
+async def plan_for(preemption, info, snapshot):
+    cycle = cycle_for(info, snapshot)
+    return None if cycle.choose() else await preemption.find_plan(cycle, "")
+
+
+@pytest.mark.parametrize("seed", range(12))
+async def test_remembered_trials_give_the_plan_of_trying_every_node(seed):
+    chance = random.Random(seed)
+    snapshot = full_cluster(chance, 8)
+    preemption = Preemption(snapshot, Budgets())
+    specs = [{**random_spec(chance), "cpu": "1500m", "priority": 9} for _ in range(2)]
+    for number in range(16):
+        info = info_of(f"p{number}", **chance.choice(specs))
+        plan = await plan_for(preemption, info, snapshot)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(snapshot, "derived", lambda key, derive: derive())
+            assert plan == await plan_for(preemption, info, snapshot)
+        if isinstance(plan, Plan):
+            for victim in plan.victims:
+                snapshot.remove_pod(victim.key)
+            snapshot.add_pod(info, plan.node.name)
+
+
+@pytest.mark.parametrize("spec", [{}, {"affinity": {"podAntiAffinity": {REQUIRED: [term("high")]}}}])
+async def test_a_preemptor_costs_a_few_trials_however_many_nodes_there_are(monkeypatch, spec):
+    size = 150
+    snapshot = full_cluster(random.Random(0), size)
+    trials = []
+    without = snapshot.without
+    monkeypatch.setattr(snapshot, "without", lambda pods, node: trials.append(node) or without(pods, node))
+    preemption = Preemption(snapshot, Budgets())
+    for number in range(size):
+        info = info_of(f"p{number}", "high", "1", priority=9, **spec)
+        plan = await plan_for(preemption, info, snapshot)
+        snapshot.remove_pod(plan.victims[0].key)
+        snapshot.add_pod(info, plan.node.name)
+    assert len(trials) < 4 * size

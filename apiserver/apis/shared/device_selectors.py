@@ -16,7 +16,7 @@ _DOMAIN_LOOKUP = re.compile(r"""\b(attributes|capacity)\s*(?:\[\s*["']|\.)([\w.-
 
 
 @cache
-def _environment() -> Environment:
+def _environment(has_sharing: bool) -> Environment:
     def by_domain_and_name(value: Shape) -> Shape:
         return Shape("map", _MOST_ATTRIBUTES, items=Shape("map", _MOST_ATTRIBUTES, items=value))
 
@@ -25,14 +25,16 @@ def _environment() -> Environment:
         "attributes": by_domain_and_name(Shape("dyn", _LONGEST_VALUE)),
         "capacity": by_domain_and_name(Shape("Quantity", 0)),
     }
+    if has_sharing:
+        fields["allowMultipleAllocations"] = Shape("bool")
     device = Shape("object", fields={name: (name, shape) for name, shape in fields.items()})
     return Environment({"device": device}, bindings=True)
 
 
 @lru_cache(maxsize=256)
-def compile_selector(source: str) -> Program:
-    """Raises CompileError."""
-    return _environment().compile(source)
+def compile_selector(source: str, *, has_sharing: bool = True) -> Program:
+    """Raises CompileError. A new expression may read `allowMultipleAllocations` only while its gate is on."""
+    return _environment(has_sharing).compile(source)
 
 
 def selects(source: str, driver: str, device: Object) -> bool:
@@ -53,6 +55,7 @@ def selects(source: str, driver: str, device: Object) -> bool:
 
 def _as_variable(driver: str, device: Object) -> Object:
     variable: Object = {"driver": driver, "attributes": {}, "capacity": {}}
+    variable["allowMultipleAllocations"] = device.get("allowMultipleAllocations", False)
     for field in ("attributes", "capacity"):
         for qualified_name, typed in device.get(field, {}).items():
             domain, _, name = qualified_name.rpartition("/")

@@ -6,6 +6,7 @@ RESOURCE_CLAIMS = "resourceclaims.resource.k8s.io"
 # An allocated claim has this finalizer.
 DELETE_PROTECTION = "resource.kubernetes.io/delete-protection"
 MOST_RESERVATIONS = 256
+MOST_DEVICES_OF_A_CLAIM = 32
 
 
 def resource_claim_names(pod: Object) -> dict[str, str | None]:

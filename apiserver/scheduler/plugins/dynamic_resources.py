@@ -1,158 +1,200 @@
 """Devices: a pod goes where its ResourceClaims are allocated, or can be."""
 
+import math
+from collections.abc import Hashable
+
 from apiserver.apis.shared import resource_claims
 from apiserver.apis.shared.placement import matches_node_selector
-from apiserver.apis.shared.resource_claims import DELETE_PROTECTION, MOST_RESERVATIONS, RESOURCE_CLAIMS
-from apiserver.client.objects import controller_of, is_deleting, with_metadata
-from apiserver.client.protocols import Client, Informers
+from apiserver.apis.shared.resource_claims import (
+    DELETE_PROTECTION,
+    MOST_DEVICES_OF_A_CLAIM,
+    MOST_RESERVATIONS,
+    RESOURCE_CLAIMS,
+)
+from apiserver.client.objects import controller_of, is_deleting, key_of, with_metadata
+from apiserver.client.protocols import Client
+from apiserver.client.writes import remove
+from apiserver.clock import Clock
+from apiserver.codec import json
 from apiserver.meta import Object
-from apiserver.meta.checks import at
-from apiserver.meta.well_known import RESOURCE_SLICES
-from apiserver.scheduler.allocator import Allocator, Device, SearchTooLongError, SelectorError, device_id, ways_to_meet
+from apiserver.scheduler.devices import extended
+from apiserver.scheduler.devices.allocation import allocation_of, binding_deadline
+from apiserver.scheduler.devices.inventory import Inventory
+from apiserver.scheduler.devices.options import AllocationError, requests_of, ways_to_meet
+from apiserver.scheduler.devices.pools import has_binding_conditions
+from apiserver.scheduler.devices.search import Pick, Search
+from apiserver.scheduler.devices.searches import Searches
 from apiserver.scheduler.framework import Change, NotReadyError, Plugin, Rejection, SchedulingError, UnschedulableError
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import PodInfo
+from apiserver.scheduler.snapshot import Snapshot
 
-DEVICE_CLASSES = "deviceclasses.resource.k8s.io"
 _ELSEWHERE = Rejection(("resourceclaim not available on the node",), Change.DEVICES)
 _NO_DEVICES = Rejection(("cannot allocate all claims",), Change.DEVICES)
+_INVALID_POOLS = Rejection(("invalid resource pools were encountered",), Change.DEVICES)
 _TIMED_OUT = Rejection(("timed out trying to allocate devices",), Change.DEVICES)
-
-
-def allocated_devices(claim: Object) -> list[str]:
-    """A device that is held for admin access stays free for others."""
-    results = at(claim, "status", "allocation", "devices", "results") or ()
-    return [device_id(each["driver"], each["pool"], each["device"]) for each in results if not each.get("adminAccess")]
-
-
-def _by_node(resource_slice: Object) -> list[str]:
-    """A slice that several nodes can reach is under ""."""
-    return [resource_slice["spec"].get("nodeName", "")]
-
-
-def _by_pool(resource_slice: Object) -> list[str]:
-    return [f"{resource_slice['spec']['driver']} {resource_slice['spec']['pool']['name']}"]
-
-
-class Inventory:
-    """The claims, the classes and the devices that there are."""
-
-    def __init__(self, informers: Informers) -> None:
-        self.claims = informers.informer(RESOURCE_CLAIMS)
-        self.classes = informers.informer(DEVICE_CLASSES)
-        self._holders = self.claims.index(allocated_devices)
-        self._slices = informers.informer(RESOURCE_SLICES)
-        self._slices_by_node = self._slices.index(_by_node)
-        self._slices_by_pool = self._slices.index(_by_pool)
-        # By the name of a slice. It holds for one version of the informer.
-        self._devices: dict[str, list[Device]] = {}
-        self._version = -1
-
-    def is_taken(self, device: str) -> bool:
-        return bool(self._holders.keys(device))
-
-    def devices_at(self, node: NodeInfo) -> list[Device]:
-        slices = (*self._slices_by_node.objects(node.name), *self._slices_by_node.objects(""))
-        within_reach = [each for each in slices if matches_node_selector(each["spec"].get("nodeSelector"), node.node)]
-        return list({device.id: device for each in within_reach for device in self._devices_of(each)}.values())
-
-    def _devices_of(self, resource_slice: Object) -> list[Device]:
-        if self._version != self._slices.version:
-            self._version = self._slices.version
-            self._devices.clear()
-        name = resource_slice["metadata"]["name"]
-        if name not in self._devices:
-            spec = resource_slice["spec"]
-            listed = spec.get("devices", ()) if self._is_current(resource_slice) else ()
-            self._devices[name] = [
-                Device(device_id(spec["driver"], spec["pool"]["name"], each["name"]), spec, each, {}) for each in listed
-            ]
-        return self._devices[name]
-
-    def _is_current(self, resource_slice: Object) -> bool:
-        """While a driver replaces a pool's slices, only those of the newest generation count."""
-        pool = self._slices_by_pool.objects(_by_pool(resource_slice)[0])
-        newest = max(each["spec"]["pool"]["generation"] for each in pool)
-        return bool(resource_slice["spec"]["pool"]["generation"] == newest)
+_MOST_SUBREQUESTS = 8
 
 
 class DynamicResources(Plugin):
-    signature = None
+    """Its filter only looks up a node's search, which may be long. So the scheduler runs `searches`, and asks again."""
 
-    def __init__(self, pod: PodInfo, inventory: Inventory) -> None:
+    def __init__(
+        self, pod: PodInfo, providers: dict[str, str], inventory: Inventory, snapshot: Snapshot, clock: Clock
+    ) -> None:
+        """`providers` has the class of each extended resource that the pod asks for."""
         self._pod = pod.pod
         self._inventory = inventory
+        self._release = inventory.release
+        self._clock = clock
         claims = _claims_of(pod, inventory)
-        self._allocated = [claim for claim in claims if "allocation" in claim["status"]]
+        # The claim that an earlier attempt made for the extended resources, if there is one.
+        self._made = inventory.claims.index(extended.by_pod).objects(pod.pod["metadata"]["uid"]) if providers else []
+        self._providers = {} if self._made else providers
+        self._allocated = [claim for claim in claims if "allocation" in claim["status"]] + self._made
         self._unallocated = [claim for claim in claims if "allocation" not in claim["status"]]
         for claim in self._allocated:
             is_full = len(claim["status"].get("reservedFor", ())) >= MOST_RESERVATIONS
             if is_full and not resource_claims.is_reserved_for(claim, pod.pod):
                 raise UnschedulableError("resourceclaim in use")
-        self._allocator = Allocator(self._unallocated, self._classes(), inventory.is_taken)
-        self._allocations: dict[str, list[Object] | None] = {}
-        self._in_the_way: list[Object] = []
+        self._in_the_way = list(filter(self._is_spoilt, self._allocated))
+        self._has_spoilt_claim = bool(self._in_the_way)
+        self._specs = [claim["spec"] for claim in self._unallocated]
+        self._classes = self._find_classes()
+        self._wishes: dict[tuple[str, ...], extended.Wish] = {}
+        # For each node that has passed the filter.
+        self._picks: dict[NodeInfo, tuple[Pick, ...]] = {}
+        self._asked = json.encode([self._specs, self._providers and extended.wish_of(pod.spec, self._providers)])
+        self.searches = snapshot.derived(
+            (Searches, self._asked, inventory.version), lambda: Searches(inventory, snapshot.mark_changed)
+        )
+        self.signature = None if self._allocated else self.searches
+        has_choices = any("firstAvailable" in request for spec in self._specs for request in requests_of(spec))
+        self.weight = 2 if has_choices and self._release.minor >= 35 else 0
+
+    @property
+    def likeness(self) -> Hashable:
+        return None if self._allocated else self._asked
 
     def filter(self, node: NodeInfo) -> Rejection | None:
+        if self._has_spoilt_claim:
+            return _ELSEWHERE
         for claim in self._allocated:
             if not matches_node_selector(claim["status"]["allocation"].get("nodeSelector"), node.node):
                 if claim not in self._in_the_way:
                     self._in_the_way.append(claim)
                 return _ELSEWHERE
-        try:
-            return _NO_DEVICES if self._allocations_at(node) is None else None
-        except SearchTooLongError:
-            # The pod goes to one of the nodes that were searched in time, if any will do.
+        if not self._specs and not self._wish_at(node):
+            return None
+        search = self.searches.at(node, self._new_search)
+        if search.error:
+            raise self._failure(search.error)
+        if not search.is_over:
             return _TIMED_OUT
-        except SelectorError as error:
-            raise SchedulingError(f'running "DynamicResources" filter plugin: {error}', Change.DEVICES) from None
+        if search.picks is None:
+            return _INVALID_POOLS if search.has_invalid_pools else _NO_DEVICES
+        self._picks[node] = search.picks
+        return None
+
+    def score(self, node: NodeInfo) -> int:
+        """Higher where the earlier choices of firstAvailable can be had."""
+        options = {pick.option for pick in self._picks[node]}
+        return sum(_MOST_SUBREQUESTS - option.preference for option in options if option.preference is not None)
 
     async def reserve(self, node: NodeInfo, client: Client) -> bool:
-        for claim, allocation in zip(self._unallocated, self._allocations_at(node) or (), strict=True):
-            finalizers = claim["metadata"].get("finalizers", [])
-            protected = claim
-            if DELETE_PROTECTION not in finalizers:
-                changed = with_metadata(claim, finalizers=[*finalizers, DELETE_PROTECTION])
-                protected = await client.update(RESOURCE_CLAIMS, changed)
-            status = resource_claims.reserved_for({"allocation": allocation}, self._pod)
-            await client.update_status(RESOURCE_CLAIMS, protected, status)
+        claims = list(self._unallocated)
+        if wish := self._wish_at(node):
+            claims.append(await self._make_claim(wish, client))
+        reserved = []
+        for position, claim in enumerate(claims):
+            own = [pick for pick in self._picks.get(node, ()) if pick.option.claim == position]
+            allocation = allocation_of(claim["spec"], own, self._classes, node.name, self._release, self._clock.now())
+            reserved.append(await self._write_status(await _protect(claim, client), {"allocation": allocation}, client))
         for claim in self._allocated:
-            if not resource_claims.is_reserved_for(claim, self._pod):
-                status = resource_claims.reserved_for(claim["status"], self._pod)
-                await client.update_status(RESOURCE_CLAIMS, claim, status)
-        return True
+            is_reserved = resource_claims.is_reserved_for(claim, self._pod)
+            reserved.append(claim if is_reserved else await self._write_status(claim, claim["status"], client))
+        deadlines = [deadline for claim in reserved if (deadline := self._deadline(claim)) is not None]
+        self.waits_until = min(deadlines, default=math.inf)
+        return not deadlines
 
-    async def give_way(self, client: Client) -> bool:
-        """Deallocates a claim that keeps the pod off a node and that no other pod uses. Returns whether it did."""
+    async def deallocate(self, client: Client) -> bool:
+        """Frees a claim that keeps the pod off a node and that no other pod uses. Returns whether it did."""
         for claim in self._in_the_way:
             users = {each["uid"] for each in claim["status"].get("reservedFor", ())}
             if users <= {self._pod["metadata"]["uid"]}:
                 await client.update_status(RESOURCE_CLAIMS, claim, {})
+                if claim in self._made:
+                    await remove(client, RESOURCE_CLAIMS, claim)
                 return True
         return False
 
-    def _allocations_at(self, node: NodeInfo) -> list[Object] | None:
-        if node.name not in self._allocations:
-            devices = self._inventory.devices_at(node) if self._unallocated else []
-            self._allocations[node.name] = self._allocator.allocate(devices, node.name)
-        return self._allocations[node.name]
+    def _is_spoilt(self, claim: Object) -> bool:
+        """Whether an earlier attempt has left the claim of no use on any node."""
+        if "allocation" not in claim["status"]:
+            return True
+        deadline = self._deadline(claim)
+        return deadline is not None and deadline <= self._clock.now()
 
-    def _classes(self) -> dict[str, Object]:
+    def _deadline(self, claim: Object) -> float | None:
+        return binding_deadline(claim) if has_binding_conditions(self._release) else None
+
+    def _wish_at(self, node: NodeInfo) -> extended.Wish | None:
+        """A node that has an extended resource itself, from a device plugin, needs no device for it."""
+        lacking = tuple(name for name in self._providers if not node.allocatable.get(name))
+        if lacking and lacking not in self._wishes:
+            self._wishes[lacking] = extended.wish_of(
+                self._pod["spec"], {each: self._providers[each] for each in lacking}
+            )
+        return self._wishes.get(lacking)
+
+    def _new_search(self, node: NodeInfo) -> Search:
+        wish = self._wish_at(node)
+        specs = [*self._specs, wish.spec] if wish else self._specs
+        return Search(specs, self._classes, self._inventory.offer_at(node.node))
+
+    async def _make_claim(self, wish: extended.Wish, client: Client) -> Object:
+        claim = await client.create(RESOURCE_CLAIMS, extended.new_claim(self._pod, wish.spec))
+        namespace, name = key_of(self._pod)
+        made = {"resourceClaimName": claim["metadata"]["name"], "requestMappings": wish.mappings}
+        patch = {"status": {"extendedResourceClaimStatus": made}}
+        await client.patch("pods", name, namespace, patch, subresource="status")
+        return claim
+
+    async def _write_status(self, claim: Object, status: Object, client: Client) -> Object:
+        return await client.update_status(RESOURCE_CLAIMS, claim, resource_claims.reserved_for(status, self._pod))
+
+    def _failure(self, error: AllocationError) -> SchedulingError:
+        names = [*("/".join(key_of(claim)) for claim in self._unallocated), "for the extended resources"]
+        whose = "" if error.claim is None else f"claim {names[error.claim]}: "
+        return SchedulingError(f'running "DynamicResources" filter plugin: {whose}{error}', Change.DEVICES)
+
+    def _find_classes(self) -> dict[str, Object]:
+        wanted = {class_name: resource for resource, class_name in self._providers.items()}
+        for position, spec in enumerate(self._specs):
+            requests = list(map(ways_to_meet, requests_of(spec)))
+            wanted |= {asked["deviceClassName"]: name for ways in requests for name, asked in ways.items()}
+            least = sum(min((asked.get("count", 0) for asked in ways.values()), default=0) for ways in requests)
+            if least > MOST_DEVICES_OF_A_CLAIM:
+                why = f"number of requested devices {least} exceeds the claim limit of {MOST_DEVICES_OF_A_CLAIM}"
+                raise self._failure(AllocationError(why, position))
         classes = {}
-        for claim in self._unallocated:
-            for request in claim["spec"]["devices"].get("requests") or ():
-                for name, asked in ways_to_meet(request).items():
-                    class_name = asked["deviceClassName"]
-                    device_class = self._inventory.classes.get(class_name)
-                    if device_class is None:
-                        reason = f"request {name}: device class {class_name} does not exist"
-                        raise UnschedulableError(reason, Change.DEVICES)
-                    classes[class_name] = device_class
+        for class_name, request in wanted.items():
+            device_class = self._inventory.classes.get(class_name)
+            if device_class is None:
+                raise UnschedulableError(f"request {request}: device class {class_name} does not exist", Change.DEVICES)
+            classes[class_name] = device_class
         return classes
 
 
+async def _protect(claim: Object, client: Client) -> Object:
+    finalizers = claim["metadata"].get("finalizers", [])
+    if DELETE_PROTECTION in finalizers:
+        return claim
+    return await client.update(RESOURCE_CLAIMS, with_metadata(claim, finalizers=[*finalizers, DELETE_PROTECTION]))
+
+
 def _claims_of(pod: PodInfo, inventory: Inventory) -> list[Object]:
-    generated = {entry["name"] for entry in pod.spec["resourceClaims"] if "resourceClaimTemplateName" in entry}
+    generated = {entry["name"] for entry in pod.spec.get("resourceClaims", ()) if "resourceClaimTemplateName" in entry}
     claims = {}
     for entry, name in resource_claims.resource_claim_names(pod.pod).items():
         if name == "":

@@ -1,6 +1,6 @@
 """Affinity and anti-affinity between pods: the pod's own terms, and those of placed pods that select it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from apiserver.scheduler.framework import MAX_SCORE, Candidate, Change, Plugin, Rejection
 from apiserver.scheduler.limits import refuse_too_many_terms_about_pod
@@ -46,7 +46,19 @@ class InterPodAffinity(Plugin):
                 self._repelling.append(self._count(holders, term))
             else:
                 self._weighted.append((term.weight, self._count(holders, term)))
-        self.signature = (pod.terms, pod.namespace, *pod.labels.items())
+        # The pod's labels matter only by the terms that select it. A StatefulSet's pods each have a label of their own.
+        own = tuple(term for term in pod.terms if term.is_required)
+        repelling = frozenset(term for term, _ in others_terms if term.is_required and term.weight < 0)
+        self._likeness = (own, repelling, pod.namespace, self._is_own_companion) if own or repelling else ()
+
+    @property
+    def likeness(self) -> Hashable:
+        return self._likeness
+
+    def surroundings(self, node: NodeInfo) -> Hashable:
+        # Companions in one domain may all be taken off one node, and the pod is then the first of its group.
+        needed = tuple((counts.at(node), min(len(counts.by_domain), 2)) for counts in self._needed)
+        return needed, sum(counts.at(node) for counts in (*self._avoided, *self._repelling))
 
     def _count(self, tally: Tally, term: AffinityTerm) -> DomainCounts:
         self.counted.append((tally, term.topology_key))

@@ -1,5 +1,7 @@
 """Whether a node has the resources and the host ports that a pod asks for, and how much it would have left."""
 
+from collections.abc import Collection
+
 from apiserver.apis.shared.pod.usage import CPU_AND_MEMORY
 from apiserver.scheduler.framework import MAX_SCORE, Change, Plugin, Rejection
 from apiserver.scheduler.node_info import NodeInfo
@@ -28,10 +30,12 @@ class NodePorts(Plugin):
 
 
 class NodeResourcesFit(Plugin):
-    def __init__(self, pod: PodInfo) -> None:
+    def __init__(self, pod: PodInfo, from_devices: Collection[str] = ()) -> None:
+        """`from_devices` are the extended resources that a DeviceClass provides where the node does not."""
         self._pod = pod
+        self._from_devices = from_devices
         # The nominal requests are for `score`, which is remembered along with the verdicts.
-        self.signature = (pod.priority, *pod.requests.items(), *pod.nominal.values())
+        self.signature = (pod.priority, *pod.requests.items(), *pod.nominal.values(), *from_devices)
 
     def filter(self, node: NodeInfo) -> Rejection | None:
         nominees = node.nominees_ahead_of(self._pod)
@@ -41,6 +45,8 @@ class NodeResourcesFit(Plugin):
             reasons.append("Too many pods")
         for name, asked in self._pod.requests.items():
             allocatable = node.allocatable.get(name, 0)
+            if not allocatable and name in self._from_devices:
+                continue
             promised = sum(nominee.requests.get(name, 0) for nominee in nominees)
             if asked > allocatable - node.requested[name] - promised:
                 reasons.append(f"Insufficient {name}")

@@ -1,12 +1,13 @@
 """Topology spread constraints: a pod's own, or the defaults for a pod that belongs to a workload or a Service."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from apiserver.apis.shared import placement
 from apiserver.client.objects import controller_of
 from apiserver.client.protocols import Informers
+from apiserver.client.selection import by_selector, selecting
 from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.selectors import LabelSelector, from_object
@@ -62,7 +63,6 @@ class _Spread(Plugin):
             own = int(snapshot.selects(constraint.selector, pod))
             self._constraints.append(_Counted(constraint, tally.by(key, snapshot.layout, eligible), domains, own))
             self.counted.append((tally, key))
-        self.signature = tuple((each.constraint, each.own) for each in self._constraints)
 
     def _eligible(self, constraint: Constraint) -> tuple[frozenset[str], int]:
         """The nodes whose pods count, and the number of their domains."""
@@ -90,6 +90,13 @@ class _Spread(Plugin):
 class RequiredSpread(_Spread):
     """The constraints that say DoNotSchedule."""
 
+    @property
+    def likeness(self) -> Hashable:
+        return tuple((each.constraint, each.own) for each in self._constraints)
+
+    def surroundings(self, node: NodeInfo) -> Hashable:
+        return tuple((counts.at(node), counts.lowest(domains)) for _, counts, domains, _ in self._constraints)
+
     def filter(self, node: NodeInfo) -> Rejection | None:
         for constraint, counts, domains, own in self._constraints:
             if constraint.topology_key not in node.labels:
@@ -104,6 +111,10 @@ class PreferredSpread(_Spread):
     """The constraints that say ScheduleAnyway."""
 
     weight = 2
+
+    @property
+    def likeness(self) -> Hashable:
+        return ()
 
     def scores(self, candidates: Sequence[Candidate]) -> list[int]:
         labelled = [candidate for candidate in candidates if self._has_needed_keys(candidate.node)]
@@ -134,29 +145,17 @@ class PreferredSpread(_Spread):
         return alone + len(shared)
 
 
-def _by_one_selected_label(service: Object) -> list[str]:
-    """Each Service is under its whole selector's last label. Any one would do, since a pod must have them all."""
-    selector = service["spec"].get("selector")
-    return [_label_value(service["metadata"]["namespace"], max(selector.items()))] if selector else []
-
-
-def _label_value(namespace: str, label: tuple[str, str]) -> str:
-    return f"{namespace} {label[0]}={label[1]}"
-
-
 class Siblings:
     """Finds the selector of the pods that a pod is spread from by default: those of its Services and its owner."""
 
     def __init__(self, informers: Informers) -> None:
-        self._services = informers.informer("services").index(_by_one_selected_label)
+        self._services = informers.informer("services").index(by_selector)
         self._owners = {kind: informers.informer(resource) for kind, resource in _OWNERS.items()}
 
     def selector(self, pod: PodInfo) -> LabelSelector:
         labels: dict[str, str] = {}
-        for label in pod.labels.items():
-            for service in self._services.objects(_label_value(pod.namespace, label)):
-                if service["spec"]["selector"].items() <= pod.labels.items():
-                    labels |= service["spec"]["selector"]
+        for service in selecting(self._services, pod.pod):
+            labels |= service["spec"]["selector"]
         of_services = from_object({"matchLabels": labels})
         reference = controller_of(pod.pod)
         informer = self._owners.get((reference.get("apiVersion", ""), reference.get("kind", "")))

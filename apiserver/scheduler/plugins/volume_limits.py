@@ -28,7 +28,7 @@ class VolumeRestrictions(Plugin):
     def __init__(self, claims: list[Object], snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._exclusive = [key_of(claim) for claim in claims if "ReadWriteOncePod" in claim["spec"]["accessModes"]]
-        self.signature = self._is_in_use()
+        self.signature = tuple(key for key in self._exclusive if snapshot.claim_users[key])
 
     def filter(self, node: NodeInfo) -> Rejection | None:
         return _IN_USE if self._is_in_use() else None

@@ -1,0 +1,1 @@
+"""Dynamic resource allocation. Its rules follow upstream's k8s.io/dynamic-resource-allocation/structured."""
