@@ -6,6 +6,9 @@ SOURCES has a folder for each version of Kubernetes, named as in 1.34. Each hold
 apiextensions-apiserver and kube-aggregator repositories at that version's tag. Only facts are taken: names, types,
 tags, markers and protobuf numbers. The few types of the metrics API are kept by hand.
 
+A folder may also hold versioned_feature_list.yaml, from test/compatibility_lifecycle/reference of the main repository.
+That version's gates are then added to gates.json, and those that need a decision are printed.
+
 A field is described as the newest version has it. Further keys say how other versions differ:
 
     since   The first minor version that has the field, if the type is older.
@@ -22,6 +25,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import gate_list
 
 API_PACKAGES = """
     admission/v1 admissionregistration/v1 admissionregistration/v1beta1 apidiscovery/v2 apps/v1 authentication/v1
@@ -266,6 +271,9 @@ def main(sources: Path) -> None:
             facts.pop("gate", None)
             facts.update({"gate": gate} if gate else {})
         (HERE / "types" / f"{package}.json").write_text(render(types))
+    for minor in sorted(versions):
+        if (feature_list := sources / f"1.{minor}" / "versioned_feature_list.yaml").exists():
+            print(*gate_list.update(HERE / "gates.json", feature_list, minor), sep="\n")
 
 
 if __name__ == "__main__":

@@ -17,11 +17,10 @@ from apiserver.meta.selectors import selector_text
 
 # A broken policy must leave a way to remove it, and to ask who one is and what one may do.
 _EXEMPT_RESOURCES = (admission.POLICIES, admission.BINDINGS, admission.MUTATING_POLICIES, admission.MUTATING_BINDINGS)
-_EXEMPT_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 
 
 def is_exempt(resource: Resource) -> bool:
-    return resource.name in _EXEMPT_RESOURCES or resource.group in _EXEMPT_GROUPS
+    return resource.name in _EXEMPT_RESOURCES or resource.group in admission.REVIEW_GROUPS
 
 
 class Policy:

@@ -8,7 +8,7 @@ from functools import partial
 from apiserver.admission.criteria import Criteria
 from apiserver.admission.review import Review
 from apiserver.admission.verdicts import read_verdict
-from apiserver.apis.shared.admission import REVIEW_VERSIONS
+from apiserver.apis.shared.admission import REVIEW_GROUPS, REVIEW_VERSIONS
 from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.client.outbound import CallError
@@ -84,7 +84,11 @@ class _Webhooks:
         self._all = [Webhook(c["metadata"]["name"], stated) for c in configurations for stated in c.get("webhooks", ())]
 
     def _eligible(self, attributes: Attributes) -> list[Webhook]:
-        return [] if attributes.resource.group == _EXEMPT_GROUP else self._all
+        group = attributes.resource.group
+        is_exempt_review = group in REVIEW_GROUPS and self._context.release.has(
+            "ExcludeAdmissionWebhookVirtualResources"
+        )
+        return [] if group == _EXEMPT_GROUP or is_exempt_review else self._all
 
 
 class ValidatingWebhooks(_Webhooks):

@@ -6,6 +6,7 @@ from apiserver.client.protocols import Index, IndexFunction
 from apiserver.client.writes import drop_finalizer
 from apiserver.context import Context
 from apiserver.controller import Controller
+from apiserver.controllers.unused_claims import UnusedClaims
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.well_known import CLAIMS, VOLUMES
@@ -86,4 +87,4 @@ class AttributesClassProtection(Protection):
     users = {CLAIMS: _by_attributes_class, VOLUMES: _by_attributes_class}
 
 
-CONTROLLERS = (ClaimProtection, VolumeProtection, AttributesClassProtection)
+CONTROLLERS = (ClaimProtection, VolumeProtection, AttributesClassProtection, UnusedClaims)

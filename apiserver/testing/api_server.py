@@ -10,6 +10,7 @@ from typing import Any, Literal, Self, overload
 
 from apiserver.auth.identities import account_username
 from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
+from apiserver.catalog.release import release_for
 from apiserver.config import Config, as_full_cluster
 from apiserver.inspection.history import Change, history
 from apiserver.inspection.rights import Rights, rights_of
@@ -39,6 +40,20 @@ from apiserver.testing.waiting import BlockingWaits, Waits
 PathLike = str | os.PathLike[str]
 
 
+def _version_text(version: object) -> str:
+    if not isinstance(version, str):
+        raise TypeError(f'kubernetes_version must be text, as in "1.34", not {version!r}')
+    return version
+
+
+def _switches(argument: str, given: Mapping[str, bool] | None) -> dict[str, bool]:
+    """The text "false" would count as true."""
+    given = given or {}
+    if not isinstance(given, Mapping) or any(type(value) is not bool for value in given.values()):
+        raise TypeError(f"{argument} must map each name to True or False, not {given!r}")
+    return dict(given)
+
+
 class ApiServer:
     """A cluster in memory that lasts as long as its `with` block. Meanwhile KUBECONFIG points to it.
 
@@ -60,6 +75,9 @@ class ApiServer:
         full_cluster: bool = False,
         runtime: Literal["simulated", "process"] | None = None,
         images: Images | None = None,
+        kubernetes_version: str = Config.kubernetes_version,
+        feature_gates: Mapping[str, bool] | None = None,
+        runtime_config: Mapping[str, bool] | None = None,
     ) -> None:
         names = controllers.split(",") if isinstance(controllers, str) else controllers
         paths = [load] if isinstance(load, (str, os.PathLike)) else load
@@ -71,6 +89,9 @@ class ApiServer:
             service_account_admission=service_account_admission,
             runtime=runtime or ("simulated" if images is None else "process"),
             images=None if images is None else read_images(images, Path.cwd()),
+            kubernetes_version=_version_text(kubernetes_version),
+            feature_gates=_switches("feature_gates", feature_gates),
+            runtime_config=_switches("runtime_config", runtime_config),
             private_paths=developers_kubeconfigs(),
             allow_faults=True,
             log_server_errors=False,
@@ -107,6 +128,11 @@ class ApiServer:
         if any(isinstance(each, ClusterCrashError) for each in exception):
             self._crashes.has_failed_the_test = True
         self._stack.close()
+
+    @property
+    def kubernetes_version(self) -> str:
+        """The version that it answers as, such as "1.34"."""
+        return release_for(self._config).version
 
     @property
     def requests(self) -> builtins.list[Exchange]:

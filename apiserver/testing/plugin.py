@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
+from apiserver.testing import versions
+
 if TYPE_CHECKING:
     from apiserver.testing.api_server import ApiServer
     from apiserver.testing.sweep.pairs import Pair, Scope
@@ -31,6 +33,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--apiserver-keep", action="store_true", help="keep a failed test's cluster running until Enter is pressed"
     )
+    group.addoption(
+        "--apiserver-versions",
+        metavar="LIST",
+        help="run each apiserver test as each of these versions, as in 1.33,1.37",
+    )
+    parser.addini(
+        "apiserver_kubernetes_version", "the version of every apiserver, or several to run each test as", default=""
+    )
     parser.addini("apiserver_load", "manifests that every apiserver starts with", type="args")
     parser.addini("apiserver_images", "a file that says which program each image stands for", default="")
     parser.addini("apiserver_nodes", "how many simulated nodes every apiserver has", default="0")
@@ -44,12 +54,29 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     config.addinivalue_line(
         "markers",
-        f"apiserver({options}, runtime='simulated', images=None, sweep=False): configures the apiserver fixture",
+        f"apiserver({options}, runtime='simulated', images=None, kubernetes_version='1.34', feature_gates={{}}, "
+        f"runtime_config={{}}, sweep=False): configures the apiserver fixture",
     )
     if config.getoption("apiserver_keep") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--apiserver-keep needs the terminal, so it does not go with -n")
     if config.getoption("apiserver_replay"):
         _replayed_pair(config)
+    _check_versions(config)
+
+
+def _check_versions(config: pytest.Config) -> None:
+    for version in versions.of_suite(config):
+        from apiserver.catalog.release import minor_of
+        from apiserver.config import StartupError
+
+        try:
+            minor_of(version)
+        except StartupError as error:
+            raise pytest.UsageError(str(error)) from None
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    versions.parametrize(metafunc)
 
 
 def _replayed_pair(config: pytest.Config) -> Pair | None:
@@ -99,6 +126,7 @@ def _test_options(request: pytest.FixtureRequest) -> dict[str, Any]:
         paths = [_locate(Path(path), request) for path in given]
         options = {**options, **marker.kwargs, "load": [*options["load"], *paths]}
     options.pop("sweep", None)
+    options.pop("kubernetes_version", None)
     options["images"] = _image_map(request.config, options, request)
     return options
 
@@ -158,18 +186,18 @@ def apiserver(request: pytest.FixtureRequest) -> Iterator[ApiServer]:
     """A new Kubernetes API server for this test. KUBECONFIG points to it."""
     from apiserver.testing.api_server import ApiServer, thread_of
 
-    with ApiServer(**_test_options(request)) as server:
+    with ApiServer(**_test_options(request) | versions.chosen(request)) as server:
         if run := getattr(request.node, "apiserver_run", None):
             run.begin(thread_of(server))
         yield server
 
 
 @pytest.fixture(scope="session")
-def apiserver_session(pytestconfig: pytest.Config) -> Iterator[ApiServer]:
+def apiserver_session(request: pytest.FixtureRequest, pytestconfig: pytest.Config) -> Iterator[ApiServer]:
     """One Kubernetes API server for the whole session, or for each xdist worker."""
     from apiserver.testing.api_server import ApiServer
 
-    options = _suite_options(pytestconfig)
+    options = _suite_options(pytestconfig) | versions.chosen(request)
     with ApiServer(**options, images=_image_map(pytestconfig, options)) as server:
         yield server
 

@@ -165,3 +165,11 @@ async def test_a_container_with_a_matching_rule_may_run_again():
         for exit_code, code in ((42, 200), (1, 422)):
             await api.patch(f"{PODS}/a/status", status({"terminated": {"exitCode": exit_code}}))
             await api.patch(f"{PODS}/a/status", status({"running": {}}), expect=code)
+
+
+@pytest.mark.parametrize(("version", "count"), [("1.34", 0), ("1.35", 1), ("1.36", 2)])
+async def test_a_service_is_warned_of_what_its_version_deprecates(version, count):
+    spec = {"ports": [{"port": 1}], "externalIPs": ["192.0.2.7"], "trafficDistribution": "PreferClose"}
+    async with served(kubernetes_version=version) as api:
+        answer = await api.http.post(f"{CORE}/services", json={"metadata": {"name": "a"}, "spec": spec})
+    assert sum("deprecated" in text for text in answer.headers.get_list("Warning")) == count

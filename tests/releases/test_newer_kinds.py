@@ -102,3 +102,24 @@ async def test_a_migration_rewrites_custom_resources_so_that_their_old_version_c
         assert json.loads(entry.value)["apiVersion"] == "a.test/v2"
         await api.patch(f"{DEFINITIONS}/bs.a.test", {"spec": {"versions": versions("v2")}})
         assert await migrate(api, "b", "absent") == ["Failed"]
+
+
+async def test_a_claim_says_whether_a_pod_needs_it():
+    async def unused(api):
+        assert await api.server.supervisor.until_idle(60)
+        (condition,) = (await api.get(f"{core}/persistentvolumeclaims/a"))["status"]["conditions"]
+        return condition["type"], condition["status"]
+
+    core = "/api/v1/namespaces/default"
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}
+    pod = {
+        "containers": [{"name": "a", "image": "a"}],
+        "volumes": [{"name": "a", "persistentVolumeClaim": {"claimName": "a"}}],
+    }
+    async with served(kubernetes_version="1.37", controllers=("default",)) as api:
+        await api.post(f"{core}/persistentvolumeclaims", {"metadata": {"name": "a"}, "spec": claim})
+        assert await unused(api) == ("Unused", "True")
+        await api.post(f"{core}/pods", {"metadata": {"name": "a"}, "spec": pod})
+        assert await unused(api) == ("Unused", "False")
+        await api.patch(f"{core}/pods/a/status", {"status": {"phase": "Succeeded"}})
+        assert await unused(api) == ("Unused", "True")

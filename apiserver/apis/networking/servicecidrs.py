@@ -1,5 +1,6 @@
 """ServiceCIDRs: the ranges that Service addresses come from."""
 
+from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.addresses import canonical_cidr, family, parse_cidr
 from apiserver.meta.checks import each, fields, required
@@ -36,6 +37,10 @@ class ServiceCIDRs(Strategy):
     keeps_status_on_create = True
     table = Table(NAME, Column("CIDRs", lambda obj, _: ",".join(obj["spec"].get("cidrs", ()))), AGE)
     validation = Validation(_SERVICE_CIDR, _validate_update)
+
+    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
+        if self.context.release.has("ServiceCIDRStatusFieldWiping"):
+            obj["status"] = {}
 
 
 STRATEGY = ServiceCIDRs

@@ -6,6 +6,7 @@ from apiserver.apis.shared.service import spec as facts
 from apiserver.apis.shared.service.families import cluster_ips, stack_changes
 from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import all_of, at, between, each, fields, holds, one_of, unique
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, under
 
 _TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
@@ -167,6 +168,10 @@ def service_warnings(service: Object) -> Iterator[str]:
     ):
         for index, text in enumerate(spec.get(name, ())):
             yield from warn(f"spec.{name}[{index}]", text)
+    if "externalIPs" in spec and minor_version() >= 36:
+        yield "spec.externalIPs is deprecated, and some clusters do not implement it"
+    if spec.get("trafficDistribution") == "PreferClose" and minor_version() >= 35:
+        yield 'spec.trafficDistribution: "PreferClose" is deprecated: use "PreferSameZone"'
     yield from addresses.ip_warnings("spec.loadBalancerIP", spec.get("loadBalancerIP", ""))
     if spec["type"] == facts.CLUSTER_IP and facts.is_headless(spec):
         for name in ("loadBalancerIP", "externalIPs", "sessionAffinityConfig"):
