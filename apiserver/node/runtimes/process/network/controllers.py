@@ -84,7 +84,7 @@ class ServiceProxy(Controller):
             await self.forget(key_of(obj))
             return
         balanced = (each.get("ip", "") for each in at(obj, "status", "loadBalancer", "ingress") or ())
-        external_ips = usable_addresses([*spec.get("externalIPs", ()), *balanced])
+        external_ips = usable_addresses([*self._external_ips(spec), *balanced])
         node_ips = self._all_node_addresses() if _by_node_ports(obj) else []
         routes: dict[Address, dict[Target, Route]] = {address: {} for address in (*cluster_ips, *external_ips)}
         for port in spec.get("ports", ()):
@@ -98,6 +98,11 @@ class ServiceProxy(Controller):
                     routes.setdefault(target.address, {})[target] = route
         warn = partial(self.events.warning, obj, "FailedToListen")
         await self._cluster.claim(_Owner(key_of(obj)), Claim(routes, warn))
+
+    def _external_ips(self, spec: Object) -> list[str]:
+        release = self.context.release
+        # The gate that switches them off is new in 1.36.
+        return spec.get("externalIPs", []) if release.minor < 36 or release.has("AllowServiceExternalIPs") else []
 
     def _routes(
         self, service: Object, port: Object, cluster_ip: Address, outside: list[tuple[Address, int]]
