@@ -1,18 +1,17 @@
 """Asks an extension server what it serves."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import msgspec
 
 from apiserver.aggregation.aggregator import Offer
-from apiserver.aggregation.extensions import identity_headers
-from apiserver.meta import Object, errors
+from apiserver.aggregation.documents import fetch_document
+from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.users import MASTERS, User
 from apiserver.streams.backend import Backend
 
 _AGGREGATOR = User("system:kube-aggregator", (MASTERS,))
-_LARGEST_DOCUMENT = 3 * 1024 * 1024
 
 
 class _Resource(msgspec.Struct, rename="camel"):
@@ -41,29 +40,18 @@ class _OpenApiIndex(msgspec.Struct):
 
 async def fetch_offer(backend: Backend, prefix: str, group_version: str) -> Offer:
     """Raises ApiError or OSError unless the group version's discovery answers with success."""
-    document = await _get(backend, f"{prefix}/apis/{group_version}")
+    document = await fetch_document(backend, f"{prefix}/apis/{group_version}", _AGGREGATOR)
     resources = None
     with suppress(ValueError, RecursionError, msgspec.DecodeError):
         resources = _aggregated(msgspec.json.decode(document, type=_ResourceList).resources or [])
     openapi_url = ""
     with suppress(ApiError, OSError, KeyError, ValueError, RecursionError, msgspec.DecodeError):
-        index = msgspec.json.decode(await _get(backend, f"{prefix}/openapi/v3"), type=_OpenApiIndex)
+        index = msgspec.json.decode(
+            await fetch_document(backend, f"{prefix}/openapi/v3", _AGGREGATOR), type=_OpenApiIndex
+        )
         _, mark, query = index.paths[f"apis/{group_version}"].url.partition("?")
         openapi_url = f"/openapi/v3/apis/{group_version}{mark}{query}"
     return Offer(resources, openapi_url)
-
-
-async def _get(backend: Backend, path: str) -> bytes:
-    headers = [("Accept", "application/json"), *identity_headers(_AGGREGATOR)]
-    with closing(await backend.request("GET", path, headers)) as answer:
-        if not 200 <= answer.status < 300:
-            raise errors.unavailable(f"bad status from {path}: {answer.status}")
-        body = bytearray()
-        async for chunk in answer.chunks():
-            body += chunk
-            if len(body) > _LARGEST_DOCUMENT:
-                raise errors.unavailable(f"{path} is over {_LARGEST_DOCUMENT} bytes")
-        return bytes(body)
 
 
 def _aggregated(resources: list[_Resource]) -> list[Object]:

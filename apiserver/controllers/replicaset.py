@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable, Iterator
 
-from apiserver.apis.shared.pod.spec import is_ready
+from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.client.objects import is_deleting, labels_of
 from apiserver.controller import BURST
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pod_owner import PodOwner
-from apiserver.controllers.shared.pods import is_active, most_expendable, pod_from, rank_of
+from apiserver.controllers.shared.pods import most_expendable, pod_from, rank_of
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition, with_condition
 from apiserver.meta.errors import ApiError
@@ -15,6 +15,7 @@ from apiserver.meta.errors import ApiError
 _FAILURE = "ReplicaFailure"
 # Each is a field of the status, and the group of pods that it counts.
 _COUNTS = ("replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas")
+_TERMINATING = "terminatingReplicas"
 
 
 def _node_group(pod: Object) -> Hashable:
@@ -26,7 +27,10 @@ class ReplicaSetController(PodOwner):
     component = "replicaset-controller"
 
     def classify(self, owner: Object, pod: Object) -> Iterator[Hashable]:
-        if not is_active(pod):
+        if is_finished(pod):
+            return
+        if is_deleting(pod):
+            yield _TERMINATING
             return
         yield from ("replicas", rank_of(pod), _node_group(pod))
         if labels_of(owner["spec"]["template"]).items() <= labels_of(pod).items():
@@ -64,6 +68,8 @@ class ReplicaSetController(PodOwner):
         elif not condition(obj, _FAILURE):
             conditions = with_condition(conditions, {"type": _FAILURE, "status": "True", **failure}, self.clock.now())
         status: Object = {name: pods.count(name) for name in _COUNTS}
+        if obj["kind"] == "ReplicaSet" and self.context.release.has("DeploymentReplicaSetTerminatingReplicas"):
+            status[_TERMINATING] = pods.count(_TERMINATING)
         status["observedGeneration"] = obj["metadata"].get("generation", 0)
         status["conditions"] = conditions
         await self.client.update_status(self.resource, obj, status)

@@ -12,6 +12,7 @@ RESOURCES = {
     "StatefulSet": "statefulsets.apps",
     "DaemonSet": "daemonsets.apps",
     "Job": "jobs.batch",
+    "HorizontalPodAutoscaler": "horizontalpodautoscalers.v2.autoscaling",
     "Pod": "pods",
     "ConfigMap": "configmaps",
     "Namespace": "namespaces",
@@ -29,6 +30,15 @@ class Cluster:
     async def create(self, obj, namespace="default"):
         metadata = obj["metadata"] if obj["kind"] == "Namespace" else {**obj["metadata"], "namespace": namespace}
         return await self.client.create(RESOURCES[obj["kind"]], {**obj, "metadata": metadata})
+
+    async def change(self, obj, **spec):
+        """Patches the spec of an object in `default`, and returns the object once the cluster is at rest."""
+        await self.client.patch(RESOURCES[obj["kind"]], obj["metadata"]["name"], "default", {"spec": spec})
+        return await self.settled(obj)
+
+    async def settled(self, obj):
+        await self.at_rest()
+        return await self.client.get(RESOURCES[obj["kind"]], obj["metadata"]["name"], "default")
 
     async def count(self, resource, **selectors):
         return len(await self.client.select(resource, "default", **selectors))

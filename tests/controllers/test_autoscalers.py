@@ -4,7 +4,12 @@ import subprocess
 import pytest
 
 from apiserver.controllers.horizontal_pod_autoscaler.behavior import ScalingHistory
-from apiserver.controllers.horizontal_pod_autoscaler.proposals import MetricError, propose
+from apiserver.controllers.horizontal_pod_autoscaler.proposals import (
+    MetricError,
+    Target,
+    propose_for_resource,
+    tolerance_in,
+)
 from apiserver.meta.quantity import amount
 from tests.support.programs import program
 from tests.support.waiting import until
@@ -145,6 +150,10 @@ def test_there_are_no_metrics_without_nodes(apiserver):
         apiserver.set_usage(cpu="1")
 
 
+def propose(metric, pods, **behavior):
+    return propose_for_resource(metric, Target(pods, len(pods), len(pods), 0, tolerance_in(behavior)))
+
+
 def measured(cpu, phase="Running", ready="True"):
     status = {"phase": phase, "startTime": "2030-01-01T00:00:00Z", "conditions": [{"type": "Ready", "status": ready}]}
     pod = {"metadata": {"name": "web"}, "spec": {"containers": [APP]}, "status": status}
@@ -164,15 +173,21 @@ def measured(cpu, phase="Running", ready="True"):
     ],
 )
 def test_what_a_metric_proposes(pods, wanted):
-    assert propose(HALF, pods, len(pods), 0).replicas == wanted
+    assert propose(HALF, pods).replicas == wanted
+
+
+@pytest.mark.parametrize(("cpu", "wanted"), [("50m", 10), ("52m", 11), ("30m", 10), ("20m", 4)])
+def test_each_direction_has_its_own_tolerance(cpu, wanted):
+    behavior = {"scaleUp": {"tolerance": "10m"}, "scaleDown": {"tolerance": "500m"}}
+    assert propose(HALF, [measured(cpu)] * 10, **behavior).replicas == wanted
 
 
 def test_an_average_value_needs_no_request_but_a_measured_pod():
     target = {"type": "AverageValue", "averageValue": "20m"}
     metric = {"type": "ContainerResource", "containerResource": {"name": "cpu", "container": "app", "target": target}}
-    assert propose(metric, [measured("50m")] * 2, 2, 0).replicas == 5
+    assert propose(metric, [measured("50m")] * 2).replicas == 5
     with pytest.raises(MetricError, match="did not receive metrics"):
-        propose(metric, [measured("")], 1, 0)
+        propose(metric, [measured("")])
 
 
 def rules(*policies, select="Max", window=0):

@@ -8,6 +8,8 @@ from apiserver.apis.apps.workload import (
     Counts,
     Workload,
     container_columns,
+    count_or_share,
+    is_zero,
     runs_forever,
     selector_with,
     workload_warnings,
@@ -17,7 +19,7 @@ from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.claim_spec import CLAIM_KIND, claim_spec, default_claim_spec, round_quantities
 from apiserver.apis.shared.pod.template import pod_template
 from apiserver.meta import Object, names
-from apiserver.meta.checks import at, each, fields, holds, non_negative, one_of, unless_empty
+from apiserver.meta.checks import all_of, each, fields, holds, non_negative, one_of, unless_empty
 from apiserver.meta.metadata import template_metadata
 from apiserver.meta.problems import Problems, forbidden, invalid, under
 from apiserver.meta.quantity import amount
@@ -26,12 +28,16 @@ from apiserver.registry.validation import Validation
 
 _CHANGEABLE = "its replicas, template, ordinals, strategy, history, retention and minReadySeconds"
 _FIXED = ("selector", "serviceName", "volumeClaimTemplates", "podManagementPolicy")
+_ROLLING = fields(
+    partition=non_negative,
+    maxUnavailable=all_of(count_or_share, holds(lambda value: not is_zero(value), "cannot be 0")),
+)
 
 
 def _strategy(strategy: Object) -> Problems:
     rolling = strategy.get("rollingUpdate")
     if strategy["type"] == "RollingUpdate":
-        yield from under("rollingUpdate.partition", non_negative(at(rolling, "partition") or 0))
+        yield from under("rollingUpdate", _ROLLING(rolling or {}))
     elif strategy["type"] != "OnDelete":
         yield invalid("", strategy, "must be 'RollingUpdate' or 'OnDelete'")
     elif rolling is not None:
@@ -122,8 +128,9 @@ class StatefulSets(Workload):
             strategy["type"] = "RollingUpdate"
             strategy.setdefault("rollingUpdate", {})
         if "rollingUpdate" in strategy:
-            # Its maxUnavailable belongs to a feature that is off by default.
-            strategy["rollingUpdate"] = {"partition": strategy["rollingUpdate"].get("partition", 0)}
+            strategy["rollingUpdate"].setdefault("partition", 0)
+            if self.context.release.has("MaxUnavailableStatefulSet"):
+                strategy["rollingUpdate"].setdefault("maxUnavailable", 1)
         for claim in spec.get("volumeClaimTemplates", ()):
             claim["apiVersion"] = "v1"
             claim["kind"] = CLAIM_KIND

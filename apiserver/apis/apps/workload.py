@@ -63,14 +63,8 @@ class Counts(Status):
                 if status.get(part, 0) > status.get(whole, 0):
                     yield invalid(part, status.get(part, 0), f"cannot be greater than status.{whole}")
 
-        signs = dict.fromkeys((*counters, "observedGeneration", "collisionCount"), non_negative)
+        signs = dict.fromkeys((*counters, "observedGeneration", "collisionCount", "terminatingReplicas"), non_negative)
         super().__init__(fields(within_bounds, **signs), keeps_metadata=keeps_metadata)
-
-    def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        super().prepare(obj, old, attributes)
-        # It belongs to a feature that is off by default.
-        if "terminatingReplicas" not in old["status"]:
-            obj["status"].pop("terminatingReplicas", None)
 
     def validate(self, obj: Object, old: Object) -> Problems:
         yield from super().validate(obj, old)

@@ -1,11 +1,15 @@
 """HorizontalPodAutoscalers. v2 is stored, and v1 is a view of it that follows the same rules."""
 
-from apiserver.apis.autoscaling.spec import SOURCES, autoscaler_spec, default_spec, drop_tolerances, target_has_a_group
-from apiserver.apis.autoscaling.v1 import SPEC_ANNOTATIONS, STATUS_ANNOTATIONS, to_v1, to_v2, with_annotations
+from apiserver.apis.autoscaling.spec import SOURCES, autoscaler_spec, default_spec, target_has_a_group
+from apiserver.apis.autoscaling.v1 import BEHAVIOR, SPEC_ANNOTATIONS, STATUS_ANNOTATIONS, to_v1, to_v2, with_annotations
 from apiserver.attributes import Attributes
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.meta import Object
-from apiserver.meta.checks import at, fields, non_negative
+from apiserver.meta.checks import at, at_least, fields, non_negative
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Path, Problems, dotted, missing, under
+from apiserver.registry.backend import Backend
 from apiserver.registry.conversion import Conversion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
@@ -55,9 +59,26 @@ def _carry_annotations(obj: Object, old: Object, keys: tuple[str, ...]) -> None:
     obj["metadata"].update(carried)
 
 
-def _validate(obj: Object) -> Problems:
+def _validate(obj: Object, old: Object | None = None) -> Problems:
     spec = _as_v2(obj)["spec"]
-    return [*under("spec", autoscaler_spec(spec)), *target_has_a_group(spec["scaleTargetRef"])]
+    may_reach_zero = feature_is_on("HPAScaleToZero") or at(old, "spec", "minReplicas") == 0
+    yield from under("spec.minReplicas", at_least(0 if may_reach_zero else 1)(spec["minReplicas"]))
+    yield from under("spec", autoscaler_spec(spec))
+    yield from target_has_a_group(spec["scaleTargetRef"])
+
+
+def _rules_with_tolerance(obj: Object) -> list[Object]:
+    return [rules for rules in obj["spec"].get("behavior", {}).values() if "tolerance" in rules]
+
+
+def _drop_tolerances_of_v1(obj: Object, old: Object | None) -> None:
+    """They are inside an annotation, where the write pipeline does not look for the fields of a gate."""
+    if feature_is_on("HPAConfigurableTolerance") or (old and _rules_with_tolerance(to_v2(old))):
+        return
+    converted = to_v2(obj)
+    for rules in _rules_with_tolerance(converted):
+        del rules["tolerance"]
+        obj["metadata"]["annotations"][BEHAVIOR] = to_v1(converted)["metadata"]["annotations"][BEHAVIOR]
 
 
 def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
@@ -77,17 +98,16 @@ class Autoscalers(Strategy):
         AGE,
     )
     subresources = {"status": Status(_STATUS)}
-    validation = Validation(_validate, check_empty_field=_check_empty_field)
+    validation = Validation(_validate, _validate, check_empty_field=_check_empty_field)
+
+    def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
+        super().__init__(resource, context, backend)
+        if context.release.has("HPAGeneration"):
+            self.generation_fields = ("spec",)
 
     def default(self, obj: Object) -> None:
         default_spec(obj["spec"])
         obj["metadata"] = with_annotations(obj["metadata"], {})
-
-    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
-        drop_tolerances(obj["spec"])
-
-    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        drop_tolerances(obj["spec"])
 
 
 class StatusOfV1(Status):
@@ -113,9 +133,14 @@ class AutoscalersV1(Autoscalers):
 
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         _carry_annotations(obj, {"metadata": {}}, STATUS_ANNOTATIONS)
+        _drop_tolerances_of_v1(obj, None)
 
     def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
         _carry_annotations(obj, old, STATUS_ANNOTATIONS)
+        _drop_tolerances_of_v1(obj, old)
+        # A part of the spec is in annotations.
+        if self.generation_fields and to_v2(obj)["spec"] != to_v2(old)["spec"]:
+            obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
 
 
 STRATEGY = {"v2": Autoscalers, "v1": AutoscalersV1}

@@ -2,7 +2,7 @@
 
 from apiserver.apis.shared.pod.resources import container_resource_name
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, at_least, between, each, fields, holds, one_of, positive, required
+from apiserver.meta.checks import Check, between, each, fields, holds, one_of, positive, required
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under, unsupported
 from apiserver.meta.quantity import amount
 
@@ -33,12 +33,6 @@ def default_spec(spec: Object) -> None:
         }
         for direction, rules in defaults.items():
             behavior[direction] = {**rules, **behavior.get(direction, {})}
-
-
-def drop_tolerances(spec: Object) -> None:
-    """They belong to a feature that is off by default."""
-    for rules in spec.get("behavior", {}).values():
-        rules.pop("tolerance", None)
 
 
 _segment = required(names.path_segment)
@@ -117,13 +111,13 @@ def target_has_a_group(target: Object) -> Problems:
 
 _SCALING_RULES = fields(
     stabilizationWindowSeconds=between(0, 3600),
+    tolerance=holds(lambda text: amount(text) >= 0, "must be greater than or equal to 0"),
     selectPolicy=one_of("Max", "Min", "Disabled"),
     policies=required(each(fields(type=one_of("Pods", "Percent"), value=positive, periodSeconds=between(1, 1800)))),
 )
 autoscaler_spec = fields(
     _bounds,
     scaleTargetRef=_REFERENCE,
-    minReplicas=at_least(1),
     maxReplicas=positive,
     metrics=each(_metric),
     behavior=fields(scaleUp=_SCALING_RULES, scaleDown=_SCALING_RULES),

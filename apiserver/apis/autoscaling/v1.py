@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from apiserver.apis.autoscaling.spec import SOURCES, cpu_target, default_spec, drop_tolerances
+from apiserver.apis.autoscaling.spec import SOURCES, cpu_target, default_spec
 from apiserver.catalog.builtin import schema_named
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.scalars import MismatchError
@@ -157,7 +157,6 @@ def to_v2(obj: Object) -> Object:
     status["conditions"] = _read(carried.get(CONDITIONS), _list_of("HorizontalPodAutoscalerCondition"))
     converted = _finish("v2", obj, with_annotations(obj["metadata"], {}), spec, status)
     default_spec(converted["spec"])
-    drop_tolerances(converted["spec"])
     if "minReplicas" not in spec:
         # Only an apply converts an object without it, to learn whether a manager of the other version keeps it.
         del converted["spec"]["minReplicas"]

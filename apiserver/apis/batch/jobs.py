@@ -17,6 +17,7 @@ from apiserver.apis.shared import empty_fields
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import immutable
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Problems, invalid, missing, under
 from apiserver.meta.selectors import from_object, label_selector, matches_labels
@@ -67,12 +68,33 @@ def _selector_is_generated(job: Object) -> Problems:
 
 
 def _without_placement(template: Object) -> Object:
-    """A template less what may change while a Job is suspended and has never started."""
+    """A template less its scheduling directives."""
     metadata = {name: value for name, value in template["metadata"].items() if name not in ("labels", "annotations")}
     placing = ("nodeSelector", "tolerations", "schedulingGates")
     spec = {name: value for name, value in template["spec"].items() if name not in placing}
     spec["affinity"] = {**spec.get("affinity", {}), "nodeAffinity": None}
     return {"metadata": metadata, "spec": spec}
+
+
+def _without_resources(pod: Object) -> Object:
+    lists = [name for name in ("containers", "initContainers") if pod.get(name)]
+    return {**pod, **{name: [{**container, "resources": None} for container in pod[name]] for name in lists}}
+
+
+def _template_change(template: Object, old: Object) -> Problems:
+    """As validatePodTemplateUpdate in upstream's pkg/apis/batch/validation. Only a suspended Job's can change."""
+    is_suspended = old["spec"]["suspend"]
+    is_unstarted = is_suspended and "startTime" not in old["status"]
+    has_stopped = is_unstarted or (is_suspended and "Suspended" in true_conditions(old))
+    is_idle = has_stopped and not old["status"].get("active")
+    may_move = is_idle if feature_is_on("MutableSchedulingDirectivesForSuspendedJobs") else is_unstarted
+    after = _without_placement(template) if may_move else template
+    before = _without_placement(old["spec"]["template"]) if may_move else old["spec"]["template"]
+    if is_idle and feature_is_on("MutablePodResourcesForSuspendedJobs"):
+        if _without_resources(after["spec"]) != _without_resources(before["spec"]):
+            yield invalid("spec.template.spec", template["spec"], "field is immutable")
+    elif after != before:
+        yield invalid("spec.template", template, "field is immutable")
 
 
 def _state(job: Object, _: float) -> str:
@@ -116,13 +138,7 @@ def _validate_update(obj: Object, old: Object) -> Problems:
             yield invalid("spec.completions", completions, "field is immutable")
         elif completions not in (None, spec["parallelism"]):
             yield invalid("spec.completions", completions, "can only be modified in tandem with spec.parallelism")
-    template = spec["template"]
-    old_template = before["template"]
-    if before["suspend"] and "startTime" not in old["status"]:
-        template = _without_placement(template)
-        old_template = _without_placement(old_template)
-    if template != old_template:
-        yield invalid("spec.template", spec["template"], "field is immutable")
+    yield from _template_change(spec["template"], old)
 
 
 def _delete_warnings(options: DeleteOptions) -> Iterable[str]:

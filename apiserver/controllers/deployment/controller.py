@@ -75,7 +75,8 @@ class DeploymentController(Controller):
         sets = sorted(claimed, key=lambda each: (revision_of(each), each["metadata"]["creationTimestamp"]))
         new = next((each for each in sets if revisions.has_template(each, obj)), None)
         old = [each for each in sets if each is not new]
-        rollout = _Rollout(obj, new, old, StatusDraft(obj, self.clock.now()))
+        counts_terminating = self.context.release.has("DeploymentReplicaSetTerminatingReplicas")
+        rollout = _Rollout(obj, new, old, StatusDraft(obj, self.clock.now(), counts_terminating=counts_terminating))
         if self._postponements.postpone(key_of(obj), rollout.draft.deadline):
             return
         if is_deleting(obj):

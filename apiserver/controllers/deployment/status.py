@@ -11,13 +11,15 @@ _FAILURE = "ReplicaFailure"
 _COMPLETE = "NewReplicaSetAvailable"
 _TIMED_OUT = "ProgressDeadlineExceeded"
 _PAUSED = "DeploymentPaused"
+_TERMINATING = "terminatingReplicas"
 _NO_DEADLINE = 2**31 - 1
 
 
 class StatusDraft:
     """Starts as the stored status, and takes in what one pass of the controller finds."""
 
-    def __init__(self, deployment: Object, now: float) -> None:
+    def __init__(self, deployment: Object, now: float, *, counts_terminating: bool = False) -> None:
+        self._counts_terminating = counts_terminating
         self._deployment = deployment
         self._spec = deployment["spec"]
         self._now = now
@@ -61,6 +63,7 @@ class StatusDraft:
         for name in ("replicas", "readyReplicas", "availableReplicas"):
             status[name] = min(sum(each["status"].get(name, 0) for each in sets), LARGEST_COUNT)
         status["updatedReplicas"] = new["status"]["replicas"] if new else 0
+        self._count_terminating(sets)
         wanted = min(sum(map(size, sets)), LARGEST_COUNT)
         status["unavailableReplicas"] = max(0, wanted - status["availableReplicas"])
         status["observedGeneration"] = self._deployment["metadata"].get("generation", 0)
@@ -94,6 +97,14 @@ class StatusDraft:
                 self._set(_FAILURE, failure["status"], failure.get("reason", ""), failure.get("message", ""))
                 return
         self._remove(_FAILURE)
+
+    def _count_terminating(self, sets: list[Object]) -> None:
+        """The count is unknown if a set was last counted without the gate. One that was never counted has no pods."""
+        self.status.pop(_TERMINATING, None)
+        statuses = [each["status"] for each in sets]
+        is_known = all(_TERMINATING in status or not status.get("observedGeneration") for status in statuses)
+        if self._counts_terminating and is_known:
+            self.status[_TERMINATING] = min(sum(status.get(_TERMINATING, 0) for status in statuses), LARGEST_COUNT)
 
     def _has_advanced(self) -> bool:
         def rise(name: str) -> int:

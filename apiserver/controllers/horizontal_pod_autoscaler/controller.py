@@ -7,14 +7,16 @@ from apiserver.client.objects import key_of
 from apiserver.client.protocols import Key
 from apiserver.context import Context
 from apiserver.controller import Controller
+from apiserver.controllers.horizontal_pod_autoscaler import proposals
+from apiserver.controllers.horizontal_pod_autoscaler.adapters import Adapters
 from apiserver.controllers.horizontal_pod_autoscaler.behavior import ScalingHistory
-from apiserver.controllers.horizontal_pod_autoscaler.proposals import MetricError, Proposal, propose
+from apiserver.controllers.horizontal_pod_autoscaler.proposals import MetricError, Proposal, Target
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.shared.scales import get_scale, scalable_resource
 from apiserver.machines.usage import PodUsage
 from apiserver.meta import Object
-from apiserver.meta.conditions import with_condition
+from apiserver.meta.conditions import is_true, with_condition
 from apiserver.meta.errors import ApiError
 from apiserver.meta.selectors import LabelSelector, parse_labels
 from apiserver.meta.times import timestamp
@@ -25,6 +27,7 @@ _PERIOD_SECONDS = 15
 _ABLE = "AbleToScale"
 _ACTIVE = "ScalingActive"
 _LIMITED = "ScalingLimited"
+_AT_ZERO = "ScaledToZero"
 _MESSAGES = {
     "SucceededGetScale": "the target's current scale was read",
     "ScalingDisabled": "scaling is disabled while the target has zero replicas",
@@ -36,6 +39,8 @@ _MESSAGES = {
     "ScaleDownLimit": "the desired count is falling faster than the policy allows",
     "TooManyReplicas": "the desired count is above maxReplicas",
     "TooFewReplicas": "the desired count is below minReplicas",
+    "ScaledToZero": "the autoscaler has scaled the target to zero",
+    "NotScaledToZero": "the autoscaler has not scaled the target to zero",
 }
 
 
@@ -67,6 +72,7 @@ class HorizontalController(Controller):
         super().__init__(context)
         self._pods = self.informers.informer(PODS)
         self._pods.index(by_label)
+        self._adapters = Adapters(context)
         self._histories: dict[Key, ScalingHistory] = {}
         # The autoscalers' names, grouped by the uids of the pods that each measured in its last pass.
         self._by_pod: Groups[str] = Groups()
@@ -111,6 +117,8 @@ class HorizontalController(Controller):
         history = self._histories.setdefault(key_of(obj), ScalingHistory(current, work.now))
         work.status["currentReplicas"] = current
         work.status["currentMetrics"] = None
+        if self.context.release.has("HPAGeneration"):
+            work.status["observedGeneration"] = obj["metadata"].get("generation", 0)
         try:
             desired, why = await self._decide(work, scale, history)
         except _UndecidedError as error:
@@ -128,7 +136,19 @@ class HorizontalController(Controller):
             self.events.normal(obj, "SuccessfulRescale", f"New size: {desired}; reason: {why}")
             work.set_condition(_ABLE, True, "SucceededRescale", f"the target was scaled to {desired}")
             work.status["lastScaleTime"] = timestamp(work.now)
+            if self._marks_zero:
+                work.set_condition(_AT_ZERO, not desired, "NotScaledToZero" if desired else _AT_ZERO)
         work.status["desiredReplicas"] = desired
+
+    @property
+    def _marks_zero(self) -> bool:
+        """From 1.36 on, a condition tells the autoscaler's own zero from that of a user who has paused the target."""
+        return self.context.release.has("HPAScaleToZero") and self.context.release.minor >= 36
+
+    def _may_leave_zero(self, autoscaler: Object) -> bool:
+        if self.context.release.minor < 36:
+            return not autoscaler["spec"]["minReplicas"]
+        return self._marks_zero and is_true(autoscaler, _AT_ZERO)
 
     async def _rescale(self, autoscaler: Object, replicas: int) -> None:
         target = autoscaler["spec"]["scaleTargetRef"]
@@ -142,18 +162,23 @@ class HorizontalController(Controller):
         """The replicas that the target should have, and why."""
         spec = work.autoscaler["spec"]
         current = scale["spec"].get("replicas", 0)
-        if current == 0 and spec["minReplicas"]:
+        if current == 0 and not self._may_leave_zero(work.autoscaler):
             work.set_condition(_ACTIVE, False, "ScalingDisabled")
             return 0, ""
         if current > spec["maxReplicas"]:
             return spec["maxReplicas"], "Current number of replicas above Spec.MaxReplicas"
-        if current < spec["minReplicas"]:
+        if 0 < current < spec["minReplicas"]:
             return spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
-        proposal = await self._largest_proposal(work, await self._measured_pods(work, scale), current)
+        behavior = spec.get("behavior", {}) if self.context.release.has("HPAConfigurableTolerance") else {}
+        pods = await self._measured_pods(work, scale)
+        target = Target(pods, current, scale["status"]["replicas"], work.now, proposals.tolerance_in(behavior))
+        proposal = await self._largest_proposal(work, target, scale["status"]["selector"])
         work.set_condition(_ACTIVE, True, "ValidMetricFound", f"the replica count follows {proposal.description}")
         decision = history.decide(spec, current, min(proposal.replicas, LARGEST_COUNT), work.now)
         work.set_condition(_ABLE, True, decision.stabilization)
         work.set_condition(_LIMITED, decision.limit != "DesiredWithinRange", decision.limit)
+        if not current and decision.replicas < spec["minReplicas"]:
+            return spec["minReplicas"], "Current number of replicas below Spec.MinReplicas"
         if proposal.replicas > current:
             return decision.replicas, f"{proposal.description} above target"
         return decision.replicas, "All metrics below target"
@@ -187,26 +212,40 @@ class HorizontalController(Controller):
             self.events.warning(autoscaler, "InvalidSelector", error.message)
             raise _UndecidedError("InvalidSelector", error.message) from None
 
-    async def _largest_proposal(self, work: _Pass, pods: list[tuple[Object, PodUsage]], current: int) -> Proposal:
+    async def _largest_proposal(self, work: _Pass, target: Target, selector: str) -> Proposal:
         """While a metric is lacking, the others can raise the replicas but not lower them."""
         metrics = work.autoscaler["spec"]["metrics"]
         statuses: list[Object] = []
         work.status["currentMetrics"] = statuses
-        proposals = []
+        proposed = []
         failures = []
         for metric in metrics:
             await give_way()
             try:
-                proposals.append(propose(metric, pods, current, work.now))
-                statuses.append(proposals[-1].status)
+                proposed.append(await self._propose(work.autoscaler["metadata"]["namespace"], metric, target, selector))
+                statuses.append(proposed[-1].status)
             except MetricError as error:
                 reason = f"FailedGet{metric['type']}Metric"
                 self.events.warning(work.autoscaler, reason, str(error))
                 failures.append((reason, error))
                 statuses.append({"type": ""})
-        largest = max(proposals, key=lambda proposal: proposal.replicas, default=None)
-        if largest and (not failures or largest.replicas >= current):
+        largest = max(proposed, key=lambda proposal: proposal.replicas, default=None)
+        if largest and (not failures or largest.replicas >= target.replicas):
             return largest
         reason, first = failures[0]
         count = f"{len(failures)} invalid out of {len(metrics)}"
         raise _UndecidedError(reason, f"invalid metrics ({count}), first error is: {first}")
+
+    async def _propose(self, namespace: str, metric: Object, target: Target, selector: str) -> Proposal:
+        """Raises MetricError."""
+        match metric["type"]:
+            case "Pods":
+                values = await self._adapters.of_pods(namespace, metric["pods"]["metric"], selector)
+                return proposals.propose_for_pods(metric["pods"], values, target)
+            case "Object":
+                value = await self._adapters.of_object(namespace, metric["object"])
+            case "External":
+                value = await self._adapters.external(namespace, metric["external"]["metric"])
+            case _:
+                return proposals.propose_for_resource(metric, target)
+        return proposals.propose_for_total(metric, value, target)

@@ -165,6 +165,8 @@ class JobController(PodOwner):
             return ""
         if job["spec"]["suspend"]:
             self._set_condition(status, "Suspended", "True", "JobSuspended", "Job suspended")
+            if self.context.release.has("MutableSchedulingDirectivesForSuspendedJobs"):
+                status.pop("startTime", None)
             return "Suspended"
         self._set_condition(status, "Suspended", "False", "JobResumed", "Job resumed")
         status["startTime"] = timestamp(self.clock.now())

@@ -14,6 +14,7 @@ from apiserver.controller import BURST
 from apiserver.controllers.shared.batches import in_one_batch, with_slow_start
 from apiserver.controllers.shared.groups import Groups
 from apiserver.controllers.shared.history import REVISION_LABEL, History
+from apiserver.controllers.shared.numbers import share
 from apiserver.controllers.shared.pod_owner import PodOwner, is_namespace_terminating
 from apiserver.controllers.shared.pods import PODS
 from apiserver.controllers.statefulset import identity
@@ -76,6 +77,7 @@ class StatefulSetController(PodOwner):
             Pods.UNSETTLED: is_wanted and (not is_staying or not is_available or is_finished(pod)),
             Pods.FINISHED: is_wanted and is_staying and is_finished(pod),
             Pods.OUTDATED: is_wanted and is_staying and is_outdated,
+            Pods.OUTDATED_AND_UNAVAILABLE: is_wanted and is_staying and is_outdated and not is_available,
         }
         yield from (group for group, is_member in memberships.items() if is_member)
         yield ordinal
@@ -112,7 +114,11 @@ class StatefulSetController(PodOwner):
             has_right_pods = await self._scale_in_order(snapshot)
         else:
             has_right_pods = await self._scale_in_parallel(snapshot)
-        if has_right_pods and spec["updateStrategy"]["type"] == "RollingUpdate":
+        if not has_right_pods or spec["updateStrategy"]["type"] != "RollingUpdate":
+            return
+        if self.context.release.has("MaxUnavailableStatefulSet"):
+            await self._replace_several(snapshot)
+        else:
             await self._replace_one(snapshot)
 
     async def _scale_in_order(self, snapshot: Snapshot) -> bool:
@@ -158,6 +164,18 @@ class StatefulSetController(PodOwner):
         if snapshot.pods.count(Pods.UNSETTLED) and ordinal_of(snapshot.highest(Pods.UNSETTLED)) > ordinal_of(outdated):
             return
         await self._delete(snapshot.stateful_set, outdated)
+
+    async def _replace_several(self, snapshot: Snapshot) -> None:
+        """The highest outdated pods, as far as maxUnavailable allows. Here every unsettled pod counts against it."""
+        obj = snapshot.stateful_set
+        allowed = obj["spec"]["updateStrategy"].get("rollingUpdate", {}).get("maxUnavailable", 1)
+        room = max(share(allowed, obj["spec"]["replicas"], round_up=False), 1) - snapshot.pods.count(Pods.UNSETTLED)
+        # Before 1.37, an outdated pod that never becomes ready holds the rollout up.
+        broken = (
+            snapshot.several_highest(Pods.OUTDATED_AND_UNAVAILABLE, BURST) if self.context.release.minor >= 37 else []
+        )
+        for pod in broken or snapshot.several_highest(Pods.OUTDATED, min(room, BURST)):
+            await self._delete(obj, pod)
 
     async def _create_all(self, snapshot: Snapshot, missing: list[int]) -> None:
         obj = snapshot.stateful_set

@@ -1,5 +1,6 @@
 """A StatefulSet's pods and revisions, as one pass of the controller sees them."""
 
+import heapq
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -25,6 +26,7 @@ class Pods(Enum):
     UNSETTLED = auto()
     FINISHED = auto()
     OUTDATED = auto()
+    OUTDATED_AND_UNAVAILABLE = auto()
 
 
 class Revision(NamedTuple):
@@ -52,6 +54,9 @@ class Snapshot:
 
     def highest(self, group: Pods) -> Object:
         return self.pods.all[max(_by_ordinal(self.pods[group]))[1]]
+
+    def several_highest(self, group: Pods, count: int) -> list[Object]:
+        return [self.pods.all[name] for _, name in heapq.nlargest(count, _by_ordinal(self.pods[group]))]
 
     def lowest(self, group: Pods) -> Object:
         return self.pods.all[min(_by_ordinal(self.pods[group]))[1]]
