@@ -44,11 +44,6 @@ while True:
 
 
 @pytest.fixture
-def bubblewrap(monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(program('bwrap')).parent}")
-
-
-@pytest.fixture
 def no_bubblewrap(monkeypatch, tmp_path):
     (tmp_path / "bin").mkdir()
     for name in ("sh", "sleep", "setsid", "cat", "tr", "kubectl"):

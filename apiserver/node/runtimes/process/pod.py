@@ -19,6 +19,7 @@ from apiserver.node.runtimes.process.network.controllers import NetworkPolicyWar
 from apiserver.node.runtimes.process.run import ProcessRun
 from apiserver.node.runtimes.process.runtime import ProcessRuntime
 from apiserver.node.runtimes.process.sandbox import PodSandbox
+from apiserver.node.runtimes.process.volume_files import VolumeReclaimer
 from apiserver.node.runtimes.protocol import Host, PullError, Reporter, Run
 from apiserver.node.runtimes.simulated.pod import SimulatedPod
 from apiserver.node.states import Container
@@ -45,8 +46,7 @@ class ProcessPod:
 
     @cached_property
     def _processes(self) -> PodSandbox:
-        context = self._pods.context
-        return PodSandbox(self._pods.runtime, self._host, context.clock, context.machines.api_address)
+        return PodSandbox(self._pods.runtime, self._host, self._pods.context)
 
     @property
     def _needs_network(self) -> bool:
@@ -158,7 +158,8 @@ class ProcessPods:
         self._named: set[tuple[str, ...]] = set()
 
     def controllers(self, context: Context) -> Sequence[Controller]:
-        return [ServiceProxy(context, self.runtime.network), NetworkPolicyWarnings(context)]
+        reclaimer = VolumeReclaimer(context, lambda: self.runtime.volumes)
+        return [ServiceProxy(context, self.runtime.network), NetworkPolicyWarnings(context), reclaimer]
 
     def make_sandbox(self, host: Host) -> ProcessPod:
         return ProcessPod(self, host)

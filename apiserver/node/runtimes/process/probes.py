@@ -1,44 +1,61 @@
-"""Probes and lifecycle hooks, for containers that really run. Their periods are on the server's clock."""
+"""Probes and lifecycle hooks, for containers that really run. Their periods are on the server's clock.
+
+They follow upstream's pkg/kubelet/prober and pkg/kubelet/lifecycle/handlers.go.
+"""
 
 import asyncio
+import os
 import socket
-from contextlib import closing, suppress
+from functools import partial
 from typing import Literal, Protocol
-from urllib.parse import quote
 
 from apiserver.client.kubelet import Stdio
 from apiserver.clock import Clock
-from apiserver.meta import Object, errors
+from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
+from apiserver.node.environment import expand
 from apiserver.node.reports import HookDone, Notice, Probe, Probed
+from apiserver.node.runtimes.process import http_get
 from apiserver.node.runtimes.protocol import Reporter, Run
-from apiserver.streams.backend import Backend, unverified_tls
+from apiserver.node.sources import ConfigError
 
-_LONGEST_OUTPUT = 10 << 10
-_BODY_SECONDS = 0.1
 # A real kubelet takes about this long to get to a new container, which an unforgiving probe may rely on.
 _FIRST_PROBE_SECONDS = 1
-# Until a container is ready for the first time, it is asked this often at least, so that a test need not wait.
-_EAGER_SECONDS = 0.5
+# A kubelet also asks for readiness whenever it syncs a pod that is not ready, as it does a few times after a start.
+_SYNC_SECONDS = (0.3, 1, 2)
 
 
 class Probeable(Run, Protocol):
+    @property
+    def address(self) -> str:
+        """The pod's."""
+
     async def dial(self, port: int, host: str = "") -> socket.socket:
         """From the node, to the pod's address or to this host."""
 
 
-class Prober:
-    """For one run of one container."""
+class _NotTriedError(Exception):
+    """The probe could not be made at all. That counts neither for the container nor against it."""
 
-    def __init__(self, container: Object, run: Probeable, report: Reporter, clock: Clock) -> None:
+
+class Prober:
+    """For one run of one container. Its attempts return what went wrong, or nothing."""
+
+    def __init__(self, container: Object, run: Probeable, report: Reporter, clock: Clock, version: str) -> None:
+        """`version` is the node's, such as "1.34"."""
         self._container = container
         self._run = run
         self._report = report
         self._clock = clock
+        self._version = version
         self._started_at = clock.monotonic()
 
     async def run_hook(self, hook: Literal["postStart", "preStop"]) -> None:
-        self._report(HookDone(hook, await self._attempt(self._container["lifecycle"][hook])))
+        try:
+            failure = await self._attempt_hook(self._container["lifecycle"][hook])
+        except (OSError, _NotTriedError) as error:
+            failure = str(error)
+        self._report(HookDone(hook, failure))
 
     async def probe(self) -> None:
         """Lasts until it is cancelled, or no probe has anything left to say."""
@@ -56,82 +73,113 @@ class Prober:
     async def _follow(self, name: Probe) -> bool:
         """Returns with a verdict that is final: a startup probe's first, or a liveness probe's failure."""
         probe = self._container[name]
-        is_eager = name == "readinessProbe"
-        delay = max(probe.get("initialDelaySeconds", 0), 0 if is_eager else _FIRST_PROBE_SECONDS)
-        await self._clock.sleep(self._started_at + delay - self._clock.monotonic())
+        title = name.removesuffix("Probe").title()
+        is_readiness = name == "readinessProbe"
+        syncs = [self._clock.monotonic() + seconds for seconds in _SYNC_SECONDS] if is_readiness else []
+        due = self._started_at + max(probe.get("initialDelaySeconds", 0), 0 if is_readiness else _FIRST_PROBE_SECONDS)
         if "grpc" in probe:
             self._report(Notice("Warning", "ProbeWarning", "a gRPC probe only checks that its port is open"))
         passes = 0
         failures = 0
         while True:
-            failure = await self._attempt(probe, probe["timeoutSeconds"])
+            await self._clock.sleep(due - self._clock.monotonic())
+            asked_at = self._clock.monotonic()
+            # The time that an attempt takes is part of its period.
+            due = asked_at + probe["periodSeconds"]
+            try:
+                failure = await self._attempt_probe(probe, title)
+            except _NotTriedError as error:
+                message = f"{title} probe errored and resulted in unknown state: {error}"
+                self._report(Notice("Warning", "Unhealthy", message))
+                continue
             passes = 0 if failure else passes + 1
             failures = failures + 1 if failure else 0
             if failure:
-                title = name.removesuffix("Probe").title()
                 self._report(Notice("Warning", "Unhealthy", f"{title} probe failed: {failure}"))
-            else:
-                is_eager = False
+            syncs = [moment for moment in syncs if failure and moment > asked_at]
+            due = min([due, *syncs])
             if passes == probe["successThreshold"] or failures == probe["failureThreshold"]:
                 self._report(Probed(name, has_passed=not failure))
                 if name == "startupProbe" or (name == "livenessProbe" and failure):
                     return not failure
-            await self._clock.sleep(_EAGER_SECONDS if is_eager else probe["periodSeconds"])
 
-    async def _attempt(self, handler: Object, timeout: float | None = None) -> str:
-        """What went wrong, or nothing."""
+    async def _attempt_probe(self, probe: Object, title: str) -> str:
         try:
-            async with asyncio.timeout(timeout):
-                if "exec" in handler:
-                    return await self._execute(handler["exec"]["command"])
-                if "httpGet" in handler:
-                    return await self._get(handler["httpGet"])
-                if "sleep" in handler:
-                    await self._clock.sleep(handler["sleep"]["seconds"])
-                else:
-                    (await self._connect(handler.get("tcpSocket") or handler["grpc"])).close()
+            async with asyncio.timeout(probe["timeoutSeconds"]):
+                if "exec" in probe:
+                    return await self._execute(self._expanded(probe["exec"]["command"]))
+                if "httpGet" in probe:
+                    return self._judge(await self._get(probe["httpGet"], "probe"), title)
+                action = probe.get("tcpSocket") or probe["grpc"]
+                (await self._dial(action, self._port_of(action))).close()
         except TimeoutError:
-            return f"timed out after {timeout}s"
-        except ConnectionRefusedError:
-            return "connect: connection refused"
-        except (OSError, ValueError, ApiError) as error:
-            return str(error) or type(error).__name__
+            return f"timed out after {probe['timeoutSeconds']}s"
+        except OSError as error:
+            return str(error)
         return ""
+
+    async def _attempt_hook(self, handler: Object) -> str:
+        """Unlike a probe, a hook expands no variable, and is content with any HTTP status."""
+        if "exec" in handler:
+            return await self._execute(handler["exec"]["command"])
+        if "httpGet" in handler:
+            await self._get(handler["httpGet"], "lifecycle")
+        elif "sleep" in handler:
+            await self._clock.sleep(handler["sleep"]["seconds"])
+        else:
+            return "invalid handler: a kubelet runs no tcpSocket hook"
+        return ""
+
+    def _judge(self, page: http_get.Page, title: str) -> str:
+        if 300 <= page.status < 400:
+            message = f"{title} probe warning: Probe terminated redirects, Response body: {page.body}"
+            self._report(Notice("Warning", "ProbeWarning", message))
+        return "" if 200 <= page.status < 400 else f"HTTP probe failed with statuscode: {page.status}"
+
+    def _expanded(self, command: list[str]) -> list[str]:
+        """Only `env` counts, and only as it is written. So a variable from `valueFrom` is empty."""
+        variables = {each["name"]: each.get("value", "") for each in self._container.get("env", ())}
+        try:
+            return [expand(word, variables) for word in command]
+        except ConfigError as error:
+            raise _NotTriedError(str(error)) from None
 
     async def _execute(self, command: list[str]) -> str:
         output = bytearray()
 
         async def keep(data: bytes) -> None:
-            output.extend(data[: _LONGEST_OUTPUT - len(output)])
+            output.extend(data[: http_get.LONGEST_OUTPUT - len(output)])
 
-        exit_code = await self._run.exec(command, Stdio(stdout=keep, stderr=keep))
+        try:
+            exit_code = await self._run.exec(command, Stdio(stdout=keep, stderr=keep))
+        except ApiError as error:
+            raise _NotTriedError(error.message) from None
         if exit_code:
             return output.decode(errors="replace") or f"the command exited with {exit_code}"
         return ""
 
-    async def _connect(self, action: Object) -> socket.socket:
+    async def _get(self, action: Object, purpose: str) -> http_get.Page:
+        """Raises OSError."""
+        url = http_get.url_of(action, action.get("host") or self._run.address, self._port_of(action))
+        headers = http_get.headers_of(action, f"kube-{purpose}/{self._version}")
+        try:
+            return await http_get.get(url, headers, partial(self._dial, action))
+        except (OSError, ValueError) as error:
+            raise OSError(f'Get "{url}": {error}') from None
+
+    async def _dial(self, action: Object, port: int) -> socket.socket:
+        try:
+            return await self._run.dial(port, action.get("host", ""))
+        except OSError as error:
+            why = f"connect: {os.strerror(error.errno).lower()}" if error.errno else str(error)
+            address = http_get.host_and_port(action.get("host") or self._run.address, port)
+            raise OSError(f"dial tcp {address}: {why}") from None
+
+    def _port_of(self, action: Object) -> int:
         port = action["port"]
-        if isinstance(port, str):
-            named = {each.get("name"): each["containerPort"] for each in self._container.get("ports", ())}
-            if port not in named:
-                raise ValueError(f"the container has no port named {port}")
-            port = named[port]
-        return await self._run.dial(port, action.get("host", ""))
-
-    async def _get(self, action: Object) -> str:
-        headers = {"Host": "localhost", "User-Agent": "kube-probe/1.34", "Accept": "*/*", "Connection": "close"}
-        headers.update({each["name"].title(): each["value"] for each in action.get("httpHeaders", ())})
-        target = quote("/" + action.get("path", "").removeprefix("/"), safe="/?&=%:@+,;")
-        # A kubelet does not check the certificate of what it probes.
-        tls = unverified_tls() if action.get("scheme") == "HTTPS" else None
-        with await self._connect(action) as connection:
-
-            async def connected() -> socket.socket:
-                return connection.dup()
-
-            backend = Backend(connected, "localhost", tls, unreachable=errors.unavailable)
-            answer = await backend.request("GET", target, list(headers.items()))
-        with closing(answer), suppress(TimeoutError):
-            # A server may log an error if its client leaves before the end.
-            await asyncio.wait_for(answer.text(), _BODY_SECONDS)
-        return "" if 200 <= answer.status < 400 else f"HTTP probe failed with statuscode: {answer.status}"
+        if isinstance(port, int):
+            return port
+        for each in self._container.get("ports", ()):
+            if each.get("name") == port:
+                return int(each["containerPort"])
+        raise _NotTriedError(f"the container has no port named {port}")

@@ -15,8 +15,9 @@ from apiserver.config import ImageConfig
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console
-from apiserver.node.reports import START_ERROR, Exited, HookDone, Refused, Resting, Started
+from apiserver.node.reports import START_ERROR, Exited, HookDone, Probed, Refused, Report, Resting, Started
 from apiserver.node.runtimes.process.launcher import Channel, LaunchError
+from apiserver.node.runtimes.process.meter import ProcessMeter
 from apiserver.node.runtimes.process.pipes import Pipes
 from apiserver.node.runtimes.process.probes import Prober
 from apiserver.node.runtimes.process.sandbox import PodSandbox
@@ -41,7 +42,8 @@ class ProcessRun:
         self._image = image
         self._report = report
         self.console = Console(container, sandbox.clock.now)
-        self._prober = Prober(container, self, report, sandbox.clock)
+        self._prober = Prober(container, self, self._report_probe, sandbox.clock, sandbox.version)
+        self._meter = ProcessMeter()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._request: Object = {}
         self._main: Channel | None = None
@@ -49,6 +51,10 @@ class ProcessRun:
         # Of the main process, and of each command that was run in the container and may have left something behind.
         self._channels: set[Channel] = set()
         self._is_released = False
+
+    @property
+    def address(self) -> str:
+        return str(self._sandbox.host.pod["status"]["podIP"])
 
     def start(self) -> None:
         self._spawn(self._run())
@@ -66,7 +72,7 @@ class ProcessRun:
 
     def terminate(self) -> None:
         if self._main:
-            if self._sandbox.is_isolated and _is_deaf(self._pid):
+            if self._sandbox.is_isolated and "target" not in self._request and _is_deaf(self._pid):
                 self._report(Resting())
             self._main.signal(signal.SIGTERM)
 
@@ -76,6 +82,7 @@ class ProcessRun:
 
     def release(self) -> None:
         self._is_released = True
+        self._sandbox.note_end(self._container, self._meter)
         for channel in self._channels:
             channel.kill_all()
         for task in self._tasks:
@@ -134,7 +141,15 @@ class ProcessRun:
     def _launched(self, channel: Channel, pid: int) -> None:
         self._main = channel
         self._pid = pid
+        if not self._is_released:
+            self._sandbox.note_start(self._container, pid, self._meter)
+            self._spawn(self._meter.keep_sampling())
         self._spawn(self._report_start())
+
+    def _report_probe(self, report: Report) -> None:
+        if report == Probed("readinessProbe", has_passed=True):
+            self._meter.note_ready()
+        self._report(report)
 
     async def _report_start(self) -> None:
         await asyncio.sleep(_SETTLE_SECONDS)
@@ -150,10 +165,12 @@ class ProcessRun:
                 if self._is_released:
                     channel.kill_all()
                 try:
-                    on_start(channel, (await channel.answer())["pid"])
+                    pid = (await channel.answer())["pid"]
                 except LaunchError as error:
                     raise LaunchError(str(error) or pipes.last_words()) from None
-                return await pipes.relay(self._exit_code(channel))
+                on_start(channel, pid)
+                with self._meter.counting(pid):
+                    return await pipes.relay(self._exit_code(channel))
             except BaseException:
                 channel.kill_all()
                 raise

@@ -21,14 +21,16 @@ from apiserver.node.runtimes.process.network.cluster import ClusterNetwork
 from apiserver.node.runtimes.process.network.namespaces import close_all, make_namespaces
 from apiserver.node.runtimes.process.pipes import Pipes
 from apiserver.node.runtimes.process.private import Hidden, PrivateFiles
+from apiserver.node.runtimes.process.volume_files import VolumeFiles
 from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 
 # macOS allows no more.
 _WANTED_DESCRIPTORS = 10240
+CONFINEMENT = ("--die-with-parent", "--cap-drop", "ALL")
 # The container's first process is its command, which so gets only the signals that it handles, as on a real node.
-ISOLATION = ("--unshare-user", "--unshare-pid", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
+ISOLATION = ("--unshare-user", "--unshare-pid", "--as-pid-1", *CONFINEMENT)
 
 
 class ProcessRuntime:
@@ -41,12 +43,18 @@ class ProcessRuntime:
         self.working_directory = Path.cwd()
         self.bubblewrap = shutil.which("bwrap") or ""
         self.private_files = PrivateFiles(config)
+        self._data_dir = config.data_dir and config.data_dir.resolve()
+        self._has_etcd = bool(config.etcd)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._trial: asyncio.Task[str] | None = None
 
     @cached_property
     def folder(self) -> Path:
         return Path(tempfile.mkdtemp(prefix="apiserver-")).resolve()
+
+    @property
+    def volumes(self) -> VolumeFiles:
+        return VolumeFiles((self._data_dir or self.folder) / "volumes", are_outlived=self._has_etcd)
 
     @cached_property
     def launcher(self) -> Launcher:

@@ -8,8 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from apiserver.clock import Clock
 from apiserver.config import ImageConfig
+from apiserver.context import Context
+from apiserver.machines.usage import Meter
 from apiserver.meta import Object
 from apiserver.meta.addresses import parse_ip
 from apiserver.meta.well_known import SERVICE_ACCOUNT_PATH
@@ -21,12 +22,13 @@ from apiserver.node.runtimes.process.launcher import Channel
 from apiserver.node.runtimes.process.layers import USUAL_PATH, copies_request, find_setsid, layers_of, sources_of
 from apiserver.node.runtimes.process.network.pod import LOOPBACK, PodNetwork
 from apiserver.node.runtimes.process.network.resolver import NAME_SERVICE_SWITCH, hosts_file, resolver_file
-from apiserver.node.runtimes.process.runtime import ISOLATION, ProcessRuntime
+from apiserver.node.runtimes.process.runtime import CONFINEMENT, ISOLATION, ProcessRuntime
 from apiserver.node.runtimes.process.spawner import remove_tree
 from apiserver.node.runtimes.process.storage import PodStorage
 from apiserver.node.runtimes.process.unsupported import warnings_for
 from apiserver.node.runtimes.protocol import Host, connect
 from apiserver.node.sources import ConfigError
+from apiserver.node.states import State
 
 # No token lasts less than ten minutes.
 _TOKEN_RENEWAL_SECONDS = 300
@@ -34,14 +36,18 @@ _NOBODY = 65534
 
 
 class PodSandbox:
-    def __init__(self, runtime: ProcessRuntime, host: Host, clock: Clock, api_address: tuple[str, int]) -> None:
+    def __init__(self, runtime: ProcessRuntime, host: Host, context: Context) -> None:
         self.runtime = runtime
         self.host = host
-        self.clock = clock
-        self._api_address = api_address
+        self.clock = context.clock
+        self.version = context.release.version
+        self._api_address = context.machines.api_address
+        self._meters = context.machines.usage.meters
+        # By name, the first process of each container that runs, and its user and group.
+        self._first_processes: dict[str, Object] = {}
         self._name = f"the processes of the pod {host.pod['metadata']['namespace']}/{host.pod['metadata']['name']}"
         self._folder = runtime.folder / "pods" / host.pod["metadata"]["uid"]
-        self._storage = PodStorage(host, self._folder / "volumes", runtime.folder)
+        self._storage = PodStorage(host, self._folder / "volumes", runtime.folder, runtime.volumes)
         self._network: PodNetwork | None = None
         self._making_network: asyncio.Task[OSError | None] | None = None
         self._preparing = asyncio.Lock()
@@ -98,6 +104,15 @@ class PodSandbox:
         finally:
             self._users.discard(finished)
             finished.set_result(None)
+
+    def note_start(self, container: Object, pid: int, meter: Meter) -> None:
+        self._first_processes[container["name"]] = {"pid": pid, "ids": self._ids_of(container)}
+        self._meters[self.host.pod["metadata"]["uid"], container["name"]] = meter
+
+    def note_end(self, container: Object, meter: Meter) -> None:
+        key = (self.host.pod["metadata"]["uid"], container["name"])
+        if self._meters.get(key) is meter:
+            del self._meters[key], self._first_processes[container["name"]]
 
     def termination_log(self, container: Object) -> Path:
         return Path(self._folder, "containers", container["name"])
@@ -250,8 +265,13 @@ class PodSandbox:
         filesystem.mount([*own_files, *mounts], always_hidden)
         filesystem.make_folder(Path(request["cwd"]))
         security = security_context(self.host.pod, container)
-        options = [self.runtime.bubblewrap, *ISOLATION, "--chdir", request["cwd"]]
-        options += ["--uid", str(security.get("runAsUser", 0)), "--gid", str(security.get("runAsGroup", 0))]
+        options = [self.runtime.bubblewrap, "--chdir", request["cwd"]]
+        user, group = self._ids_of(container)
+        if target := self._target_of(container):
+            request.update(target=target, ids=(user, group))
+            options += CONFINEMENT
+        else:
+            options += [*ISOLATION, "--uid", str(user), "--gid", str(group)]
         options += filesystem.options(
             is_root_read_only=security.get("readOnlyRootFilesystem", False),
             is_superuser=not security.get("runAsUser"),
@@ -263,6 +283,20 @@ class PodSandbox:
             # Only then is it the container's controlling terminal, with job control and Ctrl+C.
             request["argv"] = [setsid, "-c", *request["argv"]]
         return {**request, "bubblewrap": options, **copies_request(layers, scratch)}
+
+    def _ids_of(self, container: Object) -> tuple[int, int]:
+        security = security_context(self.host.pod, container)
+        return security.get("runAsUser", 0), security.get("runAsGroup", 0)
+
+    def _target_of(self, container: Object) -> Object | None:
+        """The first process of the container whose processes an ephemeral one is to see. Raises ConfigError."""
+        name = container.get("targetContainerName")
+        if name is None or name in self._first_processes:
+            return self._first_processes.get(name or "")
+        if not any(each.name == name and each.state is State.RUNNING for each in self.host.containers):
+            raise ConfigError(f"unable to find target container {name}: it is not running")
+        self.host.warn_once("Unsupported", f"the target container {name} is simulated, so it has no process to see")
+        return None
 
     async def _clean_up(self) -> None:
         for task in self._services:

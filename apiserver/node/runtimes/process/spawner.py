@@ -10,6 +10,7 @@ For each it forks a shim, which reads one request from the channel as a line of 
     run         Starts a process. Answers with its `pid`, later with its `exit_code`, and closes the channel once
                 all that it started has gone. Each further byte is a signal for it. The end of the channel kills it.
                 With `copies`, it first makes those in a `scratch` folder whose content only that process can see.
+                With a `target`, a container joins the processes of that one.
 
 A request that fails is answered with an `error`. If that is empty, the process' own output says why.
 """
@@ -40,6 +41,7 @@ _PR_SET_PDEATHSIG = 1
 _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
+_NS_GET_USERNS = 0xB701
 _SIOCSIFFLAGS = 0x8914
 _IFF_UP = 1
 _LONGEST_KILL_SECONDS = 10
@@ -128,9 +130,7 @@ def _make_namespaces(request: Request, shared: list[int]) -> list[int]:
     _enter(shared)
     _checked(_libc.unshare(sum(list(_POD_NAMESPACES.values())[len(shared) :])))
     if not shared:
-        _write("/proc/self/setgroups", "deny")
-        _write("/proc/self/uid_map", f"0 {user} 1")
-        _write("/proc/self/gid_map", f"0 {group} 1")
+        _map_ids(f"0 {user} 1", f"0 {group} 1")
     socket.sethostname(request["hostname"])
     for name, value in request["sysctls"].items():
         # A kernel may lack IPv6.
@@ -139,6 +139,12 @@ def _make_namespaces(request: Request, shared: list[int]) -> list[int]:
     with socket.socket() as handle:
         fcntl.ioctl(handle, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
     return [os.open(f"/proc/self/ns/{name}", os.O_RDONLY) for name in _POD_NAMESPACES]
+
+
+def _map_ids(users: str, groups: str) -> None:
+    _write("/proc/self/setgroups", "deny")
+    _write("/proc/self/uid_map", users)
+    _write("/proc/self/gid_map", groups)
 
 
 def _make_sockets(channel: socket.socket, user: int, router: int) -> None:
@@ -306,9 +312,43 @@ def _can_be_copied(path: str) -> bool:
     return os.path.islink(path) or ((os.path.isdir(path) or os.path.isfile(path)) and os.access(path, os.R_OK))
 
 
+def _namespaces_to_join(target: Request, ids: list[int]) -> dict[str, int]:
+    """By bubblewrap's option. It builds the container in the first user namespace, and runs it in the second."""
+    processes = os.open(f"/proc/{target['pid']}/ns/pid", os.O_RDONLY)
+    # Only there can a /proc of these processes be mounted. It has just the user and the group 0.
+    owner = fcntl.ioctl(processes, _NS_GET_USERNS)
+    namespaces = {"--pidns": processes, "--userns": owner}
+    if any(ids):
+        # In the target's own, the same user may also look at its files, through /proc/1/root.
+        is_same = ids == target["ids"]
+        own = os.open(f"/proc/{target['pid']}/ns/user", os.O_RDONLY) if is_same else _user_namespace_in(owner, *ids)
+        namespaces["--userns2"] = own
+    return namespaces
+
+
+def _user_namespace_in(parent: int, user: int, group: int) -> int:
+    ours, theirs = socket.socketpair()
+    if (pid := os.fork()) == 0:
+        try:
+            _enter([parent])
+            _checked(_libc.unshare(_POD_NAMESPACES["user"]))
+            _map_ids(f"{user} 0 1", f"{group} 0 1")
+            _answer(theirs, {}, [os.open("/proc/self/ns/user", os.O_RDONLY)])
+        finally:
+            os._exit(0)
+    theirs.close()
+    os.waitpid(pid, 0)
+    if made := socket.recv_fds(ours, 64, 1)[1]:
+        return made[0]
+    raise OSError(f"cannot make a user namespace for the user {user}")
+
+
 def _start_container(request: Request, stdio: list[int]) -> tuple["subprocess.Popen[bytes]", int]:
     """Returns bubblewrap's process and the container's first one, once that has become the command."""
     program, *options = request["bubblewrap"]
+    joined = _namespaces_to_join(request["target"], request["ids"]) if "target" in request else {}
+    for option, namespace in joined.items():
+        options += [option, str(namespace)]
     if any("\0" in option for option in options):
         raise ValueError("the environment or a path has a NUL character")
     # In a file, the environment's secrets stay out of the machine's list of processes.
@@ -322,7 +362,7 @@ def _start_container(request: Request, stdio: list[int]) -> tuple["subprocess.Po
         stdin=stdio[0],
         stdout=stdio[1],
         stderr=stdio[2],
-        pass_fds=(arguments, status_writer),
+        pass_fds=(arguments, status_writer, *joined.values()),
         start_new_session=True,
     )
     os.close(status_writer)

@@ -10,6 +10,7 @@ from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.well_known import ROOT_CA_CONFIGMAP, SERVICE_ACCOUNT_PATH
 from apiserver.node.runtimes.process.filesystem import Mount
+from apiserver.node.runtimes.process.volume_files import VolumeFiles
 from apiserver.node.runtimes.protocol import Host
 from apiserver.node.sources import ConfigError
 from apiserver.node.volumes import PROJECTED_KINDS, File, bound_claim, files_of, kind_of, sub_path, tokens_of
@@ -29,11 +30,12 @@ _CURRENT = "..data"
 
 
 class PodStorage:
-    def __init__(self, host: Host, folder: Path, shared: Path) -> None:
+    def __init__(self, host: Host, folder: Path, shared: Path, volumes: VolumeFiles) -> None:
         """`shared` holds what outlasts the pod."""
         self._host = host
         self._folder = folder
         self._shared = shared
+        self._volumes = volumes
         # By name, the volumes that the API fills and that a container has mounted, their tokens, and all their files.
         self._projected: dict[str, Object] = {}
         self._tokens: dict[str, dict[str, File]] = {}
@@ -90,12 +92,15 @@ class PodStorage:
                 self._tokens[name] = await tokens_of(self._host.pod, volume, self._host.sources)
                 self._projected[name] = volume
             self._write(name)
-        elif kind == "persistentVolumeClaim":
+        elif kind in ("persistentVolumeClaim", "ephemeral"):
             claim = bound_claim(self._host.pod, volume, self._host.sources)
-            root = self._shared / "volumes" / claim["spec"]["volumeName"].replace("/", "_")
+            root = self._volumes.of(claim["spec"]["volumeName"])
+            if self._volumes.are_outlived:
+                why = "are not in etcd: the claim is empty on another server, and after this one has stopped"
+                self._host.warn_once("NotPersistent", f"the files of the claim {claim['metadata']['name']} {why}")
         elif kind == "hostPath":
             return self._host_path(volume["hostPath"])
-        elif kind not in ("emptyDir", "ephemeral"):
+        elif kind != "emptyDir":
             raise ConfigError(f'the process runtime cannot mount the {kind} volume "{name}"')
         if not root.exists():
             root.mkdir(parents=True)

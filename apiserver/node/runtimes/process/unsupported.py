@@ -9,7 +9,6 @@ _WITHOUT_EFFECT = (
     "hostPID",
     "hostIPC",
     "shareProcessNamespace",
-    "targetContainerName",
     "privileged",
     "runtimeClassName",
     "supplementalGroups",
