@@ -42,8 +42,8 @@ class PodStreams:
             if last_end is None:
                 raise errors.bad_request(f"previous terminated {subject} not found")
             return _log(worker.run_of(found, last_end.attempt)).read(options)
-        if found.runs:
-            return _log(worker.run_of(found, found.runs - 1)).read(options)
+        if found.shown_runs:
+            return _log(worker.run_of(found, found.shown_runs - 1)).read(options)
         if found.state is State.DONE and worker.machine.initialized == len(worker.machine.init):
             raise errors.bad_request(f"{subject} is terminated")
         reason = waiting_state(worker.machine, found)["reason"]

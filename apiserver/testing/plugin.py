@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pytest
 
 from apiserver.testing import versions
+from apiserver.testing.not_run import NotRunSummary
 
 if TYPE_CHECKING:
     from apiserver.testing.api_server import ApiServer
@@ -57,6 +58,7 @@ def pytest_configure(config: pytest.Config) -> None:
         f"apiserver({options}, runtime='simulated', images=None, kubernetes_version='1.34', feature_gates={{}}, "
         f"runtime_config={{}}, sweep=False): configures the apiserver fixture",
     )
+    config.pluginmanager.register(NotRunSummary())
     if config.getoption("apiserver_keep") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--apiserver-keep needs the terminal, so it does not go with -n")
     if config.getoption("apiserver_replay"):

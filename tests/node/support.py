@@ -2,6 +2,7 @@
 
 import subprocess
 
+from apiserver.testing.api_server import thread_of
 from tests.support.programs import program
 from tests.support.waiting import until
 from tests.support.workloads import events_about
@@ -61,3 +62,18 @@ def try_kubectl(server, *arguments, stdin=b""):
     environment = {"KUBECONFIG": str(server.kubeconfig), "HOME": str(server.kubeconfig.parent)}
     command = [program("kubectl"), *arguments]
     return subprocess.run(command, env=environment, input=stdin, capture_output=True, timeout=60)
+
+
+def word_of(found, name="app"):
+    """A container's state, as kubectl names it."""
+    ((kind, facts),) = status_of(found, name)["state"].items()
+    return facts.get("reason", kind)
+
+
+def watched(server):
+    """A list that gets each version of a pod that is stored from now on."""
+    seen = []
+    thread = thread_of(server)
+    informers = thread.server.context.informers
+    thread.call(lambda: informers.informer("pods").subscribe(lambda _, new: new and seen.append(new)))
+    return seen
