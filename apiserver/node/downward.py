@@ -48,12 +48,14 @@ def hostname(pod: Object) -> str:
 
 def full_hostname(pod: Object) -> str:
     name = short_hostname(pod)
-    if subdomain := pod["spec"].get("subdomain"):
+    if (subdomain := pod["spec"].get("subdomain")) and not pod["spec"].get("hostnameOverride"):
         return f"{name}.{subdomain}.{pod['metadata']['namespace']}.svc.{CLUSTER_DOMAIN}"
     return name
 
 
 def short_hostname(pod: Object) -> str:
     spec = pod["spec"]
+    if override := spec.get("hostnameOverride"):
+        return str(override)
     name: str = spec["nodeName"] if spec.get("hostNetwork") else spec.get("hostname", pod["metadata"]["name"])
     return name[:63].rstrip("-.")

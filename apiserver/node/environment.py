@@ -1,13 +1,17 @@
 """A container's environment variables, and its command with $(NAME) expanded."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from apiserver.config import ImageConfig
 from apiserver.meta import Object
-from apiserver.node.downward import field_value, hostname, resource_value
+from apiserver.node.downward import field_value, resource_value
+from apiserver.node.env_files import value_in
 from apiserver.node.images import UNKNOWN_IMAGE
-from apiserver.node.sources import CONFIGMAPS, SECRETS, ConfigError, Sources
+from apiserver.node.sources import CONFIGMAPS, SECRETS, ConfigError, EnvironmentFileError, Sources
+
+# From the name of a volume and a path in it, the text of that file.
+ReadFile = Callable[[str, str], str]
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^()]*)\)")
 # Linux starts no program with this much. Without a limit, variables that double each other would fill the memory.
@@ -40,8 +44,14 @@ def _check_sub_paths(pod: Object, container: Object, sources: Sources) -> None:
         raise ConfigError(f"missing value for {', '.join(sorted(missing))}")
 
 
-async def whole_environment(pod: Object, container: Object, sources: Sources) -> dict[str, str]:
-    """What `envFrom` and `env` say, on top of the variables of Services. Raises ConfigError and ApiError."""
+async def whole_environment(
+    pod: Object, container: Object, sources: Sources, read_file: ReadFile | None = None
+) -> dict[str, str]:
+    """What `envFrom` and `env` say, on top of the variables of Services. Raises ConfigError and ApiError.
+
+    HOSTNAME is not among them: the runtime sets it, so `$(HOSTNAME)` stays as it is.
+    Without `read_file`, a variable with a `fileKeyRef` is left out.
+    """
     variables = _service_variables(await sources.services(pod))
     room = _MOST_CHARACTERS
     for source in container.get("envFrom", ()):
@@ -49,14 +59,16 @@ async def whole_environment(pod: Object, container: Object, sources: Sources) ->
             variables[source.get("prefix", "") + key] = value.decode(errors="replace")
             room = _taken(room, len(key) + len(value))
     for variable in container.get("env", ()):
-        if "valueFrom" in variable:
+        if reference := variable.get("valueFrom", {}).get("fileKeyRef"):
+            text = _value_from_file(reference, read_file, sources) if read_file else None
+        elif "valueFrom" in variable:
             text = _value_from(variable["valueFrom"], pod, container, sources)
         else:
             text = expand(variable.get("value", ""), variables)
         if text is not None:
             variables[variable["name"]] = text
             room = _taken(room, len(text))
-    return {"HOSTNAME": hostname(pod), **variables}
+    return variables
 
 
 def command_line(container: Object, variables: Mapping[str, str], image: ImageConfig = UNKNOWN_IMAGE) -> list[str]:
@@ -103,6 +115,19 @@ def _value_from(source: Object, pod: Object, container: Object, sources: Sources
         return resource_value(pod, source["resourceFieldRef"], sources, container["name"])
     data, key = _one_key(source, pod, sources)
     return data[key].decode(errors="replace") if key in data else None
+
+
+def _value_from_file(reference: Object, read_file: ReadFile, sources: Sources) -> str | None:
+    where = f'"{reference["path"]}" of the volume "{reference["volumeName"]}"'
+    try:
+        value = value_in(read_file(reference["volumeName"], reference["path"]), reference["key"], sources.minor_version)
+    except (OSError, ValueError, ConfigError) as error:
+        why = error.strerror if isinstance(error, OSError) else error
+        raise EnvironmentFileError(f"couldn't parse env file {where}: {why}") from None
+    # A kubelet does not tell an empty value from a missing key.
+    if not value and not reference.get("optional"):
+        raise EnvironmentFileError(f'environment variable key "{reference["key"]}" not found in file {where}')
+    return value or None
 
 
 def _all_keys(source: Object, pod: Object, sources: Sources) -> Mapping[str, bytes]:

@@ -19,7 +19,7 @@ from apiserver.node.plans import ANNOTATIONS, unknown_annotations
 from apiserver.node.pod_states import PodState
 from apiserver.node.reports import Refused
 from apiserver.node.running_pods import running_pods
-from apiserver.node.sources import ACCOUNTS, CONFIGMAPS, SECRETS, Sources, by_source, source_key
+from apiserver.node.sources import ACCOUNTS, CONFIGMAPS, SECRETS, TRUST_BUNDLES, Sources, by_source, source_key
 from apiserver.node.states import Role
 from apiserver.node.status import Snapshot, pod_status
 from apiserver.node.streams import PodStreams
@@ -59,7 +59,7 @@ class Kubelet(Controller):
         self._addresses = Addresses(self.informer)
         self.sources = Sources(context, self.client)
         self._nodes = self.watch("nodes", self._node_changed)
-        for resource in (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS):
+        for resource in filter(context.release.serves, (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS, TRUST_BUNDLES)):
             self.watch(resource, partial(self._source_changed, resource))
         self.subscriptions.append(self._machines.subscribe_to_scripts(self._scripts_changed))
         self.subscriptions.append(self._machines.subscribe_to_outages(self._wake_node))
@@ -203,7 +203,8 @@ class Kubelet(Controller):
 
     def _pending_resize(self, worker: PodWorker, pod: Object, node: Object) -> Refused | None:
         granted = [each.spec.get("resources", {}) for each in (*worker.machine.init, *worker.machine.regular)]
-        if granted == [each.get("resources", {}) for each in lasting_containers(pod["spec"])]:
+        wanted = [each.get("resources", {}) for each in lasting_containers(pod["spec"])]
+        if granted == wanted and worker.machine.resources == pod["spec"].get("resources", {}):
             return None
         pending = admission.pending_resize(pod, node, self._neighbours(pod))
         if pending and pending.reason == "Deferred":

@@ -8,7 +8,8 @@ and then takes what it finds in `pod_actions`, `actions` and `notices`.
 2. Init containers run one by one. A sidecar lets the next one start once it has passed its startup probe.
 3. A container that has a postStart hook holds back the containers after it until the hook has returned.
 4. A container that exits starts again if the restart policy says so: at once the first time, then after 10 s,
-   20 s and so on, up to 5 minutes. A run of 10 minutes starts the series anew.
+   20 s and so on, up to 5 minutes. A run of 10 minutes starts the series anew. A rule may restart all containers:
+   the others are then killed, and the pod begins again with its first init container.
 5. A step that has failed is tried again and again, and warns each time.
 6. A pod stops when it is deleted, evicted or past its deadline, or when its work is done. Its sidecars stop last,
    in reverse order. Each container gets its preStop hook, SIGTERM, and SIGKILL when the grace period ends.
@@ -37,6 +38,7 @@ from apiserver.node.reports import (
     Started,
     Unready,
 )
+from apiserver.node.restart_rules import REMOVED_MESSAGE, RESTART_ALL, RESTARTING_ALL, rule_action
 from apiserver.node.states import (
     ALIVE,
     ON_ENTRY,
@@ -82,6 +84,12 @@ class PodMachine:
         self.containers = [*self.init, *self.regular, *self.ephemeral]
         # How many init containers have had their turn and let the next one start.
         self.initialized = 0
+        # It stays so when a rule restarts all containers.
+        self.was_initialized = False
+        # The container whose exit did so last.
+        self._restarter: Container | None = None
+        # The resources that the node has granted to the pod as a whole.
+        self.resources: Object = spec.get("resources", {})
         # Once the pod is stopping: when its grace period ends.
         self.stop_by: float | None = None
         # Why the node has rejected or failed the pod, if it has.
@@ -232,6 +240,10 @@ class PodMachine:
 
     def decide(self) -> None:
         """Starts and stops the containers whose turn has come."""
+        if self.state is PodState.RESTARTING:
+            # The containers start with the next call, so that they are seen waiting.
+            self._restart_all()
+            return
         if self.stop_by is None:
             for container in self.containers:
                 if container.state is State.EXITED:
@@ -249,17 +261,24 @@ class PodMachine:
         period = container.due - container.created_at
         skipped = int((until - container.due) // period) - 2
         if skipped > 0:
-            container.runs += skipped
+            for each in self._lasting if container is self._restarter else [container]:
+                each.runs += skipped if each.runs else 0
             container.created_at += skipped * period
             container.due += skipped * period
 
     def restarts(self, container: Container, exit_code: int) -> bool:
-        policy = self.pod["spec"]["restartPolicy"]
+        policy = container.spec.get("restartPolicy") or self.pod["spec"]["restartPolicy"]
         if self.stop_by is not None:
             return False
         if container.is_outdated or container.role is Role.SIDECAR:
             return True
-        if container.role is Role.EPHEMERAL or policy == "Never":
+        if container.role is Role.EPHEMERAL:
+            return False
+        if self.state is PodState.RESTARTING:
+            return True
+        if rule_action(container.spec, exit_code):
+            return exit_code != 0 or container.role is Role.REGULAR
+        if policy == "Never":
             return False
         return exit_code != 0 or container.is_unhealthy or (policy == "Always" and container.role is Role.REGULAR)
 
@@ -278,6 +297,16 @@ class PodMachine:
         container.message = f"back-off {wait} restarting failed container={container.name} pod={pod}"
         warning = Notice("Warning", "BackOff", f"Back-off restarting failed container {container.name} in pod {pod}")
         self.notices.add_lasting([warning], container, _EACH_SYNC, self.now)
+
+    @property
+    def granted_spec(self) -> Object:
+        """The pod's spec, without the resize that is pending."""
+        init, regular = ([container.spec for container in group] for group in (self.init, self.regular))
+        return {**self.pod["spec"], "resources": self.resources, "initContainers": init, "containers": regular}
+
+    @property
+    def _lasting(self) -> list[Container]:
+        return [*self.init, *self.regular]
 
     @property
     def _grace_seconds(self) -> int:
@@ -314,6 +343,9 @@ class PodMachine:
 
     def _update_containers(self) -> None:
         spec = self.pod["spec"]
+        old_resources = self.resources
+        if not self.pending_resize:
+            self.resources = spec.get("resources", {})
         known = {container.name: container for container in self.containers}
         for wanted in (*spec.get("initContainers", ()), *spec["containers"], *spec.get("ephemeralContainers", ())):
             container = known.get(wanted["name"])
@@ -322,7 +354,7 @@ class PodMachine:
                 continue
             if self.pending_resize:
                 wanted = {**wanted, "resources": container.spec.get("resources", {})}
-            needs_restart = _needs_restart(container.spec, wanted)
+            needs_restart = _needs_restart(container.spec, wanted, old_resources, self.resources)
             container.spec = wanted
             if needs_restart:
                 self.replace(container)
@@ -342,7 +374,8 @@ class PodMachine:
             due = self.init[: self.initialized + 1]
             is_over = due[-1].state is State.DONE
         else:
-            due = [*self.init, *self.regular]
+            self.was_initialized = True
+            due = self._lasting
             is_over = all(container.state is State.DONE for container in self.regular)
         if is_over:
             self.stop(self._grace_seconds)
@@ -354,6 +387,31 @@ class PodMachine:
                     self._fire(container, Event.START)
                 if container.state in STARTING and container.hook("postStart"):
                     break
+
+    def _restart_all(self) -> None:
+        assert self._restarter
+        if alive := [container for container in self._lasting if container.state in ALIVE]:
+            for container in alive:
+                if container.state is not State.KILLED:
+                    self.notices.add(Notice("Normal", "Killing", f"Stopping container {container.name}"), container)
+                    self._fire(container, Event.RESTART_ALL)
+            return
+        self.initialized = 0
+        self._fire_pod(PodEvent.DONE)
+        for container in self._lasting:
+            if container.last_end:
+                container.reason, container.message = RESTARTING_ALL, REMOVED_MESSAGE
+                container.last_end = container.last_end._replace(
+                    exit_code=137, reason=RESTARTING_ALL, message=REMOVED_MESSAGE
+                )
+            if container is self._restarter:
+                self._back_off(container)
+            else:
+                container.is_outdated = container.is_unhealthy = False
+                self._fire(container, Event.RESTART_ALL)
+                # It may have been on its way up.
+                self.actions.append((Action.RELEASE, container))
+        self.must_be_shown = True
 
     def _stop_containers(self) -> None:
         assert self.stop_by is not None
@@ -381,11 +439,12 @@ class PodMachine:
     def _pull_failed(self, container: Container, report: PullFailed) -> None:
         if self._fire(container, Event.PULL_FAILED):
             container.reason = "ErrImagePull"
+            container.missing_image = report.image
             container.message = report.message
             self.must_be_shown = True
 
     def _back_off_pull(self, container: Container) -> None:
-        image = f'image "{container.spec["image"]}"'
+        image = f'image "{container.missing_image}"'
         notices = [
             Notice("Normal", "Pulling", f"Pulling {image}"),
             Notice("Warning", "Failed", f"Failed to pull {image}: {container.message}"),
@@ -448,6 +507,10 @@ class PodMachine:
         container.is_predictable = report.is_predictable
         container.has_passed_startup = False
         container.is_ready = False
+        if rule_action(container.spec, report.exit_code) == RESTART_ALL and self._fire_pod(PodEvent.RESTART_ALL):
+            self._restarter = container
+        elif container is self._restarter:
+            self._restarter = None
         restarts = self.restarts(container, report.exit_code)
         # A kubelet that stops a container to start it anew does both before it reports again.
         is_replaced = restarts and (container.is_outdated or container.is_unhealthy)
@@ -509,16 +572,19 @@ def _init_container(spec: Object) -> Container:
     return Container(spec, Role.SIDECAR if is_sidecar(spec) else Role.INIT)
 
 
-def _needs_restart(old: Object, new: Object) -> bool:
+def _needs_restart(old: Object, new: Object, old_of_pod: Object, new_of_pod: Object) -> bool:
     if old["image"] != new["image"]:
         return True
     for policy in new.get("resizePolicy", ()):
         resource = policy["resourceName"]
-        if policy["restartPolicy"] == "RestartContainer" and _amounts(old, resource) != _amounts(new, resource):
+        has_changed = _amounts(old, old_of_pod, resource) != _amounts(new, new_of_pod, resource)
+        if policy["restartPolicy"] == "RestartContainer" and has_changed:
             return True
     return False
 
 
-def _amounts(container: Object, resource: str) -> list[str | None]:
+def _amounts(container: Object, of_pod: Object, resource: str) -> tuple[str | None, str | None]:
+    """Its request and its limit. Without a limit of its own, it has the pod's."""
     resources = container.get("resources", {})
-    return [resources.get(side, {}).get(resource) for side in ("requests", "limits")]
+    limits = {**of_pod.get("limits", {}), **resources.get("limits", {})}
+    return resources.get("requests", {}).get(resource), limits.get(resource)

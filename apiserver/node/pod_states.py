@@ -18,6 +18,7 @@ class PodState(Enum):
     CREATING_SANDBOX = auto()
     SANDBOX_FAILED = auto()
     RUNNING = auto()  # Its containers take their turns. Its phase may still be Pending.
+    RESTARTING = auto()  # A rule restarts all its containers, and some have yet to die.
     STOPPING = auto()
     FINISHED = auto()
 
@@ -26,6 +27,7 @@ class PodEvent(Enum):
     DONE = auto()
     FAILED = auto()
     RETRY = auto()
+    RESTART_ALL = auto()
     STOP = auto()
 
 
@@ -56,7 +58,8 @@ POD_TRANSITIONS: dict[PodState, dict[PodEvent, PodState]] = {
         PodEvent.STOP: PodState.STOPPING,
     },
     PodState.SANDBOX_FAILED: {PodEvent.RETRY: PodState.CREATING_SANDBOX, PodEvent.STOP: PodState.STOPPING},
-    PodState.RUNNING: {PodEvent.STOP: PodState.STOPPING},
+    PodState.RUNNING: {PodEvent.RESTART_ALL: PodState.RESTARTING, PodEvent.STOP: PodState.STOPPING},
+    PodState.RESTARTING: {PodEvent.DONE: PodState.RUNNING, PodEvent.STOP: PodState.STOPPING},
     PodState.STOPPING: {PodEvent.DONE: PodState.FINISHED},
     PodState.FINISHED: {},
 }

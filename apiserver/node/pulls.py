@@ -6,18 +6,30 @@ from apiserver.node.machine import PodMachine
 from apiserver.node.reports import Notice, PullFailed, Refused
 from apiserver.node.runtimes.protocol import PullError, Sandbox
 from apiserver.node.states import Container
+from apiserver.node.volumes import image_mounts
 
 
 def pull(machine: PodMachine, container: Container, sandbox: Sandbox) -> ImageConfig | None:
-    """Tells the machine how it went."""
-    name = container.spec["image"]
-    policy = container.spec.get("imagePullPolicy")
+    """Also gets the images of its volumes. Tells the machine how it went."""
+    image = _pull_one(machine, container, sandbox, container.spec["image"], container.spec.get("imagePullPolicy"))
+    if image is None:
+        return None
+    for _, source in image_mounts(machine.pod, container.spec):
+        if _pull_one(machine, container, sandbox, source.get("reference", ""), source.get("pullPolicy")) is None:
+            return None
+    machine.pulled(container)
+    return image
+
+
+def _pull_one(
+    machine: PodMachine, container: Container, sandbox: Sandbox, name: str, policy: str | None
+) -> ImageConfig | None:
     if not is_image_name(name):
         message = f'Failed to apply default image tag "{name}": couldn\'t parse image name "{name}": '
         _hold(machine, container, "InspectFailed", Refused("InvalidImageName", f"{message}invalid reference format"))
         return None
     try:
-        image = sandbox.pull(container)
+        image = sandbox.pull(container, name)
     except PullError as error:
         if error.reason:
             _hold(machine, container, "Failed", Refused(error.reason, f'Failed to pull image "{name}": {error}'))
@@ -25,7 +37,7 @@ def pull(machine: PodMachine, container: Container, sandbox: Sandbox) -> ImageCo
             message = f'Container image "{name}" is not present with pull policy of Never: {error}'
             _hold(machine, container, "ErrImageNeverPull", Refused("ErrImageNeverPull", message))
         else:
-            machine.handle(container, PullFailed(str(error)))
+            machine.handle(container, PullFailed(name, str(error)))
         return None
     # A node has every image that can be had at all, so only the policy Always asks a registry.
     if policy == "Always":
@@ -35,7 +47,6 @@ def pull(machine: PodMachine, container: Container, sandbox: Sandbox) -> ImageCo
         machine.notices.add(
             Notice("Normal", "Pulled", f'Container image "{name}" already present on machine'), container
         )
-    machine.pulled(container)
     return image
 
 

@@ -16,6 +16,7 @@ class Refused(NamedTuple):
 class PullFailed(NamedTuple):
     """Its image could not be had. The pull is tried again after a back-off."""
 
+    image: str
     message: str
 
 

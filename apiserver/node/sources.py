@@ -14,10 +14,15 @@ from apiserver.meta.well_known import CLAIMS, ROOT_CA_CONFIGMAP
 CONFIGMAPS = "configmaps"
 SECRETS = "secrets"
 ACCOUNTS = "serviceaccounts"
+TRUST_BUNDLES = "clustertrustbundles.certificates.k8s.io"
 
 
 class ConfigError(Exception):
     """A pod names something that is not there, or asks for what cannot be. The message is for its status."""
+
+
+class EnvironmentFileError(ConfigError):
+    """A `fileKeyRef` cannot be read. Only the runtime finds that out, since it has the volume."""
 
 
 class _Data(Mapping[str, bytes]):
@@ -43,10 +48,13 @@ class _Data(Mapping[str, bytes]):
 class Sources:
     def __init__(self, context: Context, client: Client) -> None:
         self._client = client
+        self.minor_version = context.release.minor
         self._credentials = context.access.credentials
         self._has_admission = context.config.service_account_admission
         resources = (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS, "nodes")
         self._informers = {name: context.informers.informer(name) for name in resources}
+        has_bundles = context.release.serves(TRUST_BUNDLES)
+        self.trust_bundles = context.informers.informer(TRUST_BUNDLES) if has_bundles else None
 
     def get(self, resource: str, name: str, namespace: str = "") -> Object | None:
         return self._informers[resource].get(name, namespace)
@@ -109,7 +117,8 @@ def by_source(pod: Object) -> set[str]:
 
 
 def source_key(resource: str, namespace: str, name: str) -> str:
-    return f"{resource}/{namespace}/{name}"
+    """A pod may choose its trust bundles by their labels, so they all have one key."""
+    return resource if resource == TRUST_BUNDLES else f"{resource}/{namespace}/{name}"
 
 
 def _name_in(reference: Object) -> str:
@@ -129,6 +138,8 @@ def _named_sources(pod: Object) -> Iterator[tuple[str, str]]:
         holders += container.get("envFrom", ())
         holders += [variable["valueFrom"] for variable in container.get("env", ()) if "valueFrom" in variable]
     for holder in holders:
+        if "clusterTrustBundle" in holder:
+            yield TRUST_BUNDLES, ""
         for field in ("configMap", "configMapRef", "configMapKeyRef"):
             if field in holder:
                 yield CONFIGMAPS, _name_in(holder[field])

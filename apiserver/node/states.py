@@ -46,6 +46,8 @@ class Event(Enum):
     TIMER = auto()
     # It is time to try again, or what kept it from running has changed.
     RETRY = auto()
+    # A rule restarts all containers of its pod. That has no hook and no grace period.
+    RESTART_ALL = auto()
 
 
 class Action(Enum):
@@ -58,6 +60,11 @@ class Action(Enum):
     KILL = auto()
     RELEASE = auto()
 
+
+# The states in which there is a process, or something that stands in for one.
+ALIVE = (State.POST_START, State.RUNNING, State.PRE_STOP, State.STOPPING, State.KILLED)
+# The states in which it has been asked to start, and is not running yet.
+STARTING = (State.PULLING, State.CREATING, State.POST_START)
 
 TRANSITIONS: dict[State, dict[Event, State]] = {
     State.QUEUED: {Event.START: State.PULLING, Event.STOP: State.DONE},
@@ -87,6 +94,9 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     State.DONE: {},
 }
 
+for _state, _row in TRANSITIONS.items():
+    _row[Event.RESTART_ALL] = State.KILLED if _state in ALIVE else State.QUEUED
+
 ON_ENTRY: dict[State, Action] = {
     State.PULLING: Action.PULL,
     State.CREATING: Action.CREATE,
@@ -98,11 +108,6 @@ ON_ENTRY: dict[State, Action] = {
     State.EXITED: Action.RELEASE,
     State.DONE: Action.RELEASE,
 }
-
-# The states in which there is a process, or something that stands in for one.
-ALIVE = (State.POST_START, State.RUNNING, State.PRE_STOP, State.STOPPING, State.KILLED)
-# The states in which it has been asked to start, and is not running yet.
-STARTING = (State.PULLING, State.CREATING, State.POST_START)
 
 
 class Role(Enum):
@@ -150,6 +155,8 @@ class Container:
     # Why it does not run, as its `waiting` state says. It stays until the next attempt has an outcome.
     reason: str = ""
     message: str = ""
+    # The image that it could not pull, which may be that of a volume.
+    missing_image: str = ""
     # How long it waits after its latest exit. None if its next exit is the first of a series.
     backoff: float | None = None
     # Every later run would end as its last one did, and after as long a time.

@@ -4,12 +4,15 @@ import hashlib
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from apiserver.apis.shared.pod import usage
 from apiserver.client.objects import is_deleting
 from apiserver.meta import Object
+from apiserver.meta.features import Features
 from apiserver.meta.times import timestamp
 from apiserver.meta.well_known import LARGEST_COUNT
 from apiserver.node.machine import PodMachine
 from apiserver.node.pod_states import PodState
+from apiserver.node.restart_rules import RESTARTING_ALL, can_restart_all
 from apiserver.node.states import ALIVE, Container, Role, State, Termination
 
 _RESIZE_PENDING = "PodResizePending"
@@ -33,7 +36,7 @@ class Snapshot:
     moment: float = field(compare=False)
 
 
-def take_snapshot(machine: PodMachine, moment: float) -> Snapshot:
+def take_snapshot(machine: PodMachine, moment: float, features: Features) -> Snapshot:
     fields: Object = {
         "phase": phase_of(machine),
         "reason": "",
@@ -47,6 +50,8 @@ def take_snapshot(machine: PodMachine, moment: float) -> Snapshot:
     fields["initContainerStatuses"] = [_container_status(machine, each) for each in machine.init]
     for name, group in (("containerStatuses", machine.regular), ("ephemeralContainerStatuses", machine.ephemeral)):
         fields[name] = [_container_status(machine, each) for each in sorted(group, key=lambda each: each.name)]
+    if features.has("InPlacePodLevelResourcesVerticalScaling"):
+        fields.update(_pod_resources(machine))
     # A kubelet makes the sandbox and tries the first containers in one go, and reports only after that.
     has_sandbox = any(container.shown_runs or container.reason for container in machine.containers)
     has_address = has_sandbox or machine.pod["spec"].get("hostNetwork", False)
@@ -65,7 +70,8 @@ def phase_of(machine: PodMachine) -> str:
     if machine.is_finished:
         return _outcome(machine)
     has_started = all(container.last_end or container.is_shown_running for container in machine.regular)
-    return "Running" if has_started else "Pending"
+    is_initializing = any(container.role is Role.INIT and container.is_shown_running for container in machine.init)
+    return "Running" if has_started and not is_initializing else "Pending"
 
 
 def waiting_state(machine: PodMachine, container: Container) -> Object:
@@ -77,6 +83,14 @@ def waiting_state(machine: PodMachine, container: Container) -> Object:
 def shown_last_end(container: Container) -> Termination | None:
     """The run in its `lastState`."""
     return container.end_before_last if _is_shown_terminated(container) else container.last_end
+
+
+def _pod_resources(machine: PodMachine) -> Object:
+    pod = {"spec": machine.granted_spec, "status": {}}
+    sides = {
+        side: {name: str(amount) for name, amount in usage.of_pod(pod, side).items()} for side in ("requests", "limits")
+    }
+    return {"resources": sides, "allocatedResources": sides["requests"]}
 
 
 def _outcome(machine: PodMachine) -> str:
@@ -116,7 +130,7 @@ def _container_status(machine: PodMachine, container: Container) -> Object:
         "state": _state(machine, container),
         "ready": _is_ready(container),
         "started": container.is_shown_running and container.has_passed_startup,
-        "restartCount": min(max(runs - 1, 0), LARGEST_COUNT),
+        "restartCount": min(max(runs - 1, 0) + (container.reason == RESTARTING_ALL), LARGEST_COUNT),
     }
     if last_end := shown_last_end(container):
         status["lastState"] = _terminated(machine, container, last_end)
@@ -186,6 +200,8 @@ def _own_conditions(machine: PodMachine, has_sandbox: bool) -> dict[str, Object]
         "ContainersReady": containers_ready,
         "PodScheduled": {"status": "True"},
     }
+    if any(can_restart_all(container.spec) for container in machine.containers):
+        own["AllContainersRestarting"] = _all_restarting(machine, outcome)
     if machine.reason == "Evicted" and machine.is_finished:
         own["DisruptionTarget"] = {"status": "True", "reason": "TerminationByKubelet", "message": machine.message}
     if pending := machine.pending_resize:
@@ -210,10 +226,18 @@ def _conditions(pod: Object, snapshot: Snapshot) -> list[Object]:
     return conditions
 
 
+def _all_restarting(machine: PodMachine, outcome: str) -> Object:
+    if machine.state is PodState.RESTARTING:
+        message = "container exited with restart policy rule"
+        return {"status": "True", "reason": "RestartAllContainersStarted", "message": message}
+    return {"status": "False", "reason": {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(outcome, "")}
+
+
 def _initialized(machine: PodMachine, outcome: str) -> Object:
     if outcome == "Succeeded":
         return {"status": "True", "reason": "PodCompleted"}
-    if incomplete := [each.name for each in machine.init[machine.initialized :] if not each.has_initialized]:
+    incomplete = [each.name for each in machine.init[machine.initialized :] if not each.has_initialized]
+    if incomplete and not machine.was_initialized:
         message = f"containers with incomplete status: [{' '.join(incomplete)}]"
         return {"status": "False", "reason": "ContainersNotInitialized", "message": message}
     return {"status": "True"}

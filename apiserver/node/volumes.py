@@ -10,6 +10,7 @@ from apiserver.meta.well_known import CLAIMS
 from apiserver.node.downward import field_value, resource_value
 from apiserver.node.environment import expand
 from apiserver.node.sources import ACCOUNTS, CONFIGMAPS, SECRETS, ConfigError, Sources
+from apiserver.node.trust_bundles import trust_anchors
 
 # The kinds of volume whose files come from the API. They are read-only.
 PROJECTED_KINDS = ("configMap", "secret", "downwardAPI", "projected")
@@ -38,6 +39,15 @@ def used_volumes(pod: Object) -> list[Object]:
 
 def mounts_volume(container: Object, volume: Object) -> bool:
     return any(mount["name"] == volume["name"] for mount in container.get("volumeMounts", ()))
+
+
+def image_mounts(pod: Object, container: Object) -> Iterator[tuple[Object, Object]]:
+    """Each mount of an image volume, with that volume's `image`."""
+    for volume in pod["spec"].get("volumes", ()):
+        if "image" in volume:
+            for mount in container.get("volumeMounts", ()):
+                if mount["name"] == volume["name"]:
+                    yield mount, volume["image"]
 
 
 def check_volume(pod: Object, volume: Object, sources: Sources) -> None:
@@ -72,6 +82,8 @@ def files_of(pod: Object, volume: Object, sources: Sources) -> dict[str, File]:
             if item["key"] in data:
                 files[item["path"]] = File(data[item["key"]], item.get("mode", mode))
     for part in _parts(volume):
+        if bundle := part.get("clusterTrustBundle"):
+            files[bundle["path"]] = File(trust_anchors(bundle, sources.trust_bundles), mode)
         for item in part.get("downwardAPI", {}).get("items", ()):
             if "fieldRef" in item:
                 text = field_value(pod, item["fieldRef"]["fieldPath"])
@@ -123,6 +135,10 @@ def _check_projections(pod: Object, volume: Object, sources: Sources) -> None:
     account = pod["spec"].get("serviceAccountName")
     lacks_account = account and not sources.get(ACCOUNTS, account, pod["metadata"]["namespace"])
     for part in _parts(volume):
+        if "clusterTrustBundle" in part:
+            trust_anchors(part["clusterTrustBundle"], sources.trust_bundles)
+        if "podCertificate" in part:
+            raise ConfigError("a podCertificate projection is not supported: this node requests no certificates")
         if lacks_account and "serviceAccountToken" in part:
             raise ConfigError(f'failed to fetch token: serviceaccounts "{account}" not found')
         for item in part.get("downwardAPI", {}).get("items", ()):

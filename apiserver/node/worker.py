@@ -127,7 +127,7 @@ class PodWorker:
         )
 
     def snapshot(self) -> Snapshot:
-        return take_snapshot(self.machine, self.changed_at or self.machine.now)
+        return take_snapshot(self.machine, self.changed_at or self.machine.now, self.owner.context.release)
 
     def running(self, container: Container) -> Run | None:
         return self._runs.get(container) if container.state in ALIVE else None
@@ -314,13 +314,14 @@ class PodWorker:
             if machine.must_be_shown:
                 self._keep_snapshot()
             machine.decide()
-            if not (machine.actions or machine.pod_actions or (self._run_timers and self._fire_run_timers())):
+            has_more = machine.actions or machine.pod_actions or machine.must_be_shown
+            if not (has_more or (self._run_timers and self._fire_run_timers())):
                 return
 
     def _keep_snapshot(self) -> None:
         self.machine.must_be_shown = False
         if len(self.snapshots) < _MOST_SNAPSHOTS and not self.is_starting_containers:
-            self.snapshots.append(take_snapshot(self.machine, self.machine.now))
+            self.snapshots.append(take_snapshot(self.machine, self.machine.now, self.owner.context.release))
 
     def _perform_actions(self) -> None:
         """An action is skipped if the state that asked for it has been left since."""

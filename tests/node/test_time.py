@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from apiserver.catalog.release import release_for
+from apiserver.config import Config
 from apiserver.machines.scripts import Script, ScriptData
 from apiserver.machines.state import Machines
 from apiserver.node.runtimes.simulated.pod import SimulatedRuntime
@@ -15,6 +17,12 @@ from tests.node.support import container, pod
 
 START = 1_700_000_000
 SECONDS = 12_000
+RELEASE = release_for(Config())
+OWN_POLICIES = [
+    *[{}] * 3,
+    {"restartPolicy": "OnFailure"},
+    {"restartPolicy": "Never", "restartPolicyRules": [{"action": "Restart", "exitCodes": {"operator": "NotIn"}}]},
+]
 BEHAVIORS = ["run", "succeed", "succeed", "crash", "crash", "unready"]
 
 
@@ -24,7 +32,7 @@ class Life:
         self.now = START
         machines = Machines(("127.0.0.1", 0))
         init = [container(f"i{n}", **choose([{}, {"restartPolicy": "Always"}])) for n in range(choose([0, 1, 2]))]
-        regular = [container(f"c{n}") for n in range(choose([1, 2, 3]))]
+        regular = [container(f"c{n}", **choose(OWN_POLICIES)) for n in range(choose([1, 2, 3]))]
         for each in init + regular:
             data = ScriptData(
                 container=each["name"],
@@ -40,7 +48,7 @@ class Life:
         clock = SimpleNamespace(now=lambda: self.now)
         self.runtime = SimulatedRuntime(machines)
         self.owner = SimpleNamespace(
-            context=SimpleNamespace(clock=clock, machines=machines, supervisor=Supervisor()),
+            context=SimpleNamespace(clock=clock, machines=machines, supervisor=Supervisor(), release=RELEASE),
             sources=SimpleNamespace(missing_pull_secrets=lambda pod: []),
             rejection=lambda pod: None,
         )
@@ -54,7 +62,7 @@ class Life:
         self.now += seconds
         with self.worker.changing() as machine:
             pass
-        return pod_status(machine.pod, take_snapshot(machine, START))
+        return pod_status(machine.pod, take_snapshot(machine, START, RELEASE))
 
     def start_anew(self):
         self.start({**self.worker.pod, "status": self.status_after(0)})

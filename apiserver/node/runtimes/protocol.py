@@ -103,8 +103,8 @@ class Sandbox(Protocol):
     def start(self, report: Callable[[str], None]) -> None:
         """Makes the pod's network, and reports what went wrong, or "". After a failure it is called again."""
 
-    def pull(self, container: Container) -> ImageConfig:
-        """Raises PullError."""
+    def pull(self, container: Container, name: str) -> ImageConfig:
+        """The container's own image, or that of a volume which it mounts. Raises PullError."""
 
     def create(self, container: Container, image: ImageConfig, report: Reporter) -> Run: ...
 

@@ -86,6 +86,23 @@ def of_pod(pod: Object, side: str) -> Amounts:
     """What the pod takes from its node, with its overhead, and with what a resize has yet to give back."""
     spec = pod["spec"]
     total = of_spec(spec, side, _while_resizing(pod, side))
+    if "resources" in pod["status"] and has_own_resources(spec):
+        return _with_pod_level_resize(pod, side, _with_overhead(total, spec, side))
+    return _with_overhead(total, spec, side)
+
+
+def _with_pod_level_resize(pod: Object, side: str, wanted: Amounts) -> Amounts:
+    """The status counts the overhead too."""
+    stated = pod["spec"]["resources"].get(side, {})
+    actual = {name: found for name, found in amounts(pod["status"]["resources"].get(side)).items() if name in stated}
+    return wanted | actual if _is_infeasible(pod) else highest(wanted, actual)
+
+
+def _is_infeasible(pod: Object) -> bool:
+    return condition(pod, "PodResizePending").get("reason") == "Infeasible"
+
+
+def _with_overhead(total: Amounts, spec: Object, side: str) -> Amounts:
     overhead = amounts(spec.get("overhead"))
     # No limit, plus overhead, is still no limit.
     limited = {name: extra for name, extra in overhead.items() if name in total and total[name].value}
@@ -94,7 +111,7 @@ def of_pod(pod: Object, side: str) -> Amounts:
 
 def _while_resizing(pod: Object, side: str) -> dict[str, Amounts]:
     states = {state["name"]: state for state in containers(pod["status"], STATUS_LISTS[:2]) if "resources" in state}
-    is_infeasible = condition(pod, "PodResizePending").get("reason") == "Infeasible"
+    is_infeasible = _is_infeasible(pod)
     return {
         container["name"]: highest(
             {} if is_infeasible else amounts(container["resources"].get(side)),

@@ -37,6 +37,8 @@ class Mount(NamedTuple):
     is_read_only: bool
     # The machine's own files, in which no place for another mount may be made.
     is_host_path: bool = False
+    # For an image's files, as in a Layer.
+    copy: Path | None = None
 
 
 class Layer(NamedTuple):
@@ -70,8 +72,8 @@ class Filesystem:
             self._make_room(target, is_folder=mount.source.is_dir())
             self._clear(target)
             self._volumes.append(target)
-            if mount.is_host_path:
-                self._show(mount.source, target, hidden_in_host_paths)
+            if mount.is_host_path or mount.copy:
+                self._show(mount.source, target, hidden_in_host_paths, mount.copy)
             else:
                 self._options[target] = ["--bind", str(mount.source)]
             if mount.is_read_only:
@@ -89,7 +91,7 @@ class Filesystem:
         words = []
         for path in sorted(self._options):
             words += [*self._options[path], str(path)]
-        read_only = self._read_only.copy()
+        read_only = self._read_only | {path for path in self._copied if self._is_in_volume(path)}
         own = {ROOT, *self._copied, *(path for path, option in self._options.items() if option == ["--tmpfs"])}
         if is_root_read_only:
             read_only.update(own)

@@ -14,7 +14,7 @@ from apiserver.controller import Controller
 from apiserver.meta import Object
 from apiserver.node.admission import security_context
 from apiserver.node.host_paths import NodeDisks
-from apiserver.node.images import advice_for, find_image
+from apiserver.node.images import UNKNOWN_IMAGE, advice_for, find_image
 from apiserver.node.runtimes.process.network.controllers import NetworkPolicyWarnings, ServiceProxy
 from apiserver.node.runtimes.process.run import ProcessRun
 from apiserver.node.runtimes.process.runtime import ProcessRuntime
@@ -65,14 +65,13 @@ class ProcessPod:
         else:
             report("")
 
-    def pull(self, container: Container) -> ImageConfig:
+    def pull(self, container: Container, name: str) -> ImageConfig:
         self._was_process[container] = self._is_process(container)
-        if self._images is None or not self._was_process[container]:
-            return self._simulated.pull(container)
-        name = container.spec["image"]
+        if self._images is None or self._simulated.plan(container).is_scripted:
+            return self._simulated.pull(container, name)
         if (image := find_image(self._images, name)) is None:
             raise PullError(advice_for(name))
-        return image
+        return UNKNOWN_IMAGE if image.is_simulated else image
 
     def create(self, container: Container, image: ImageConfig, report: Reporter) -> Run:
         if self._is_process(container):

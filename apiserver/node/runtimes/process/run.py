@@ -22,7 +22,7 @@ from apiserver.node.runtimes.process.pipes import Pipes
 from apiserver.node.runtimes.process.probes import Prober
 from apiserver.node.runtimes.process.sandbox import PodSandbox
 from apiserver.node.runtimes.protocol import Reporter
-from apiserver.node.sources import ConfigError
+from apiserver.node.sources import ConfigError, EnvironmentFileError
 
 _START_ERROR = 128
 _KILLED = 137
@@ -118,7 +118,8 @@ class ProcessRun:
         try:
             self._request = await self._prepare()
         except (ConfigError, OSError, ValueError) as error:
-            self._report(Refused("CreateContainerError", str(error)))
+            is_config = isinstance(error, EnvironmentFileError)
+            self._report(Refused("CreateContainerConfigError" if is_config else "CreateContainerError", str(error)))
             return
         try:
             exit_code = await self._execute(self._request, self.console.stdio(), self._launched)

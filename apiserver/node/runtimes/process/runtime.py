@@ -38,6 +38,7 @@ class ProcessRuntime:
 
     def __init__(self, config: Config, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
+        self.images = config.images or ()
         self.network = ClusterNetwork(config, supervisor, lambda: self.launcher)
         self.path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
         self.working_directory = Path.cwd()

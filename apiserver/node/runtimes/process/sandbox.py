@@ -19,7 +19,15 @@ from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.runtimes.process.filesystem import Mount
 from apiserver.node.runtimes.process.launcher import Channel
-from apiserver.node.runtimes.process.layers import USUAL_PATH, copies_request, find_setsid, layers_of, sources_of
+from apiserver.node.runtimes.process.layers import (
+    EMPTY,
+    USUAL_PATH,
+    copies_request,
+    find_setsid,
+    image_volume_mounts,
+    layers_of,
+    sources_of,
+)
 from apiserver.node.runtimes.process.network.pod import LOOPBACK, PodNetwork
 from apiserver.node.runtimes.process.network.resolver import NAME_SERVICE_SWITCH, hosts_file, resolver_file
 from apiserver.node.runtimes.process.runtime import CONFINEMENT, ISOLATION, ProcessRuntime
@@ -179,7 +187,8 @@ class PodSandbox:
     def _write_files(self) -> None:
         pod = self.host.pod
         (self._folder / "containers").mkdir(parents=True, exist_ok=True)
-        (self._folder / "shm").mkdir(exist_ok=True)
+        for name in ("shm", "layers", EMPTY):
+            (self._folder / name).mkdir(exist_ok=True)
         (self._folder / "hosts").write_text(hosts_file(pod))
         (self._folder / "resolv.conf").write_text(resolver_file(pod, self.runtime.network.name_server.address))
         (self._folder / "nsswitch.conf").write_text(NAME_SERVICE_SWITCH)
@@ -199,14 +208,15 @@ class PodSandbox:
             await self._storage.renew_tokens()
 
     async def _base_request(self, container: Object, image: ImageConfig, home: str, *, has_network: bool) -> Object:
-        variables = await whole_environment(self.host.pod, container, self.host.sources)
+        variables = await whole_environment(self.host.pod, container, self.host.sources, self._storage.read_file)
         if not has_network:
             # The Service's own address may belong to someone on the machine's network.
             host, port = self._api_address
             api = {"KUBERNETES_SERVICE_HOST": host, "KUBERNETES_SERVICE_PORT": str(port)}
             declared = {variable["name"] for variable in container.get("env", ())}
             variables.update({name: value for name, value in api.items() if name not in declared})
-        env = {"PATH": USUAL_PATH if image.root else self.runtime.path, "HOME": home, **image.env, **variables}
+        path = USUAL_PATH if image.root else self.runtime.path
+        env = {"PATH": path, "HOME": home, "HOSTNAME": hostname(self.host.pod), **image.env, **variables}
         if not (argv := command_line(container, variables, image)):
             raise ConfigError(
                 "failed to generate spec: no command specified: "
@@ -260,9 +270,12 @@ class PodSandbox:
         ]
         scratch = self._folder / "layers"
         layers = layers_of(image, scratch, always_hidden)
+        from_images = image_volume_mounts(
+            self.host.pod, container, self.runtime.images, request["env"], scratch, always_hidden
+        )
         words = [*request["argv"], *request["env"].values(), request["cwd"]]
         filesystem = self.runtime.filesystem(words, hidden, layers)
-        filesystem.mount([*own_files, *mounts], always_hidden)
+        filesystem.mount([*own_files, *mounts, *from_images], always_hidden)
         filesystem.make_folder(Path(request["cwd"]))
         security = security_context(self.host.pod, container)
         options = [self.runtime.bubblewrap, "--chdir", request["cwd"]]
@@ -282,7 +295,7 @@ class PodSandbox:
         if request["tty"] and (setsid := find_setsid(image)):
             # Only then is it the container's controlling terminal, with job control and Ctrl+C.
             request["argv"] = [setsid, "-c", *request["argv"]]
-        return {**request, "bubblewrap": options, **copies_request(layers, scratch)}
+        return {**request, "bubblewrap": options, **copies_request([*layers, *from_images], scratch)}
 
     def _ids_of(self, container: Object) -> tuple[int, int]:
         security = security_context(self.host.pod, container)

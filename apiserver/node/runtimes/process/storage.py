@@ -27,6 +27,7 @@ _ACCOUNT_VOLUME: Object = {
     },
 }
 _CURRENT = "..data"
+_LARGEST_ENV_FILE = 1 << 20
 
 
 class PodStorage:
@@ -54,15 +55,28 @@ class PodStorage:
         mounts = []
         for mount, volume in wanted:
             kind = kind_of(volume)
+            if kind == "image":
+                # See layers.py.
+                continue
             root = await self._root_of(volume)
             is_host_path = kind == "hostPath" and not root.is_relative_to(self._shared)
-            source = _inside(root, sub_path(mount, variables), may_create=not is_host_path)
+            source = inside(root, sub_path(mount, variables), may_create=not is_host_path)
             is_read_only = kind in PROJECTED_KINDS or mount.get("readOnly") or volume[kind].get("readOnly")
             if is_host_path and not is_read_only:
                 message = f"the hostPath {volume[kind]['path']} exists on this machine, so it is mounted read-only"
                 self._host.warn_once("Unsupported", message)
             mounts.append(Mount(source, Path(mount["mountPath"]), bool(is_read_only), is_host_path))
         return mounts
+
+    def read_file(self, volume: str, path: str) -> str:
+        """Of an emptyDir. Raises ConfigError and OSError."""
+        file = inside(self._folder / volume, PurePosixPath(path), may_create=False)
+        # A container may have left a pipe there, which must not block the server.
+        with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as opened:
+            content = opened.read(_LARGEST_ENV_FILE + 1) or b""
+        if len(content) > _LARGEST_ENV_FILE:
+            raise ConfigError(f"it is larger than {_LARGEST_ENV_FILE} bytes")
+        return content.decode(errors="replace")
 
     def refresh(self) -> None:
         """Brings the files up to date. A volume whose source has gone keeps what it has."""
@@ -113,17 +127,17 @@ class PodStorage:
         if path.exists():
             return path
         disk = self._shared / "nodes" / self._host.pod["spec"]["nodeName"]
-        if (made := _inside(disk, PurePosixPath(*path.parts[1:]), may_create=False)).exists():
+        if (made := inside(disk, PurePosixPath(*path.parts[1:]), may_create=False)).exists():
             return made
         if source.get("type", "") not in ("", "DirectoryOrCreate", "FileOrCreate"):
             raise ConfigError(f"hostPath type check failed: {source['path']} does not exist")
         disk.mkdir(parents=True, exist_ok=True)
         if source.get("type") != "FileOrCreate":
-            return _inside(disk, PurePosixPath(*path.parts[1:]), may_create=True)
-        file = _inside(disk, PurePosixPath(*path.parent.parts[1:]), may_create=True) / path.name
+            return inside(disk, PurePosixPath(*path.parts[1:]), may_create=True)
+        file = inside(disk, PurePosixPath(*path.parent.parts[1:]), may_create=True) / path.name
         if not os.path.lexists(file):
             file.touch()
-        return _inside(disk, PurePosixPath(file.relative_to(disk)), may_create=False)
+        return inside(disk, PurePosixPath(file.relative_to(disk)), may_create=False)
 
     def _write(self, name: str) -> None:
         files = {**files_of(self._host.pod, self._projected[name], self._host.sources), **self._tokens[name]}
@@ -132,7 +146,7 @@ class PodStorage:
             self._written[name] = files
 
 
-def _inside(root: Path, part: PurePosixPath, *, may_create: bool) -> Path:
+def inside(root: Path, part: PurePosixPath, *, may_create: bool) -> Path:
     """A container may have left a link in the volume that leads out of it."""
     path = Path(os.path.realpath(root / part))
     if not path.is_relative_to(root):

@@ -58,13 +58,17 @@ class SimulatedPod:
     def start(self, report: Callable[[str], None]) -> None:
         report("")
 
-    def pull(self, container: Container) -> ImageConfig:
+    def pull(self, container: Container, name: str) -> ImageConfig:
         plan = self.plan(container)
         if plan.fails_to_pull:
             raise PullError(plan.message or "not found", "" if plan.reason == "ImagePullBackOff" else plan.reason)
         return UNKNOWN_IMAGE
 
     def create(self, container: Container, image: ImageConfig, report: Reporter) -> SimulatedRun:
+        for variable in container.spec.get("env", ()):
+            if "fileKeyRef" in variable.get("valueFrom", ()):
+                why = f"the container {container.name} is simulated, so its volumes have no files"
+                self.host.warn_once("Unsupported", f"the fileKeyRef of {variable['name']} is not read: {why}")
         run = SimulatedRun(self, container, self.plan(container), report)
         self._runs[container] = [*self._runs.get(container, ()), run][-_RUNS_KEPT:]
         return run

@@ -10,6 +10,7 @@ from apiserver.machines.scripts import Function, Invocation
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.node.console import Console
+from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.plans import Plan
 from apiserver.node.reports import START_ERROR, Evicted, Exited, HookDone, Probed, Started, Unready
@@ -233,7 +234,7 @@ class SimulatedRun:
             pod=pod,
             container=self._container.name,
             argv=command_line(spec, env) if argv is None else argv,
-            env=env,
+            env={"HOSTNAME": hostname(pod), **env},
             files=await mounted_files(pod, spec, env, self._host.sources),
             stdio=stdio,
             stopping=stopping,

@@ -22,7 +22,7 @@ _MOST_NAME_SERVERS = 3
 def hosts_file(pod: Object) -> str:
     spec = pod["spec"]
     lines = ["# Kubernetes-managed hosts file.", *map("\t".join, _USUAL_HOSTS)]
-    names = [full_hostname(pod), short_hostname(pod)] if "subdomain" in spec else [short_hostname(pod)]
+    names = dict.fromkeys([full_hostname(pod), short_hostname(pod)])
     lines += ["\t".join([each["ip"], *names]) for each in pod["status"].get("podIPs", ())]
     if aliases := spec.get("hostAliases"):
         lines += ["", "# Entries added by HostAliases."]
