@@ -133,6 +133,8 @@ class Config:
     real_nodes: RealNodesConfig | None = None
     # A default StorageClass, and a client certificate in the kubeconfig. See `as_full_cluster`.
     full_cluster: bool = False
+    # In seconds. See `client.latency`.
+    latency: float = 0
     # Also turns the journal on.
     allow_faults: bool = False
     log_requests: bool = False
@@ -167,6 +169,8 @@ def check_config(config: Config) -> None:
     """Raises StartupError for settings that would leave this machine open to others, or cannot work on it."""
     if config.plain_http and not _is_loopback(config.host):
         raise StartupError(f"--plain-http has no sign-in, so it listens on loopback only, not on {config.host}")
+    if type(config.latency) not in (int, float) or not 0 <= config.latency < 10**9:
+        raise StartupError(f"the latency must be a number of seconds, 0 or more, not {config.latency!r}")
     _check_runtime(config)
 
 

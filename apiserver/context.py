@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from apiserver.auth.access import Access
 from apiserver.catalog.release import Release
+from apiserver.client.latency import Latency
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
 from apiserver.client.protocols import Client, Informers
@@ -25,6 +26,7 @@ class Context:
     outbound: Outbound
     network: Network
     machines: Machines
+    latency: Latency
     # None unless the server allows faults.
     journal: Journal | None
     supervisor: Supervisor

@@ -35,7 +35,12 @@ class Controller:
         self.client = context.client.acting_as(self.field_manager, self.component)
         self.events = Recorder(self.component, self.client, context.clock, context.supervisor)
         self.queue: WorkQueue[Key] = WorkQueue(
-            self.component, self._sync_and_handle, context.clock, context.supervisor, family_of=self.family_of
+            self.component,
+            self._sync_and_handle,
+            context.clock,
+            context.supervisor,
+            family_of=self.family_of,
+            latency=context.latency,
         )
         self.subscriptions: list[Unsubscribe] = []
         if self.resource:

@@ -16,6 +16,7 @@ from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.release import Release, release_for
 from apiserver.catalog.resources import metrics_resources
+from apiserver.client.latency import Latency
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
 from apiserver.clock import Clock
@@ -143,6 +144,8 @@ class Server:
             self.registry = registry
             if first and config.load:
                 await self.load(read_paths(config.load))
+            if config.latency:
+                await self._begin_latency()
             await parts.enter_async_context(controlling(self.context, {"scheduler": _scheduler, "kubelet": _kubelet}))
         except ApiError as error:
             raise StartupError(error.message) from None
@@ -171,6 +174,12 @@ class Server:
             await self._parts.aclose()
             await self.start(first=False)
 
+    async def _begin_latency(self) -> None:
+        """What the cluster has from the start is in force at once."""
+        await self.context.access.rbac.store_defaults()
+        await self._informers.prepare_for_latency()
+        self.context.latency.seconds = self._config.latency
+
     async def _start_registry(self, *, first: bool) -> Registry:
         config = self._config
         clock = self._clock
@@ -184,8 +193,11 @@ class Server:
             await feed.look_for_empty_store()
         registry = Registry(feed, clock, config, self.release)
         parts.callback(registry.stop)
-        informers = SharedInformers(registry)
+        latency = Latency(clock, self.supervisor)
+        informers = SharedInformers(registry, latency if config.latency else None)
+        self._informers = informers
         parts.callback(informers.stop)
+        parts.callback(latency.end)
         client = LocalClient(registry, is_internal=True)
         network = Network(config, client, self.machines)
         outbound = Outbound(config, network)
@@ -203,6 +215,7 @@ class Server:
             outbound=outbound,
             machines=self.machines,
             network=network,
+            latency=latency,
             journal=self.journal,
         )
         installer = Installer(registry, self.context, Chain(self.context))

@@ -22,7 +22,7 @@ class _Dispatcher(Protocol):
 class PoliciesAndWebhooks(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        informer = context.informers.informer
+        informer = context.informers.late_informer
         self._mutating_policies = None
         if context.release.serves(_MUTATING_BINDINGS) and self.is_on("MutatingAdmissionPolicy"):
             self._mutating_policies = Compiled(informer(_MUTATING_BINDINGS), self._bound_mutating_policies)

@@ -34,7 +34,7 @@ class _Invocation(NamedTuple):
 class MutatingPolicies:
     def __init__(self, context: Context, bindings: list[Object]) -> None:
         self._context = context
-        informer = context.informers.informer(MUTATING_POLICIES)
+        informer = context.informers.late_informer(MUTATING_POLICIES)
         self._policies = Compiled(informer, lambda policies: list(map(Policy, policies)))
         self._bindings = by_policy(bindings)
 

@@ -88,7 +88,9 @@ def _message(validation: Object, evaluate: Evaluate) -> str:
 class BoundPolicies:
     def __init__(self, context: Context, bindings: list[Object]) -> None:
         self._context = context
-        self._policies = Compiled(context.informers.informer(POLICIES), lambda policies: list(map(_Policy, policies)))
+        self._policies = Compiled(
+            context.informers.late_informer(POLICIES), lambda policies: list(map(_Policy, policies))
+        )
         self._bindings = by_policy(bindings)
 
     async def admit(self, attributes: Attributes) -> None:

@@ -89,11 +89,14 @@ class Rbac:
         # A new cluster in memory stores its default roles and bindings only when one of them is first read.
         self._has_defaults = bool(config.etcd or config.data_dir)
 
+    async def store_defaults(self) -> None:
+        with suppress(ApiError):
+            await self._client.get(f"clusterroles.{GROUP}", "cluster-admin")
+            self._has_defaults = True
+
     async def rights(self, user: User, namespace: str) -> Rights:
         if not self._has_defaults:
-            with suppress(ApiError):
-                await self._client.get(f"clusterroles.{GROUP}", "cluster-admin")
-                self._has_defaults = True
+            await self.store_defaults()
         grants = await self._grants(f"clusterrolebindings.{GROUP}", user, "")
         if namespace:
             grants += await self._grants(f"rolebindings.{GROUP}", user, namespace)
@@ -104,7 +107,7 @@ class Rbac:
         return Rights([(grant, await self._rules(grant, namespace)) for grant in first_grants.values()])
 
     async def _grants(self, resource: str, user: User, namespace: str) -> list[Grant]:
-        bindings = self._informers.informer(resource)
+        bindings = self._informers.late_informer(resource)
         index = bindings.index(_by_subject)
         await bindings.sync()
         values = [_subject_value(namespace, False, user.name)]
@@ -113,7 +116,7 @@ class Rbac:
 
     async def _rules(self, grant: Grant, namespace: str) -> list[Object] | None:
         is_local = grant.role_kind == "Role"
-        roles = self._informers.informer(f"roles.{GROUP}" if is_local else f"clusterroles.{GROUP}")
+        roles = self._informers.late_informer(f"roles.{GROUP}" if is_local else f"clusterroles.{GROUP}")
         await roles.sync()
         role = roles.get(grant.role, namespace if is_local else "")
         return None if role is None else role.get("rules") or []

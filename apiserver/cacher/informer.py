@@ -6,12 +6,14 @@ so no index function and no handler runs inside a change of the cacher.
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.dispatcher import Dispatcher, Job
 from apiserver.cacher.fallback import list_from_storage
 from apiserver.cacher.feed import RETRY_SECONDS
 from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError
+from apiserver.client.latency import Latency
 from apiserver.client.protocols import Handler, IndexFunction, Key, Unsubscribe
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
@@ -274,3 +276,14 @@ class FeedInformer:
             handler(old, new)
         except Exception as error:
             self._supervisor.report(f"a handler of {self._cacher.name}", error)
+
+
+class LateInformer(FeedInformer):
+    def __init__(
+        self, cacher: Cacher, dispatcher: Dispatcher, decode: Callable[[Record], Object], latency: Latency
+    ) -> None:
+        self._latency = latency
+        super().__init__(cacher, dispatcher, decode, keeps_decoded=True)
+
+    def apply(self, change: Change) -> None:
+        self._latency.later(f"a change of {self._cacher.name}", partial(super().apply, change))

@@ -21,8 +21,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     inspection.add_rbac_arguments(
         commands.add_parser("rbac-for", aliases=["rbac_for"], help="print the smallest roles for what a user has done")
     )
-    options = parser.parse_args(arguments)
+    commands.add_parser("run", help="run a command on a new cluster")
+    commands.add_parser("sweep", help="run a command again and again, under a fault at each of its writes")
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
+        if words[:1] in (["run"], ["sweep"]):
+            # These parse their own arguments, since argparse drops each `--` from the command that follows them.
+            from apiserver.cli.sweep import command
+
+            return command.main(words[0], words[1:])
+        options = parser.parse_args(words)
         options.run(options)
     except (StartupError, CommandError) as error:
         print(f"apiserver: {logs.printable(str(error))}", file=sys.stderr)

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from apiserver.cli import logs, startup
 from apiserver.cli.flags import audit, flow_control, nodes, real_nodes, release, sign_in, storage
-from apiserver.cli.flags.values import absolute_path, port
+from apiserver.cli.flags.values import absolute_path, port, seconds
+from apiserver.cli.joining import Member
 from apiserver.config import Config, StartupError, as_full_cluster
 
 if TYPE_CHECKING:
@@ -28,8 +29,7 @@ def _service(text: str) -> tuple[str, str]:
     return found[1], found[2]
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(run=run)
+def add_listening_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("listening").add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     add("--port", type=port, default=6443, help="0 takes a free one (default: %(default)s)")
@@ -54,6 +54,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--plain-http", action="store_true", help="no TLS and no sign-in, on loopback only")
 
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run)
+    add_listening_arguments(parser)
     add = parser.add_argument_group("behaviour").add_argument
     add(
         "--service-cluster-ip-range",
@@ -87,6 +91,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="PATH",
         help="a file or folder of manifests to apply at start; repeatable",
+    )
+    add(
+        "--latency",
+        type=seconds,
+        default=0,
+        metavar="SECONDS",
+        help="delays controllers, the scheduler and the kubelet, and new CRDs, roles, webhooks and policies",
     )
     add("--allow-faults", action="store_true", help="lets clients inject faults through /debug/faults")
     add("--log-format", choices=["text", "json"], default="text", help="(default: %(default)s)")
@@ -125,6 +136,7 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
         load=tuple(options.load),
         controllers=tuple(name.strip() for name in options.controllers.split(",")),
         allow_faults=options.allow_faults,
+        latency=options.latency,
         log_requests=options.log_requests,
         service_cluster_ip_range=options.service_cluster_ip_range,
         service_account_admission=options.service_account_admission,
@@ -156,11 +168,12 @@ async def _serve(config: Config, scratch: Path) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
     with suppress(asyncio.CancelledError):
-        async with running(config) as server:
+        member = await Member.join()
+        async with running(member.adjusted(config) if member else config) as server:
             server.supervisor.supervise_callbacks()
             print(_greeting(config, server, scratch), flush=True)
             startup.finish()
-            await asyncio.Event().wait()
+            await (member.take_part(server) if member else asyncio.Event().wait())
 
 
 def _greeting(config: Config, server: "Server", scratch: Path) -> str:

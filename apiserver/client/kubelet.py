@@ -66,6 +66,9 @@ class Kubelet(Protocol):
     async def attach(self, pod: Object, container: str) -> Session:
         """As `exec`, for the container's own process."""
 
+    async def kill(self, pod: Object) -> None:
+        """Sends SIGKILL to each of its containers that runs, and returns once they have ended."""
+
     async def open_port(self, pod: Object, port: int) -> socket.socket:
         """A stream socket that is connected to a port of the pod's localhost, and that the caller closes.
 

@@ -130,6 +130,9 @@ class Informers(Protocol):
 
     def informer(self, resource: str) -> Informer: ...
 
+    def late_informer(self, resource: str) -> Informer:
+        """For roles, webhooks and policies. With latency it learns of each change that much later, even in `sync`."""
+
     def metadata_informer(self, resource: str) -> Informer:
         """Its objects may have only the metadata that says how long they live. It costs a fraction of a full one.
 

@@ -87,7 +87,7 @@ class CrdController:
         # The write itself has succeeded. What fails here is done again in the background.
         with suppress(ApiError):
             await self._refresh(name)
-            if grants_names:
+            if grants_names and not self._context.latency.seconds:
                 await self._grant_names(name.partition(".")[2])
             if family := self._registration.families.get(name):
                 await self._registry.cachers[family.stored.key_prefix].settled()
@@ -103,6 +103,9 @@ class CrdController:
         return True
 
     def _look_after(self, name: str) -> None:
+        self._context.latency.later("the CRD controller", partial(self._start_jobs, name))
+
+    def _start_jobs(self, name: str) -> None:
         group = name.partition(".")[2]
         self._unjudged.setdefault(group, {})[name] = None
         if self._context.config.read_only:

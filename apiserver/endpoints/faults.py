@@ -79,8 +79,7 @@ class Injector:
             case faults.Restart():
                 await self._server.restart()
             case faults.AdvanceClock():
-                await self._server.context.supervisor.until_idle()
-                self._clock.advance(fault.seconds)
+                await self._server.context.latency.advance_clock(fault.seconds)
             case _:
                 await self._begin(injected)
         return injected

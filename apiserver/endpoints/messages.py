@@ -21,6 +21,7 @@ from apiserver.registry.calls import Call
 JSON = "application/json"
 TEXT = "text/plain; charset=utf-8"
 MOST_PARAMETERS = 1000
+_LONGEST_AGENT = 100
 TOKEN_SUBPROTOCOL = "base64url.bearer.authorization.k8s.io."
 
 
@@ -80,6 +81,13 @@ class Request:
     def target(self) -> str:
         """The path and the query, as they were sent."""
         return self.http.rel_url.raw_path_qs
+
+    @property
+    def agent(self) -> str:
+        """The product in the User-Agent, such as "kubectl", and what client-go's `AddUserAgent` has added."""
+        header = self.headers.get("user-agent", "")
+        added = header.partition(") kubernetes/")[2].partition("/")[2]
+        return "/".join(filter(None, [header.partition("/")[0], added]))[:_LONGEST_AGENT]
 
     @property
     def remote_address(self) -> str | None:

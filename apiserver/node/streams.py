@@ -1,5 +1,6 @@
 """Logs, exec, attach and ports, for whichever runtime has the container. See `client.kubelet.Kubelet`."""
 
+import asyncio
 import os
 import socket
 from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping, Sequence
@@ -19,6 +20,7 @@ from apiserver.node.status import shown_last_end, waiting_state
 from apiserver.node.worker import PodWorker
 
 _PULL_FAILURES = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
+_POLL_SECONDS = 0.005
 
 
 class PodStreams:
@@ -55,6 +57,16 @@ class PodStreams:
 
     async def attach(self, pod: Object, container: str) -> Session:
         return self._running(pod, container).console.attach
+
+    async def kill(self, pod: Object) -> None:
+        worker = self._worker(pod)
+        if worker is None:
+            return
+        runs = [(container, run) for container in worker.machine.containers if (run := worker.running(container))]
+        for _, run in runs:
+            run.kill()
+        while any(worker.running(container) is run for container, run in runs):
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def open_port(self, pod: Object, port: int) -> socket.socket:
         return await self._connect(pod, port, lambda run: run.open_port(port))

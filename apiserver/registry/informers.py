@@ -4,15 +4,21 @@ from collections.abc import Callable
 from functools import partial
 
 from apiserver.cacher.dispatcher import Dispatcher, Job
-from apiserver.cacher.informer import FeedInformer
+from apiserver.cacher.informer import FeedInformer, LateInformer
 from apiserver.catalog.resources import Resource
+from apiserver.client.latency import Latency
 from apiserver.client.protocols import Unsubscribe
 from apiserver.registry.partial_decoding import metadata_only, without_managed_fields
 from apiserver.registry.registry import Registry
 
+_LATE_GROUPS = ("rbac.authorization.k8s.io", "admissionregistration.k8s.io")
+
 
 class SharedInformers:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: Registry, latency: Latency | None) -> None:
+        self._latency = latency
+        # By key prefix.
+        self._late: dict[str, LateInformer] = {}
         self._registry = registry
         self._feed = registry.feed
         self._dispatcher = Dispatcher(registry.feed.supervisor)
@@ -23,6 +29,21 @@ class SharedInformers:
 
     def informer(self, resource: str) -> FeedInformer:
         return self._shared(resource, is_full=True)
+
+    def late_informer(self, resource: str) -> FeedInformer:
+        if self._latency is None:
+            return self.informer(resource)
+        cacher = self._registry.find_cacher(resource)
+        if cacher.key_prefix not in self._late:
+            decode = partial(without_managed_fields, self._registry.find_for_server(resource).stored.resource)
+            self._late[cacher.key_prefix] = LateInformer(cacher, self._dispatcher, decode, self._latency)
+        return self._late[cacher.key_prefix]
+
+    async def prepare_for_latency(self) -> None:
+        """A late informer that is made at its first use would begin with objects that are too new for it."""
+        for resource in self.stored_resources():
+            if resource.group in _LATE_GROUPS:
+                await self.late_informer(resource.name).sync()
 
     def metadata_informer(self, resource: str) -> FeedInformer:
         return self._shared(resource, is_full=False)
@@ -52,7 +73,7 @@ class SharedInformers:
             await dispatcher.finish(dispatcher.submitted)
 
     def stop(self) -> None:
-        for informer in self._informers.values():
+        for informer in (*self._informers.values(), *self._late.values()):
             informer.stop()
 
     def _shared(self, resource: str, *, is_full: bool) -> FeedInformer:

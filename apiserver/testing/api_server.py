@@ -78,6 +78,7 @@ class ApiServer:
         kubernetes_version: str = Config.kubernetes_version,
         feature_gates: Mapping[str, bool] | None = None,
         runtime_config: Mapping[str, bool] | None = None,
+        latency: float = 0,
     ) -> None:
         names = controllers.split(",") if isinstance(controllers, str) else controllers
         paths = [load] if isinstance(load, (str, os.PathLike)) else load
@@ -93,6 +94,7 @@ class ApiServer:
             feature_gates=_switches("feature_gates", feature_gates),
             runtime_config=_switches("runtime_config", runtime_config),
             private_paths=developers_kubeconfigs(),
+            latency=latency,
             allow_faults=True,
             log_server_errors=False,
         )
@@ -398,8 +400,7 @@ class ApiServer:
 
     def advance_clock(self, seconds: float) -> None:
         """Moves the server's time forward, for timestamps, expiry, watch timeouts and the controllers."""
-        self._let_controllers_finish()
-        self._thread.call(lambda: self._thread.server.context.clock.advance(seconds))
+        self._thread.run(self._thread.server.context.latency.advance_clock(seconds))
 
     def _let_controllers_finish(self) -> None:
         self._thread.run(self._thread.server.context.supervisor.until_idle())

@@ -17,12 +17,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from apiserver.meta.client_variables import IN_CLUSTER, OVERRIDES
 from apiserver.private_parts import private_part
 
-_IN_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_SERVICE_PORT_HTTPS")
-# These outrank a kubeconfig, for kubectl and helm.
-_OVERRIDES = ("KUBERNETES_MASTER", "HELM_KUBEAPISERVER", "HELM_KUBECONTEXT", "HELM_KUBETOKEN", "HELM_KUBECAFILE")
-_VARIABLES = ("KUBECONFIG", *_IN_CLUSTER, *_OVERRIDES)
+_VARIABLES = ("KUBECONFIG", *IN_CLUSTER, *OVERRIDES)
 GENERATED_CLIENTS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
 

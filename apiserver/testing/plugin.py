@@ -18,8 +18,8 @@ from apiserver.testing import versions
 from apiserver.testing.not_run import NotRunSummary
 
 if TYPE_CHECKING:
+    from apiserver.sweep.pairs import Pair, Scope
     from apiserver.testing.api_server import ApiServer
-    from apiserver.testing.sweep.pairs import Pair, Scope
 
 _FIXTURES = ("apiserver", "apiserver_session")
 _DEVELOPERS_KUBECONFIG = os.environ.get("KUBECONFIG")
@@ -29,6 +29,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("apiserver")
     group.addoption(
         "--apiserver-sweep", action="store_true", help="run each apiserver test again under a fault at each write"
+    )
+    group.addoption(
+        "--apiserver-spread", type=int, default=1, metavar="N", help="cut each sweep into N tests, for xdist's workers"
     )
     group.addoption("--apiserver-replay", metavar="PAIR", help="run them once, under one fault from a sweep's report")
     group.addoption(
@@ -56,11 +59,13 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
         f"apiserver({options}, runtime='simulated', images=None, kubernetes_version='1.34', feature_gates={{}}, "
-        f"runtime_config={{}}, sweep=False): configures the apiserver fixture",
+        f"runtime_config={{}}, latency=0, sweep=False): configures the apiserver fixture",
     )
     config.pluginmanager.register(NotRunSummary())
     if config.getoption("apiserver_keep") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--apiserver-keep needs the terminal, so it does not go with -n")
+    if config.getoption("apiserver_spread") < 1:
+        raise pytest.UsageError("--apiserver-spread must be 1 or more")
     if config.getoption("apiserver_replay"):
         _replayed_pair(config)
     _check_versions(config)
@@ -79,10 +84,11 @@ def _check_versions(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     versions.parametrize(metafunc)
+    _spread_sweep(metafunc)
 
 
 def _replayed_pair(config: pytest.Config) -> Pair | None:
-    from apiserver.testing.sweep.pairs import Pair
+    from apiserver.sweep.pairs import Pair
 
     text = config.getoption("apiserver_replay")
     try:
@@ -173,9 +179,22 @@ def _sweep_scope(item: pytest.Item) -> Scope | None:
         raise ValueError("a sweep needs a new cluster for each run, so the test must use the apiserver fixture")
     if pytest.__version__.startswith("6."):
         raise ValueError("a sweep needs pytest 7 or later")
-    from apiserver.testing.sweep.pairs import Scope
+    from apiserver.sweep.pairs import Scope
 
     return Scope() if option is False else Scope.parse(option)
+
+
+def _spread_sweep(metafunc: pytest.Metafunc) -> None:
+    config = metafunc.config
+    count = config.getoption("apiserver_spread")
+    if count == 1 or config.getoption("apiserver_replay") or "apiserver" not in metafunc.fixturenames:
+        return
+    if _sweep_option(metafunc.definition) is not False:
+        from apiserver.testing.reruns import PART_ARGUMENT, Part
+
+        parts = [Part(number, count) for number in range(1, count + 1)]
+        metafunc.fixturenames.append(PART_ARGUMENT)
+        metafunc.parametrize(PART_ARGUMENT, parts, ids=[part.id for part in parts])
 
 
 def _locate(path: Path, request: pytest.FixtureRequest) -> Path:
@@ -188,9 +207,15 @@ def apiserver(request: pytest.FixtureRequest) -> Iterator[ApiServer]:
     """A new Kubernetes API server for this test. KUBECONFIG points to it."""
     from apiserver.testing.api_server import ApiServer, thread_of
 
-    with ApiServer(**_test_options(request) | versions.chosen(request)) as server:
-        if run := getattr(request.node, "apiserver_run", None):
-            run.begin(thread_of(server))
+    options = _test_options(request) | versions.chosen(request)
+    run = getattr(request.node, "apiserver_run", None)
+    if run and run.pair and run.pair.extra_latency:
+        options["latency"] = options.get("latency", 0) + run.pair.extra_latency
+    with ApiServer(**options) as server:
+        if run:
+            thread = thread_of(server)
+            thread.call(lambda: run.begin(thread.server))
+            vars(request.node)["apiserver_end_run"] = lambda: thread.run(run.end())
         yield server
 
 
@@ -212,9 +237,9 @@ def pytest_runtest_protocol(item: pytest.Item, nextitem: pytest.Item | None) -> 
         return None  # The test's setup reports it.
     if scope is None:
         return None
-    from apiserver.testing.sweep import protocol
+    from apiserver.testing import reruns
 
-    protocol.sweep(item, nextitem, scope, _replayed_pair(item.config))
+    reruns.sweep(item, nextitem, scope, _replayed_pair(item.config))
     return True
 
 
@@ -259,9 +284,20 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
 
             failures.note_crash(server, call.excinfo.value if call.excinfo else None)
             failures.explain(report, name, server, str(call.excinfo.value) if call.excinfo else "")
-    run = getattr(item, "apiserver_run", None)
-    if run and (report.when == "call" or not report.passed):
-        run.end()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    """What the fixtures write as they end meets no fault."""
+    if end_run := vars(item).pop("apiserver_end_run", None):
+        end_run()
+
+
+@pytest.hookimpl(tryfirst=True, optionalhook=True)
+def pytest_timeout_set_timer(item: pytest.Item, settings: Any) -> None:
+    """A sweep starts pytest-timeout's timer anew for each run."""
+    if not settings.func_only:
+        vars(item)["apiserver_timeout"] = settings
 
 
 def pytest_exception_interact(node: pytest.Item, report: pytest.TestReport) -> None:

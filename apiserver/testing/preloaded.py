@@ -88,6 +88,7 @@ async def _template(config: Config) -> _Template | None:
     plain = replace(
         config, load=(), kubeconfig=None, controllers=(), nodes=0, node_configs=(), runtime="simulated", images=None
     )
+    plain = replace(plain, latency=0)
     with bind(config.host, 0) as bound:
         async with running(plain, clock=_LoadClock(), bound=bound) as server:
             await server.load(documents)

@@ -1,5 +1,6 @@
 """Lints and runs the small programs beside this file, and the Go example. Their dependencies are pinned."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -38,6 +39,24 @@ def test_a_controller_runtime_operator_under_envtest(tmp_path, flags, collection
     )
     assert "apiserver is ready" in output
     assert f"--- {collection}: TestOperator/the_ConfigMap_goes_with_its_greeting" in output
+
+
+def test_the_sweep_finds_the_bug_of_the_go_example(tmp_path):
+    """Its suite starts envtest in TestMain, where Go's test cache does not see what it depends on."""
+    run(OPERATOR, "go", "vet", "./sweep")
+
+    def failing_pairs(test):
+        flags = ["-j2", "--user-agent=operator", "--fault=conflict,timeout-after-commit", f"--json={tmp_path}/a.json"]
+        command = [sys.executable, "-m", "apiserver", "sweep", *flags, "--", program("go"), "test", "./sweep", test]
+        done = subprocess.run(command, cwd=OPERATOR, capture_output=True, text=True)
+        pairs = json.loads((tmp_path / "a.json").read_text())["pairs"]
+        assert len(pairs) == 3 and "0 never came" in done.stdout, done.stdout + done.stderr
+        return done.returncode, {pair["pair"]: pair["failure"] for pair in pairs if pair["result"] != "passed"}
+
+    code, failures = failing_pairs("-run=Careless")
+    assert code == 1 and all("the greeting has" in failure for failure in failures.values())
+    assert "timeout-after-commit:create:jobs.batch:1:admin,agent=operator" in failures
+    assert failing_pairs("-run=Careful") == (0, {})
 
 
 @with_a_node

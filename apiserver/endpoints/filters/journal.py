@@ -7,8 +7,6 @@ from apiserver.faults import WRITES
 from apiserver.journal import LEASES, Journal
 from apiserver.meta.users import ADMIN, Author
 
-_LONGEST_AGENT = 100
-
 
 def with_used_rights(handler: Handler, journal: Journal | None) -> Handler:
     """Follows authorization, which has noted the right that it checked."""
@@ -38,8 +36,7 @@ def with_author(handler: Handler, journal: Journal | None) -> Handler:
         verb = request.info.verb
         if call is None or verb not in WRITES:
             return await handler(request)
-        agent = request.headers.get("user-agent", "").partition("/")[0]
-        call.author = Author(request.user.name, verb, agent[:_LONGEST_AGENT])
+        call.author = Author(request.user.name, verb, request.agent)
         if call.resource.name == LEASES or call.subresource == "proxy":
             return await handler(request)
         line = f"{request.method} {request.path} as {request.user.name}"

@@ -1,0 +1,66 @@
+"""Says what a sweep is doing: on a terminal in one line that is redrawn, and elsewhere a line at a time."""
+
+import shutil
+from typing import TextIO
+
+from apiserver.clock import real_monotonic
+from apiserver.meta.text import printable
+from apiserver.sweep.findings import Finding
+
+_CLEAR_LINE = "\r\x1b[K"
+_SECONDS_BETWEEN_LINES = 2
+_LONGEST_REASON = 200
+
+
+class Progress:
+    def __init__(self, stream: TextIO, prefix: str, *, is_terminal: bool) -> None:
+        self._stream = stream
+        self._prefix = prefix
+        self._is_terminal = is_terminal
+        self._total = 0
+        self._done = 0
+        self._failed = 0
+        self._began = 0.0
+        self._last_line: float | None = None
+
+    def begin(self, writes: int, runs: int, expected_seconds: float) -> None:
+        self._total = runs
+        self._began = real_monotonic()
+        self.say(f"{writes} writes, {runs} runs to make, in about {_duration(expected_seconds)}")
+
+    def add(self, finding: Finding) -> None:
+        self._done += 1
+        if finding.fails:
+            self._failed += 1
+            self.say(f"{finding.verdict} {finding.pair}: {finding.outcome.failure[:_LONGEST_REASON]}")
+        is_due = self._last_line is None or real_monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
+        if self._is_terminal or is_due:
+            self.show()
+
+    def show(self) -> None:
+        now = real_monotonic()
+        self._last_line = now
+        text = f"{self._done}/{self._total} runs, {self._failed} failed"
+        if self._done:
+            text += f", about {_duration((now - self._began) / self._done * (self._total - self._done))} left"
+        if self._is_terminal:
+            # A line that wraps could not be redrawn.
+            self._write(_CLEAR_LINE + printable(self._prefix + text)[1 - shutil.get_terminal_size().columns :])
+        else:
+            self.say(text)
+
+    def say(self, text: str) -> None:
+        self.clear()
+        self._write(printable(self._prefix + text) + "\n")
+
+    def clear(self) -> None:
+        if self._is_terminal:
+            self._write(_CLEAR_LINE)
+
+    def _write(self, text: str) -> None:
+        self._stream.write(text)
+        self._stream.flush()
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"

@@ -1,1 +1,0 @@
-"""The sweep: a test runs once without faults, and then again for each pair of one of its writes and a fault."""
