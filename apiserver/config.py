@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+AUTHORIZATION_MODES = ("Node", "RBAC", "Webhook", "AlwaysAllow", "AlwaysDeny")
+
 
 class StartupError(Exception):
     """The server cannot start. The message is one line, meant for the user."""
@@ -63,6 +65,44 @@ class RealNodesConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OidcConfig:
+    """What the --oidc-* flags say."""
+
+    issuer_url: str
+    client_id: str
+    ca_file: Path | None
+    username_claim: str
+    username_prefix: str
+    groups_claim: str
+    groups_prefix: str
+    required_claims: dict[str, str]
+    signing_algorithms: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestHeaderConfig:
+    """What the --requestheader-* flags say: which front proxies are believed, and where they name their users."""
+
+    client_ca_file: Path
+    allowed_names: tuple[str, ...]
+    username_headers: tuple[str, ...]
+    uid_headers: tuple[str, ...]
+    group_headers: tuple[str, ...]
+    extra_headers_prefix: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuthorizationWebhookConfig:
+    """What the --authorization-webhook-* flags say."""
+
+    kubeconfig: Path
+    version: Literal["v1", "v1beta1"]
+    # How long its answers are remembered.
+    authorized_seconds: float
+    unauthorized_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     host: str = "127.0.0.1"
     port: int = 0
@@ -90,7 +130,15 @@ class Config:
     service_account_issuers: tuple[str, ...] = ("https://kubernetes.default.svc",)
     # By default, the issuers.
     api_audiences: tuple[str, ...] = ()
-    node_authorizer: bool = True
+    oidc: OidcConfig | None = None
+    request_header: RequestHeaderConfig | None = None
+    proxy_client_cert_file: Path | None = None
+    proxy_client_key_file: Path | None = None
+
+    authorization_modes: tuple[str, ...] = ("Node", "RBAC")
+    authorization_webhook: AuthorizationWebhookConfig | None = None
+    # Takes the place of the two above.
+    authorization_config: Path | None = None
 
     etcd: EtcdConfig | None = None
     data_dir: Path | None = None
@@ -138,6 +186,8 @@ class Config:
     # Also turns the journal on.
     allow_faults: bool = False
     log_requests: bool = False
+    # Lines that envtest's stand-in could print nowhere. They go out once, as Warning headers.
+    unseen_warnings: list[str] = field(default_factory=list)
     # Whether each answer with a 5xx status is logged.
     log_server_errors: bool = True
 

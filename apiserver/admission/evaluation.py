@@ -114,7 +114,10 @@ class Evaluation:
             user = User(account_username(namespace, name), account_groups(namespace))
         info = RequestInfo(**{field: asked.get(field, "") for field in _REQUEST_FIELDS})
         info.field_selector = asked.get("fieldSelector", "")
-        return Decision(*await self._review.context.access.decide(user, info))
+        info.label_selector = asked.get("labelSelector", "")
+        info.version = "*"
+        decision = await self._review.context.access.decide(user, info)
+        return Decision(decision.allowed, decision.reason, decision.error)
 
 
 def _value(program: Program | str, inputs: Object) -> Any:

@@ -44,6 +44,11 @@ class AvailabilityController(Controller):
         self._retry_seconds: dict[Key, float] = {}
         self._watches_services = False
 
+    async def prepare(self) -> None:
+        # Otherwise it waits for the first extension server, since it takes a new authority.
+        if self.context.config.request_header:
+            await self._publish_authentication()
+
     def on_change(self, old: Object | None, new: Object | None) -> None:
         """A change of status alone is passed over: servers that share a store and disagree would write without end."""
         if old and new and old["spec"] == new["spec"]:

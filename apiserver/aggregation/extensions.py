@@ -2,15 +2,17 @@
 
 import socket
 import ssl
+from collections.abc import Sequence
 from functools import cached_property, partial
 from urllib.parse import quote as escape
 from urllib.parse import urlsplit
 
 from apiserver.auth.credentials import FRONT_PROXY_NAME, FrontProxy, client_authorities, front_proxy_credentials
-from apiserver.auth.keys import load_identity
+from apiserver.auth.keys import load_identity, read_file
 from apiserver.client.network import Address, dial
 from apiserver.client.outbound import CallError, trusting
 from apiserver.codec import json
+from apiserver.config import Config, StartupError
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.users import User
@@ -21,15 +23,24 @@ _USER = "X-Remote-User"
 _UID = "X-Remote-Uid"
 _GROUP = "X-Remote-Group"
 _EXTRA = "X-Remote-Extra-"
+_UID_KEY = "requestheader-uid-headers"
+_LIST_KEYS = (
+    "requestheader-allowed-names",
+    "requestheader-username-headers",
+    _UID_KEY,
+    "requestheader-group-headers",
+    "requestheader-extra-headers-prefix",
+)
 # Authorities whose TLS contexts are kept. Rotating a caBundle must not grow memory for ever.
 _KEPT_AUTHORITIES = 64
 
 
-def identity_headers(user: User) -> Headers:
+def identity_headers(user: User, *, with_uid: bool = False) -> Headers:
     headers = [(_USER, user.name), *((_GROUP, group) for group in user.groups)]
-    if user.uid:
+    if user.uid and with_uid:
         headers.append((_UID, user.uid))
-    headers += [(_EXTRA + escape(key, safe=""), value) for key, values in user.extra.items() for value in values]
+    for key, values in user.extra.items():
+        headers += [(_EXTRA + escape(key, safe=""), value) for value in values]
     if not all(value.isprintable() for _, value in headers):
         raise errors.bad_request("the user has a name, group or extra that cannot be passed on in a header")
     return headers
@@ -37,8 +48,13 @@ def identity_headers(user: User) -> Headers:
 
 class Extensions:
     def __init__(self, context: Context) -> None:
+        """Raises StartupError."""
         self._context = context
+        self._given_identity = _read_identity(context.config)
         self._trust: dict[str | None, ssl.SSLContext] = {}
+
+    def headers_for(self, user: User) -> Headers:
+        return identity_headers(user, with_uid=self._context.release.has("RemoteRequestHeaderUID"))
 
     def mapped_url(self, api_service: Object) -> str:
         """What --service gives in place of its Service, or ""."""
@@ -61,18 +77,23 @@ class Extensions:
 
     def authentication_settings(self) -> dict[str, str]:
         """The data of the ConfigMap from which extension servers learn whom to believe."""
-        lists = {
-            "requestheader-allowed-names": FRONT_PROXY_NAME,
-            "requestheader-username-headers": _USER,
-            "requestheader-uid-headers": _UID,
-            "requestheader-group-headers": _GROUP,
-            "requestheader-extra-headers-prefix": _EXTRA,
-        }
-        data = {key: json.encode([value]).decode() for key, value in lists.items()}
-        data["requestheader-client-ca-file"] = self._front_proxy.authority_pem.decode()
+        config = self._context.config
+        data = {}
+        if given := config.request_header:
+            lists = (given.allowed_names, given.username_headers, given.uid_headers, given.group_headers)
+            data = self._published(read_file(given.client_ca_file), *lists, given.extra_headers_prefix)
+        elif not self._given_identity:
+            own = ([FRONT_PROXY_NAME], [_USER], [_UID], [_GROUP], [_EXTRA])
+            data = self._published(self._front_proxy.authority_pem, *own)
         if credentials := self._context.access.credentials:
-            data["client-ca-file"] = client_authorities(self._context.config, credentials).decode()
+            data["client-ca-file"] = client_authorities(config, credentials).decode()
         return data
+
+    def _published(self, authority_pem: bytes, *lists: Sequence[str]) -> dict[str, str]:
+        data = {key: json.encode(list(items)).decode() for key, items in zip(_LIST_KEYS, lists, strict=True)}
+        if data[_UID_KEY] == "[]" or not self._context.release.has("RemoteRequestHeaderUID"):
+            del data[_UID_KEY]
+        return {**data, "requestheader-client-ca-file": authority_pem.decode("ascii", "ignore")}
 
     @cached_property
     def _front_proxy(self) -> FrontProxy:
@@ -100,6 +121,22 @@ class Extensions:
                 context = unverified_tls() if bundle is None else trusting(bundle)
             except CallError as error:
                 raise unreachable_service(str(error)) from None
-            load_identity(context, self._front_proxy.key_and_certificate_pem)
+            if self._given_identity:
+                load_identity(context, self._given_identity)
+            elif not self._context.config.request_header:
+                load_identity(context, self._front_proxy.key_and_certificate_pem)
             self._trust[bundle] = context
         return self._trust[bundle]
+
+
+def _read_identity(config: Config) -> bytes:
+    """The key and the certificate of the --proxy-client-* flags, in PEM. Raises StartupError."""
+    certificate, key = config.proxy_client_cert_file, config.proxy_client_key_file
+    if not (certificate and key):
+        return b""
+    pem = read_file(key) + b"\n" + read_file(certificate)
+    try:
+        load_identity(unverified_tls(), pem)
+    except ssl.SSLError:
+        raise StartupError(f"cannot use {certificate} and {key}: they are not a PEM certificate and its key") from None
+    return pem

@@ -56,6 +56,7 @@ class Event:
             agent = agent[:_LONGEST_USER_AGENT] + "...TRUNCATED"
         optional = {
             "impersonatedUser": self.notes.impersonated and user_info(self.notes.impersonated),
+            "authenticationMetadata": _without_empty({"impersonationConstraint": self.notes.impersonation_constraint}),
             "sourceIPs": _source_addresses(request),
             "userAgent": agent,
             "objectRef": self._reference(),

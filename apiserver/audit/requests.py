@@ -17,6 +17,8 @@ class AuditNotes(msgspec.Struct):
 
     annotations: dict[str, str] = {}
     impersonated: User | None = None
+    # The verb of constrained impersonation that allowed it, such as `impersonate:user-info`.
+    impersonation_constraint: str = ""
     # The object in the body as JSON, and its metadata.
     sent: bytes = b""
     sent_metadata: Object = {}

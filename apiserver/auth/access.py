@@ -1,14 +1,14 @@
 """Decides who a request comes from, and whether it may go ahead."""
 
 from collections.abc import Iterable
-from functools import cached_property
 
 from apiserver.auth.authentication import Authenticator
+from apiserver.auth.authorizers.chain import Chain
+from apiserver.auth.authorizers.decisions import Decision
 from apiserver.auth.bearer import BearerTokens
 from apiserver.auth.credentials import Credentials
-from apiserver.auth.identities import account_username, node_of
+from apiserver.auth.identities import account_username
 from apiserver.auth.keys import AccountKeys
-from apiserver.auth.node_authorizer import NodeAuthorizer
 from apiserver.auth.policy_rules import full_resource, is_for_path
 from apiserver.auth.rbac import Rbac
 from apiserver.auth.tokens import Tokens
@@ -21,6 +21,7 @@ from apiserver.clock import Clock
 from apiserver.config import Config
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
+from apiserver.meta.features import Features
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import MASTERS, User
@@ -42,53 +43,54 @@ class Access:
         self.tokens = Tokens(config, clock, credentials.account_keys if credentials else AccountKeys(), client)
         self.bearer = BearerTokens(config, clock, credentials, self.tokens, client, outbound)
         self.rbac = Rbac(config, client, informers)
-        self._config = config
+        self.features: Features = release_for(config)
         self._client = client
-        self._informers = informers
         self._usage = usage
         self.authenticator = Authenticator(config, clock, credentials, self.bearer)
+        self._chain = Chain(config, clock, self.rbac, informers, outbound)
+        self.modes = self._chain.modes
+        self.is_roles_only = self._chain.is_roles_only
 
-    async def decide(self, user: User, info: RequestInfo) -> tuple[bool, str]:
-        """Whether a request is allowed, and the reason that an access review gives."""
-        node = node_of(user) if self._config.node_authorizer else None
-        if not node:
-            return await self.rbac.decide(user, info)
-        allowed, objection = await self._node_authorizer.decide(node, info)
-        if allowed:
-            return True, ""
-        allowed, reason = await self.rbac.decide(user, info)
-        return allowed, reason if allowed else "; ".join(filter(None, (objection, reason)))
+    async def decide(self, user: User, info: RequestInfo) -> Decision:
+        """For a question such as an access review, which uses no right."""
+        return await self._chain.authorize(user, info)
 
-    @cached_property
-    def _node_authorizer(self) -> NodeAuthorizer:
-        return NodeAuthorizer(self._informers, release_for(self._config))
+    async def authorize(self, user: User, info: RequestInfo) -> Decision:
+        """For a request. It notes the right that was used."""
+        decision = await self._chain.authorize(user, info)
+        if decision.allowed and self._usage is not None:
+            self._usage.note(user, info)
+        return decision
 
     async def allows(self, user: User, info: RequestInfo) -> bool:
-        if MASTERS in user.groups:
-            allowed = True
-        elif node_of(user):
-            allowed, _ = await self.decide(user, info)
-        else:
-            # Quicker than `decide`, which also words a reason.
+        return await self._is_plainly_allowed(user, info) or (await self.authorize(user, info)).allowed
+
+    async def demand(self, user: User, info: RequestInfo) -> None:
+        """Raises a 403 that says who lacked what, or 500 if an authorizer failed."""
+        if not await self._is_plainly_allowed(user, info):
+            enforce(await self.authorize(user, info), user, info)
+
+    async def require(self, user: User, info: RequestInfo) -> None:
+        """As `demand`, but an authorizer's failure is a 403 too, as it is for impersonation."""
+        if not await self._is_plainly_allowed(user, info):
+            decision = await self.authorize(user, info)
+            if not decision.allowed:
+                raise refusal(user, info, ": ".join(filter(None, (decision.error, decision.reason))))
+
+    async def _is_plainly_allowed(self, user: User, info: RequestInfo) -> bool:
+        """Spares most requests the chain, which also words a reason."""
+        allowed = MASTERS in user.groups
+        if not allowed and self.is_roles_only:
             allowed = (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
         if allowed and self._usage is not None:
             self._usage.note(user, info)
         return allowed
 
-    async def demand(self, user: User, info: RequestInfo) -> None:
-        """Raises a 403 that says who lacked what."""
-        if not await self.allows(user, info):
-            _, reason = await self.decide(user, info)
-            raise _refusal(user, info, reason)
-
     async def authorize_create(self, user: User, resource: Resource, namespace: str, name: str) -> None:
         """For an update or a patch that turns out to create."""
-        plural = resource.plural
-        group = resource.group
         namespace = name if resource.name == "namespaces" else namespace
-        await self.demand(
-            user, RequestInfo(verb="create", path="", resource=plural, group=group, namespace=namespace, name=name)
-        )
+        kind = {"group": resource.group, "version": resource.version, "resource": resource.plural}
+        await self.demand(user, RequestInfo(verb="create", path="", namespace=namespace, name=name, **kind))
 
     def issue_token(self, username: str, groups: Iterable[str] = ()) -> str:
         """A bearer token for any user. It never expires."""
@@ -101,7 +103,13 @@ class Access:
         raise ApiError(404, "NotFound", f"there is no service account {quote(account_username(namespace, name))}")
 
 
-def _refusal(user: User, info: RequestInfo, reason: str) -> ApiError:
+def enforce(decision: Decision, user: User, info: RequestInfo) -> None:
+    """Raises 403, or 500 if an authorizer failed."""
+    if not decision.allowed:
+        raise errors.internal(decision.error) if decision.error else refusal(user, info, decision.reason)
+
+
+def refusal(user: User, info: RequestInfo, reason: str) -> ApiError:
     why = f"User {quote(user.name)} cannot {info.verb} "
     if is_for_path(info):
         message = f"forbidden: {why}path {quote(info.path)}"

@@ -30,6 +30,8 @@ class Caller(Protocol):
     @property
     def headers(self) -> Mapping[str, str]: ...
     @property
+    def header_list(self) -> list[tuple[str, str]]: ...
+    @property
     def client_certificate(self) -> ClientCertificate | None: ...
     @property
     def subprotocols(self) -> list[str]: ...
@@ -51,7 +53,14 @@ class Authenticator:
         if not self._credentials:
             return ADMIN
         has_bad_credentials = False
-        if certificate := caller.client_certificate:
+        certificate = caller.client_certificate
+        if certificate and (front_proxies := self._credentials.front_proxies):
+            try:
+                if user := front_proxies.user(certificate, caller.header_list, self._clock.now()):
+                    return user
+            except CredentialsError:
+                has_bad_credentials = True
+        if certificate:
             try:
                 if user := certificate.user(self._credentials.client_authorities, self._clock.now()):
                     return user
@@ -67,18 +76,19 @@ class Authenticator:
                     return user
             except CredentialsError:
                 has_bad_credentials = True
-        if has_bad_credentials or not self._admits_anonymous(info):
+        if has_bad_credentials or not self.admits_anonymous(info):
             raise errors.unauthorized()
         return ANONYMOUS
 
-    def _admits_anonymous(self, info: RequestInfo) -> bool:
+    def admits_anonymous(self, info: RequestInfo) -> bool:
         authentication = self._credentials and self._credentials.authentication
         if authentication and authentication.anonymous:
             paths = [condition.path for condition in authentication.anonymous.conditions]
             return authentication.anonymous.enabled and (not paths or info.path in paths)
         if self._config.anonymous_auth is None:
             return is_public(info)
-        return self._config.anonymous_auth
+        # As on kube-apiserver, the two together would leave the server open to anyone.
+        return self._config.anonymous_auth and "AlwaysAllow" not in self._config.authorization_modes
 
 
 def is_public(info: RequestInfo) -> bool:

@@ -38,7 +38,8 @@ class BearerTokens:
         if credentials and credentials.authentication:
             from apiserver.auth.oidc import authenticator
 
-            self._external = authenticator.JwtAuthenticators(credentials.authentication, clock, outbound)
+            algorithms = config.oidc.signing_algorithms if config.oidc else None
+            self._external = authenticator.JwtAuthenticators(credentials.authentication, algorithms, clock, outbound)
 
     async def verify(self, token: str, audiences: Sequence[str] = ()) -> tuple[User, list[str]]:
         """Its user, and which of the audiences it is good for. They default to the API's own. Raises TokenError."""

@@ -30,7 +30,9 @@ from apiserver.auth.keys import (
     read_public_keys,
     read_signing_key,
 )
+from apiserver.auth.request_header import RequestHeaders
 from apiserver.auth.token_file import read_token_file
+from apiserver.catalog.release import release_for
 from apiserver.clock import real_time
 from apiserver.config import Config, StartupError
 from apiserver.meta.addresses import parse_cidr
@@ -54,6 +56,10 @@ _SIGN_IN_SETTINGS = (
     "authentication_config",
     "service_account_signing_key_file",
     "service_account_key_files",
+    "oidc",
+    "request_header",
+    "authorization_config",
+    "authorization_webhook",
 )
 
 
@@ -71,6 +77,7 @@ class Credentials:
     account_keys: AccountKeys
     static_tokens: Mapping[str, User] = field(repr=False)
     authentication: "AuthenticationConfiguration | None"
+    front_proxies: RequestHeaders | None
 
     def client_certificate(self, username: str, groups: Iterable[str] = (), days: int = 365) -> tuple[bytes, bytes]:
         """A certificate with which a user signs in, and its key, both in PEM."""
@@ -108,6 +115,7 @@ def obtain_credentials(config: Config) -> Credentials | None:
         account_keys=AccountKeys(read_signing_key(signing_file) if signing_file else own.signing_key, verifying),
         static_tokens=read_token_file(config.token_auth_file) if config.token_auth_file else {},
         authentication=_read_authentication(config),
+        front_proxies=_front_proxies(config),
     )
 
 
@@ -158,6 +166,10 @@ def _read_certificates(path: Path) -> list[x509.Certificate]:
 
 
 def _read_authentication(config: Config) -> "AuthenticationConfiguration | None":
+    if config.oidc:
+        from apiserver.auth.oidc.flags import configuration_of
+
+        return configuration_of(config.oidc, config.service_account_issuers)
     if not config.authentication_config:
         return None
     from apiserver.auth.oidc.configuration import read_configuration
@@ -166,6 +178,15 @@ def _read_authentication(config: Config) -> "AuthenticationConfiguration | None"
     if configuration.anonymous and config.anonymous_auth is not None:
         raise StartupError(f"--anonymous-auth cannot go with `anonymous` in {config.authentication_config}")
     return configuration
+
+
+def _front_proxies(config: Config) -> RequestHeaders | None:
+    settings = config.request_header
+    if settings is None:
+        return None
+    if settings.uid_headers and not release_for(config).has("RemoteRequestHeaderUID"):
+        raise StartupError("--requestheader-uid-headers needs the feature gate RemoteRequestHeaderUID")
+    return RequestHeaders(settings, Authorities(_read_certificates(settings.client_ca_file)))
 
 
 class FrontProxy(NamedTuple):

@@ -1,4 +1,4 @@
-"""Reads the Impersonate-* headers."""
+"""Reads the Impersonate-* headers, and says which rights the verb `impersonate` takes."""
 
 from collections.abc import Iterable
 from urllib.parse import unquote
@@ -9,12 +9,13 @@ from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import User
 
 PREFIX = "impersonate-"
+GROUP = "authentication.k8s.io"
 _EXTRA = "impersonate-extra-"
-_GROUP = "authentication.k8s.io"
+_VERB = "impersonate"
 
 
-def impersonated(headers: Iterable[tuple[str, str]]) -> tuple[User, list[RequestInfo]] | None:
-    """The user that the headers name, and the rights that it takes to act as that user."""
+def wanted_user(headers: Iterable[tuple[str, str]]) -> User | None:
+    """Just what the headers say, with no group added. Raises 400."""
     single: dict[str, str] = {}
     groups: list[str] = []
     extra: dict[str, list[str]] = {}
@@ -27,21 +28,31 @@ def impersonated(headers: Iterable[tuple[str, str]]) -> tuple[User, list[Request
             single.setdefault(header, value)
     name = single.get("impersonate-user", "")
     uid = single.get("impersonate-uid", "")
-    if not name:
-        if groups or extra or uid:
-            raise errors.bad_request("impersonating a group, a uid or an extra takes an Impersonate-User header too")
-        return None
-    account = account_of(name)
-    needs = [
-        _right("serviceaccounts", account[1], namespace=account[0]) if account else _right("users", name),
-        *(_right("groups", group) for group in groups),
-        *(_right("userextras", value, group=_GROUP, subresource=key) for key in extra for value in extra[key]),
-        *([_right("uids", uid, group=_GROUP)] if uid else []),
-    ]
-    if account and not groups:
-        groups += account_groups(account[0])
-    return User(name, with_implied_group(name, groups), uid, extra), needs
+    if not name and (groups or extra or uid):
+        raise errors.bad_request("impersonating a group, a uid or an extra takes an Impersonate-User header too")
+    return User(name, tuple(groups), uid, extra) if name else None
 
 
-def _right(resource: str, name: str, **where: str) -> RequestInfo:
-    return RequestInfo(verb="impersonate", path="", resource=resource, name=name, **where)
+def as_impersonated(wanted: User) -> User:
+    """With the groups that its name implies."""
+    account = account_of(wanted.name)
+    groups = wanted.groups or (account_groups(account[0]) if account else ())
+    return User(wanted.name, with_implied_group(wanted.name, groups), wanted.uid, wanted.extra)
+
+
+def unconstrained_rights(wanted: User) -> list[RequestInfo]:
+    """What it takes to act as this user in any request."""
+    if account := account_of(wanted.name):
+        rights = [right(_VERB, "", "serviceaccounts", account[1], namespace=account[0])]
+    else:
+        rights = [right(_VERB, "", "users", wanted.name)]
+    rights += [right(_VERB, "", "groups", group) for group in wanted.groups]
+    for key, values in wanted.extra.items():
+        rights += [right(_VERB, GROUP, "userextras", value, subresource=key) for value in values]
+    if wanted.uid:
+        rights.append(right(_VERB, GROUP, "uids", wanted.uid))
+    return rights
+
+
+def right(verb: str, group: str, resource: str, name: str, **where: str) -> RequestInfo:
+    return RequestInfo(verb=verb, path="", group=group, version="v1", resource=resource, name=name, **where)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from apiserver.catalog.absent_apis import API_GATES
 from apiserver.catalog.builtin import DATA
 from apiserver.config import StartupError
 
@@ -79,5 +80,5 @@ def _check_setting(minor: int, name: str, value: bool) -> None:
     if stage.name == "locked" and value != stage.default:
         locked = str(stage.default).lower()
         raise StartupError(f"cannot set feature gate {name} to {setting}, feature is locked to {locked}")
-    if gate.actual(value) != value and value != stage.default:
+    if gate.actual(value) != value and value != stage.default and name not in API_GATES:
         raise StartupError(f"the feature gate {name}={setting} is not supported: here the feature is {gate.effect}")

@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
+from apiserver.catalog.absent_apis import API_GATES, PRERELEASE_VERSIONS
 from apiserver.catalog.builtin import DEFAULT_MINOR, types_of
 from apiserver.catalog.gated_fields import GatedFields
 from apiserver.catalog.gates import Effect, all_gates, wanted_gates
 from apiserver.catalog.resources import Resource, known_resources
-from apiserver.catalog.runtime_config import RuntimeConfig
+from apiserver.catalog.runtime_config import BY_MATURITY, RuntimeConfig
 from apiserver.config import Config, StartupError
 from apiserver.meta.features import Features
 
@@ -40,16 +41,36 @@ class Release(Features):
     @property
     def shortfalls(self) -> list[str]:
         """What a real cluster with these settings has and this server lacks, in sentences for the user."""
-        told = [
-            f"--runtime-config turns on {name}, which this server lacks as Kubernetes {self.version}"
-            for name in self.runtime_config.absent(self.served)
-        ]
+        told = []
+        for name in self.runtime_config.absent(known_resources(self.minor)):
+            if name in BY_MATURITY:
+                prereleases = dict.fromkeys(each.api_version for each in self.served if "beta" in each.version)
+                has = f"only {', '.join(prereleases)}" if prereleases else "none"
+                told.append(f"--runtime-config has {name}=true. Of the alpha and beta APIs, this server serves {has}")
+            else:
+                told.append(f"--runtime-config turns on {name}, which this server lacks as Kubernetes {self.version}")
         if self.unfollowed_gates:
             gates = ", ".join(f"{name}={str(value).lower()}" for name, value in self.unfollowed_gates.items())
             told.append(
                 f"Kubernetes {self.version} has these feature gates, which this server does not follow: {gates}"
             )
         return told
+
+    def why_absent(self, group: str, version: str, plural: str) -> str:
+        """For an API that is not served. "" unless a real cluster with these settings may have it."""
+        group_version = f"{group}/{version}"
+        api = f"{plural} in {group_version}" if plural else group_version
+        known = [each for each in known_resources(self.minor) if each.api_version == group_version]
+        if any(plural in ("", each.plural) for each in known):
+            return ""
+        for gate, resources in API_GATES.items():
+            if self.unfollowed_gates.get(gate) and f"{plural}.{group}" in resources:
+                return f"apiserver lacks {api}, which the feature gate {gate} turns on"
+        setting = self.runtime_config.setting_for(group_version, plural)
+        is_real = group_version in PRERELEASE_VERSIONS or (not known and setting not in BY_MATURITY)
+        if is_real and self.runtime_config.turns_on(setting):
+            return f"apiserver lacks {api}, which --runtime-config turns on with {setting}"
+        return ""
 
     def serves(self, resource: str) -> bool:
         """Whether a built-in resource, named as in `deployments.apps`, is served in some API version."""

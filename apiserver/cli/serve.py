@@ -6,13 +6,25 @@ import re
 import shlex
 import signal
 import tempfile
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from apiserver.cli import logs, startup
-from apiserver.cli.flags import audit, flow_control, nodes, real_nodes, release, sign_in, storage
+from apiserver.cli.flags import (
+    audit,
+    authorization,
+    flow_control,
+    front_proxy,
+    nodes,
+    oidc,
+    real_nodes,
+    release,
+    sign_in,
+    storage,
+)
 from apiserver.cli.flags.values import absolute_path, port, seconds
 from apiserver.cli.joining import Member
 from apiserver.config import Config, StartupError, as_full_cluster
@@ -20,7 +32,8 @@ from apiserver.config import Config, StartupError, as_full_cluster
 if TYPE_CHECKING:
     from apiserver.server import Server
 
-_TOPICS = (release, storage, nodes, real_nodes, sign_in, audit, flow_control)
+WhenReady = Callable[["Server"], Awaitable[None]]
+_TOPICS = (release, storage, nodes, real_nodes, sign_in, oidc, front_proxy, authorization, audit, flow_control)
 
 
 def _service(text: str) -> tuple[str, str]:
@@ -146,7 +159,7 @@ def _config(options: argparse.Namespace, scratch: Path) -> Config:
     return as_full_cluster(config) if options.full_cluster else config
 
 
-def run(options: argparse.Namespace, **settings: Any) -> None:
+def run(options: argparse.Namespace, when_ready: WhenReady | None = None, **settings: Any) -> None:
     """`settings` are fields of the Config that have no flag."""
     startup.begin()
     from apiserver.server import loop_factory
@@ -156,10 +169,10 @@ def run(options: argparse.Namespace, **settings: Any) -> None:
         tempfile.TemporaryDirectory(prefix="apiserver-") as scratch,
         asyncio.Runner(loop_factory=loop_factory()) as runner,
     ):
-        runner.run(_serve(replace(_config(options, Path(scratch)), **settings), Path(scratch)))
+        runner.run(_serve(replace(_config(options, Path(scratch)), **settings), Path(scratch), when_ready))
 
 
-async def _serve(config: Config, scratch: Path) -> None:
+async def _serve(config: Config, scratch: Path, when_ready: WhenReady | None) -> None:
     from apiserver.server import running
 
     task = asyncio.current_task()
@@ -171,6 +184,8 @@ async def _serve(config: Config, scratch: Path) -> None:
         member = await Member.join()
         async with running(member.adjusted(config) if member else config) as server:
             server.supervisor.supervise_callbacks()
+            if when_ready:
+                await when_ready(server)
             print(_greeting(config, server, scratch), flush=True)
             startup.finish()
             await (member.take_part(server) if member else asyncio.Event().wait())

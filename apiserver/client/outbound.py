@@ -6,9 +6,11 @@ import posixpath
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import aiohttp
+from yarl import URL
 
 from apiserver.client.connector import check_client_hooks
 from apiserver.client.network import Endpoint, Network
@@ -28,6 +30,20 @@ _HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "U
 
 class CallError(Exception):
     """The webhook gave no usable answer. The message holds nothing of what was sent or received."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        # Of the HTTP response, if there was one.
+        self.status = status
+
+
+class Destination(NamedTuple):
+    """A server as a kubeconfig describes it."""
+
+    url: str
+    tls: ssl.SSLContext
+    server_name: str | None
+    headers: dict[str, str]
 
 
 def trusting(bundle: str) -> ssl.SSLContext:
@@ -69,6 +85,13 @@ class Outbound:
                     raise
                 # A certificate made for running locally names the host, not the Service.
                 return await self._exchange(url, body, trust, None, endpoint)
+
+    async def post_to(self, destination: Destination, body: bytes, timeout: float) -> Object:
+        """The JSON object with which it answers. Raises CallError."""
+        url, tls, server_name, headers = destination
+        async with _calling(url, timeout):
+            with_timeout = str(URL(url).update_query(timeout=f"{timeout:g}s"))
+            return await self._send(self._shared_session(), with_timeout, body, tls, server_name, headers)
 
     async def get(self, url: str, authorities: str, timeout: float) -> Object:
         """The JSON object at a URL. `authorities` is PEM, or empty for those of the system. Raises CallError."""
@@ -116,20 +139,30 @@ class Outbound:
         if endpoint:
             async with _new_session(service_connector(self._network, endpoint)) as session:
                 return await self._send(session, url, body, trust, server_name)
+        return await self._send(self._shared_session(), url, body, trust, server_name)
+
+    def _shared_session(self) -> aiohttp.ClientSession:
         if self._session is None:
             # No cap on connections: a webhook that hangs must not use up those of the others.
             self._session = _new_session(aiohttp.TCPConnector(limit=0))
-        return await self._send(self._session, url, body, trust, server_name)
+        return self._session
 
     @staticmethod
     async def _send(
-        session: aiohttp.ClientSession, url: str, body: bytes | None, trust: ssl.SSLContext, server_name: str | None
+        session: aiohttp.ClientSession,
+        url: str,
+        body: bytes | None,
+        trust: ssl.SSLContext,
+        server_name: str | None,
+        headers: dict[str, str] | None = None,
     ) -> Object:
         method = "GET" if body is None else "POST"
-        request = session.request(method, url, data=body, ssl=trust, server_hostname=server_name, allow_redirects=False)
+        request = session.request(
+            method, url, data=body, headers=headers, ssl=trust, server_hostname=server_name, allow_redirects=False
+        )
         async with request as response:
             if not 200 <= response.status <= 206:
-                raise CallError(f"{url} answered with status {response.status}")
+                raise CallError(f"{url} answered with status {response.status}", response.status)
             received = bytearray()
             async for chunk in response.content.iter_any():
                 received += chunk

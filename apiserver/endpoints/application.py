@@ -56,6 +56,7 @@ async def application(
         if not config.read_only:
             controllers += [make(context) for make in (RegistrationController, *flow_controllers.CONTROLLERS)]
         for controller in controllers:
+            await controller.prepare()
             controller.start()
             stack.push_async_callback(controller.stop)
         yield with_filters(_dispatcher(context, parts, connecter), parts)

@@ -46,7 +46,7 @@ async def answer(page: str, request: Request, journal: Journal, context: Context
 async def _require_administrator(request: Request, context: Context) -> None:
     """The answers show any object's fields, so the right to the path /debug is not enough."""
     everything = RequestInfo(verb="*", path="", resource="*", group="*")
-    is_allowed, _ = await context.access.decide(request.user, everything)
+    is_allowed = (await context.access.decide(request.user, everything)).allowed
     if not is_allowed:
         raise ApiError(
             403, "Forbidden", f"{request.path} is for administrators, and {quote(request.user.name)} is none"

@@ -58,6 +58,8 @@ class Request:
     audit: AuditNotes | None = None
     # Set by `read_body`.
     body = b""
+    # Set by the filter `authentication`: the headers by which front proxies name their users here.
+    identity_headers: frozenset[str] = frozenset()
 
     def __init__(self, http: BaseRequest, connection: HttpProtocol) -> None:
         """Raises ApiError for a query that has too many parameters."""

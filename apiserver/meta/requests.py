@@ -18,6 +18,8 @@ class RequestInfo(msgspec.Struct, kw_only=True):
     name: str = ""
     # Of a list, a watch or a deletecollection. The node authorizer goes by it.
     field_selector: str = ""
+    # Of the same verbs. Only an authorization webhook goes by it.
+    label_selector: str = ""
 
     @property
     def api_version(self) -> str:

@@ -125,13 +125,18 @@ def _both(one: Requirement, other: Requirement) -> Requirement:
 
 
 def parse_labels(text: str) -> LabelSelector:
-    _check_length(text)
     return _parse_labels(text) if len(text) <= _LONGEST_REMEMBERED else _parse_labels.__wrapped__(text)
 
 
 # Controllers ask with the same few selectors again and again.
 @lru_cache(maxsize=512)
 def _parse_labels(text: str) -> LabelSelector:
+    return _condensed(label_requirements(text))
+
+
+def label_requirements(text: str) -> list[Requirement]:
+    """Each as it was written. Raises 400."""
+    _check_length(text)
     requirements = []
     position = 0
     has_more = bool(text.strip())
@@ -142,7 +147,7 @@ def _parse_labels(text: str) -> LabelSelector:
         requirements.append(_requirement(term))
         position = term.end()
         has_more = term["end"] == ","
-    return _condensed(requirements)
+    return requirements
 
 
 def _requirement(term: re.Match[str]) -> Requirement:

@@ -1,26 +1,23 @@
 import os
+import re
 import ssl
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import httpx
 import pytest
 
 from apiserver.cli.envtest.flags import translate
+from apiserver.cli.envtest.kube_apiserver import main
 from apiserver.config import StartupError
 from tests.support.certificates import write_certificates
+from tests.support.envtest import write_assets
 from tests.support.objects import configmap, pod
-from tests.support.programs import free_ports
+from tests.support.programs import free_ports, program
 from tests.support.serving import served
 from tests.support.waiting import until
 
 DEFAULT = "/api/v1/namespaces/default"
-
-
-def write_assets(folder, **variables):
-    command = [sys.executable, "-m", "apiserver", "envtest", folder]
-    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})
 
 
 @contextmanager
@@ -40,8 +37,14 @@ def test_the_folder_can_be_written_again_and_links_kubectl(tmp_path):
         assert write_assets(folder, PATH=str(tmp_path)).stdout == f"{folder}\n"
     assert sorted(os.listdir(folder)) == ["etcd", "kube-apiserver", "kubectl"]
     assert (folder / "kubectl").resolve() == kubectl
-    refused = subprocess.run([folder / "kube-apiserver", "--oidc-client-id=a"], capture_output=True, text=True)
-    assert (refused.returncode, refused.stderr) == (1, "kube-apiserver: --oidc-client-id is not supported\n")
+    refused = subprocess.run([folder / "kube-apiserver", "--misspelt=a"], capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert refused.stderr.startswith("apiserver: cannot start as kube-apiserver: --misspelt is not a flag")
+
+
+def test_a_version_outside_the_range_writes_nothing(tmp_path):
+    assert "must be from 1.32 to 1.37" in write_assets(tmp_path, "--kubernetes-version=1.31").stderr
+    assert os.listdir(tmp_path) == []
 
 
 def test_real_programs_are_not_overwritten(tmp_path):
@@ -65,52 +68,84 @@ def test_etcd_answers_only_the_health_check(tmp_path):
         assert until(lambda: status_of("/version")) == 501
 
 
-def test_flags_that_change_nothing_are_accepted():
+def test_flags_are_passed_on_or_said_to_have_no_effect():
     translation = translate(
         [
             "--secure-port",
             "6000",
             "",
             "--allow-privileged",
+            "--anonymous-auth=1",
             "--authorization-mode=RBAC",
             "--authorization-mode=Node",
-            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-            "--feature-gates=WatchList=true, ImageVolume=false,kube:SidecarContainers=true,AllAlpha=false",
-            "--runtime-config=apps/v1,api/beta=false,resource.k8s.io/v1beta1=false",
+            "--feature-gates=ImageVolume=true",
+            "--emulated-version=kube=1.33",
             "--enable-admission-plugins=PodSecurity",
             "--disable-admission-plugins=ServiceAccount",
             "--disable-admission-plugins=Priority",
+            "--encryption-provider-config=",
+            "--etcd-servers=http://127.0.0.1:1",
+            "--etcd-compaction-interval=0",
+            "--watch-cache=false",
             "-v=4",
         ]
     )
-    assert translation.arguments == ["--anonymous-auth=true", "--port=6000"]
+    assert translation.arguments == [
+        "--port=6000",
+        "--anonymous-auth=true",
+        "--feature-gates=ImageVolume=true",
+        "--kubernetes-version=1.33",
+        "--authorization-mode=RBAC,Node",
+    ]
     assert translation.disabled_plugins == {"ServiceAccount", "Priority", "NodeRestriction"}
-    assert [note.split()[0] for note in translation.notes] == ["--v"]
-    assert "--service-account-admission" in translate(["--authorization-mode=RBAC"]).arguments
+    assert [note.split()[0] for note in translation.notes] == ["--etcd-compaction-interval", "--watch-cache", "--v"]
+    assert "--service-account-admission" in translate([]).arguments
+
+
+def test_each_flag_of_the_real_program_has_been_decided_on():
+    listed = subprocess.run([program("kube-apiserver"), "--help"], capture_output=True, text=True).stdout
+    names = set(re.findall(r"^ {2,6}(?:-\w, )?--([a-z0-9-]+)", listed, re.MULTILINE)) - {"help", "version"}
+    assert len(names) > 150
+    undecided = []
+    for name in sorted(names):
+        try:
+            translate([f"--{name}=true"])
+        except StartupError as error:
+            undecided += [name] if "is not a flag" in str(error) else []
+    assert undecided == []
 
 
 @pytest.mark.parametrize(
-    ("flag", "named"),
+    ("flags", "named"),
     [
-        ("--feature-gates=ImageVolume=true", "ImageVolume"),
-        ("--feature-gates=WatchList=false", "WatchList"),
-        ("--feature-gates=AllBeta=true", "AllBeta"),
-        ("--feature-gates=Misspelt=true", "Misspelt"),
-        ("--feature-gates=WatchList", "feature-gates"),
-        ("--runtime-config=api/all=true", "api/all"),
-        ("--runtime-config=batch/v1=false", "batch/v1"),
-        ("--runtime-config=resource.k8s.io/v1beta1", "resource.k8s.io/v1beta1"),
-        ("--enable-admission-plugins=AlwaysPullImages", "AlwaysPullImages"),
-        ("--disable-admission-plugins=Misspelt", "Misspelt"),
-        ("--authorization-mode=AlwaysAllow", "AlwaysAllow"),
-        ("--allow-privileged=false", "allow-privileged"),
-        ("--audit-webhook-config-file=a", "audit-webhook-config-file"),
-        ("stray", "stray"),
+        ("--feature-gates=CBORServingAndStorage=true", "CBORServingAndStorage=true is not supported"),
+        ("--feature-gates=Misspelt=true", "unrecognized feature gate: Misspelt"),
+        ("--feature-gates=WatchList", "WatchList must be set to true or false"),
+        ("--emulated-version=1.30", "must be from 1.32"),
+        ("--enable-admission-plugins=AlwaysPullImages", "AlwaysPullImages is not supported"),
+        ("--disable-admission-plugins=Misspelt", "Misspelt is unknown"),
+        ("--authorization-mode=ABAC", "'ABAC' is not one of"),
+        ("--authorization-mode=RBAC,RBAC", "names RBAC twice"),
+        ("--authorization-mode=Webhook", "needs --authorization-webhook-config-file"),
+        ("--authorization-mode=RBAC --authorization-config=a", "cannot go with --authorization-mode"),
+        ("--authorization-webhook-cache-authorized-ttl=5", "is not a duration"),
+        ("--oidc-client-id=a", "need both --oidc-issuer-url and"),
+        ("--oidc-client-id=a --oidc-issuer-url=http://a.test", "must be an https URL"),
+        ("--oidc-client-id=a --oidc-issuer-url=https://a.test --oidc-signing-algs=HS256", "'HS256' is not one of"),
+        ("--proxy-client-cert-file=a", "go together"),
+        ("--requestheader-uid-headers=X-Uid", "must have X-Remote-Uid"),
+        ("--allow-privileged=false", "allow-privileged=false is not supported"),
+        ("--audit-webhook-config-file=a", "audit-webhook-config-file is not supported"),
+        ("--secure-port=http", "'http' is not a port"),
+        ("--v=1 stray", "'stray' is not a flag"),
     ],
 )
-def test_what_would_change_the_server_is_refused_by_name(flag, named):
-    with pytest.raises(StartupError, match=named):
-        translate(["--authorization-mode=RBAC", flag])
+def test_what_cannot_be_honoured_is_refused_by_name(flags, named, capsys, monkeypatch):
+    # They would set up this process's logging and garbage collector as a server's.
+    monkeypatch.setattr("apiserver.cli.logs.configure", lambda style: None)
+    monkeypatch.setattr("apiserver.cli.startup.begin", lambda: None)
+    assert main(["--secure-port=0", *flags.split()]) == 1
+    assert named in capsys.readouterr().err
 
 
 async def test_admission_plugins_can_be_disabled():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.envtest import write_assets
 from tests.support.programs import program
 
 HERE = Path(__file__).parent
@@ -57,6 +58,24 @@ def test_the_sweep_finds_the_bug_of_the_go_example(tmp_path):
     assert code == 1 and all("the greeting has" in failure for failure in failures.values())
     assert "timeout-after-commit:create:jobs.batch:1:admin,agent=operator" in failures
     assert failing_pairs("-run=Careful") == (0, {})
+
+
+@pytest.mark.parametrize(
+    ("flags", "passes", "line"),
+    [
+        ("--runtime-config=storagemigration.k8s.io/v1alpha1", True, "warning: --runtime-config turns on storagemig"),
+        ("--feature-gates=Misspelt=true", False, "cannot start as kube-apiserver: unrecognized feature gate: Misspelt"),
+    ],
+)
+def test_plain_go_test_shows_what_the_server_says(tmp_path, flags, passes, line):
+    write_assets(tmp_path, "--kubernetes-version=1.36")
+    environment = {**os.environ, "KUBEBUILDER_ASSETS": str(tmp_path), "APISERVER_FLAGS": flags}
+    # Both packages start a server. A warning is said once in all, and a refusal beside each failure.
+    command = [program("go"), "test", "-count=1", "-run=TestOperator/^$", "./..."]
+    done = subprocess.run(command, cwd=OPERATOR, env=environment, capture_output=True, text=True)
+    output = done.stdout + done.stderr
+    assert (done.returncode == 0) == passes, output
+    assert [output.count(line), output.count("It answers as v1.36")] == ([1, 1] if passes else [2, 0]), output
 
 
 @with_a_node

@@ -2,6 +2,7 @@
 
 from apiserver.attributes import Attributes
 from apiserver.auth.identities import node_of
+from apiserver.auth.role_rules import rule, urls
 from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.registry.strategy import Strategy
@@ -12,15 +13,26 @@ class _Review(Action):
     async def run(self, body: Object, attributes: Attributes, context: Context) -> Object:
         if "namespace" not in body["spec"]:
             raise errors.bad_request("a SelfSubjectRulesReview needs spec.namespace")
-        rights = await context.access.rbac.rights(attributes.user, body["spec"]["namespace"])
+        modes = context.access.modes
+        rules: list[Object] = []
+        notes: list[str] = []
+        if "RBAC" in modes:
+            rights = await context.access.rbac.rights(attributes.user, body["spec"]["namespace"])
+            rules += rights.rules
+            notes += filter(None, [rights.dangling])
+        if "AlwaysAllow" in modes:
+            rules += [rule("*", "*", "*"), urls("*", "*")]
+        unlisted = []
+        if "Node" in modes and node_of(attributes.user):
+            unlisted.append("a node has further rights, which cannot be listed")
+        if "Webhook" in modes:
+            unlisted.append("webhook authorizer does not support user rule resolution")
         status = {
-            "resourceRules": [rule for rule in rights.rules if "resources" in rule],
-            "nonResourceRules": [rule for rule in rights.rules if "nonResourceURLs" in rule],
-            "incomplete": False,
-            **({"evaluationError": rights.dangling} if rights.dangling else {}),
+            "resourceRules": [each for each in rules if "resources" in each],
+            "nonResourceRules": [each for each in rules if "nonResourceURLs" in each],
+            "incomplete": bool(unlisted),
+            **({"evaluationError": "; ".join([*notes, *unlisted])} if notes or unlisted else {}),
         }
-        if node_of(attributes.user) and context.config.node_authorizer:
-            status |= {"incomplete": True, "evaluationError": "a node has further rights, which cannot be listed"}
         return {**body, "metadata": {}, "spec": {}, "status": status}
 
 

@@ -9,12 +9,14 @@ from apiserver.meta.checks import Check, at, each, fields, holds, required
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import Problems, invalid, missing
 from apiserver.meta.requests import RequestInfo
-from apiserver.meta.selectors import label_requirement, parse_fields, parse_labels
+from apiserver.meta.selectors import label_requirement, parse_fields, parse_labels, selector_text
 from apiserver.meta.users import User
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Action
 
 _REQUEST_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
+_FIELD_OPERATORS = {"In": "=", "NotIn": "!="}
+_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
 
 def _selector(term: Check) -> Check:
@@ -52,19 +54,28 @@ _REVIEW = fields(
 
 
 def _field_selector(attributes: Object) -> str:
-    """As text. Of its requirements, only those for equality can earn a right."""
+    """As text, without the requirements that a field selector cannot say."""
     selector = attributes.get("fieldSelector") or {}
-    terms = [term for term in selector.get("requirements", ()) if term["operator"] == "In" and len(term["values"]) == 1]
-    escaped = [[re.sub(r"[\\,=]", r"\\\g<0>", part) for part in (term["key"], *term["values"])] for term in terms]
-    return str(selector.get("rawSelector") or ",".join(map("=".join, escaped)))
+    terms = []
+    for term in selector.get("requirements", ()):
+        if term["operator"] in _FIELD_OPERATORS and len(term["values"]) == 1:
+            escaped = [re.sub(r"[\\,=]", r"\\\g<0>", part) for part in (term["key"], *term["values"])]
+            terms.append(_FIELD_OPERATORS[term["operator"]].join(escaped))
+    return str(selector.get("rawSelector") or ",".join(terms))
+
+
+def _label_selector(attributes: Object) -> str:
+    selector = attributes.get("labelSelector") or {}
+    terms = [term for term in selector.get("requirements", ()) if term["operator"] in _LABEL_OPERATORS]
+    return str(selector.get("rawSelector") or selector_text({"matchExpressions": terms}))
 
 
 def _ignored_selectors(attributes: Object) -> str:
     """RBAC pays no heed to selectors, but a review still says which of them make no sense."""
     notes = []
     for name, parse, operators in (
-        ("fieldSelector", parse_fields, ("In", "NotIn")),
-        ("labelSelector", parse_labels, ("In", "NotIn", "Exists", "DoesNotExist")),
+        ("fieldSelector", parse_fields, _FIELD_OPERATORS),
+        ("labelSelector", parse_labels, _LABEL_OPERATORS),
     ):
         terms = at(attributes, name, "requirements") or ()
         usable = [t["operator"] in operators and (name == "labelSelector" or len(t["values"]) == 1) for t in terms]
@@ -80,7 +91,7 @@ def _ignored_selectors(attributes: Object) -> str:
 
 class AccessReview(Action):
     def subject(self, spec: Object, attributes: Attributes) -> User:
-        return User(spec.get("user", ""), tuple(spec.get("groups", ())))
+        return User(spec.get("user", ""), tuple(spec.get("groups", ())), spec.get("uid", ""), spec.get("extra", {}))
 
     def validate(self, body: Object, attributes: Attributes) -> Problems:
         yield from _REVIEW(body)
@@ -98,9 +109,17 @@ class AccessReview(Action):
         asked = spec.get("resourceAttributes") or spec.get("nonResourceAttributes") or {}
         info = RequestInfo(**{field: asked.get(field, "") for field in _REQUEST_FIELDS})
         info.field_selector = await attributes.compute(_field_selector, asked)
-        allowed, reason = await context.access.decide(self.subject(spec, attributes), info)
-        notes = {"reason": reason, "evaluationError": await attributes.compute(_ignored_selectors, asked)}
-        return {**body, "status": {"allowed": allowed, **{field: text for field, text in notes.items() if text}}}
+        info.label_selector = await attributes.compute(_label_selector, asked)
+        info.version = asked.get("version") or "*"
+        decision = await context.access.decide(self.subject(spec, attributes), info)
+        ignored = await attributes.compute(_ignored_selectors, asked)
+        optional = {
+            "denied": decision.denied,
+            "reason": decision.reason,
+            "evaluationError": "; ".join(filter(None, (decision.error, ignored))),
+        }
+        status = {"allowed": decision.allowed, **{field: value for field, value in optional.items() if value}}
+        return {**body, "status": status}
 
 
 class SubjectAccessReviews(Strategy):

@@ -5,13 +5,20 @@ Follows k8s.io/apiserver's plugin/pkg/authenticator/token/oidc.
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import jwt
 
 from apiserver.auth.identities import CREDENTIAL_ID, signed_in
-from apiserver.auth.oidc.configuration import AuthenticationConfiguration, JwtAuthenticator, Mapping, program
+from apiserver.auth.oidc.configuration import (
+    ALGORITHMS,
+    AuthenticationConfiguration,
+    JwtAuthenticator,
+    Mapping,
+    program,
+)
 from apiserver.auth.tokens import TokenError, audiences_of, check_texts, seconds_of, unverified
 from apiserver.cel import EvaluationError, OverBudgetError
 from apiserver.client.outbound import CallError, Outbound
@@ -22,17 +29,24 @@ from apiserver.meta.problems import quote
 from apiserver.meta.users import User
 
 log = logging.getLogger(__name__)
-# Only those with public keys. With HS256, whoever can verify a token can also make one.
-_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "ES", "PS") for bits in (256, 384, 512)]
 _FETCH_SECONDS = 10
 # Upstream's allowance for an issuer whose clock is ahead.
 _EARLY_SECONDS = 60
 
 
 class JwtAuthenticators:
-    def __init__(self, configuration: AuthenticationConfiguration, clock: Clock, outbound: Outbound) -> None:
+    def __init__(
+        self,
+        configuration: AuthenticationConfiguration,
+        algorithms: Sequence[str] | None,
+        clock: Clock,
+        outbound: Outbound,
+    ) -> None:
+        """Without `algorithms`, all that are supported are taken."""
         self._clock = clock
-        self._by_issuer = {each.issuer.url: (each, _KeySet(each, outbound)) for each in configuration.jwt}
+        self._by_issuer = {
+            each.issuer.url: (each, _KeySet(each, algorithms or ALGORITHMS, outbound)) for each in configuration.jwt
+        }
 
     async def user_of(self, token: str) -> User | None:
         """None for a token of no known issuer. Raises TokenError."""
@@ -53,7 +67,8 @@ class JwtAuthenticators:
 class _KeySet:
     """An issuer's keys. They are fetched for the first token, and again for a token that none of them verifies."""
 
-    def __init__(self, authenticator: JwtAuthenticator, outbound: Outbound) -> None:
+    def __init__(self, authenticator: JwtAuthenticator, algorithms: Sequence[str], outbound: Outbound) -> None:
+        self._algorithms = algorithms
         self._issuer = authenticator.issuer
         self._outbound = outbound
         self._keys: list[jwt.PyJWK] = []
@@ -61,7 +76,7 @@ class _KeySet:
         self._fetches = 0
 
     async def verify(self, token: str, header: Object) -> None:
-        if header.get("alg") not in _ALGORITHMS:
+        if header.get("alg") not in self._algorithms:
             raise TokenError("its algorithm is not supported")
         if self._verifies(token, header):
             return
@@ -78,7 +93,7 @@ class _KeySet:
         for key in self._keys:
             if header.get("kid") in (None, "", key.key_id):
                 with suppress(jwt.PyJWTError, TypeError):
-                    jwt.api_jws.decode(token, key.key, _ALGORITHMS)
+                    jwt.api_jws.decode(token, key.key, self._algorithms)
                     return True
         return False
 

@@ -19,6 +19,8 @@ from apiserver.codec import DecodeError, yaml
 from apiserver.config import StartupError
 from apiserver.meta import names
 
+# Only those with public keys. With HS256, whoever can verify a token can also make one.
+ALGORITHMS = tuple(f"{family}{bits}" for family in ("RS", "ES", "PS") for bits in (256, 384, 512))
 _RESERVED_DOMAINS = (".k8s.io", ".kubernetes.io")
 
 
@@ -100,7 +102,7 @@ def read_configuration(path: Path, own_issuers: Sequence[str]) -> Authentication
         if authenticator.issuer.url in taken:
             raise StartupError(f"{path}: jwt[{index}].issuer.url is that of another issuer")
         taken.add(authenticator.issuer.url)
-        for problem in _problems(authenticator):
+        for problem in problems_of(authenticator):
             raise StartupError(f"{path}: jwt[{index}].{problem}")
     if configuration.anonymous and configuration.anonymous.conditions and not configuration.anonymous.enabled:
         raise StartupError(f"{path}: anonymous.conditions needs anonymous.enabled")
@@ -123,7 +125,7 @@ def _environment(variable: str) -> Environment:
     return Environment({"user": Shape("object", fields={name: (name, shape) for name, shape in fields.items()})})
 
 
-def _problems(authenticator: JwtAuthenticator) -> Iterator[str]:
+def problems_of(authenticator: JwtAuthenticator) -> Iterator[str]:
     yield from _issuer_problems(authenticator.issuer)
     for index, rule in enumerate(authenticator.claim_validation_rules):
         path = f"claimValidationRules[{index}]"

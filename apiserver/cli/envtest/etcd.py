@@ -11,6 +11,8 @@ _HEALTHY = b'HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{"health":"true"}'
 _REFUSED = b"HTTP/1.1 501 Not Implemented\r\nConnection: close\r\n\r\nThis stand-in for etcd answers only /health.\n"
 # Nothing is stored and there are no peers, so these have nothing to change.
 _IDLE_FLAGS = ("--advertise-client-urls", "--listen-peer-urls", "--data-dir", "--unsafe-no-fsync")
+# A test of what happens beyond it would prove nothing here.
+_LIMITS = ("--max-request-bytes",)
 
 
 def main(arguments: list[str]) -> None:
@@ -19,16 +21,28 @@ def main(arguments: list[str]) -> None:
         name = argument.partition("=")[0]
         if argument.startswith(_FLAG):
             address = argument.removeprefix(_FLAG)
+        elif name in _LIMITS:
+            _tell(f"cannot start as etcd: {name} is not supported, since nothing is stored there", is_refusal=True)
+            sys.exit(1)
         elif name not in _IDLE_FLAGS:
-            print(f"etcd: {name!a} has no effect, since the stand-in stores nothing", file=sys.stderr)
+            _tell(f"warning: etcd's {name!a} has no effect, since its stand-in stores nothing")
     host, _, port = address.rstrip("/").rpartition(":")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host.strip("[]") or "127.0.0.1", int(port)), family=family)
     except (OSError, ValueError, OverflowError) as error:
-        sys.exit(f"etcd: needs {_FLAG}HOST:PORT, where it can listen: {error}")
+        _tell(f"cannot start as etcd: it needs {_FLAG}HOST:PORT, where it can listen: {error!a}", is_refusal=True)
+        sys.exit(1)
     while True:
         _answer(listener.accept()[0])
+
+
+def _tell(text: str, *, is_refusal: bool = False) -> None:
+    import runpy
+    from pathlib import Path
+
+    output = runpy.run_path(str(Path(__file__).with_name("output.py")))["Output"]()
+    output.tell(f"apiserver: {text}", is_refusal=is_refusal)
 
 
 def _answer(connection: socket.socket) -> None:

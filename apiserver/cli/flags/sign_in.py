@@ -24,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--service-account-key-file", **file, action="append", help="further keys that verify tokens; repeatable")
     add("--service-account-issuer", metavar="URL", action="append", help="the first signs, all are taken; repeatable")
     add("--api-audiences", metavar="AUDIENCE,...", help="the audiences of the API itself (default: the issuers)")
-    add("--authorization-mode", choices=["Node,RBAC", "RBAC"], default="Node,RBAC", help="(default: %(default)s)")
 
 
 def settings(options: argparse.Namespace) -> dict[str, Any]:
@@ -38,7 +37,6 @@ def settings(options: argparse.Namespace) -> dict[str, Any]:
         "anonymous_auth": options.anonymous_auth == "true" if options.anonymous_auth else None,
         "service_account_signing_key_file": options.service_account_signing_key_file,
         "service_account_key_files": tuple(options.service_account_key_file or ()),
-        "node_authorizer": "Node" in options.authorization_mode,
         "api_audiences": tuple(options.api_audiences.split(",")) if options.api_audiences else (),
     }
     if options.service_account_issuer:

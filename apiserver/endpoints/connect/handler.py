@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from apiserver.apis.shared.pod.spec import containers, is_finished
 from apiserver.client.kubelet import Session, Stdio
 from apiserver.client.network import KUBELET_PORT, Address, dial
@@ -29,6 +31,7 @@ SUBRESOURCES = frozenset({"log", "exec", "attach", "portforward", "proxy"})
 class Connecter:
     def __init__(self, context: Context, stated_logs: StatedLogs) -> None:
         """Raises StartupError."""
+        self._access = context.access
         self._clock = context.clock
         self._client = context.client
         self._network = context.network
@@ -45,6 +48,9 @@ class Connecter:
         options = await _admit(call, connect_options(request, call))
         if call.subresource == "proxy":
             return await self._proxy(request, call)
+        # A WebSocket starts as a GET, so the filters have asked only for the right to read.
+        if request.info.verb != "create" and self._access.features.has("AuthorizePodWebsocketUpgradeCreatePermission"):
+            await self._access.demand(request.user, replace(request.info, verb="create"))
         pod = await self._get(call, call.name)
         if call.subresource == "portforward":
             return await self._forward_ports(request, pod, options.get("ports") or ())

@@ -101,7 +101,7 @@ def request_headers(request: Request) -> Headers:
     for name, value in end_to_end(request.header_list):
         if name == "sec-websocket-protocol":
             value = ", ".join(each.strip() for each in value.split(",") if TOKEN_SUBPROTOCOL not in each)
-        if value and not name.startswith(_WITHHELD):
+        if value and not name.startswith(_WITHHELD) and name not in request.identity_headers:
             headers.append((name.title(), value))
     hops = [request.headers.get("x-forwarded-for"), request.http.remote]
     return [

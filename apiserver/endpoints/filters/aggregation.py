@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from apiserver.aggregation.aggregator import Aggregator, is_available
-from apiserver.aggregation.extensions import Extensions, identity_headers
+from apiserver.aggregation.extensions import Extensions
 from apiserver.endpoints.connect.proxy import end_to_end, request_headers
 from apiserver.endpoints.messages import Handler, Request, Response, text_response
 from apiserver.endpoints.upgrades import Upgrade
@@ -45,7 +45,7 @@ async def _forward(request: Request, extensions: Extensions, api_service: Object
     target = prefix + request.target
     headers = [(name, value) for name, value in request_headers(request) if not name.lower().startswith(_OWN_HEADERS)]
     headers += [(name, value) for name, value in request.response_headers if name == "Audit-Id"]
-    headers += [("X-Forwarded-Proto", "https"), *identity_headers(request.user)]
+    headers += [("X-Forwarded-Proto", "https"), *extensions.headers_for(request.user)]
 
     # A client may offer h2c on any request, and expects an ordinary answer.
     if request.upgrade_to not in ("", "h2c"):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from apiserver.endpoints.filters.absent_apis import with_absent_apis
 from apiserver.endpoints.filters.aggregation import with_aggregation
 from apiserver.endpoints.filters.audit import with_audit, with_failed_authentication_audit
 from apiserver.endpoints.filters.authentication import with_authentication
@@ -29,7 +30,7 @@ def with_filters(handler: Handler, parts: Parts) -> Handler:
     filters: list[Callable[[Handler], Handler]] = [
         with_request_info,
         partial(with_metrics, observer=parts.observer),
-        with_warning_headers,
+        partial(with_warning_headers, unseen=parts.config.unseen_warnings),
         # The filters below refuse a request by raising ApiError. Those above see only responses.
         partial(with_failures, supervisor=parts.registry.feed.supervisor),
         partial(with_cross_site_check, config=parts.config),
@@ -42,6 +43,7 @@ def with_filters(handler: Handler, parts: Parts) -> Handler:
         partial(with_authorization, access=parts.access),
         partial(with_used_rights, journal=parts.journal),
         partial(with_aggregation, aggregator=parts.aggregator),
+        partial(with_absent_apis, release=parts.registry.release),
         partial(with_routing, registry=parts.registry),
         with_body,
         with_websocket_watches,

@@ -61,8 +61,10 @@ def _request_info(request: Request) -> tuple[RequestInfo, str]:
         subresource=subresource,
         namespace=namespace,
         name=name,
-        field_selector="" if path_name else request.query.get("fieldSelector", ""),
     )
+    if request.query and not path_name and verb in ("list", "watch", "deletecollection"):
+        info.field_selector = request.query.get("fieldSelector", "")
+        info.label_selector = request.query.get("labelSelector", "")
     return info, path_name
 
 

@@ -8,18 +8,22 @@ _WARNING_BYTES = 4096
 _SHORTENED_WARNING = 256
 
 
-def with_warning_headers(handler: Handler) -> Handler:
+def with_warning_headers(handler: Handler, unseen: list[str]) -> Handler:
     async def handle(request: Request) -> Response:
         response = await handler(request)
         call = request.call
         if call and (call.warnings or call.resource.warning):
-            response.headers += _warning_headers([call.resource.warning, *call.warnings])
+            response.headers += warning_headers([call.resource.warning, *call.warnings])
+        # envtest itself asks for this first, with a client that logs warnings.
+        if unseen and request.path == "/api/v1/namespaces/default":
+            response.headers += warning_headers(unseen)
+            unseen.clear()
         return response
 
     return handle
 
 
-def _warning_headers(warnings: list[str]) -> list[tuple[str, str]]:
+def warning_headers(warnings: list[str]) -> list[tuple[str, str]]:
     headers = []
     size = 0
     distinct = list(dict.fromkeys(filter(None, warnings)))

@@ -1,0 +1,1 @@
+"""The authorizers beside RBAC and the node's, and the order in which all are asked."""

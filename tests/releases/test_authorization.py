@@ -1,0 +1,168 @@
+"""What each version asks of a caller. No real server is at hand for these: they follow upstream's source."""
+
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+
+from apiserver.config import Config
+from apiserver.server import running
+from tests.support.api import Api
+from tests.support.objects import pod
+from tests.support.serving import served
+from tests.support.sign_in import visiting
+
+PODS = "/api/v1/namespaces/default/pods"
+RBAC = "/apis/rbac.authorization.k8s.io/v1"
+WHO = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+AUTHENTICATION = "authentication.k8s.io"
+ROBOT = "system:serviceaccount:default:robot"
+CREATE_GATE = "AuthorizePodWebsocketUpgradeCreatePermission"
+
+
+async def grant(api, user, verb, group, resource, *names):
+    name = {"generateName": "granted-"}
+    rule = {"verbs": [verb], "apiGroups": [group], "resources": [resource], "resourceNames": list(names)}
+    role = await api.post(f"{RBAC}/clusterroles", {"metadata": name, "rules": [rule]})
+    reference = {"kind": "ClusterRole", "name": role["metadata"]["name"]}
+    binding = {"metadata": name, "roleRef": reference, "subjects": [{"kind": "User", "name": user}]}
+    await api.post(f"{RBAC}/clusterrolebindings", binding)
+
+
+@pytest.mark.parametrize(
+    ("version", "gates", "needs_create"),
+    [("1.34", {}, False), ("1.35", {}, True), ("1.37", {CREATE_GATE: False}, False)],
+)
+async def test_a_stream_that_starts_as_a_get_needs_create(version, gates, needs_create):
+    async with served(kubernetes_version=version, feature_gates=gates) as api:
+
+        async def code(subresource):
+            """The pod does not exist, which only a caller who is authorized gets to know."""
+            path = f"{PODS}/web/{subresource}?stdout=1&command=ls"
+            return (await api.http.get(path, headers={"Impersonate-User": "ada"})).status_code
+
+        for subresource in ("exec", "attach", "portforward"):
+            await grant(api, "ada", "get", "", f"pods/{subresource}")
+            assert await code(subresource) == (403 if needs_create else 404)
+            await grant(api, "ada", "create", "", f"pods/{subresource}")
+            assert await code(subresource) == 404
+        for subresource in ("log", "proxy"):
+            await grant(api, "ada", "get", "", f"pods/{subresource}")
+            assert await code(subresource) == 404
+
+
+class Deputy:
+    """A caller with a token, who asks who it is while it impersonates."""
+
+    def __init__(self, api, name, token):
+        self._api, self._name, self.token = api, name, token
+
+    async def may(self, mode, resource, *names):
+        await grant(self._api, self._name, f"impersonate:{mode}", AUTHENTICATION, resource, *names)
+
+    async def may_ask_who_in(self, mode):
+        await grant(self._api, self._name, f"impersonate-on:{mode}:create", AUTHENTICATION, "selfsubjectreviews")
+
+    async def groups_as(self, user, *headers):
+        """None if it is refused."""
+        async with visiting(self._api.server, self.token, [("Impersonate-User", user), *headers]) as http:
+            response = await http.post(WHO, json={})
+        assert response.status_code in (201, 403), response.text
+        return response.json()["status"]["userInfo"]["groups"][:-1] if response.is_success else None
+
+
+@asynccontextmanager
+async def deputy_on(**settings):
+    async with running(Config(**settings)) as server, visiting(server, server.credentials.admin_token) as http:
+        api = Api(None, http, None)
+        api.ns, api.server = "default", server
+        yield api, Deputy(api, "deputy", server.context.access.issue_token("deputy"))
+
+
+@pytest.mark.parametrize(
+    ("version", "gates", "is_on"),
+    [
+        ("1.35", {}, False),
+        ("1.35", {"ConstrainedImpersonation": True}, True),
+        ("1.36", {}, True),
+        ("1.36", {"ConstrainedImpersonation": False}, False),
+    ],
+)
+async def test_constrained_impersonation_follows_its_gate(version, gates, is_on):
+    async with deputy_on(kubernetes_version=version, feature_gates=gates) as (api, deputy):
+        await deputy.may("user-info", "users", "ada")
+        assert await deputy.groups_as("ada") is None
+        await deputy.may_ask_who_in("user-info")
+        assert await deputy.groups_as("ada") == ([] if is_on else None)
+        assert await deputy.groups_as("bob") is None
+        await grant(api, "deputy", "impersonate", "", "users", "bob")
+        assert await deputy.groups_as("bob") == []
+
+
+async def test_the_mode_user_info_takes_a_right_for_each_part_and_for_the_request(tmp_path):
+    (tmp_path / "policy").write_text("{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}")
+    audit = {"audit_policy_file": tmp_path / "policy", "audit_log_path": str(tmp_path / "log")}
+    async with deputy_on(kubernetes_version="1.36", **audit) as (api, deputy):
+        await deputy.may("user-info", "users")
+        await deputy.may_ask_who_in("user-info")
+        for header, resource in [
+            (("Impersonate-Group", "a"), "groups"),
+            (("Impersonate-Uid", "7"), "uids"),
+            (("Impersonate-Extra-a.test%2Fb", "c"), "userextras/a.test/b"),
+        ]:
+            assert await deputy.groups_as("ada", header) is None
+            await deputy.may("user-info", resource)
+            assert await deputy.groups_as("ada", header) is not None
+        event = json.loads((tmp_path / "log").read_text().splitlines()[-1])
+        assert event["authenticationMetadata"] == {"impersonationConstraint": "impersonate:user-info"}
+
+        await deputy.may("user-info", "*")
+        for header in [
+            ("Impersonate-Group", "system:masters"),
+            ("Impersonate-Group", ""),
+            ("Impersonate-Extra-b", "c"),
+        ]:
+            assert await deputy.groups_as("ada", header) is None
+        for name in (ROBOT, "system:node:a"):
+            assert await deputy.groups_as(name) is None
+        # Everybody may read discovery, but the deputy may not do so as another.
+        async with visiting(api.server, deputy.token, {"Impersonate-User": "ada"}) as http:
+            assert "cannot impersonate-on:user-info:get" in (await http.get("/api")).json()["message"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "resource", "name", "user", "groups"),
+    [
+        (
+            "serviceaccount",
+            "serviceaccounts",
+            "robot",
+            ROBOT,
+            ["system:serviceaccounts", "system:serviceaccounts:default"],
+        ),
+        ("arbitrary-node", "nodes", "a", "system:node:a", ["system:nodes"]),
+    ],
+)
+async def test_an_account_and_a_node_get_their_own_groups_and_no_others(mode, resource, name, user, groups):
+    async with deputy_on(kubernetes_version="1.36") as (_, deputy):
+        await deputy.may(mode, resource, name)
+        await deputy.may(mode, "groups")
+        await deputy.may_ask_who_in(mode)
+        assert await deputy.groups_as(user) == groups
+        assert await deputy.groups_as(user + "2") is None
+        assert await deputy.groups_as(user, ("Impersonate-Group", "a")) is None
+
+
+async def test_a_pod_may_act_only_as_the_node_that_it_runs_on():
+    async with deputy_on(kubernetes_version="1.36") as (api, _):
+        accounts = "/api/v1/namespaces/default/serviceaccounts"
+        await api.post(accounts, {"metadata": {"name": "robot"}})
+        agent = pod("agent")
+        agent["spec"] |= {"nodeName": "a", "serviceAccountName": "robot"}
+        await api.post(PODS, agent)
+        bound = {"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": "agent"}}}
+        robot = Deputy(api, ROBOT, (await api.post(f"{accounts}/robot/token", bound))["status"]["token"])
+        await robot.may("associated-node", "nodes")
+        await robot.may_ask_who_in("associated-node")
+        assert await robot.groups_as("system:node:a") == ["system:nodes"]
+        assert await robot.groups_as("system:node:b") is None
