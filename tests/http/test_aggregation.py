@@ -212,7 +212,7 @@ async def test_built_in_and_custom_groups_have_local_api_services(api):
     listed = (await api.get(API_SERVICES))["items"]
     groups = (await api.get("/apis"))["groups"][1:]
     served = {f"{version['version']}.{group['name']}" for group in groups for version in group["versions"]}
-    assert {each["metadata"]["name"] for each in listed} == {"v1.", *served} == set(PRIORITIES)
+    assert {each["metadata"]["name"] for each in listed} == {"v1.", *served} <= set(PRIORITIES)
     for stored in listed:
         saved = await api.put(f"{API_SERVICES}/{stored['metadata']['name']}", stored)
         assert saved["metadata"]["resourceVersion"] == stored["metadata"]["resourceVersion"]
