@@ -1,4 +1,4 @@
-"""Gives each pod an address from each of its node's ranges. Nothing ever listens at one."""
+"""Gives each pod an address from each of its node's ranges. None of them is on the machine's own network."""
 
 import ipaddress
 from functools import lru_cache

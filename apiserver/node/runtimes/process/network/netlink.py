@@ -64,7 +64,12 @@ class Netlink:
         peer = _link(peer_index) + hardware + _attribute(_IFLA_IFNAME, b"eth0\0")
         peer += _attribute(_IFLA_NET_NS_FD, struct.pack("=I", peer_namespace))
         kind = _attribute(_IFLA_INFO_KIND, b"veth") + _attribute(_IFLA_INFO_DATA, _attribute(_VETH_INFO_PEER, peer))
-        self._ask(_RTM_NEWLINK, _NLM_F_CREATE, _link(index) + hardware + _attribute(_IFLA_LINKINFO, kind))
+        try:
+            self._ask(_RTM_NEWLINK, _NLM_F_CREATE, _link(index) + hardware + _attribute(_IFLA_LINKINFO, kind))
+        except OSError as error:
+            if error.errno == errno.EOPNOTSUPP:
+                raise OSError("the kernel has no veth links, which a pod needs: run `sudo modprobe veth`") from None
+            raise
 
     def bring_up(self, index: int) -> None:
         self._ask(_RTM_NEWLINK, 0, _link(index, _IFF_UP | _IFF_NOARP))

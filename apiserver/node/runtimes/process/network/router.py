@@ -26,8 +26,8 @@ _ROUTER_SYSCTLS = {
     "ipv4/icmp_echo_ignore_all": "1",
     "ipv6/icmp/echo_ignore_all": "1",
 }
-# As containerd sets it.
-_POD_SYSCTLS = {"ipv4/ip_unprivileged_port_start": "0"}
+# As containerd sets them: any user may listen on any port, and ping.
+_POD_SYSCTLS = {"ipv4/ip_unprivileged_port_start": "0", "ipv4/ping_group_range": "0 0"}
 # For an address that comes without a range, such as a node's.
 _SPARE_GATEWAYS = {4: ip_address("169.254.1.1"), 6: ip_address("fd00:169:254::1")}
 # A new namespace may have a few tunnel devices already.
