@@ -11,6 +11,8 @@ want kubectl kubernetes-client=1.34.3
 want helm kubernetes-helm
 want k9s k9s
 want tmux tmux
+want redis-server redis-server
+want wget wget
 want docker-compose docker-compose
 # These are built for Linux only.
 [ "$(uname)" != Linux ] || want kube-apiserver kubernetes-server=1.34.3

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the wheel beside the oldest dependencies that pyproject.toml allows, old pytests, and the newest Python.
-# Also runs the tests of client certificates on a current OpenSSL.
+# Also runs the tests of client certificates on a current OpenSSL, and the recipe for pytest-kubernetes.
 set -eu
 cd "$(dirname "$0")/../.."
 root=$PWD
@@ -37,6 +37,11 @@ for version in 6.2.5 7.3.2; do
     cp -R tests/versions/suite "$work/suite-$version"
     (cd "$work/suite-$version" && "$work/oldest/bin/python" -m pytest -q)
 done
+
+echo "pytest-kubernetes"
+"$uv" pip install --quiet --python .venv/bin/python --target "$work/plugin" --no-deps pytest-kubernetes==0.9.0
+PATH=${KUBE_BIN:+$KUBE_BIN:}$root/.tools/bin:$PATH PYTHONPATH=$work/plugin \
+    .venv/bin/python -m pytest -q -p no:asyncio -p no:cacheprovider examples/pytest-kubernetes
 
 echo "An OpenSSL that compresses certificates"
 python=.venv/bin/python

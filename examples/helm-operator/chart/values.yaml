@@ -1,0 +1,1 @@
+image: example.test/banner-operator:1.0

@@ -1,0 +1,1 @@
+"example.test/report:*": {entrypoint: [python, -c, "print(6 * 7)"]}
