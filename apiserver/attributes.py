@@ -93,6 +93,8 @@ class Attributes:
     empty_fields: Sequence[Path]
     # For the journal, if this write leads to another.
     author: Author | None
+    # Whether the request was a PATCH. Its operation is CREATE or UPDATE.
+    is_patch: bool
     # Mutating admission changes or replaces `new`, and keeps it in normal form. For CONNECT it holds the options.
     new: Object | None = None
     # Nothing may change `old`.

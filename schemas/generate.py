@@ -31,8 +31,8 @@ import gate_list
 API_PACKAGES = """
     admission/v1 admissionregistration/v1 admissionregistration/v1beta1 apidiscovery/v2 apps/v1 authentication/v1
     authorization/v1 autoscaling/v1 autoscaling/v2 batch/v1 certificates/v1 coordination/v1 core/v1 discovery/v1
-    events/v1 flowcontrol/v1 networking/v1 node/v1 policy/v1 rbac/v1 resource/v1 resource/v1beta2 scheduling/v1
-    scheduling/v1alpha3 storage/v1 storagemigration/v1
+    events/v1 flowcontrol/v1 networking/v1 node/v1 policy/v1 rbac/v1 resource/v1 resource/v1beta1
+    resource/v1beta2 scheduling/v1 scheduling/v1alpha3 storage/v1 storagemigration/v1
 """
 FOLDERS = [
     *(f"api/{package}" for package in API_PACKAGES.split()),

@@ -42,6 +42,7 @@ PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
     ("storage_protection.StorageObjectInUseProtection", (*_VOLUMES, "volumeattributesclasses.storage.k8s.io")),
     ("claim_resize.PersistentVolumeClaimResize", ("persistentvolumeclaims",)),
     ("owner_references.OwnerReferencesPermissionEnforcement", EVERY_RESOURCE),
+    ("pod_topology_labels.PodTopologyLabels", ("pods",)),
     ("runtime_class.RuntimeClass", ("pods",)),
     ("certificates.Certificates", ("certificatesigningrequests.certificates.k8s.io",)),
     ("certificates.ClusterTrustBundleAttest", ("clustertrustbundles.certificates.k8s.io",)),

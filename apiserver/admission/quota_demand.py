@@ -5,16 +5,19 @@ from apiserver.apis.shared import quota_usage
 from apiserver.apis.shared.pod.usage import Amounts, add
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
+from apiserver.meta.features import Features
 from apiserver.meta.quantity import Quantity, parse_quantity
 
 
 class Demand:
-    def __init__(self, attributes: Attributes) -> None:
+    def __init__(self, attributes: Attributes, features: Features, extended: Amounts) -> None:
+        """`extended` is what a new ResourceClaim uses of extended resources."""
+        self._features = features
         assert attributes.new
         self._attributes = attributes
         self._obj = attributes.new
         self._resource = attributes.resource.name
-        self._whole = quota_usage.usage_of(self._resource, attributes.new, attributes.now)
+        self._whole = quota_usage.usage_of(self._resource, attributes.new, attributes.now) | extended
         before = quota_usage.usage_of(self._resource, attributes.old, attributes.now) if attributes.old else {}
         self._growth = add(self._whole, {name: Quantity(-had.value, had.notation) for name, had in before.items()})
 
@@ -23,7 +26,9 @@ class Demand:
         attributes = self._attributes
         title = quota["metadata"]["name"]
         status = quota["status"]
-        tracked = [name for name in status.get("hard", ()) if quota_usage.is_tracked(self._resource, name)]
+        tracked = [
+            name for name in status.get("hard", ()) if quota_usage.is_tracked(self._resource, name, self._features)
+        ]
         if not tracked or not quota_usage.is_in_scope(quota, self._obj):
             return {}
         was_counted = attributes.old is not None and quota_usage.is_in_scope(quota, attributes.old)

@@ -8,6 +8,8 @@ from weakref import WeakValueDictionary
 
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.quota_demand import Demand
+from apiserver.apis.shared.device_quota import extended_usage, sync_for_extended_usage
+from apiserver.apis.shared.resource_claims import RESOURCE_CLAIMS
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object
@@ -38,7 +40,13 @@ class ResourceQuota(Plugin):
                 await self._charge(attributes)
 
     async def _charge(self, attributes: Attributes) -> None:
-        demand = await attributes.compute(Demand, attributes)
+        assert attributes.new
+        release = self.context.release
+        extended = {}
+        if attributes.resource.name == RESOURCE_CLAIMS and release.has("DRAExtendedResource"):
+            await sync_for_extended_usage(self.context.informers)
+            extended = extended_usage(attributes.new, self.context.informers)
+        demand = await attributes.compute(Demand, attributes, release, extended)
         await self._quotas.sync()
         # None is charged until all have agreed.
         quotas = [quota for quota in self._quotas.objects(attributes.namespace) if demand.usage_with(quota)]

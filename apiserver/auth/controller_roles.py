@@ -1,6 +1,6 @@
 """What each of kube-controller-manager's controllers may do, when it runs with --use-service-account-credentials."""
 
-from apiserver.auth.role_rules import READ, RECORD_EVENTS, Rules, rule, with_gate
+from apiserver.auth.role_rules import BIND_CLAIMS, READ, RECORD_EVENTS, Rules, rule, with_gate
 
 # By the name of the controller's service account in kube-system. A role that is left without rules does not exist.
 CONTROLLER_ROLES: dict[str, Rules] = {
@@ -56,6 +56,20 @@ CONTROLLER_ROLES: dict[str, Rules] = {
         rule("create delete get list patch update watch", "apps extensions", "replicasets"),
         rule("get list update watch", "core", "pods"),
         RECORD_EVENTS,
+    ],
+    "device-taint-eviction-controller": [
+        with_gate(
+            "DRADeviceTaints",
+            rule("delete get list watch", "core", "pods"),
+            rule("patch update", "core", "pods/status"),
+            *(rule(READ, "resource.k8s.io", each) for each in ("resourceclaims", "resourceslices", "deviceclasses")),
+            RECORD_EVENTS,
+        ),
+        with_gate(
+            "DRADeviceTaintRules",
+            rule("patch update", "resource.k8s.io", "devicetaintrules/status"),
+            rule(READ, "resource.k8s.io", "devicetaintrules"),
+        ),
     ],
     "disruption-controller": [
         rule(READ, "apps extensions", "deployments"),
@@ -180,7 +194,8 @@ CONTROLLER_ROLES: dict[str, Rules] = {
             rule("patch update", "resource.k8s.io", "resourceclaims resourceclaims/status"),
             rule("patch update", "core", "pods/status"),
             RECORD_EVENTS,
-        )
+        ),
+        BIND_CLAIMS,
     ],
     "resourcequota-controller": [
         rule("list watch", "*", "*"),

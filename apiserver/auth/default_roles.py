@@ -1,6 +1,6 @@
 """The roles that every cluster has, for its users and for the components of its control plane."""
 
-from apiserver.auth.role_rules import ALL, READ, RECORD_EVENTS, WRITE, Rules, rule, since, urls, with_gate
+from apiserver.auth.role_rules import ALL, BIND_CLAIMS, READ, RECORD_EVENTS, WRITE, Rules, rule, since, urls, with_gate
 from apiserver.meta import Object
 
 CLUSTER_ROLES: dict[str, Rules] = {
@@ -151,6 +151,9 @@ CLUSTER_ROLES: dict[str, Rules] = {
             rule("update", "core", "pods/finalizers"),
             rule(READ, "resource.k8s.io", "resourceslices"),
         ),
+        with_gate("DRAExtendedResource", rule("create delete", "resource.k8s.io", "resourceclaims")),
+        with_gate("DRADeviceTaintRules", rule(READ, "resource.k8s.io", "devicetaintrules")),
+        BIND_CLAIMS,
     ],
     "system:kubelet-api-admin": [
         rule(READ, "core", "nodes"),

@@ -51,3 +51,8 @@ def rules_for(features: Features, stated: Iterable[Object | Conditional]) -> lis
 
 
 RECORD_EVENTS = rule("create patch update", "core events.k8s.io", "events")
+
+
+BIND_CLAIMS = with_gate(
+    "DRAResourceClaimGranularStatusAuthorization", rule("patch update", "resource.k8s.io", "resourceclaims/binding")
+)

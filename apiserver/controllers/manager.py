@@ -37,6 +37,7 @@ _WORKLOADS = {
     "resource-claim": "resource_claim",
     "node-lifecycle": "node_lifecycle",
     "taint-eviction": "taint_eviction",
+    "device-taint-eviction": "device_taint_eviction",
     "pod-garbage-collector": "pod_garbage_collector",
 }
 # Tests assert on a namespace's ConfigMaps, so this one is not in `default` unless pods need it.

@@ -2,7 +2,7 @@
 
 from apiserver.apis.shared import resource_claims
 from apiserver.apis.shared.pod.spec import is_finished
-from apiserver.apis.shared.resource_claims import DELETE_PROTECTION, RESOURCE_CLAIMS
+from apiserver.apis.shared.resource_claims import DELETE_PROTECTION, RESOURCE_CLAIMS, by_consumer
 from apiserver.client.indexes import by_owner
 from apiserver.client.objects import annotation, controlled_by, controller_of, is_deleting, key_of
 from apiserver.client.writes import drop_finalizer, remove
@@ -22,10 +22,6 @@ _LONGEST_PREFIX = 57
 def _by_template(pod: Object) -> list[str]:
     names = (entry.get("resourceClaimTemplateName") for entry in pod["spec"].get("resourceClaims", ()))
     return [f"{pod['metadata']['namespace']}/{name}" for name in names if name]
-
-
-def _by_consumer(claim: Object) -> list[str]:
-    return [each["uid"] for each in claim["status"].get("reservedFor", ())]
 
 
 def _is_done(pod: Object) -> bool:
@@ -122,7 +118,7 @@ class ClaimReleaser(Controller):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._by_consumer = self.informer.index(_by_consumer)
+        self._by_consumer = self.informer.index(by_consumer)
         self._by_owner = self.informer.index(by_owner)
         self._pods = self.watch("pods", self._on_pod)
 

@@ -8,7 +8,9 @@ been left alone for longer than a write can take.
 from dataclasses import dataclass, field
 
 from apiserver.apis.shared import quota_usage
+from apiserver.apis.shared.device_quota import extended_usage, sync_for_extended_usage
 from apiserver.apis.shared.pod.usage import Amounts, add
+from apiserver.apis.shared.resource_claims import RESOURCE_CLAIMS
 from apiserver.catalog.resources import Resource
 from apiserver.client.objects import key_of
 from apiserver.client.protocols import Informer, Key, Unsubscribe
@@ -86,25 +88,29 @@ class ResourceQuotaController(Controller):
         used = {name: amount for name, amount in obj["status"].get("used", {}).items() if name in hard}
         quiet_in = account.changed_at + self._write_seconds - self.clock.monotonic()
         given_back: dict[str, Amounts] = {}
+        # Pods and ResourceClaims may both use an extended resource.
+        counted: Amounts = {}
         for resource in self.informers.stored_resources():
             await give_way()
-            names = [name for name in hard if quota_usage.is_tracked(resource.name, name)]
+            names = [name for name in hard if quota_usage.is_tracked(resource.name, name, self.context.release)]
             if not names or not resource.namespaced or resource.name in _UNCOUNTED:
                 continue
             informer = self._follow(resource.name)
+            if self._counts_as_extended(resource.name):
+                await sync_for_extended_usage(self.informers)
             await informer.sync()
             # No `await` comes between this and the count's listing, so the two agree.
-            freed = account.freed.pop(resource.name, {})
-            given_back[resource.name] = freed
-            counted = await self._count(obj, resource.name, informer)
-            for name in names:
-                await give_way()
-                amount = counted.get(name, _NOTHING)
-                charged = _less(parse_quantity(used.get(name, "0")), freed.get(name, _NOTHING))
-                if quiet_in > 0 and charged.value > amount.value:
-                    amount = charged
-                    self.queue.requeue_after(key, quiet_in)
-                used[name] = str(amount)
+            given_back[resource.name] = account.freed.pop(resource.name, {})
+            found = await self._count(obj, resource.name, informer)
+            counted = add(counted, {name: found.get(name, _NOTHING) for name in names})
+        all_freed = add({}, *given_back.values())
+        for name, amount in counted.items():
+            await give_way()
+            charged = _less(parse_quantity(used.get(name, "0")), all_freed.get(name, _NOTHING))
+            is_kept = quiet_in > 0 and charged.value > amount.value
+            if is_kept:
+                self.queue.requeue_after(key, quiet_in)
+            used[name] = str(charged if is_kept else amount)
         try:
             stored = await self.client.update_status(self.resource, obj, {"hard": hard, "used": used})
         except ApiError as error:
@@ -119,7 +125,7 @@ class ResourceQuotaController(Controller):
         total: Amounts = {}
         now = self.clock.now()
         for obj in informer.objects(quota["metadata"]["namespace"]):
-            total = add(total, _usage(quota, resource, obj, now))
+            total = add(total, self._usage(quota, resource, obj, now))
             await give_way()
         return total
 
@@ -142,8 +148,8 @@ class ResourceQuotaController(Controller):
 
     def _note_use(self, quota: Object, resource: str, old: Object | None, new: Object | None) -> None:
         now = self.clock.now()
-        before = _usage(quota, resource, old, now)
-        after = _usage(quota, resource, new, now)
+        before = self._usage(quota, resource, old, now)
+        after = self._usage(quota, resource, new, now)
         if before == after:
             return
         key = key_of(quota)
@@ -152,13 +158,20 @@ class ResourceQuotaController(Controller):
             account.free(resource, {name: change for name, change in changes.items() if change.value > 0})
         self.queue.add(key)
 
+    def _usage(self, quota: Object, resource: str, obj: Object | None, now: float) -> Amounts:
+        if obj is None or not _is_in_scope(quota, resource, obj):
+            return {}
+        used = quota_usage.usage_of(resource, obj, now)
+        return used | extended_usage(obj, self.informers) if self._counts_as_extended(resource) else used
 
-def _usage(quota: Object, resource: str, obj: Object | None, now: float) -> Amounts:
+    def _counts_as_extended(self, resource: str) -> bool:
+        return resource == RESOURCE_CLAIMS and self.context.release.has("DRAExtendedResource")
+
+
+def _is_in_scope(quota: Object, resource: str, obj: Object) -> bool:
     """Of the resources that are only counted there is no more than metadata, and no scope selects those."""
     is_scoped = "scopes" in quota["spec"] or "scopeSelector" in quota["spec"]
-    if obj is None or (is_scoped and (resource not in quota_usage.MEASURED or not quota_usage.is_in_scope(quota, obj))):
-        return {}
-    return quota_usage.usage_of(resource, obj, now)
+    return not is_scoped or (resource in quota_usage.MEASURED and quota_usage.is_in_scope(quota, obj))
 
 
 def _less(amount: Quantity, part: Quantity) -> Quantity:

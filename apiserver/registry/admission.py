@@ -28,6 +28,7 @@ def attributes_of(call: Call, operation: Operation, new: Object | None = None, o
         call.is_large,
         call.empty_fields,
         call.author,
+        call.is_patch,
         new,
         old,
     )

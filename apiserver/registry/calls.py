@@ -27,6 +27,7 @@ class Call:
     # The options as the client stated them, which a webhook's review repeats.
     query: Mapping[str, str] = field(default_factory=dict)
     is_part_of_collection: bool = False
+    is_patch: bool = False
     # Shown to the client beside the answer.
     warnings: list[str] = field(default_factory=list)
     # What admission adds to the request's audit event.

@@ -28,6 +28,7 @@ def patch_types(call: Call) -> tuple[str, ...]:
 
 async def patch(call: Call, patch_type: str, body: bytes, *, force: bool = False) -> tuple[Record | Object, bool]:
     """Returns the result, and whether it was created."""
+    call.is_patch = True
     call.weigh(len(body))
     if patch_type == APPLY_PATCH:
         return await server_side_apply.apply(call, body, force=force)

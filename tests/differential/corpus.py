@@ -3,9 +3,11 @@
 `{run}` in a sample stands for four hex digits that are unique to the run. A sample's `status` is written through
 /status. One marked `dryRunOnly` is never stored, since that would affect the reference's other users. A definition
 marked `servesSamples` is no sample itself: it defines the kind of those that follow. `onlyWith` names, for a feature
-gate, the fields that the sample must leave out to be valid while that gate is off.
+gate, the fields that the sample must leave out to be valid while that gate is off. One with `needsGate` is left out
+altogether.
 """
 
+import copy
 import random
 from collections import defaultdict
 from dataclasses import dataclass
@@ -64,6 +66,8 @@ def load(run, release):
                 custom = CustomResource(manifest)
                 resources[custom.api_version, custom.kind] = custom
                 continue
+            if (gate := manifest.pop("needsGate", None)) and not release.has(gate):
+                continue
             for gate, paths in manifest.pop("onlyWith", {}).items():
                 for path in () if release.has(gate) else paths:
                     Mutation("drop", tuple(int(s) if s.isdigit() else s for s in path.split("."))).apply(manifest)
@@ -71,8 +75,22 @@ def load(run, release):
             status, dry_run_only = manifest.pop("status", None), manifest.pop("dryRunOnly", False)
             for served in [resource] if resource.is_custom else _served_versions(resource, release):
                 versioned = {**manifest, "apiVersion": served.api_version}
+                if served.api_version == "resource.k8s.io/v1beta1":
+                    versioned = _as_v1beta1(versioned)
                 samples[served].append(Sample(served, versioned, status, dry_run_only))
     return samples
+
+
+def _as_v1beta1(manifest):
+    """It has no `exactly`, and has `basic`."""
+    manifest = copy.deepcopy(manifest)
+    spec = manifest["spec"].get("spec", manifest["spec"])
+    if manifest["kind"] == "ResourceSlice":
+        spec["devices"] = [{"name": device.pop("name"), "basic": device} for device in spec.get("devices", ())]
+    elif "devices" in spec:
+        for request in spec["devices"]["requests"]:
+            request.update(request.pop("exactly", {}))
+    return manifest
 
 
 def _served_versions(resource, release):

@@ -52,6 +52,10 @@ class Bind(Action):
             pod["spec"]["nodeName"] = body["target"]["name"]
             if "annotations" in metadata:
                 pod["metadata"].setdefault("annotations", {}).update(metadata["annotations"])
+            if "labels" in metadata and context.release.has("PodTopologyLabelsAdmission"):
+                pod["metadata"].setdefault("labels", {}).update(metadata["labels"])
+            if context.release.has("ClearingNominatedNodeNameAfterBinding"):
+                pod["status"].pop("nominatedNodeName", None)
             set_condition(pod, timestamp(attributes.now), type="PodScheduled", status="True")
 
         await self._backend.update(attributes, "pods", name, assign)

@@ -10,8 +10,20 @@ from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_windows
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import family, ip, ip_warnings, parse_ip
-from apiserver.meta.checks import all_of, at, each, even_if_absent, fields, immutable, non_negative, one_of, unique
+from apiserver.meta.checks import (
+    all_of,
+    at,
+    each,
+    even_if_absent,
+    fields,
+    immutable,
+    non_negative,
+    one_of,
+    required,
+    unique,
+)
 from apiserver.meta.conditions import condition
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, under
 from apiserver.registry.subresources import Status
 
@@ -51,6 +63,10 @@ _status = fields(
     podIPs=_one_of_each_family,
     hostIPs=_one_of_each_family,
     resourceClaimStatuses=each(_claim_status),
+    extendedResourceClaimStatus=fields(
+        resourceClaimName=names.dns_subdomain,
+        requestMappings=required(each(fields(containerName=names.dns_label, requestName=names.dns_label))),
+    ),
 )
 _linux_user = fields(uid=unix_id, gid=unix_id, supplementalGroups=each(unix_id))
 _health = fields(health=even_if_absent("", one_of("Healthy", "Unhealthy", "Unknown")))
@@ -92,6 +108,12 @@ def _may_restart(spec: Object, name: str, pod_policy: str, exit_code: int) -> bo
             return True
     policy = container.get("restartPolicy", pod_policy)
     return bool(policy == "Always" or (policy == "OnFailure" and exit_code))
+
+
+def _nomination(pod: Object, old: Object) -> Problems:
+    is_new = pod["status"].get("nominatedNodeName") not in (None, old["status"].get("nominatedNodeName"))
+    if is_new and "nodeName" in old["spec"] and feature_is_on("ClearingNominatedNodeNameAfterBinding"):
+        yield forbidden("nominatedNodeName", "may not be set on pods that are already bound to a node")
 
 
 def _container_states(pod: Object, old: Object, group: str) -> Problems:
@@ -138,7 +160,7 @@ class PodStatus(Status):
         _keep_observed_generations(status, old["status"])
 
     def validate(self, obj: Object, old: Object) -> Problems:
-        problems = [*_status(obj["status"]), *_claims_are_declared(obj)]
+        problems = [*_status(obj["status"]), *_claims_are_declared(obj), *_nomination(obj, old)]
         for group in STATUS_LISTS:
             if group in obj["status"]:
                 problems += _container_states(obj, old, group)

@@ -1,4 +1,4 @@
-"""Checks of what the kinds about devices share: names, selectors and drivers' configuration."""
+"""Checks of what the kinds about devices share: names, selectors, taints, conditions and drivers' configuration."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -7,8 +7,21 @@ from apiserver.apis.shared.volume_spec import csi_driver_name
 from apiserver.cel import CompileError
 from apiserver.codec import json
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, all_of, each, even_if_absent, fields, holds, matches, max_bytes, required
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_long, too_many
+from apiserver.meta.checks import (
+    Check,
+    all_of,
+    each,
+    even_if_absent,
+    fields,
+    holds,
+    matches,
+    max_bytes,
+    one_of,
+    required,
+    unique,
+)
+from apiserver.meta.features import feature_is_on, minor_version
+from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_long, too_many, under
 
 _LONGEST_TEXT = 10 * 1024
 _HIGHEST_COST = 1_000_000
@@ -16,7 +29,10 @@ _LONGEST_IDENTIFIER = 32
 
 
 def listing(most: int, check: Check, identity: Callable[[Any], Hashable] | None = None, key: str = "") -> Check:
-    """A list of limited length. Given an `identity`, no two items share it, and a repeat is reported at `key`."""
+    """A list of limited length. Given an `identity`, no two items share it, and a repeat is reported at `key`.
+
+    Since 1.35 it is reported at the item.
+    """
     check_items = each(check)
 
     def check_list(items: list[Any]) -> Problems:
@@ -27,7 +43,7 @@ def listing(most: int, check: Check, identity: Callable[[Any], Hashable] | None 
         first: dict[Hashable, int] = {}
         for index, found in enumerate(map(identity, items) if identity else ()):
             if first.setdefault(found, index) != index:
-                yield duplicate(key, found).under(f"[{index}]")
+                yield duplicate(key if minor_version() < 35 else "", found).under(f"[{index}]")
 
     return check_list
 
@@ -36,13 +52,13 @@ def named_listing(most: int, check: Check, key: str = "name") -> Check:
     return listing(most, check, lambda item: item[key], key)
 
 
-def drop_fields(holders: list[Object] | None, *disabled: str) -> None:
-    for holder in holders or ():
-        for name in disabled:
-            holder.pop(name, None)
+def any_pool_name(name: str) -> Problems:
+    if not name:
+        return [missing("")]
+    return [*max_bytes(253)(name), *each(names.dns_subdomain, indexed=False)(name.split("/"))]
 
 
-pool_name = required(max_bytes(253), lambda name: each(names.dns_subdomain, indexed=False)(name.split("/")))
+pool_name = required(any_pool_name)
 _identifier = all_of(max_bytes(_LONGEST_IDENTIFIER), matches(r"[A-Za-z_]\w*", "must be a C identifier"))
 
 
@@ -74,7 +90,7 @@ def _expression(source: str) -> Problems:
     if len(source.encode()) > _LONGEST_TEXT:
         return [too_long("", _LONGEST_TEXT)]
     try:
-        program = compile_selector(source)
+        program = compile_selector(source, has_sharing=feature_is_on("DRAConsumableCapacity"))
         program.vet_for_version("bool", "dyn")
     except CompileError as error:
         return [invalid("", source, str(error))]
@@ -83,3 +99,25 @@ def _expression(source: str) -> Problems:
 
 selectors = listing(32, fields(cel=required(fields(expression=_expression))))
 configuration = fields(opaque=required(fields(driver=csi_driver_name, parameters=even_if_absent(None, json_object))))
+
+
+def taint_effect(effect: str) -> Problems:
+    return one_of("NoExecute", "NoSchedule", *(["None"] if minor_version() >= 35 else []))(effect)
+
+
+taint = fields(key=names.qualified_name, value=names.label_value, effect=required(taint_effect))
+_condition_types = listing(4, names.qualified_name)
+
+
+def binding_conditions(holder: Object) -> Problems:
+    """For a device, or for an allocation's result."""
+    awaited, failures = "bindingConditions", "bindingFailureConditions"
+    for name, other in ((awaited, failures), (failures, awaited)):
+        types = holder.get(name, [])
+        yield from under(name, _condition_types(types))
+        yield from under(name, unique()(types))
+        if not types and other in holder:
+            yield invalid(name, types, f"is required to use {other}")
+    for index, failure in enumerate(holder.get(failures, ())):
+        if failure in holder.get(awaited, ()):
+            yield invalid(f"{failures}[{index}]", failure, f"must not be among {awaited} too")

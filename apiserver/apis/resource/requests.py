@@ -1,10 +1,12 @@
 """The requests for devices in the spec of a ResourceClaim or of its template."""
 
 from apiserver.apis.resource import devices
+from apiserver.apis.resource.versions import nested_request
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, each, fields, one_of, required
+from apiserver.meta.features import feature_is_on, minor_version
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under, unsupported
 
 ADMIN_LABEL = "resource.kubernetes.io/admin-access"
@@ -19,6 +21,8 @@ def _requests(spec: Object) -> list[Object]:
 def _alternatives(spec: Object) -> list[Object]:
     """Each way in which a request can be met."""
     exact = [request["exactly"] for request in _requests(spec) if "exactly" in request]
+    # In v1beta1, a request that names a class is its own alternative.
+    exact += [request for request in _requests(spec) if request.get("deviceClassName")]
     return exact + [option for request in _requests(spec) for option in request.get("firstAvailable", ())]
 
 
@@ -28,14 +32,8 @@ def default_spec(spec: Object) -> None:
             alternative.setdefault("count", 1)
 
 
-def drop_disabled_fields(spec: Object, old_spec: Object | None = None) -> None:
-    """Consumable capacity is switched off. A spec that has not changed keeps what it has."""
-    if spec != old_spec:
-        devices.drop_fields(_alternatives(spec), "capacity")
-
-
 def _count_suits_mode(alternative: Object) -> Problems:
-    mode = alternative["allocationMode"]
+    mode = alternative.get("allocationMode", "")
     count = alternative.get("count", 0)
     if mode not in _MODES:
         yield unsupported("allocationMode", mode, _MODES)
@@ -57,7 +55,7 @@ _toleration = fields(
     _value_suits_operator,
     key=names.qualified_name,
     operator=one_of("Equal", "Exists"),
-    effect=one_of("NoExecute", "NoSchedule"),
+    effect=devices.taint_effect,
 )
 _alternative = fields(
     _count_suits_mode,
@@ -74,7 +72,15 @@ def _has_one_way(request: Object) -> Problems:
 
 
 _subrequests = devices.named_listing(8, fields(_alternative, name=names.dns_label))
-_request = fields(_has_one_way, name=names.dns_label, exactly=_alternative, firstAvailable=_subrequests)
+_nested_request = fields(_has_one_way, name=names.dns_label, exactly=_alternative, firstAvailable=_subrequests)
+_request_of_1_32 = fields(_alternative, name=names.dns_label)
+
+
+def _request(request: Object) -> Problems:
+    """Since 1.33 a problem has the path of v1, in whichever version it was sent."""
+    if minor_version() < 33 and "deviceClassName" in request:
+        return _request_of_1_32(request)
+    return _nested_request(nested_request(request))
 
 
 def reference_to_request(spec: Object) -> Check:
@@ -98,7 +104,7 @@ def references_to_requests(spec: Object) -> Check:
 def _names_an_attribute(constraint: Object) -> Problems:
     if name := next(filter(constraint.__contains__, ("matchAttribute", "distinctAttribute")), None):
         return under(name, devices.full_attribute_name(constraint[name]))
-    return [missing("matchAttribute")]
+    return [missing("" if feature_is_on("DRAConsumableCapacity") else "matchAttribute")]
 
 
 def check_spec(spec: Object) -> Problems:

@@ -4,31 +4,26 @@ from ipaddress import ip_interface
 
 from apiserver.apis.conditions import conditions
 from apiserver.apis.resource import devices, requests
+from apiserver.apis.resource.status_rights import lacking_rights
+from apiserver.apis.resource.versions import DeviceStrategy
+from apiserver.apis.shared.devices import DeviceId, results_of
 from apiserver.apis.shared.pod.affinity import node_selector
 from apiserver.apis.shared.volume_spec import csi_driver_name
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, all_of, at, fields, immutable, max_bytes, max_items, one_of, required
+from apiserver.meta.checks import Check, all_of, fields, immutable, matches, max_bytes, max_items, one_of, required
 from apiserver.meta.problems import Problem, Problems, forbidden, invalid, under
-from apiserver.registry.deletion import Deletion
-from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
 from apiserver.registry.tables import AGE, NAME, Column, Table
 from apiserver.registry.validation import Validation
 
-# Their features are switched off.
-_DISABLED_IN_RESULTS = ("tolerations", "bindingConditions", "bindingFailureConditions", "shareID", "consumedCapacity")
 _CLAIM = fields(spec=requests.check_spec)
 _FIXED = immutable("spec")
 
 
-def _results(obj: Object) -> list[Object]:
-    return at(obj, "status", "allocation", "devices", "results") or []
-
-
 def _identity(device: Object) -> str:
-    return f"{device['driver']}/{device['pool']}/{device['device']}"
+    return "/".join(filter(None, (*DeviceId.of(device), device.get("shareID"))))
 
 
 def _interface_address(text: str) -> Problems:
@@ -39,7 +34,8 @@ def _interface_address(text: str) -> Problems:
     return () if is_canonical else [invalid("", text, "must be an address and a prefix length in canonical form")]
 
 
-_device = fields(driver=csi_driver_name, pool=devices.pool_name, device=names.dns_label)
+_share_id = matches(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "must be a UUID in lower case, with its dashes")
+_device = fields(driver=csi_driver_name, pool=devices.pool_name, device=names.dns_label, shareID=_share_id)
 _network = fields(
     interfaceName=max_bytes(256), hardwareAddress=max_bytes(128), ips=devices.listing(16, _interface_address, str)
 )
@@ -50,7 +46,7 @@ _consumers = devices.named_listing(256, fields(resource=required(), name=require
 
 
 def _allocation(spec: Object) -> Check:
-    result = fields(_device, request=requests.reference_to_request(spec))
+    result = fields(_device, devices.binding_conditions, request=requests.reference_to_request(spec))
     source = required(one_of("FromClaim", "FromClass"))
     config = fields(requests.references_to_requests(spec), devices.configuration, source=source)
     allocated = fields(results=devices.listing(requests.MOST_REQUESTS, result), config=devices.listing(64, config))
@@ -64,7 +60,7 @@ def _as_set(consumers: list[Object]) -> set[frozenset[tuple[str, str]]]:
 def _check_status(obj: Object, old: Object) -> Problems:
     status = obj["status"]
     before = old["status"]
-    allocated = set(map(_identity, _results(obj)))
+    allocated = set(map(_identity, results_of(obj)))
 
     def is_allocated(device: Object) -> Problems:
         return () if _identity(device) in allocated else [invalid("", _identity(device), "must be an allocated device")]
@@ -93,12 +89,8 @@ class ClaimStatus(Status):
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
         status = obj["status"]
-        if "allocation" in status and status["allocation"] != old["status"].get("allocation"):
-            status["allocation"].pop("allocationTimestamp", None)
-            devices.drop_fields(_results(obj), *_DISABLED_IN_RESULTS)
-        devices.drop_fields(status.get("devices"), "shareID")
         # What a driver reported about a device goes when the device does.
-        released = set(map(_identity, _results(old))) - set(map(_identity, _results(obj)))
+        released = set(map(_identity, results_of(old))) - set(map(_identity, results_of(obj)))
         if kept := [device for device in status.pop("devices", ()) if _identity(device) not in released]:
             status["devices"] = kept
 
@@ -123,26 +115,22 @@ async def _conclude(
     if old is None:
         listed = obj["spec"]["devices"]["requests"]
         problems += await requests.check_admin_access(context, attributes, "spec.devices.requests", listed)
-    elif _results(obj) != _results(old):
+        return
+    if context.release.has("DRAResourceClaimGranularStatusAuthorization"):
+        problems += await lacking_rights(context, attributes, obj, old)
+    if results_of(obj) != results_of(old):
         problems += await requests.check_admin_access(
-            context, attributes, "status.allocation.devices.results", _results(obj)
+            context, attributes, "status.allocation.devices.results", results_of(obj)
         )
 
 
-class ResourceClaims(Strategy):
+class ResourceClaims(DeviceStrategy):
     table = Table(NAME, Column("State", _state), AGE)
     subresources = {"status": ClaimStatus()}
     validation = Validation(_CLAIM, _validate_update, conclude=_conclude)
-    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         requests.default_spec(obj["spec"])
-
-    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
-        requests.drop_disabled_fields(obj["spec"])
-
-    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        requests.drop_disabled_fields(obj["spec"], old["spec"])
 
 
 STRATEGY = ResourceClaims

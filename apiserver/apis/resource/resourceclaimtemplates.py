@@ -1,6 +1,7 @@
 """ResourceClaimTemplates."""
 
 from apiserver.apis.resource import requests
+from apiserver.apis.resource.versions import DeviceStrategy
 from apiserver.apis.shared import empty_fields
 from apiserver.attributes import Attributes
 from apiserver.context import Context
@@ -8,8 +9,6 @@ from apiserver.meta import Object
 from apiserver.meta.checks import fields, immutable
 from apiserver.meta.metadata import claim_template_metadata
 from apiserver.meta.problems import Path, Problem, Problems
-from apiserver.registry.deletion import Deletion
-from apiserver.registry.strategy import Strategy
 from apiserver.registry.validation import Validation
 
 _TEMPLATE = fields(spec=fields(metadata=claim_template_metadata, spec=requests.check_spec))
@@ -32,18 +31,11 @@ def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
     return empty_fields.in_claim_template_metadata(path) if path[:-1] == ("spec", "metadata") else ()
 
 
-class ResourceClaimTemplates(Strategy):
+class ResourceClaimTemplates(DeviceStrategy):
     validation = Validation(_TEMPLATE, _validate_update, check_empty_field=_check_empty_field, conclude=_conclude)
-    deletion = Deletion(returns_object=True)
 
     def default(self, obj: Object) -> None:
         requests.default_spec(obj["spec"]["spec"])
-
-    def prepare_create(self, obj: Object, attributes: Attributes) -> None:
-        requests.drop_disabled_fields(obj["spec"]["spec"])
-
-    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        requests.drop_disabled_fields(obj["spec"]["spec"], old["spec"]["spec"])
 
 
 STRATEGY = ResourceClaimTemplates

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
+from apiserver.client.objects import annotation
 from apiserver.client.protocols import Index
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 
 DEVICE_CLASSES = "deviceclasses.resource.k8s.io"
 TAINT_RULES = "devicetaintrules.resource.k8s.io"
+# Every class can be asked for as an extended resource under this prefix, whatever its extendedResourceName.
+IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
+EXTENDED_CLAIM = "resource.kubernetes.io/extended-resource-claim"
 # No name has this character.
 _ANY = "*"
 
@@ -31,6 +35,10 @@ class DeviceId(NamedTuple):
 
 def results_of(claim: Object | None) -> list[Object]:
     return at(claim, "status", "allocation", "devices", "results") or []
+
+
+def is_for_extended_resources(claim: Object) -> bool:
+    return annotation(claim, EXTENDED_CLAIM) == "true"
 
 
 def pool_id(resource_slice: Object) -> str:

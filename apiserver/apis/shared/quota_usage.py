@@ -8,11 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 
+from apiserver.apis.shared.devices import IMPLICIT_RESOURCE
 from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import is_finished, lasting_containers, pod_affinity_terms
 from apiserver.apis.shared.pod.usage import Amounts
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.features import Features
 from apiserver.meta.quantity import Quantity, parse_quantity
 from apiserver.meta.selectors import Requirement
 from apiserver.meta.times import epoch_seconds
@@ -32,8 +34,10 @@ def _count(number: int) -> Quantity:
     return Quantity(Fraction(number))
 
 
-def is_tracked(resource: str, name: str) -> bool:
+def is_tracked(resource: str, name: str, features: Features) -> bool:
     """Whether objects of a resource can use what a quota limits under this name."""
+    if resource in ("pods", _DEVICE_CLAIMS) and features.has("DRAExtendedResource") and _may_be_of_devices(name):
+        return True
     if name == f"count/{resource}" or (name == resource and resource in _COUNTED_BY_NAME):
         return True
     if resource == "pods":
@@ -50,6 +54,12 @@ def is_tracked(resource: str, name: str) -> bool:
     if resource == "services":
         return name in ("services.nodeports", "services.loadbalancers")
     return resource == _DEVICE_CLAIMS and name.endswith(_OF_DEVICE_CLASS)
+
+
+def _may_be_of_devices(name: str) -> bool:
+    return name.startswith(f"requests.{IMPLICIT_RESOURCE}") or (
+        name.startswith("requests.") and not usage.is_native(name)
+    )
 
 
 def usage_of(resource: str, obj: Object, now: float) -> Amounts:
@@ -73,7 +83,7 @@ def _of_pod(pod: Object) -> Amounts:
     for name, request in usage.of_pod(pod, "requests").items():
         if name in _COMPUTE or usage.is_huge_pages(name):
             used[name] = used[f"requests.{name}"] = request
-        elif usage.is_extended(name):
+        elif usage.is_extended(name) or name.startswith(IMPLICIT_RESOURCE):
             used[f"requests.{name}"] = request
     return used
 
@@ -103,16 +113,20 @@ def _of_claim(claim: Object) -> Amounts:
 
 
 def _of_device_claim(claim: Object) -> Amounts:
+    return {name + _OF_DEVICE_CLASS: count for name, count in devices_by_class(claim).items()}
+
+
+def devices_by_class(claim: Object) -> Amounts:
     total: Counter[str] = Counter()
     for request in at(claim, "spec", "devices", "requests") or ():
         # Which alternative will be granted is not known yet, so each class is charged its largest.
         largest: Counter[str] = Counter()
-        options = [request["exactly"]] if "exactly" in request else request.get("firstAvailable", ())
-        for option in options:
+        # v1beta1 has no `exactly`.
+        for option in request.get("firstAvailable") or [request.get("exactly", request)]:
             count = _MOST_DEVICES if option.get("allocationMode") == "All" else option.get("count", 0)
             largest |= Counter({option["deviceClassName"]: count})
         total += largest
-    return {name + _OF_DEVICE_CLASS: _count(count) for name, count in total.items()}
+    return {name: _count(count) for name, count in total.items()}
 
 
 _BEYOND_COUNT: dict[str, Callable[[Object], Amounts]] = {

@@ -25,6 +25,11 @@ def by_resource_claim(pod: Object) -> list[str]:
     return [f"{pod['metadata']['namespace']}/{name}" for name in resource_claim_names(pod).values() if name]
 
 
+def by_consumer(claim: Object) -> list[str]:
+    """An index of claims by the uid of each pod that they are reserved for."""
+    return [each["uid"] for each in claim["status"].get("reservedFor", ())]
+
+
 def is_reserved_for(claim: Object, pod: Object) -> bool:
     return any(each["uid"] == pod["metadata"]["uid"] for each in claim["status"].get("reservedFor", ()))
 

@@ -3,16 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from apiserver.apis.shared.devices import EXTENDED_CLAIM, IMPLICIT_RESOURCE, is_for_extended_resources
 from apiserver.apis.shared.pod.spec import is_sidecar
-from apiserver.client.objects import annotation, controlled_by, controller_of, key_of
+from apiserver.client.objects import controlled_by, controller_of, key_of
 from apiserver.client.protocols import Informer
 from apiserver.meta import Object
 from apiserver.meta.quantity import amount
 from apiserver.meta.times import epoch_seconds
-
-_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
-# Every class can be asked for under this prefix, whatever its extendedResourceName.
-_IMPLICIT = "deviceclass.resource.kubernetes.io/"
 
 
 class Wish(NamedTuple):
@@ -24,12 +21,12 @@ class Wish(NamedTuple):
 
 def by_resource_name(device_class: Object) -> list[str]:
     explicit = device_class["spec"].get("extendedResourceName")
-    return [_IMPLICIT + device_class["metadata"]["name"], *filter(None, [explicit])]
+    return [IMPLICIT_RESOURCE + device_class["metadata"]["name"], *filter(None, [explicit])]
 
 
 def by_pod(claim: Object) -> list[str]:
     """An index of the claims that were made for extended resources, by their pod's uid."""
-    return [controller_of(claim).get("uid", "")] if annotation(claim, _ANNOTATION) == "true" else []
+    return [controller_of(claim).get("uid", "")] if is_for_extended_resources(claim) else []
 
 
 def classes_providing(resources: Iterable[str], classes: Informer) -> dict[str, str]:
@@ -89,7 +86,7 @@ def new_claim(pod: Object, spec: Object) -> Object:
     metadata = {
         "namespace": namespace,
         "generateName": f"{name}-extended-resources-",
-        "annotations": {_ANNOTATION: "true"},
+        "annotations": {EXTENDED_CLAIM: "true"},
         "ownerReferences": [{key: value for key, value in controlled_by(pod).items() if key != "blockOwnerDeletion"}],
     }
     return {"metadata": metadata, "spec": spec}

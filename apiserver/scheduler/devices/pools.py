@@ -72,6 +72,9 @@ class Pool:
         for device_id, count in Counter(device.id for device in self.devices).items():
             if count > 1:
                 self.flaw = f"duplicate device name {device_id.device}"
+        if not self.is_complete and features.minor >= 35:
+            # Its counters may be in the slices that are yet to come.
+            self.flaw = ""
         self.has_binding_conditions = any("bindingConditions" in device.described for device in self.devices)
 
     def is_offered_at(self, node: Object) -> bool:

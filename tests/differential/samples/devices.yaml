@@ -8,6 +8,8 @@ spec:
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaim
 metadata: {name: gpus}
+onlyWith:
+  DRAPrioritizedList: [spec.devices.requests.1, spec.devices.constraints.0.requests.1, status.allocation.devices.results.1]
 spec:
   devices:
     requests:
@@ -62,3 +64,78 @@ spec:
   driver: nic.example.com
   nodeSelector: {nodeSelectorTerms: [{matchExpressions: [{key: rack, operator: In, values: [none]}]}]}
   pool: {name: rack, generation: 0, resourceSliceCount: 2}
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceSlice
+metadata: {name: "shared-{run}"}
+needsGate: DRAConsumableCapacity
+spec:
+  driver: nic.example.com
+  allNodes: true
+  pool: {name: shared, generation: 1, resourceSliceCount: 1}
+  devices:
+    - name: nic-0
+      taints: [{key: example.com/worn, value: much, effect: NoExecute, timeAdded: "2024-01-01T00:00:00Z"}]
+      bindsToNode: true
+      bindingConditions: [example.com/attached]
+      bindingFailureConditions: [example.com/failed]
+      allowMultipleAllocations: true
+      capacity:
+        bandwidth: {value: 10G, requestPolicy: {default: 2G, validRange: {min: 1G, max: 8G, step: 1G}}}
+        queues: {value: "16", requestPolicy: {default: "2", validValues: ["1", "2", "8"]}}
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceSlice
+metadata: {name: "parts-{run}"}
+needsGate: DRAPartitionableDevices
+spec:
+  driver: gpu.example.com
+  perDeviceNodeSelection: true
+  pool: {name: parts, generation: 1, resourceSliceCount: 1}
+  sharedCounters: [{name: gpu-0, counters: {memory: {value: 16Gi}}}]
+  devices:
+    - {name: half, nodeName: no-such-node, consumesCounters: [{counterSet: gpu-0, counters: {memory: {value: 8Gi}}}]}
+    - {name: anywhere, allNodes: true}
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaim
+metadata: {name: shares}
+needsGate: DRAConsumableCapacity
+spec:
+  devices:
+    requests:
+      - name: nic
+        exactly:
+          deviceClassName: nic
+          capacity: {requests: {bandwidth: 1G}}
+          tolerations: [{key: example.com/worn, operator: Equal, value: much, effect: NoExecute, tolerationSeconds: 5}]
+    constraints: [{distinctAttribute: nic.example.com/card}]
+status:
+  allocation:
+    allocationTimestamp: "2024-01-01T00:00:00Z"
+    devices:
+      results:
+        - request: nic
+          driver: nic.example.com
+          pool: shared
+          device: nic-0
+          shareID: 0a1b2c3d-0000-4000-8000-000000000001
+          consumedCapacity: {bandwidth: 1G}
+          tolerations: [{key: example.com/worn, operator: Exists}]
+          bindingConditions: [example.com/attached]
+          bindingFailureConditions: [example.com/failed]
+  devices: [{driver: nic.example.com, pool: shared, device: nic-0, shareID: 0a1b2c3d-0000-4000-8000-000000000001}]
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: {name: "extended-{run}"}
+needsGate: DRAExtendedResource
+spec: {extendedResourceName: example.com/gpu}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceTaintRule
+metadata: {name: "worn-{run}"}
+needsGate: DRADeviceTaintRules
+spec:
+  deviceSelector: {driver: no-such-driver.example.com, pool: rack/node-1, device: gpu-0}
+  taint: {key: example.com/worn, value: much, effect: NoSchedule}
