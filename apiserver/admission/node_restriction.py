@@ -121,6 +121,8 @@ class NodeRestriction(Plugin):
         pod = await self._existing("pods", bound["name"], attributes.namespace)
         if pod["metadata"]["uid"] != bound["uid"] or pod["spec"].get("nodeName") != node:
             return "can only request a token that is bound to a pod of its own"
+        if not self.context.release.has("ServiceAccountNodeAudienceRestriction"):
+            return ""
         audience, *others = spec.get("audiences") or [""]
         if others:
             return "may only request 0 or 1 audiences"

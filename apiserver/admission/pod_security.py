@@ -18,15 +18,16 @@ _PREFIX = "pod-security.kubernetes.io/"
 _MODES = ("enforce", "audit", "warn")
 _LEVELS = ("privileged", "baseline", "restricted")
 _is_version = re.compile(r"latest|v1\.(?:0|[1-9][0-9]{0,17})").fullmatch
-_NEWEST = 2**63
 _TEMPLATE_PATHS = {"podtemplates": ("template",), "cronjobs.batch": ("spec", "jobTemplate", "spec", "template")}
 # Raising a namespace's level looks at no more of its pods than this.
 _MOST_PODS_REVIEWED = 3000
 
 
 class _Policy(NamedTuple):
-    level: str = "privileged"
-    version: str = "latest"
+    level: str
+    version: str
+    # The server's own minor version. It knows no later standard.
+    newest: int
 
     def __str__(self) -> str:
         return f'"{self.level}:{self.version}"'
@@ -38,7 +39,8 @@ class _Policy(NamedTuple):
     def violations(self, holder: Object) -> dict[str, str]:
         if not self.strictness:
             return {}
-        return violations(holder, self.level, _NEWEST if self.version == "latest" else int(self.version[3:]))
+        named = self.newest if self.version == "latest" else int(self.version[3:])
+        return violations(holder, self.level, min(named, self.newest))
 
     def verdict(self, holder: Object) -> str:
         found = ", ".join(f"{reason} ({details})" for reason, details in self.violations(holder).items())
@@ -51,7 +53,7 @@ def _labels(namespace: Object | None) -> dict[str, str]:
     return {key.removeprefix(_PREFIX): text for key, text in labels.items() if key.startswith(_PREFIX)}
 
 
-def _policy(labels: dict[str, str], mode: str) -> _Policy:
+def _policy(labels: dict[str, str], mode: str, newest: int) -> _Policy:
     """Enforcing a level also warns of it. A level that cannot be read is enforced as the strictest."""
     level = labels.get(mode, "privileged")
     version = labels.get(f"{mode}-version", "latest")
@@ -60,7 +62,7 @@ def _policy(labels: dict[str, str], mode: str) -> _Policy:
         version = labels.get("warn-version", labels.get("enforce-version", "latest"))
     if level not in _LEVELS:
         level = "restricted" if mode == "enforce" else "privileged"
-    return _Policy(level, version if _is_version(version) else "latest")
+    return _Policy(level, version if _is_version(version) else "latest", newest)
 
 
 def _label_problems(labels: dict[str, str]) -> list[Problem]:
@@ -92,14 +94,15 @@ class PodSecurity(Plugin):
         labels = _labels(await find_namespace(self.context, attributes.namespace))
         if not labels:
             return
+        enforced, audited, warned = (_policy(labels, mode, self.context.release.minor) for mode in _MODES)
         if resource == "pods":
-            attributes.audit_annotations[_PREFIX + "enforce-policy"] = ":".join(_policy(labels, "enforce"))
-        if resource == "pods" and (verdict := await attributes.compute(_policy(labels, "enforce").verdict, obj)):
+            attributes.audit_annotations[_PREFIX + "enforce-policy"] = f"{enforced.level}:{enforced.version}"
+        if resource == "pods" and (verdict := await attributes.compute(enforced.verdict, obj)):
             raise refusal(attributes, f"violates {verdict}")
         holder = obj if resource == "pods" else at(obj, *_TEMPLATE_PATHS.get(resource, ("spec", "template")))
-        if holder and (verdict := await attributes.compute(_policy(labels, "warn").verdict, holder)):
+        if holder and (verdict := await attributes.compute(warned.verdict, holder)):
             attributes.warnings.append(f"would violate {verdict}")
-        if holder and (verdict := await attributes.compute(_policy(labels, "audit").verdict, holder)):
+        if holder and (verdict := await attributes.compute(audited.verdict, holder)):
             attributes.audit_annotations[_PREFIX + "audit-violations"] = f"would violate {verdict}"
 
     async def _review_namespace(self, attributes: Attributes) -> None:
@@ -107,8 +110,7 @@ class PodSecurity(Plugin):
         before = _labels(attributes.old)
         if (problems := _label_problems(labels)) and problems != _label_problems(before):
             raise errors.invalid("", "Namespace", attributes.name, problems)
-        policy = _policy(labels, "enforce")
-        old = _policy(before, "enforce")
+        policy, old = (_policy(each, "enforce", self.context.release.minor) for each in (labels, before))
         is_no_stricter = policy.version == old.version and policy.strictness <= old.strictness
         if not attributes.old or not policy.strictness or is_no_stricter:
             return

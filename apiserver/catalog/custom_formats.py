@@ -6,7 +6,9 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
 from urllib.parse import SplitResult
 
+from apiserver.meta import names
 from apiserver.meta.durations import LONGEST_DURATION, SECOND, go_duration_nanos
+from apiserver.meta.features import minor_version
 
 Test = Callable[[str], object]
 
@@ -183,6 +185,8 @@ _TESTS: dict[str, Test] = {
     "rgbcolor": _like(rf"rgb\({_SHADE},{_SHADE},{_SHADE}\)"),
     "byte": _like("(?=.)(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"),
     "password": lambda _: True,
+    "k8sshortname": lambda text: minor_version() < 34 or not names.dns_label(text),
+    "k8slongname": lambda text: minor_version() < 34 or not names.dns_subdomain(text),
     "date": _date,
     "duration": lambda text: duration_nanos(text) is not None,
     "datetime": lambda text: len(text) > 10 and instant_nanos(text) is not None,

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from apiserver.catalog.schema import Form, Schema
 from apiserver.meta import Object
 
+# Upstream stores these as they come, and drops a claim's disabled fields only when the claim is made.
+_KEPT_WHOLE = ("volumeClaimTemplate", "volumeClaimTemplates", "inlineVolumeSpec")
+
 
 class GatedField(NamedTuple):
     holder: Object
@@ -73,7 +76,7 @@ def _routes(root: Schema, is_wanted: Callable[[str], bool]) -> dict[Schema, _Rou
         routes[struct] = _Route(gates)
         for name, each in struct.fields.items():
             inner = _innermost(each.schema)
-            if inner.fields and name not in gates:
+            if inner.fields and name not in gates and name not in _KEPT_WHOLE:
                 if inner not in holders:
                     unvisited.append(inner)
                 holders.setdefault(inner, []).append((struct, name))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from apiserver.catalog.absent_apis import API_GATES, PRERELEASE_VERSIONS
@@ -32,7 +33,8 @@ class Release(Features):
         # The gates that a real cluster with these settings has the other way.
         self.unfollowed_gates = {name: value for name, value in wanted.items() if value != actual[name]}
         self.runtime_config = RuntimeConfig(runtime_config)
-        self.served = tuple(filter(self._is_served, known_resources(minor)))
+        self._known = tuple(map(self._with_enabled_subresources, known_resources(minor)))
+        self.served = tuple(filter(self._is_served, self._known))
         self._served_names = {resource.name for resource in self.served}
         self.installed = self._with_unserved()
         self._disabled_fields: dict[Resource, GatedFields] = {}
@@ -91,6 +93,10 @@ class Release(Features):
     def _is_inert(self, gate: str) -> bool:
         return self.has(gate) and all_gates()[gate].effect is Effect.STORED
 
+    def _with_enabled_subresources(self, resource: Resource) -> Resource:
+        enabled = {name: each for name, each in resource.subresources.items() if not each.gate or self.has(each.gate)}
+        return resource if enabled == resource.subresources else replace(resource, subresources=enabled)
+
     def _is_served(self, resource: Resource) -> bool:
         if self.minor not in resource.minors or (resource.gate and not self.has(resource.gate)):
             return False
@@ -104,7 +110,7 @@ class Release(Features):
         """
         served_prefixes = {resource.key_prefix for resource in self.served}
         stored: dict[str, Resource] = {}
-        for resource in known_resources(self.minor):
+        for resource in self._known:
             stored.setdefault(resource.key_prefix, resource)
 
         def is_needed(resource: Resource) -> bool:
@@ -112,7 +118,7 @@ class Release(Features):
                 return True
             return resource.key_prefix in served_prefixes and stored[resource.key_prefix] is resource
 
-        return tuple(each for each in known_resources(self.minor) if each in self.served or is_needed(each))
+        return tuple(each for each in self._known if each in self.served or is_needed(each))
 
 
 def release_for(config: Config) -> Release:

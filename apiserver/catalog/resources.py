@@ -40,6 +40,8 @@ class Kind:
 class SubresourceInfo(Kind):
     name: str
     verbs: tuple[str, ...] = ("get", "patch", "update")
+    # The feature gate without which it is not served.
+    gate: str = ""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -171,6 +173,7 @@ def _resource(api_version: str, facts: Object, minor: int) -> Resource:
             kind=entry.get("kind", facts["kind"]),
             types=types_of(minor),
             verbs=tuple(entry.get("verbs", SubresourceInfo.verbs)),
+            gate=entry.get("gate", ""),
         )
         for entry in facts.get("subresources", ())
         if entry.get("since", minor) <= minor

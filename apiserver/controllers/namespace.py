@@ -120,7 +120,7 @@ class NamespaceController(Controller):
             except ApiError as error:
                 remains.failures.append(error)
                 continue
-            if left and name == "pods":
+            if left and name == "pods" and self.context.release.has("OrderedNamespaceDeletion"):
                 remains.has_pods = True
                 break
             for obj in left:

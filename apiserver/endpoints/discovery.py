@@ -88,27 +88,33 @@ class Discovery:
             if any(resource.group == group for resource in self._registry.release.served):
                 raise errors.no_such_path()
             return None
-        offer = Offer.UNSHAPED if group or version else Offer.DISCOVERY_ROOT
+        if group or version:
+            offer = Offer.UNSHAPED
+        elif self._registry.release.has("AggregatedDiscoveryRemoveBetaType"):
+            offer = Offer.DISCOVERY_ROOT
+        else:
+            offer = Offer.DISCOVERY_ROOT_WITH_BETA
         # As upstream, only /apis and /apis/GROUP answer HEAD.
         form = _format(request, offer, takes_head=group != "" and not version)
         key = (f"{group}/{version}" if group is not None else "", form)
         encoded = self._encoded
         if key not in encoded:
-            write = partial(serialise, form, self._aggregated(group) if form.shape else self._legacy(group, version))
+            document = self._aggregated(group, form.shape_version) if form.shape else self._legacy(group, version)
+            write = partial(serialise, form, document)
             body = await in_a_thread(write) if form.media == YAML else write()
             encoded[key] = body, f'"{hashlib.sha256(body).hexdigest().upper()}"'
         body, etag = encoded[key]
         if not form.shape:
             return Response(200, body, form.media)
-        media = f"{form.media};g=apidiscovery.k8s.io;v=v2;as={AGGREGATED}"
+        media = f"{form.media};g=apidiscovery.k8s.io;v={form.shape_version.partition('/')[2]};as={AGGREGATED}"
         headers = [("ETag", etag), ("Vary", "Accept")]
         is_known = request.headers.get("if-none-match") == etag
         return Response(304, b"", media, headers) if is_known else Response(200, body, media, headers)
 
-    def _aggregated(self, group: str | None) -> Object:
+    def _aggregated(self, group: str | None, api_version: str) -> Object:
         names = [name for name in self._groups if bool(name) == (group is None)]
         items = [groups.aggregated(name, self._groups[name], self._aggregator) for name in names]
-        return {"kind": AGGREGATED, "apiVersion": "apidiscovery.k8s.io/v2", "metadata": {}, "items": items}
+        return {"kind": AGGREGATED, "apiVersion": api_version, "metadata": {}, "items": items}
 
     def _legacy(self, group: str | None, version: str | None) -> Object:
         if group is None:

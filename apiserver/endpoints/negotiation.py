@@ -41,6 +41,7 @@ class Offer(IntEnum):
     BUILT_IN = auto()
     CUSTOM = auto()
     DISCOVERY_ROOT = auto()
+    DISCOVERY_ROOT_WITH_BETA = auto()
     UNSHAPED = auto()
     ONLY_JSON = auto()
 
@@ -55,6 +56,9 @@ _ALLOWS: dict[Offer, Callable[[Format], bool]] = {
     Offer.BUILT_IN: lambda form: not form.shape_version or _is_view(form),
     Offer.CUSTOM: lambda form: _is_view(form) if form.shape_version else form.media != PROTOBUF,
     Offer.DISCOVERY_ROOT: lambda form: form[1:3] in (("", ""), (AGGREGATED, "apidiscovery.k8s.io/v2")),
+    Offer.DISCOVERY_ROOT_WITH_BETA: lambda form: (
+        _ALLOWS[Offer.DISCOVERY_ROOT](form) or form[1:3] == (AGGREGATED, "apidiscovery.k8s.io/v2beta1")
+    ),
     Offer.UNSHAPED: lambda form: not form.shape_version,
     Offer.ONLY_JSON: lambda form: form.media == JSON,
 }

@@ -7,6 +7,7 @@ from apiserver.endpoints.encoders import Presenter, failure
 from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.negotiation import content_type, decode_body
 from apiserver.meta import Object, errors
+from apiserver.meta.options import refuse_options
 from apiserver.meta.problems import forbidden, missing
 from apiserver.registry import bodies, deletes, patches, queries, writes
 from apiserver.registry.calls import Call
@@ -40,7 +41,10 @@ async def select(request: Request, call: Call) -> Response:
 async def watch(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     media = presenter.watch_content_type()
-    opened = await queries.watch(call, options.list_options(request, watch=True, name=call.name))
+    selecting = options.list_options(request, watch=True, name=call.name)
+    if not call.collection.context.release.has("WatchList"):
+        refuse_options("ListOptions", selecting.problems_without_watch_list())
+    opened = await queries.watch(call, selecting)
     frames = watches.frames(request, opened, call.collection, presenter)
     return Response(200, content_type=media, headers=[(SERVED_BY, opened.source)], chunks=frames)
 

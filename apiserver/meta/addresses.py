@@ -10,7 +10,7 @@ from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 
 from apiserver.meta.checks import between, holds, one_of
-from apiserver.meta.features import feature_is_on
+from apiserver.meta.features import feature_is_on, minor_version
 from apiserver.meta.problems import Problems, invalid, quote
 
 Address = IPv4Address | IPv6Address
@@ -140,7 +140,7 @@ def routable_ip(text: str) -> Problems:
 
 
 def ip_warnings(path: str, text: str) -> list[str]:
-    if (address := parse_ip(text)) is None or text == str(address):
+    if (address := parse_ip(text)) is None or text == str(address) or minor_version() < 33:
         return []
     if _is_nonstandard(text):
         return [f"{path}: non-standard IP address {quote(text)} may be refused in future: use {quote(str(address))}"]
@@ -148,7 +148,7 @@ def ip_warnings(path: str, text: str) -> list[str]:
 
 
 def cidr_warnings(path: str, text: str) -> list[str]:
-    if (network := parse_cidr(text)) is None or text == str(network):
+    if (network := parse_cidr(text)) is None or text == str(network) or minor_version() < 33:
         return []
     found = []
     wanted = quote(str(network))

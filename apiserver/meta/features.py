@@ -4,7 +4,7 @@ Parts that have a Context ask `context.release`. Checks and warnings are plain f
 of a process share. So the write pipeline puts its server's features in force while it runs them and sets defaults.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -48,3 +48,13 @@ def minor_version() -> int:
 def by_gate(gate: str, *, on: Callable[[Any], Result], off: Callable[[Any], Result]) -> Callable[[Any], Result]:
     """A check that is one of two."""
     return lambda value: on(value) if feature_is_on(gate) else off(value)
+
+
+def with_gate(gate: str, check: Callable[[Any], Iterable[Result]]) -> Callable[[Any], Iterable[Result]]:
+    """A check that finds nothing while the gate is off."""
+    return lambda value: check(value) if feature_is_on(gate) else ()
+
+
+def since_minor(minor: int, check: Callable[[Any], Iterable[Result]]) -> Callable[[Any], Iterable[Result]]:
+    """A check that earlier versions do not make."""
+    return lambda value: check(value) if minor_version() >= minor else ()

@@ -56,6 +56,13 @@ class ListOptions(msgspec.Struct, kw_only=True):
         if self.send_initial_events is not None:
             yield forbidden("sendInitialEvents", "sendInitialEvents is forbidden for list")
 
+    def problems_without_watch_list(self) -> Problems:
+        """For a watch, while that feature gate is off."""
+        yield from self.problems()
+        if self.send_initial_events is not None:
+            why = "sendInitialEvents is forbidden for watch unless the WatchList feature gate is enabled"
+            yield forbidden("sendInitialEvents", why)
+
 
 class DeleteOptions(msgspec.Struct, kw_only=True):
     grace_seconds: int | None = None

@@ -4,6 +4,7 @@ import ipaddress
 
 from apiserver.apis.shared.placement import HOSTNAME, NOT_READY_TAINT
 from apiserver.apis.shared.pod.spec import is_ready
+from apiserver.catalog.release import Release
 from apiserver.client.indexes import by_node
 from apiserver.client.objects import key_of, labels_of
 from apiserver.client.protocols import Key
@@ -51,13 +52,13 @@ class Fleet(Controller):
         config = self.context.config
         now = self.clock.now()
         is_dual_stack = "," in config.service_cluster_ip_range
-        version = self.context.release.git_version
+        release = self.context.release
         if not config.node_configs:
-            nodes = (_node(number, NodeConfig(), now, is_dual_stack, version) for number in range(1, config.nodes + 1))
+            nodes = (_node(number, NodeConfig(), now, is_dual_stack, release) for number in range(1, config.nodes + 1))
             await self.client.seed((self.resource, node) for node in nodes)
         # What a user has described is validated, as any new node is.
         for number, described in enumerate(config.node_configs, 1):
-            node = _node(number, described, now, is_dual_stack, version)
+            node = _node(number, described, now, is_dual_stack, release)
             if await self.client.get(self.resource, node["metadata"]["name"]) is None:
                 await self._untaint(await self.client.create(self.resource, node))
         self._machines.has_registered_nodes = True
@@ -126,7 +127,7 @@ def _healthy(now: float) -> list[Object]:
     return [{"type": type_, "status": status, **times, "reason": reason} for type_, status, reason in _HEALTH]
 
 
-def _node(number: int, described: NodeConfig, now: float, is_dual_stack: bool, version: str) -> Object:
+def _node(number: int, described: NodeConfig, now: float, is_dual_stack: bool, release: Release) -> Object:
     name = described.name or f"node-{number}"
     labels = {"kubernetes.io/arch": "amd64", HOSTNAME: name, "kubernetes.io/os": "linux", **described.labels}
     ranges = [f"{_FIRST_POD + 256 * number}/24"]
@@ -137,10 +138,11 @@ def _node(number: int, described: NodeConfig, now: float, is_dual_stack: bool, v
     spec: Object = {"podCIDR": ranges[0], "podCIDRs": ranges}
     if described.taints:
         spec["taints"] = list(described.taints)
-    unknown = ("machineID", "systemUUID", "bootID", "kernelVersion", "osImage", "kubeProxyVersion")
+    unknown = ("machineID", "systemUUID", "bootID", "kernelVersion", "osImage")
     system = {
         "containerRuntimeVersion": "simulated://1",
-        "kubeletVersion": version,
+        "kubeletVersion": release.git_version,
+        "kubeProxyVersion": "" if release.has("DisableNodeKubeProxyVersion") else release.git_version,
         "operatingSystem": labels["kubernetes.io/os"],
         "architecture": labels["kubernetes.io/arch"],
     }

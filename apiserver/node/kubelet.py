@@ -243,6 +243,9 @@ class Kubelet(Controller):
             status = {**pod_status(pod, snapshot), **worker.host_addresses, **pod_addresses}
         if worker.problem and not machine.is_finished:
             status = {**status, "reason": "InvalidAnnotation", "message": worker.problem}
+        if (release := self.context.release).minor < 33:
+            # Its API would keep the fields of features that are off, which a kubelet does not report.
+            release.disabled_fields(self.client.resource(self.resource)).drop({"status": status}, pod)
         pod = await self.client.update_status(self.resource, pod, status)
         machine.pod = pod
         if "hostIP" in pod["status"]:

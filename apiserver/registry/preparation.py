@@ -88,7 +88,8 @@ def _update(part: Subresource | None, strategy: Strategy, obj: Object, attribute
         if "status" in attributes.resource.subresources:
             carry_over(obj, old, "status")
         strategy.prepare_update(obj, old, attributes)
-    _drop_disabled_fields(strategy, obj, old)
+    if not part or part.drops_disabled_fields_since <= strategy.context.release.minor:
+        _drop_disabled_fields(strategy, obj, old)
     metadata = obj["metadata"]
     if _differs(obj, old, strategy.generation_fields):
         metadata["generation"] = old_metadata.get("generation", 0) + 1
@@ -97,10 +98,19 @@ def _update(part: Subresource | None, strategy: Strategy, obj: Object, attribute
     problems = _metadata_problems(validation, metadata, old_metadata)
     problems += under("metadata", check_metadata_update(metadata, old_metadata))
     if part:
-        return [*problems, *islice(part.validate(obj, old), MOST_PROBLEMS)]
+        return problems + _not_inherited(strategy, part.validate(obj, old), old)
     if not (validation.reads_only_spec and _has_same_spec(obj, old)):
-        problems += islice(validation.problems(obj, old), MOST_PROBLEMS)
+        problems += _not_inherited(strategy, validation.problems(obj, old), old)
     return problems + _empty_field_problems(validation, obj, attributes)
+
+
+def _not_inherited(strategy: Strategy, found: Iterable[Problem], old: Object) -> list[Problem]:
+    """An object that an earlier version or other gates let in can still be updated, and may keep what it has."""
+    problems = list(islice(found, MOST_PROBLEMS))
+    if not problems or strategy.resource.is_custom or len(problems) == MOST_PROBLEMS:
+        return problems
+    inherited = list(islice(strategy.validation.check(old), MOST_PROBLEMS))
+    return [problem for problem in problems if problem not in inherited]
 
 
 def _restore(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:

@@ -86,7 +86,7 @@ async def watch(call: Call, options: ListOptions) -> Watch:
         call.collection.selection(call.namespace, options.labels, options.fields),
         revision=revision,
         initial_events=initial_events,
-        mark_initial_end=initial_events and options.bookmarks,
+        mark_initial_end=initial_events and options.bookmarks and call.collection.context.release.has("WatchList"),
         bookmarks=options.bookmarks,
         seconds=options.timeout_seconds if options.timeout_seconds > 0 else SystemRandom().uniform(*WATCH_SECONDS),
     )

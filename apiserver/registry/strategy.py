@@ -67,7 +67,7 @@ class Strategy:
     def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
         self.resource = resource
         self.context = context
-        self.decoding = Decoding(resource, self.default)
+        self.decoding = Decoding(resource, lambda obj: context.release.run(self.default, obj))
 
     def default(self, obj: Object) -> None:
         """Fills in what a body left out. It runs on every decoded body, so it must be idempotent."""

@@ -26,6 +26,8 @@ class Subresource:
     # Top-level fields, and fields of the metadata, that a write through this subresource cannot change.
     keeps: tuple[str, ...] = ()
     keeps_metadata: tuple[str, ...] = ()
+    # The first minor version in which a write through it loses the fields whose gates are off.
+    drops_disabled_fields_since = 0
 
     @cached_property
     def unowned(self) -> tuple[str, ...]:

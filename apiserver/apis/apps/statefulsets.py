@@ -17,9 +17,11 @@ from apiserver.apis.apps.workload import (
 from apiserver.apis.scale import Scale
 from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.claim_spec import CLAIM_KIND, claim_spec, default_claim_spec, round_quantities
+from apiserver.apis.shared.pod.annotations import check_annotations
 from apiserver.apis.shared.pod.template import pod_template
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, each, fields, holds, non_negative, one_of, unless_empty
+from apiserver.meta.features import minor_version, since_minor
 from apiserver.meta.metadata import template_metadata
 from apiserver.meta.problems import Problems, forbidden, invalid, under
 from apiserver.meta.quantity import amount
@@ -44,9 +46,18 @@ def _strategy(strategy: Object) -> Problems:
         yield invalid("rollingUpdate", rolling, "only allowed for updateStrategy 'RollingUpdate'")
 
 
-_SELECTOR_AND_TEMPLATE = selector_with(
-    lambda template: [*pod_template(template), *template_metadata(template["metadata"])]
-)
+def _template(template: Object) -> Problems:
+    """Before 1.34, a fault in the pod's spec showed only when the controller made a pod."""
+    yield from template_metadata(template["metadata"])
+    if minor_version() >= 34:
+        yield from pod_template(template)
+    else:
+        yield from under(
+            "annotations", check_annotations(template["metadata"].get("annotations", {}), template["spec"])
+        )
+
+
+_SELECTOR_AND_TEMPLATE = selector_with(_template)
 
 
 def _template_as_pods_get_it(spec: Object) -> Problems:
@@ -72,7 +83,10 @@ _ANY_TIME = fields(
     updateStrategy=_strategy,
     persistentVolumeClaimRetentionPolicy=fields(whenDeleted=_retention, whenScaled=_retention),
 )
-_ON_CREATE = fields(serviceName=unless_empty(names.dns_label), volumeClaimTemplates=each(fields(spec=claim_spec)))
+_ON_CREATE = fields(
+    serviceName=since_minor(33, unless_empty(names.dns_label)),
+    volumeClaimTemplates=since_minor(34, each(fields(spec=claim_spec))),
+)
 
 
 def _validate(obj: Object) -> Problems:
@@ -81,14 +95,15 @@ def _validate(obj: Object) -> Problems:
 
 def _validate_update(obj: Object, old: Object) -> Problems:
     yield from under("spec", _ANY_TIME(obj["spec"]))
-    if changed := [name for name in _FIXED if obj["spec"].get(name) != old["spec"].get(name)]:
+    fixed = _FIXED if minor_version() >= 33 else (*_FIXED, "revisionHistoryLimit")
+    if changed := [name for name in fixed if obj["spec"].get(name) != old["spec"].get(name)]:
         why = f"updates to statefulset spec for fields other than {_CHANGEABLE} are forbidden"
         yield forbidden("spec", f"{why}; this one changes {', '.join(changed)}")
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
     yield from workload_warnings(obj, old)
-    if obj["spec"]["revisionHistoryLimit"] < 0:
+    if obj["spec"]["revisionHistoryLimit"] < 0 and minor_version() >= 33:
         yield "spec.revisionHistoryLimit: a negative value keeps every revision"
     for index, claim in enumerate(obj["spec"].get("volumeClaimTemplates", ())):
         for part, sizes in claim["spec"]["resources"].items():

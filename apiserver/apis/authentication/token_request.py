@@ -26,7 +26,8 @@ class TokenRequest(Action):
             problem = invalid("metadata.name", metadata["name"], "must be the service account's name, or empty")
             raise errors.invalid(attributes.kind.group, attributes.kind.kind, attributes.name, [problem])
         account = await _existing(context, "serviceaccounts", attributes.name, attributes.namespace)
-        _check_uid(metadata, account, attributes.kind.group, attributes.kind.kind)
+        if context.release.has("TokenRequestServiceAccountUIDValidation"):
+            _check_uid(metadata, account, attributes.kind.group, attributes.kind.kind)
         if problems := list(_REQUEST(body)):
             raise errors.invalid(attributes.kind.group, attributes.kind.kind, "", problems)
         bound = await _bind(context, attributes, spec["boundObjectRef"]) if spec["boundObjectRef"] is not None else None

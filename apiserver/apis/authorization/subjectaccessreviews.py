@@ -40,9 +40,14 @@ def _asks_one_thing(spec: Object) -> Problems:
         yield invalid("resourceAttributes", None, "either this or nonResourceAttributes is needed")
 
 
+def _is_bare(metadata: Object) -> bool:
+    # Before 1.34, a creationTimestamp that is not set is null.
+    return {name for name, value in metadata.items() if value is not None} <= {"namespace", "managedFields"}
+
+
 # An operator that is unknown here may be known to a newer client, so it is let through.
 _REVIEW = fields(
-    metadata=holds(lambda metadata: metadata.keys() <= {"namespace", "managedFields"}, "must be empty"),
+    metadata=holds(_is_bare, "must be empty"),
     spec=fields(
         _asks_one_thing,
         resourceAttributes=fields(

@@ -3,6 +3,7 @@
 from apiserver.apis.shared.pod.resources import container_resource_name
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, between, each, fields, holds, one_of, positive, required
+from apiserver.meta.features import minor_version, since_minor
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under, unsupported
 from apiserver.meta.quantity import amount
 
@@ -37,7 +38,9 @@ def default_spec(spec: Object) -> None:
 
 _segment = required(names.path_segment)
 _REFERENCE = fields(
-    kind=_segment, name=_segment, apiVersion=holds(lambda text: text.count("/") < 2, "must be GROUP/VERSION")
+    kind=_segment,
+    name=_segment,
+    apiVersion=since_minor(34, holds(lambda text: text.count("/") < 2, "must be GROUP/VERSION")),
 )
 _IDENTIFIER = fields(name=_segment)
 _above_zero = holds(lambda text: amount(text) > 0, "must be positive")
@@ -104,6 +107,8 @@ def _bounds(spec: Object) -> Problems:
 
 def target_has_a_group(target: Object) -> Problems:
     """Of the core group's kinds, only a ReplicationController can be scaled."""
+    if minor_version() < 34:
+        return
     api_version = target.get("apiVersion", "")
     if target["kind"] != "ReplicationController" and api_version.count("/") < 2 and not api_version.rpartition("/")[0]:
         yield invalid("spec.scaleTargetRef.apiVersion", api_version, "apiVersion must specify API group")

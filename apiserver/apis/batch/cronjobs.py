@@ -16,6 +16,7 @@ from apiserver.apis.shared import empty_fields
 from apiserver.apis.shared.pod.template import template_warnings
 from apiserver.meta import Object
 from apiserver.meta.checks import all_of, fields, holds, non_negative, one_of, required
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, invalid
 from apiserver.meta.times import age
 from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
@@ -103,7 +104,8 @@ class CronJobs(Workload):
     def default(self, obj: Object) -> None:
         super().default(obj)
         spec = obj["spec"]
-        default_job_spec(spec["jobTemplate"]["spec"])
+        if minor_version() >= 34:
+            default_job_spec(spec["jobTemplate"]["spec"])
         spec.setdefault("concurrencyPolicy", "Allow")
         spec.setdefault("suspend", False)
         spec.setdefault("successfulJobsHistoryLimit", 3)

@@ -1,6 +1,7 @@
 """Jobs."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from apiserver.apis.apps.workload import (
     SELECTOR,
@@ -15,6 +16,8 @@ from apiserver.apis.batch.job_spec import default_job_spec, job_spec, job_spec_w
 from apiserver.apis.batch.job_status import COMPLETE, FAILED, FAILING, SUCCEEDING, JobStatus, true_conditions
 from apiserver.apis.shared import empty_fields
 from apiserver.attributes import Attributes
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.meta import Object, names
 from apiserver.meta.checks import immutable
 from apiserver.meta.features import feature_is_on
@@ -22,6 +25,7 @@ from apiserver.meta.options import DeleteOptions
 from apiserver.meta.problems import Problems, invalid, missing, under
 from apiserver.meta.selectors import from_object, label_selector, matches_labels
 from apiserver.meta.times import age, epoch_seconds
+from apiserver.registry.backend import Backend
 from apiserver.registry.conversion import Conversion
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import text_at
@@ -97,9 +101,8 @@ def _template_change(template: Object, old: Object) -> Problems:
         yield invalid("spec.template", template, "field is immutable")
 
 
-def _state(job: Object, _: float) -> str:
+def _state(ranked: tuple[str, ...], job: Object, _: float) -> str:
     holding = true_conditions(job) | ({"Terminating"} if "deletionTimestamp" in job["metadata"] else set())
-    ranked = (COMPLETE, FAILED, "Terminating", "Suspended", FAILING, SUCCEEDING)
     return next((state for state in ranked if state in holding), "Running")
 
 
@@ -115,6 +118,19 @@ def _duration(job: Object, now: float) -> str:
     if not started:
         return ""
     return age(started, epoch_seconds(completed) if completed else now)
+
+
+def _table(minor: int) -> Table:
+    states = (COMPLETE, FAILED, "Terminating", "Suspended", FAILING, *([SUCCEEDING] if minor >= 34 else []))
+    return Table(
+        NAME,
+        Column("Status", partial(_state, states)),
+        Column("Completions", _completions),
+        Column("Duration", _duration),
+        AGE,
+        *container_columns(),
+        SELECTOR,
+    )
 
 
 def _validate(obj: Object) -> Problems:
@@ -162,19 +178,14 @@ class _Conversion(Conversion):
 
 class Jobs(Workload):
     selectable_fields = {"status.successful": text_at("status.succeeded", "0")}
-    table = Table(
-        NAME,
-        Column("Status", _state),
-        Column("Completions", _completions),
-        Column("Duration", _duration),
-        AGE,
-        *container_columns(),
-        SELECTOR,
-    )
     subresources = {"status": JobStatus()}
     conversion = _Conversion()
     validation = Validation(_validate, _validate_update, warnings=_warnings, check_empty_field=empty_fields.in_pod_spec)
     deletion = Deletion(default_propagation="Orphan", warnings=_delete_warnings)
+
+    def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
+        super().__init__(resource, context, backend)
+        self.table = _table(context.release.minor)
 
     def default(self, obj: Object) -> None:
         super().default(obj)

@@ -9,8 +9,9 @@ from apiserver.apis.shared.pod.resources import resource_amount
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import cidr, cidr_warnings, family, parse_cidr
-from apiserver.meta.checks import at, each, fields, one_of, positive, required
+from apiserver.meta.checks import at, each, fields, one_of, positive, required, unique
 from apiserver.meta.conditions import condition
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problem, Problems, duplicate, forbidden, invalid, under
 from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.subresources import Status
@@ -42,6 +43,8 @@ def _amounts(stated: dict[str, str]) -> Problems:
 
 def _ranges(ranges: list[str]) -> Problems:
     yield from each(cidr)(ranges)
+    if minor_version() < 33:
+        yield from unique()(ranges)
     if len(ranges) > 1 and any(parse_cidr(text) is None for text in ranges):
         yield Problem("InternalError", "", detail="the IP families of these CIDRs cannot be told")
     if len(ranges) > 1 and sorted(family(parse_cidr(text)) for text in ranges) != ["IPv4", "IPv6"]:

@@ -151,6 +151,7 @@ def _keep_observed_generations(status: Object, old: Object) -> None:
 
 class PodStatus(Status):
     keeps_metadata = ("ownerReferences", "deletionTimestamp")
+    drops_disabled_fields_since = 33
 
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)

@@ -11,7 +11,7 @@ from apiserver.apis.shared.pod.validation import check_pod
 from apiserver.attributes import Attributes
 from apiserver.meta import Object
 from apiserver.meta.checks import at
-from apiserver.meta.features import feature_is_on
+from apiserver.meta.features import feature_is_on, minor_version
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
 from apiserver.meta.quantity import amount
 from apiserver.meta.well_known import MIRROR_ANNOTATION
@@ -45,7 +45,7 @@ def finish_spec_change(pod: Object, old: Object) -> None:
     """Not every change counts as a generation: a binding does not, so the pipeline's own rule will not do."""
     if pod["spec"] != old["spec"]:
         drop_disabled_fields(pod["spec"], old["spec"])
-        if not means_the_same(pod["spec"], old["spec"]):
+        if minor_version() >= 33 and not means_the_same(pod["spec"], old["spec"]):
             pod["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
 
 
@@ -213,9 +213,21 @@ def _same_containers(spec: Object, old: Object) -> Problems:
 def _container_resize(group: str, index: int, container: Object, old: Object) -> Problems:
     is_one_shot = group == "initContainers" and not is_sidecar(old)
     if not is_one_shot or feature_is_on("InPlacePodVerticalScalingInitContainers"):
-        yield from _resources_resize(f"spec.{group}[{index}].resources", container["resources"], old["resources"])
+        path = f"spec.{group}[{index}].resources"
+        yield from _resources_resize(path, container["resources"], old["resources"])
+        if minor_version() == 33:
+            yield from _memory_limit_does_not_fall(path, container, old)
     elif not means_the_same(container, old):
         yield forbidden("spec", "only init containers that are sidecars can be resized")
+
+
+def _memory_limit_does_not_fall(path: str, container: Object, old: Object) -> Problems:
+    """The kubelet of 1.33 could lower it only by a restart."""
+    limit, before = (at(each, "resources", "limits", "memory") for each in (container, old))
+    restarts = {"resourceName": "memory", "restartPolicy": "RestartContainer"} in container.get("resizePolicy", ())
+    if limit and not restarts and (not before or amount(limit) < amount(before)):
+        why = f"memory limits cannot be {'decreased' if before else 'added'} unless resizePolicy is RestartContainer"
+        yield forbidden(f"{path}.limits[memory]", why)
 
 
 def _resources_resize(path: str, resources: Object, before: Object) -> Problems:

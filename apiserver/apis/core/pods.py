@@ -7,7 +7,7 @@ from apiserver.apis.core.bindings import Bind
 from apiserver.apis.core.pod_eviction import Evict
 from apiserver.apis.core.pod_status import PodStatus, set_condition
 from apiserver.apis.shared import empty_fields
-from apiserver.apis.shared.pod.annotations import adopt_app_armor
+from apiserver.apis.shared.pod.annotations import adopt_app_armor, annotate_app_armor
 from apiserver.apis.shared.pod.defaults import default_pod
 from apiserver.apis.shared.pod.disabled import drop_disabled_fields
 from apiserver.apis.shared.pod.spec import is_finished, pod_affinity_terms
@@ -18,6 +18,7 @@ from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
 from apiserver.context import Context
 from apiserver.meta import Object, names
+from apiserver.meta.features import feature_is_on, minor_version
 from apiserver.meta.times import timestamp
 from apiserver.registry.backend import Backend
 from apiserver.registry.deletion import Deletion
@@ -36,7 +37,10 @@ def _select_by_own_labels(pod: Object) -> None:
     """Turns matchLabelKeys and mismatchLabelKeys into expressions, with the values that the pod is created with."""
     spec = pod["spec"]
     labels = pod["metadata"].get("labels", {})
-    for term in (*(term for _, term in pod_affinity_terms(spec)), *spec.get("topologySpreadConstraints", ())):
+    terms = [term for _, term in pod_affinity_terms(spec)]
+    if feature_is_on("MatchLabelKeysInPodTopologySpreadSelectorMerge"):
+        terms += spec.get("topologySpreadConstraints", ())
+    for term in terms:
         for keys, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
             for key in term.get(keys, ()):
                 if key in labels and "labelSelector" in term:
@@ -93,21 +97,31 @@ class Pods(Strategy):
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         metadata = obj["metadata"]
         spec = obj["spec"]
-        metadata["generation"] = 1
-        obj["status"] = {"phase": "Pending", "qosClass": quality_of_service(spec)}
+        if minor_version() >= 33:
+            metadata["generation"] = 1
         drop_disabled_fields(spec, None)
+        has_label_keys = "affinity" in spec or "topologySpreadConstraints" in spec
+        if has_label_keys or "resources" in spec:
+            # The pipeline would drop them too late for what follows.
+            self.context.release.disabled_fields(self.resource).drop(obj, None)
+        obj["status"] = {"phase": "Pending", "qosClass": quality_of_service(spec)}
         if "schedulingGates" in spec:
             cause = {"reason": "SchedulingGated", "message": "Scheduling is blocked due to non-empty scheduling gates"}
             set_condition(obj, timestamp(attributes.now), type="PodScheduled", status="False", **cause)
-        if "affinity" in spec or "topologySpreadConstraints" in spec:
+        if has_label_keys:
             _select_by_own_labels(obj)
         if annotations := metadata.get("annotations"):
             attributes.warnings += (
                 annotation_warning(key, "appArmorProfile") for key in adopt_app_armor(annotations, spec)
             )
+        if minor_version() < 34:
+            annotate_app_armor(metadata, spec)
 
     def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        pod_updates.finish_spec_change(obj, old)
+        if obj["spec"] != old["spec"]:
+            drop_disabled_fields(obj["spec"], old["spec"])
+            self.context.release.disabled_fields(self.resource).drop(obj, old)
+            pod_updates.finish_spec_change(obj, old)
 
 
 STRATEGY = Pods

@@ -47,6 +47,7 @@ class ReplicationControllers(Workload):
 
     def default(self, obj: Object) -> None:
         super().default(obj)
+        obj["spec"].setdefault("replicas", 1)
         if labels := at(obj, "spec", "template", "metadata", "labels"):
             obj["spec"].setdefault("selector", dict(labels))
             obj["metadata"].setdefault("labels", dict(labels))

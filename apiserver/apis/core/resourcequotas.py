@@ -4,9 +4,13 @@ from collections.abc import Iterable
 
 from apiserver.apis.shared.claim_spec import round_quantities
 from apiserver.apis.shared.pod.resources import resource_amount, resource_name
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.checks import at, each, fields
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, invalid, missing, under
+from apiserver.registry.backend import Backend
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Status
@@ -42,7 +46,7 @@ def _amounts(stated: dict[str, str]) -> Problems:
 def _scope_problems(scopes: list[str], hard: Iterable[str], path: str, name_path: str) -> Problems:
     limited = set(filter(_is_standard, hard))
     for scope in dict.fromkeys(scopes):
-        if scope not in _SCOPES:
+        if scope not in _SCOPES or (scope == "VolumeAttributesClass" and minor_version() < 33):
             yield invalid(name_path, scope, "unsupported scope")
         elif not limited <= _SCOPES[scope]:
             yield invalid(path, scope, f"unsupported scope applied to resource {min(limited - _SCOPES[scope])}")
@@ -92,11 +96,19 @@ def _validate_update(obj: Object, old: Object) -> Problems:
         yield invalid("spec.scopes", scopes, "field is immutable")
 
 
+_USE = (Column("Request", _use(of_limits=False)), Column("Limit", _use(of_limits=True)))
+
+
 class ResourceQuotas(Strategy):
-    table = Table(NAME, Column("Request", _use(of_limits=False)), Column("Limit", _use(of_limits=True)), AGE)
+    table = Table(NAME, *_USE, AGE)
     subresources = {"status": Status(fields(hard=_amounts, used=_amounts))}
     validation = Validation(_QUOTA, _validate_update)
     deletion = Deletion(returns_object=True)
+
+    def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
+        super().__init__(resource, context, backend)
+        if context.release.minor < 33:
+            self.table = Table(NAME, AGE, *_USE)
 
     def default(self, obj: Object) -> None:
         round_quantities(obj["spec"], "hard")

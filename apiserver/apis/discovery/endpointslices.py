@@ -6,6 +6,7 @@ from apiserver.apis.core.endpoints import abridged
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import Check, all_of, at, each, fields, immutable, max_items, one_of, required, unless_empty
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, duplicate, invalid, missing, under
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.tables import AGE, NAME, Column, Table, value_at
@@ -71,9 +72,13 @@ def _slice(address_list: Check) -> Check:
     )
 
 
+def _ipv6(text: str) -> Problems:
+    return addresses.canonical_ip(text) if minor_version() >= 33 else addresses.ip(text)
+
+
 _BY_ADDRESS_TYPE = {
     "IPv4": _slice(_ips("IPv4", addresses.ip)),
-    "IPv6": _slice(_ips("IPv6", addresses.canonical_ip)),
+    "IPv6": _slice(_ips("IPv6", _ipv6)),
     "FQDN": _slice(each(_domain_name)),
 }
 _OF_UNKNOWN_TYPE = _slice(each())

@@ -2,6 +2,7 @@
 
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, each, fields, one_of, required, unless_empty
+from apiserver.meta.features import with_gate
 from apiserver.meta.problems import Problems, forbidden, invalid, missing
 from apiserver.meta.quantity import amount, round_to_milli
 from apiserver.meta.selectors import label_selector
@@ -67,5 +68,5 @@ claim_spec = fields(
     volumeMode=volume_mode,
     dataSource=_data_source,
     dataSourceRef=_data_source,
-    volumeAttributesClassName=unless_empty(names.dns_subdomain),
+    volumeAttributesClassName=with_gate("VolumeAttributesClass", unless_empty(names.dns_subdomain)),
 )

@@ -8,6 +8,7 @@ from apiserver.apis.shared.pod.environment import no_backsteps
 from apiserver.apis.shared.pod.volume_sources import SOURCES as POD_SOURCES
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, at, entries, fields, max_bytes, never, one_of, required
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under, unsupported
 from apiserver.meta.quantity import amount
 
@@ -85,7 +86,7 @@ def _root_is_not_recycled(spec: Object) -> Problems:
 
 
 def _attributes_class(spec: Object) -> Problems:
-    if (name := spec.get("volumeAttributesClassName")) is not None:
+    if (name := spec.get("volumeAttributesClassName")) is not None and feature_is_on("VolumeAttributesClass"):
         yield from under("volumeAttributesClassName", required(names.dns_subdomain)(name))
         if "csi" not in spec:
             yield missing("csi", "has to be specified when using volumeAttributesClassName")

@@ -3,7 +3,7 @@
 from apiserver.apis.shared.volume_spec import csi_driver_name
 from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, each, fields, holds, non_negative, required, unique
-from apiserver.meta.features import feature_is_on
+from apiserver.meta.features import feature_is_on, minor_version
 from apiserver.meta.problems import Problems, duplicate, invalid, missing
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
@@ -49,7 +49,7 @@ def _validate_update(obj: Object, old: Object) -> Problems:
     before = {driver["name"]: driver for driver in _drivers(old)}
     for driver in _drivers(obj):
         if _fixed_part(before.get(driver["name"], driver)) != _fixed_part(driver):
-            yield invalid("spec.drivers", driver, "field is immutable")
+            yield invalid("spec.drivers" if minor_version() >= 33 else "CSINodeDriver", driver, "field is immutable")
 
 
 class CSINodes(Strategy):

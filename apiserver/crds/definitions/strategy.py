@@ -11,6 +11,7 @@ from apiserver.crds.definitions.conditions import CLEANUP_FINALIZER, TERMINATING
 from apiserver.crds.definitions.validation import NAMES, definition_problems, empty_keyword_problems, unknown_formats
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import MOST_PROBLEMS, Path, Problem, Problems, under
 from apiserver.registry.backend import Backend
 from apiserver.registry.deletion import Deletion
@@ -42,6 +43,8 @@ def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if minor_version() < 34:
+        return ()
     known = set(unknown_formats(old)) if old else ()
     return [f'unrecognized format "{name}"' for name in dict.fromkeys(unknown_formats(obj)) if name not in known]
 

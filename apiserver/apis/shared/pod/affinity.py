@@ -5,6 +5,7 @@ from collections import Counter
 from apiserver.apis.shared.pod.spec import PREFERRED, REQUIRED
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, between, each, fields, one_of, positive, required, unless_empty
+from apiserver.meta.features import by_gate, since_minor
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, under, unsupported
 from apiserver.meta.selectors import label_selector
 
@@ -41,7 +42,7 @@ def _term(**expression: Check) -> Check:
     return fields(matchExpressions=each(label), matchFields=each(_node_field))
 
 
-node_selector_term = _term(values=each(names.label_value))
+node_selector_term = _term(values=since_minor(33, each(names.label_value)))
 node_selector = fields(nodeSelectorTerms=required(each(node_selector_term), detail="needs at least one term"))
 _weight = between(1, 100)
 # A mere preference may name values that no label can have.
@@ -106,10 +107,27 @@ def _distinct_constraints(constraints: list[Object]) -> Problems:
     ]
 
 
+def _merged_keys(constraint: Object) -> Problems:
+    return [*_label_keys(constraint, "matchLabelKeys"), *_keys_not_in_selector(constraint)]
+
+
+def _unmerged_keys(constraint: Object) -> Problems:
+    """The scheduler reads these keys itself, so the selector may not have them at all."""
+    if "matchLabelKeys" not in constraint:
+        return
+    if "labelSelector" not in constraint:
+        yield forbidden("matchLabelKeys", "needs a labelSelector")
+    selector = constraint.get("labelSelector", {})
+    used = {*selector.get("matchLabels", ()), *(each["key"] for each in selector.get("matchExpressions", ()))}
+    for index, key in enumerate(constraint["matchLabelKeys"]):
+        yield from under(f"matchLabelKeys[{index}]", names.qualified_name(key))
+        if key in used:
+            yield invalid(f"matchLabelKeys[{index}]", key, "exists in both matchLabelKeys and labelSelector")
+
+
 _constraint = fields(
     _domains_need_strictness,
-    lambda constraint: _label_keys(constraint, "matchLabelKeys"),
-    _keys_not_in_selector,
+    by_gate("MatchLabelKeysInPodTopologySpreadSelectorMerge", on=_merged_keys, off=_unmerged_keys),
     maxSkew=positive,
     topologyKey=required(),
     whenUnsatisfiable=one_of("DoNotSchedule", "ScheduleAnyway"),

@@ -118,3 +118,14 @@ def adopt_app_armor(annotations: dict[str, str], spec: Object) -> Iterator[str]:
             elif profile != spec["securityContext"].get("appArmorProfile"):
                 container.setdefault("securityContext", {})["appArmorProfile"] = profile
                 yield key
+
+
+def annotate_app_armor(metadata: Object, spec: Object) -> None:
+    """Copies a new pod's AppArmor fields into annotations, for kubelets that know only those."""
+    for container in () if is_windows(spec) else containers(spec):
+        profile = at(container, "securityContext", "appArmorProfile") or spec["securityContext"].get("appArmorProfile")
+        spellings = {kind: text for text, kind in _APP_ARMOR_TYPES.items()}
+        if profile and "localhostProfile" in profile:
+            spellings["Localhost"] = _LOCAL + profile["localhostProfile"]
+        if profile and (text := spellings.get(profile["type"])):
+            metadata.setdefault("annotations", {}).setdefault(APP_ARMOR_PREFIX + container["name"], text)

@@ -19,7 +19,7 @@ from apiserver.meta.checks import (
     positive,
     required,
 )
-from apiserver.meta.features import minor_version
+from apiserver.meta.features import feature_is_on, minor_version
 from apiserver.meta.memo import remembered_check
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, not_found, under
 
@@ -174,9 +174,10 @@ def _host_port_conflicts(container: Object, taken: set[tuple[str, str, int]]) ->
 
 
 def _sleeps_fit(lifecycle: Object, grace: int) -> Problems:
+    least = 0 if feature_is_on("PodLifecycleSleepActionAllowZero") else 1
     for hook in HOOKS:
-        if lifecycle.get(hook, {}).keys() == {"sleep"} and not 0 <= lifecycle[hook]["sleep"]["seconds"] <= grace:
-            why = f"must be between 0 and terminationGracePeriodSeconds ({grace})"
+        if lifecycle.get(hook, {}).keys() == {"sleep"} and not least <= lifecycle[hook]["sleep"]["seconds"] <= grace:
+            why = f"must be between {least} and terminationGracePeriodSeconds ({grace})"
             yield invalid(f"lifecycle.{hook}.sleep", lifecycle[hook]["sleep"]["seconds"], why)
 
 

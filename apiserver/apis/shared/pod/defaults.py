@@ -7,7 +7,7 @@ from apiserver.apis.shared.claim_spec import default_claim_spec, round_quantitie
 from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import PROBES, STATUS_LISTS, containers, handlers, lasting_containers, projections
 from apiserver.meta import Object
-from apiserver.meta.features import feature_is_on
+from apiserver.meta.features import feature_is_on, minor_version
 
 _SPEC = {
     "restartPolicy": "Always",
@@ -83,8 +83,19 @@ def _default_own_spec(spec: Object) -> None:
             for port in container.get("ports", ()):
                 if port["containerPort"]:
                     port.setdefault("hostPort", port["containerPort"])
-    if usage.has_own_resources(spec):
+    if minor_version() == 32 and feature_is_on("InPlacePodVerticalScaling"):
+        _default_resize_policies(spec)
+    if usage.has_own_resources(spec) and feature_is_on("PodLevelResources"):
         _default_pod_resources(spec)
+
+
+def _default_resize_policies(spec: Object) -> None:
+    """Only the alpha feature spelled them out."""
+    for container in spec["containers"] or ():
+        stated = {policy["resourceName"] for policy in container.get("resizePolicy", ())}
+        for name in usage.CPU_AND_MEMORY:
+            if name in container["resources"].get("requests", ()) and name not in stated:
+                container.setdefault("resizePolicy", []).append({"resourceName": name, "restartPolicy": "NotRequired"})
 
 
 def _default_pod_resources(spec: Object) -> None:

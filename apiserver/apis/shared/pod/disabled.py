@@ -14,9 +14,17 @@ def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
     # Before the gate existed, such a restartPolicy was refused.
     if not feature_is_on("ContainerRestartRules") and minor_version() >= 34:
         _drop_restart_policies(spec, old_spec or {})
+    if not feature_is_on("ProcMountType") and not _with_own_proc_mount(old_spec or {}):
+        for context in _with_own_proc_mount(spec):
+            context["procMount"] = "Default"
     for container in containers(spec):
         if container.get("lifecycle", {}).keys() == {"stopSignal"} and not feature_is_on("ContainerStopSignals"):
             del container["lifecycle"]
+
+
+def _with_own_proc_mount(spec: Object) -> list[Object]:
+    contexts = (container.get("securityContext", {}) for container in containers(spec))
+    return [context for context in contexts if context.get("procMount", "Default") != "Default"]
 
 
 def _image_volumes(spec: Object) -> set[str]:

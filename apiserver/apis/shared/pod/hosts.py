@@ -3,6 +3,7 @@
 from apiserver.apis.shared.pod.spec import located_containers
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under, unsupported
 
 _LONGEST_HOSTNAME = 64
@@ -44,7 +45,8 @@ def host_namespaces(spec: Object) -> Problems:
         # Upstream reports two of them with a capital.
         reported = {"hostNetwork": "hostNetwork", "hostPID": "HostPID", "hostIPC": "HostIPC"}
         paths = [path for name, path in reported.items() if name in spec]
-        paths += [f"{path}.volumeDevices" for path, c in located_containers(spec) if "volumeDevices" in c]
+        if minor_version() >= 34:
+            paths += [f"{path}.volumeDevices" for path, c in located_containers(spec) if "volumeDevices" in c]
         yield from (forbidden(path, "cannot be set when hostUsers is false") for path in paths)
     if "hostNetwork" in spec:
         for path, container in located_containers(spec, ("containers",)):

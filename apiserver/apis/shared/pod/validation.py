@@ -7,6 +7,7 @@ from apiserver.apis.shared.pod.volumes import volumes_and_mounts
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import ip
 from apiserver.meta.checks import all_of, between, each, fields, holds, matches, one_of, required
+from apiserver.meta.features import by_gate
 from apiserver.meta.memo import remembered_check
 from apiserver.meta.metadata import template_metadata
 from apiserver.meta.problems import Problems, duplicate, forbidden, missing, under
@@ -16,8 +17,12 @@ _MOST_NAMESERVERS = 3
 _MOST_SEARCHES = 32
 _LONGEST_SEARCH_LINE = 2048
 _SEARCH_LABEL = r"_?[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?"
-_search_domain = matches(
-    rf"\.|{_SEARCH_LABEL}(?:\.{_SEARCH_LABEL})*\.?", "must be a DNS subdomain, which may contain '_'", longest=254
+_search_domain = by_gate(
+    "RelaxedDNSSearchValidation",
+    on=matches(
+        rf"\.|{_SEARCH_LABEL}(?:\.{_SEARCH_LABEL})*\.?", "must be a DNS subdomain, which may contain '_'", longest=254
+    ),
+    off=lambda domain: names.dns_subdomain(domain.removesuffix(".")),
 )
 _dns_config = fields(
     nameservers=all_of(

@@ -17,6 +17,7 @@ from apiserver.apis.shared.pod.spec import (
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import ip_warnings
 from apiserver.meta.checks import at
+from apiserver.meta.features import minor_version
 from apiserver.meta.memo import remembered
 from apiserver.meta.problems import quote
 from apiserver.meta.quantity import amount
@@ -86,7 +87,7 @@ def node_label_warnings(path: str, key: str) -> list[str]:
 def node_term_warnings(path: str, term: Object) -> Iterator[str]:
     for index, expression in enumerate(term.get("matchExpressions", ())):
         yield from node_label_warnings(f"{path}.matchExpressions[{index}].key", expression["key"])
-        for position, value in enumerate(expression.get("values", ())):
+        for position, value in enumerate(expression.get("values", ()) if minor_version() >= 33 else ()):
             for problem in names.label_value(value):
                 yield f"{path}.matchExpressions[{index}].values[{position}]: {problem.message}"
 
@@ -190,7 +191,7 @@ def _ports(ports: list[tuple[str, Object]]) -> Iterator[str]:
     for path, port in ports:
         if "hostIP" in port and "hostPort" not in port:
             yield f"{path}: hostIP set without hostPort"
-        if "name" in port and (first := by_name.setdefault(port["name"], path)) != path:
+        if "name" in port and (first := by_name.setdefault(port["name"], path)) != path and minor_version() >= 33:
             yield f"{path}: duplicate port name {quote(port['name'])}; services and probes will use {first}"
         alike = by_number.setdefault((port["containerPort"], port["protocol"]), [])
         for other_path, other in alike[:_MOST_COMPARED]:

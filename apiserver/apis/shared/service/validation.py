@@ -1,13 +1,15 @@
 """What a Service must look like once its addresses and node ports are filled in, and what draws a warning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from ipaddress import ip_address, ip_interface
 
 from apiserver.apis.shared.service import spec as facts
 from apiserver.apis.shared.service.families import cluster_ips, stack_changes
 from apiserver.meta import Object, addresses, names
 from apiserver.meta.checks import all_of, at, between, each, fields, holds, one_of, unique
-from apiserver.meta.features import minor_version
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, under
+from apiserver.meta.features import by_gate, minor_version
+from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, quote, under
 
 _TOPOLOGY_MODE = "service.kubernetes.io/topology-mode"
 _TOPOLOGY_HINTS = "service.kubernetes.io/topology-aware-hints"
@@ -115,7 +117,11 @@ _spec = fields(
     sessionAffinity=one_of("ClientIP", "None"),
     externalIPs=each(addresses.routable_ip),
     internalTrafficPolicy=_traffic_policy,
-    trafficDistribution=one_of("PreferClose", "PreferSameZone", "PreferSameNode"),
+    trafficDistribution=by_gate(
+        "PreferSameTrafficDistribution",
+        on=one_of("PreferClose", "PreferSameZone", "PreferSameNode"),
+        off=one_of("PreferClose"),
+    ),
 )
 check_service = fields(_source_ranges, _topology_annotations_agree, spec=_spec)
 
@@ -157,23 +163,33 @@ def balancer_warnings(obj: Object) -> Iterator[str]:
         yield from addresses.ip_warnings(f"status.loadBalancer.ingress[{index}].ip", ingress.get("ip", ""))
 
 
+def _spelling_warnings(parse: Callable[[str], object], path: str, text: str) -> list[str]:
+    """Before 1.33, only Services had warnings about addresses, and by simpler rules."""
+    try:
+        is_standard = text in ("", facts.HEADLESS) or str(parse(text)) == text or text.startswith("::ffff:")
+    except ValueError:
+        is_standard = False
+    return [] if is_standard else [f"{path}: {quote(text)} is not in standard form, and may be refused in future"]
+
+
 def service_warnings(service: Object) -> Iterator[str]:
     spec = service["spec"]
     if _TOPOLOGY_HINTS in service["metadata"].get("annotations", ()):
         yield f"annotation {_TOPOLOGY_HINTS} is deprecated: use {_TOPOLOGY_MODE}"
-    for name, warn in (
-        ("clusterIPs", addresses.ip_warnings),
-        ("externalIPs", addresses.ip_warnings),
-        ("loadBalancerSourceRanges", addresses.cidr_warnings),
-    ):
+    of_ip: Callable[[str, str], list[str]]
+    of_cidr: Callable[[str, str], list[str]]
+    of_ip, of_cidr = addresses.ip_warnings, addresses.cidr_warnings
+    if minor_version() < 33:
+        of_ip, of_cidr = partial(_spelling_warnings, ip_address), partial(_spelling_warnings, ip_interface)
+    for name, warn in (("clusterIPs", of_ip), ("externalIPs", of_ip), ("loadBalancerSourceRanges", of_cidr)):
         for index, text in enumerate(spec.get(name, ())):
             yield from warn(f"spec.{name}[{index}]", text)
     if "externalIPs" in spec and minor_version() >= 36:
         yield "spec.externalIPs is deprecated, and some clusters do not implement it"
     if spec.get("trafficDistribution") == "PreferClose" and minor_version() >= 35:
         yield 'spec.trafficDistribution: "PreferClose" is deprecated: use "PreferSameZone"'
-    yield from addresses.ip_warnings("spec.loadBalancerIP", spec.get("loadBalancerIP", ""))
-    if spec["type"] == facts.CLUSTER_IP and facts.is_headless(spec):
+    yield from of_ip("spec.loadBalancerIP", spec.get("loadBalancerIP", ""))
+    if spec["type"] == facts.CLUSTER_IP and facts.is_headless(spec) and minor_version() >= 34:
         for name in ("loadBalancerIP", "externalIPs", "sessionAffinityConfig"):
             if name in spec:
                 yield f"spec.{name.removesuffix('Config')} is ignored for headless services"
