@@ -184,8 +184,9 @@ class Server:
         config = self._config
         clock = self._clock
         parts = self._parts
+        earliest_minor = self.release.minor
         if config.etcd or config.data_dir:
-            await mark_version(self._store, self.release.minor, read_only=config.read_only)
+            earliest_minor = await mark_version(self._store, self.release.minor, read_only=config.read_only)
         feed = Feed(self._store, await self._store.revision(), self.supervisor)
         parts.push_async_callback(_cancel, self.supervisor.start_service(feed.run(), "the feed"))
         parts.callback(self.supervisor.add_backlog("the feed", feed.is_behind))
@@ -218,7 +219,9 @@ class Server:
             latency=latency,
             journal=self.journal,
         )
-        installer = Installer(registry, self.context, Chain(self.context))
+        installer = Installer(
+            registry, self.context, Chain(self.context), is_upgraded=earliest_minor < self.release.minor
+        )
         self._crds = CrdController(registry, installer, self.context)
         parts.push_async_callback(self._crds.stop)
         for resource in self.release.installed:

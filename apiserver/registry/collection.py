@@ -51,6 +51,8 @@ class Collection:
         admission: Admission,
         feed: Feed,
         stored: "Collection | None" = None,
+        *,
+        is_upgraded: bool = False,
     ) -> None:
         """`stored` is the version in which the objects are stored, if that is another."""
         self.resource = resource
@@ -66,6 +68,8 @@ class Collection:
         # Stores the default objects, if that was put off. Every read and write awaits it first.
         self.before_first_use: Callable[[], Awaitable[None]] | None = None
         self._make_strategy = make_strategy
+        # What an earlier version of Kubernetes stored has that version's normal form and defaults.
+        self._is_upgraded = is_upgraded
         self._expected: dict[str, Record] = {}
         if stored:
             self.cacher = stored.cacher
@@ -152,7 +156,9 @@ class Collection:
         return Record(key, revision, value, offset, labels, fields)
 
     def _own_value(self, entry: Entry) -> tuple[bytes, int, Object] | None:
-        if self.strategy.decoding.restores_own_values or not entry.value.startswith(self.head) or b"\n" in entry.value:
+        if self._is_upgraded or self.strategy.decoding.restores_own_values:
+            return None
+        if not entry.value.startswith(self.head) or b"\n" in entry.value:
             return None
         obj = msgspec.json.decode(entry.value)
         is_own = "uid" in obj["metadata"] and "resourceVersion" not in obj["metadata"]

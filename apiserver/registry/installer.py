@@ -19,7 +19,9 @@ MakeStrategy = Callable[[Resource, Context, Backend], Strategy]
 
 
 class Installer:
-    def __init__(self, registry: Registry, context: Context, admission: Admission) -> None:
+    def __init__(self, registry: Registry, context: Context, admission: Admission, *, is_upgraded: bool) -> None:
+        """`is_upgraded` says that an earlier version of Kubernetes has written to the store."""
+        self._is_upgraded = is_upgraded
         self._registry = registry
         self._context = context
         self._admission = admission
@@ -30,7 +32,9 @@ class Installer:
         registry = self._registry
         stored = registry.stored_version(resource.key_prefix) if resource.is_stored else None
         strategy = partial(make_strategy, resource, self._context, self._backend)
-        collection = Collection(resource, strategy, self._context, self._admission, registry.feed, stored)
+        collection = Collection(
+            resource, strategy, self._context, self._admission, registry.feed, stored, is_upgraded=self._is_upgraded
+        )
         registry.add(collection, listed=listed)
         return collection
 

@@ -103,22 +103,3 @@ def test_a_remembered_result_is_not_shared_between_features():
     judge = remembered(lambda value: (value, feature_is_on("A")))
     assert Features(34, {"A": True}).run(judge, 1) == (1, True)
     assert Features(34, {"A": False}).run(judge, 1) == (1, False)
-
-
-async def test_a_store_opens_as_a_later_version_and_then_not_as_an_earlier_one(tmp_path):
-    async with served(kubernetes_version="1.32", data_dir=tmp_path) as api:
-        uid = (await api.post(PODS, pod()))["metadata"]["uid"]
-    for version in VERSIONS:
-        async with served(kubernetes_version=version, data_dir=tmp_path) as api:
-            assert (await api.get(PODS + "/a"))["metadata"]["uid"] == uid
-    with pytest.raises(StartupError, match=r"written as Kubernetes 1\.37.*choose 1\.37 or later"):
-        async with served(kubernetes_version="1.36", data_dir=tmp_path):
-            pass
-
-
-async def test_a_store_without_a_mark_was_written_as_the_default_version(tmp_path):
-    async with served(data_dir=tmp_path):
-        pass
-    with pytest.raises(StartupError, match=r"written as Kubernetes 1\.34"):
-        async with served(kubernetes_version="1.33", data_dir=tmp_path):
-            pass

@@ -43,7 +43,8 @@ def essence(obj):
     return {
         **{field: metadata.get(field) for field in LASTING_METADATA},
         **{field: status.get(field) for field in LASTING_STATUS},
-        "spec": obj.get("spec"),
+        # A later version gives a StatefulSet's strategy a further default.
+        "spec": {name: value for name, value in obj.get("spec", {}).items() if name != "updateStrategy"},
         "revision": obj.get("revision") or metadata.get("annotations", {}).get("deployment.kubernetes.io/revision"),
         "containers": [(each["restartCount"], each["ready"], list(each["state"])) for each in containers],
         "endpoints": sorted(each["addresses"] for each in obj.get("endpoints", ())),
@@ -54,13 +55,18 @@ def essences(objects):
     return {obj["metadata"]["name"]: essence(obj) for obj in objects}
 
 
-@pytest.fixture(params=["sqlite", "etcd"])
-def kind(request):
-    return request.param
+@pytest.fixture(params=["sqlite 1.34", "etcd 1.34", "sqlite 1.35", "sqlite 1.36", "etcd 1.37"])
+def kind_and_version(request):
+    return request.param.split()
 
 
 @pytest.fixture
-async def reopened(settings, opened, clock):
+def kind(kind_and_version):
+    return kind_and_version[0]
+
+
+@pytest.fixture
+async def reopened(settings, opened, clock, kind_and_version):
     store = await opened(**settings)
     for key, value in ENTRIES:
         await store.put(key.decode(), value, expected=0)
@@ -68,7 +74,9 @@ async def reopened(settings, opened, clock):
     # Whatever this machine's date is, the sample is at least an hour old.
     written = max(epoch_seconds(obj["metadata"]["creationTimestamp"]) for obj in OBJECTS)
     clock.advance(max(0, written + 3601 - clock.now()))
-    async with served(clock=clock, nodes=2, controllers=("default",), **settings) as api:
+    async with served(
+        clock=clock, nodes=2, controllers=("default",), kubernetes_version=kind_and_version[1], **settings
+    ) as api:
 
         async def have_controllers_run():
             lease = await api.get("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/node-1")

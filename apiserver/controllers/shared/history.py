@@ -1,5 +1,7 @@
 """The ControllerRevisions of a StatefulSet or a DaemonSet, which `kubectl rollout history` and `undo` read."""
 
+from typing import Any
+
 from apiserver.client.objects import controlled_by, key_of, labels_of
 from apiserver.client.protocols import Key
 from apiserver.client.writes import remove
@@ -25,6 +27,24 @@ def template_in(revision: Object) -> Object:
     return {name: value for name, value in template.items() if name != "$patch"}
 
 
+def _holds(revision: Object, template: Object) -> bool:
+    held = template_in(revision)
+    if held == template:
+        return True
+    # Before 1.34, a template's metadata had a null creationTimestamp. An upgrade must not roll the pods out again.
+    is_older = "creationTimestamp" not in template["metadata"] and b'"creationTimestamp":null' in json.encode(held)
+    return is_older and bool(_without_null_times(held) == template)
+
+
+def _without_null_times(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_null_times(item) for item in value]
+    if isinstance(value, dict):
+        kept = (pair for pair in value.items() if pair != ("creationTimestamp", None))
+        return {name: _without_null_times(item) for name, item in kept}
+    return value
+
+
 class History:
     def __init__(self, controller: Controller, hash_label: str) -> None:
         self._client = controller.client
@@ -37,7 +57,7 @@ class History:
         history = sorted(claimed.all.values(), key=lambda each: each["revision"])
         following = history[-1]["revision"] + 1 if history else 1
         template = owner["spec"]["template"]
-        same = next((each for each in reversed(history) if template_in(each) == template), None)
+        same = next((each for each in reversed(history) if _holds(each, template)), None)
         if same is None:
             # A webhook may have changed the revision that was made for this template. It would change another as well.
             made = claimed.all.get(self._revision(owner, following, 0)["metadata"]["name"])
@@ -66,7 +86,7 @@ class History:
             if holder is None:
                 return await self._client.create(_REVISIONS, revision)
             # That of an earlier owner of this name serves until it is collected, so the pods' labels stay right.
-            if template_in(holder) == owner["spec"]["template"]:
+            if _holds(holder, owner["spec"]["template"]):
                 return holder
             collisions += 1
 
