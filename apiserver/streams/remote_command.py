@@ -75,7 +75,9 @@ async def _serve_websocket(handshake: Handshake, options: Options, session: Sess
             # An empty message on the first output tells the client that the streams are ready.
             with suppress(ConnectionError):
                 await output.write(b"")
-            await _Run(streams, pipe.protocol, options.tty).until_done(session, receiving)
+            outcome = await _Run(streams, pipe.protocol, options.tty).until_done(session, receiving)
+        if outcome:
+            await channels.close_with(_CHANNEL_NUMBERS["error"], outcome)
 
 
 async def _serve_spdy(handshake: Handshake, options: Options, session: Session) -> None:
@@ -87,7 +89,9 @@ async def _serve_spdy(handshake: Handshake, options: Options, session: Session) 
     async with running(connection.receive()) as receiving:
         streams = await _accept_streams(connection, expected)
         if streams:
-            await _Run(streams, protocol, options.tty).until_done(session, receiving)
+            if outcome := await _Run(streams, protocol, options.tty).until_done(session, receiving):
+                with suppress(ConnectionError):
+                    await streams["error"].write(outcome)
             for stream in streams.values():
                 await stream.close()
             await asyncio.wait([receiving], timeout=LINGER)
@@ -150,11 +154,13 @@ class _Run:
         self._protocol = protocol
         self._tty = tty
         self._unheard = 0
+        self._outcome = b""
         self._client_left = asyncio.Event()
         self._wrote_enough = asyncio.Event()
         self._newest_size: asyncio.Queue[TerminalSize | None] = asyncio.Queue()
 
-    async def until_done(self, session: Session, receiving: asyncio.Task[object]) -> None:
+    async def until_done(self, session: Session, receiving: asyncio.Task[object]) -> bytes:
+        """Returns what the client is to be told on the error stream, if anything."""
         receiving.add_done_callback(lambda _: self._client_left.set())
         async with (
             running(self._read_sizes()),
@@ -162,6 +168,7 @@ class _Run:
             running(self._orphaned()) as orphaned,
         ):
             await asyncio.wait([work, orphaned], return_when=asyncio.FIRST_COMPLETED)
+        return self._outcome
 
     async def _run(self, session: Session) -> None:
         streams = self._streams
@@ -177,9 +184,9 @@ class _Run:
         except ApiError as error:
             status = error.status()
         if self._protocol in _WITH_STATUS:
-            await self._write("error", msgspec.json.encode(status))
+            self._outcome = msgspec.json.encode(status)
         elif "message" in status:
-            await self._write("error", status["message"].encode())
+            self._outcome = status["message"].encode()
 
     async def _write(self, name: str, data: bytes) -> None:
         try:

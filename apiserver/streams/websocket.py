@@ -65,6 +65,15 @@ class WebSocketPipe:
     async def finish(self) -> None:
         """A WebSocket cannot be half closed."""
 
+    async def close_with(self, data: bytes | str) -> None:
+        """The last message and the close leave in one turn of the loop, so that they arrive together.
+
+        A client may close its socket at that message while another of its threads still reads, as httpx-ws does.
+        Unless the close has ended that thread, it reads from whichever connection gets the descriptor next.
+        """
+        await self._send(data)
+        await self._response.close()
+
     async def _send(self, data: bytes | str) -> bool:
         try:
             if isinstance(data, str):
@@ -115,10 +124,16 @@ class Channels:
                 inbox.end()
 
     async def send(self, number: int, data: bytes) -> None:
+        await self._pipe.write(self._encode(number, data))
+
+    async def close_with(self, number: int, data: bytes) -> None:
+        """Call it once `receive` has ended."""
+        await self._pipe.close_with(self._encode(number, data))
+
+    def _encode(self, number: int, data: bytes) -> bytes | str:
         if self._is_base64:
-            await self._pipe.write(chr(ord("0") + number) + base64.b64encode(data).decode())
-        else:
-            await self._pipe.write(bytes([number]) + data)
+            return chr(ord("0") + number) + base64.b64encode(data).decode()
+        return bytes([number]) + data
 
     def _decode(self, message: bytes) -> tuple[int, bytes | memoryview]:
         data = memoryview(message)[1:]

@@ -5,31 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.clients.support import HERE, go_test, run
 from tests.support.envtest import write_assets
 from tests.support.programs import program
 
-HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 OPERATOR = ROOT / "examples" / "go-operator"
 # The first run downloads and compiles the libraries.
 pytestmark = pytest.mark.timeout(1200)
 with_a_node = pytest.mark.apiserver(nodes=1, controllers="default")
-
-
-def run(folder, name, *arguments, **variables):
-    environment = {**os.environ, **{key: str(value) for key, value in variables.items()}}
-    done = subprocess.run([program(name), *arguments], cwd=folder, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def go_test(folder, **variables):
-    assert run(folder, "gofmt", "-l", ".") == ""
-    return run(folder, "go", "test", "-vet=all", "-count=1", "-timeout=5m", "-v", **variables)
 
 
 @pytest.mark.parametrize(("flags", "collection"), [("", "SKIP"), ("--controllers default", "PASS")])

@@ -132,6 +132,15 @@ async def test_a_log_follower_that_takes_nothing_from_its_websocket_is_dropped(c
     client.vanish()
 
 
+async def test_the_status_and_the_close_arrive_together(cluster):
+    """This client runs on the server's loop, so it would see a turn between the two."""
+    client = await Client.connect(cluster, "near/exec?command=fail&stdout=1", OVER_WEBSOCKET)
+    with closing(client):
+        while b"not found" not in (data := await client.read()):
+            assert data
+    assert data.endswith(b"\x88\x02\x03\xe8")
+
+
 def test_many_streams_share_one_bound():
     shared = Inboxes()
     streams = [Inbox(shared) for _ in range(200)]
