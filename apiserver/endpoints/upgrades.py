@@ -108,8 +108,8 @@ async def until_client_has_left(connection: HttpProtocol) -> None:
     tcp = connection.transport.get_extra_info("socket") if connection.transport else None
     if tcp is None:
         return
-    # The socket may have been closed at any time.
-    with suppress(OSError):
+    # The socket may have been closed at any time, after which uvloop's raises ValueError.
+    with suppress(OSError, ValueError):
         if hasattr(socket, "TCP_KEEPIDLE"):
             tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
             tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)

@@ -5,6 +5,7 @@ import os
 import socket
 import struct
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -14,6 +15,7 @@ from apiserver.endpoints.connect import logs
 from apiserver.node import console
 from apiserver.node.console import Console
 from apiserver.node.runtimes.process.pipes import Pipes
+from apiserver.server import loop_factory
 from apiserver.streams import inboxes, spdy
 from apiserver.streams.inboxes import Inbox, Inboxes
 from apiserver.streams.pipes import SocketPipe, running
@@ -139,6 +141,20 @@ async def test_the_status_and_the_close_arrive_together(cluster):
         while b"not found" not in (data := await client.read()):
             assert data
     assert data.endswith(b"\x88\x02\x03\xe8")
+
+
+def test_a_socket_that_has_closed_below_its_connection_counts_as_a_client_that_has_left():
+    async def watch():
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            _, writer = await asyncio.open_connection(*listener.getsockname())
+            aborted = asyncio.Event()
+            connection = SimpleNamespace(transport=writer.transport, abort=aborted.set)
+            asyncio.get_running_loop().call_soon(writer.transport.abort)
+            await upgrades.until_client_has_left(connection)
+            assert aborted.is_set()
+
+    with asyncio.Runner(loop_factory=loop_factory()) as runner:
+        runner.run(watch())
 
 
 def test_many_streams_share_one_bound():
