@@ -24,6 +24,7 @@ _WRITTEN_BY_KUBELETS = (
     "leases.coordination.k8s.io",
     "nodes",
     "persistentvolumeclaims",
+    "podcertificaterequests.certificates.k8s.io",
     "pods",
     "resourceslices.resource.k8s.io",
     "serviceaccounts",

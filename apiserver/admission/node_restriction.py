@@ -65,6 +65,8 @@ class NodeRestriction(Plugin):
                 return "can only write ResourceSlices with its own nodeName"
             case "certificatesigningrequests.certificates.k8s.io" if attributes.operation == "CREATE":
                 return _request_objection(node, new["spec"])
+            case "podcertificaterequests.certificates.k8s.io":
+                return await self._pod_certificate_objection(node, attributes)
         return ""
 
     async def _existing(self, resource: str, name: str, namespace: str = "") -> Object:
@@ -138,6 +140,44 @@ class NodeRestriction(Plugin):
         if await self.context.access.allows(attributes.user, right):
             return ""
         return f"may not request the audience {quote(audience)}, which none of the pod's volumes asks for"
+
+    async def _pod_certificate_objection(self, node: str, attributes: Attributes) -> str:
+        """A signer takes the request's word for which pod it is for, so each name and uid in it must be true."""
+        spec = (attributes.new or {}).get("spec", {})
+        if attributes.operation != "CREATE" or spec["nodeName"] != node:
+            return "can only create PodCertificateRequests, with its own nodeName"
+        pod = await self._existing("pods", spec["podName"], attributes.namespace)
+        if pod["spec"].get("nodeName") != node or MIRROR_ANNOTATION in pod["metadata"].get("annotations", ()):
+            return "can only request a certificate for a pod of its own that is no mirror pod"
+        account = spec["serviceAccountName"]
+        if pod["spec"].get("serviceAccountName") != account:
+            return "can only request a certificate for the pod's service account"
+        named = {
+            "nodeUID": await self._existing("nodes", node),
+            "podUID": pod,
+            "serviceAccountUID": await self._existing("serviceaccounts", account, attributes.namespace),
+        }
+        for field, obj in named.items():
+            if spec[field] != obj["metadata"]["uid"]:
+                return f"has given a spec.{field} that is not that of {quote(obj['metadata']['name'])}"
+        signer = spec["signerName"]
+        mounted = [each["podCertificate"].get("signerName") for each in _projections(pod) if "podCertificate" in each]
+        right = RequestInfo(
+            verb="request-serviceaccounts-podcertificate-signer",
+            path="",
+            group=attributes.resource.group,
+            version=attributes.resource.version,
+            resource=signer.replace("/", ":"),
+            namespace=attributes.namespace,
+            name=account,
+        )
+        if (
+            self.context.release.minor < 37
+            or signer in mounted
+            or await self.context.access.allows(attributes.user, right)
+        ):
+            return ""
+        return f"may not request the signer {quote(signer)}, which none of the pod's volumes asks for"
 
     async def _audiences_of(self, pod: Object) -> set[str]:
         client = self.context.client

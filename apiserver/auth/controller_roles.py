@@ -1,6 +1,6 @@
 """What each of kube-controller-manager's controllers may do, when it runs with --use-service-account-credentials."""
 
-from apiserver.auth.role_rules import BIND_CLAIMS, READ, RECORD_EVENTS, Rules, rule, with_gate
+from apiserver.auth.role_rules import BIND_CLAIMS, READ, RECORD_EVENTS, Rules, before, rule, since, with_gate
 
 # By the name of the controller's service account in kube-system. A role that is left without rules does not exist.
 CONTROLLER_ROLES: dict[str, Rules] = {
@@ -112,7 +112,7 @@ CONTROLLER_ROLES: dict[str, Rules] = {
         rule("patch update", "core", "persistentvolumeclaims/status"),
         rule(READ, "core", "persistentvolumeclaims"),
         RECORD_EVENTS,
-        rule("get", "core", "services"),
+        before(36, rule("get", "core", "services")),
     ],
     "generic-garbage-collector": [rule("delete get list patch update watch", "*", "*"), RECORD_EVENTS],
     "horizontal-pod-autoscaler": [
@@ -132,6 +132,14 @@ CONTROLLER_ROLES: dict[str, Rules] = {
         rule("create delete list patch watch", "core", "pods"),
         RECORD_EVENTS,
     ],
+    "kube-apiserver-serving-clustertrustbundle-publisher": [
+        with_gate(
+            "ClusterTrustBundle",
+            rule("attest", "certificates.k8s.io", "signers", names="kubernetes.io/kube-apiserver-serving"),
+            rule("create delete list update watch", "certificates.k8s.io", "clustertrustbundles"),
+            RECORD_EVENTS,
+        )
+    ],
     "legacy-service-account-token-cleaner": [
         rule("get", "core", "configmaps", names="kube-apiserver-legacy-service-account-token-tracking"),
         rule("delete patch", "core", "secrets"),
@@ -146,6 +154,7 @@ CONTROLLER_ROLES: dict[str, Rules] = {
         rule("patch update", "core", "nodes/status"),
         rule("patch update", "core", "pods/status"),
         rule("delete get list watch", "core", "pods"),
+        since(37, rule(READ, "coordination.k8s.io", "leases")),
         RECORD_EVENTS,
     ],
     "persistent-volume-binder": [
@@ -158,16 +167,22 @@ CONTROLLER_ROLES: dict[str, Rules] = {
         rule("list watch", "core", "nodes"),
         RECORD_EVENTS,
         rule("watch", "core", "events"),
-        rule("get", "core", "services"),
+        before(36, rule("get", "core", "services")),
     ],
     "pod-garbage-collector": [
         rule("delete list watch", "core", "pods"),
         rule(READ, "core", "nodes"),
         rule("patch", "core", "pods/status"),
     ],
+    "podcertificaterequestcleaner": [
+        with_gate(
+            "PodCertificateRequest", rule("delete get list watch", "certificates.k8s.io", "podcertificaterequests")
+        )
+    ],
     "pv-protection-controller": [rule("get list update watch", "core", "persistentvolumes"), RECORD_EVENTS],
     "pvc-protection-controller": [
         rule("get list update watch", "core", "persistentvolumeclaims"),
+        since(36, rule("update", "core", "persistentvolumeclaims/status")),
         rule(READ, "core", "pods"),
         RECORD_EVENTS,
     ],
@@ -239,9 +254,21 @@ CONTROLLER_ROLES: dict[str, Rules] = {
         rule("create delete get patch update", "core", "pods"),
         rule("create delete get list patch update watch", "apps", "controllerrevisions"),
         rule("create get list watch", "core", "persistentvolumeclaims"),
-        RECORD_EVENTS,
+        before(35, RECORD_EVENTS),
         rule("delete update", "core", "persistentvolumeclaims"),
         rule("update", "core", "pods/finalizers"),
+        since(35, RECORD_EVENTS),
+    ],
+    "storage-version-migrator-controller": [
+        with_gate(
+            "StorageVersionMigrator",
+            before(35, rule("create list patch watch", "*", "*")),
+            since(35, before(37, rule("create list patch", "*", "*"))),
+            since(37, rule("list patch", "*", "*")),
+            since(36, rule("get", "apiextensions.k8s.io", "customresourcedefinitions")),
+            since(36, rule("patch", "apiextensions.k8s.io", "customresourcedefinitions/status")),
+            rule("update", "storagemigration.k8s.io", "storageversionmigrations/status"),
+        )
     ],
     "ttl-after-finished-controller": [rule("delete get list watch", "batch", "jobs"), RECORD_EVENTS],
     "ttl-controller": [rule("list patch update watch", "core", "nodes"), RECORD_EVENTS],

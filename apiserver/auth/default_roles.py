@@ -1,8 +1,29 @@
 """The roles that every cluster has, for its users and for the components of its control plane."""
 
-from apiserver.auth.role_rules import ALL, BIND_CLAIMS, READ, RECORD_EVENTS, WRITE, Rules, rule, since, urls, with_gate
-from apiserver.meta import Object
+from apiserver.auth.role_rules import (
+    ALL,
+    BIND_CLAIMS,
+    READ,
+    RECORD_EVENTS,
+    WRITE,
+    Rules,
+    before,
+    rule,
+    since,
+    urls,
+    with_gate,
+)
 
+# Until 1.35, Events were in one rule with each of these lists.
+_EDITED = (
+    "persistentvolumeclaims replicationcontrollers replicationcontrollers/scale secrets serviceaccounts services "
+    "services/proxy"
+)
+_VIEWED = (
+    "limitranges namespaces/status pods/log pods/status replicationcontrollers/status resourcequotas "
+    "resourcequotas/status"
+)
+_READ_TRUST_BUNDLES = with_gate("ClusterTrustBundle", rule(READ, "certificates.k8s.io", "clustertrustbundles"))
 CLUSTER_ROLES: dict[str, Rules] = {
     "cluster-admin": [rule("*", "*", "*"), urls("*", "*")],
     "system:aggregate-to-admin": [
@@ -14,13 +35,10 @@ CLUSTER_ROLES: dict[str, Rules] = {
         rule("impersonate", "core", "serviceaccounts"),
         rule(WRITE, "core", "pods pods/attach pods/exec pods/portforward pods/proxy"),
         rule("create", "core", "pods/eviction"),
-        rule(
-            WRITE,
-            "core",
-            "configmaps events persistentvolumeclaims replicationcontrollers replicationcontrollers/scale secrets "
-            "serviceaccounts services services/proxy",
-        ),
+        before(35, rule(WRITE, "core", f"configmaps events {_EDITED}")),
+        since(35, rule(WRITE, "core", f"configmaps {_EDITED}")),
         rule("create", "core", "serviceaccounts/token"),
+        since(35, rule(WRITE, "core events.k8s.io", "events")),
         rule(
             WRITE,
             "apps",
@@ -47,13 +65,10 @@ CLUSTER_ROLES: dict[str, Rules] = {
             "configmaps endpoints persistentvolumeclaims persistentvolumeclaims/status pods "
             "replicationcontrollers replicationcontrollers/scale serviceaccounts services services/status",
         ),
-        rule(
-            READ,
-            "core",
-            "bindings events limitranges namespaces/status pods/log pods/status replicationcontrollers/status "
-            "resourcequotas resourcequotas/status",
-        ),
+        before(35, rule(READ, "core", f"bindings events {_VIEWED}")),
+        since(35, rule(READ, "core", f"bindings {_VIEWED}")),
         rule(READ, "core", "namespaces"),
+        since(35, rule(READ, "core events.k8s.io", "events")),
         rule(READ, "discovery.k8s.io", "endpointslices"),
         rule(
             READ,
@@ -103,6 +118,7 @@ CLUSTER_ROLES: dict[str, Rules] = {
     "system:certificates.k8s.io:legacy-unknown-approver": [
         rule("approve", "certificates.k8s.io", "signers", names="kubernetes.io/legacy-unknown")
     ],
+    "system:cluster-trust-bundle-discovery": [_READ_TRUST_BUNDLES],
     "system:discovery": [
         urls("/api /api/* /apis /apis/* /healthz /livez /openapi /openapi/* /readyz /version /version/")
     ],
@@ -162,7 +178,8 @@ CLUSTER_ROLES: dict[str, Rules] = {
         with_gate("KubeletFineGrainedAuthz", rule("*", "core", "nodes/configz nodes/healthz nodes/pods")),
     ],
     "system:monitoring": [
-        urls("/healthz /healthz/* /livez /livez/* /metrics /metrics/slis /readyz /readyz/*"),
+        before(36, urls("/healthz /healthz/* /livez /livez/* /metrics /metrics/slis /readyz /readyz/*")),
+        since(36, urls("/flagz /healthz /healthz/* /livez /livez/* /metrics /metrics/slis /readyz /readyz/* /statusz")),
         since(34, rule("get", "core", "nodes/metrics")),
     ],
     "system:node": [
@@ -172,7 +189,8 @@ CLUSTER_ROLES: dict[str, Rules] = {
         rule("create get list watch", "core", "nodes"),
         rule("patch update", "core", "nodes/status"),
         rule("patch update", "core", "nodes"),
-        rule("create patch update", "core", "events"),
+        before(35, rule("create patch update", "core", "events")),
+        since(35, RECORD_EVENTS),
         rule(READ, "core", "pods"),
         rule("create delete", "core", "pods"),
         rule("patch update", "core", "pods/status"),
@@ -193,7 +211,11 @@ CLUSTER_ROLES: dict[str, Rules] = {
             rule("get", "resource.k8s.io", "resourceclaims"),
             rule("deletecollection", "resource.k8s.io", "resourceslices"),
         ),
+        _READ_TRUST_BUNDLES,
         with_gate("KubeletServiceAccountTokenForCredentialProviders", rule("get", "core", "serviceaccounts")),
+        with_gate(
+            "PodCertificateRequest", rule("create get list watch", "certificates.k8s.io", "podcertificaterequests")
+        ),
     ],
     "system:node-bootstrapper": [rule("create get list watch", "certificates.k8s.io", "certificatesigningrequests")],
     "system:node-problem-detector": [
@@ -226,7 +248,7 @@ CLUSTER_ROLES: dict[str, Rules] = {
     ],
 }
 # By namespace and name.
-ROLES: dict[tuple[str, str], list[Object]] = {
+ROLES: dict[tuple[str, str], Rules] = {
     ("kube-public", "system:controller:bootstrap-signer"): [
         rule(READ, "core", "configmaps"),
         rule("update", "core", "configmaps", names="cluster-info"),
@@ -236,14 +258,18 @@ ROLES: dict[tuple[str, str], list[Object]] = {
         rule(READ, "core", "configmaps", names="extension-apiserver-authentication")
     ],
     ("kube-system", "system::leader-locking-kube-controller-manager"): [
-        rule("watch", "core", "configmaps"),
-        rule("get update", "core", "configmaps", names="kube-controller-manager"),
+        before(
+            35,
+            rule("watch", "core", "configmaps"),
+            rule("get update", "core", "configmaps", names="kube-controller-manager"),
+        ),
         rule("create get list update watch", "coordination.k8s.io", "leases"),
         rule("create get list update watch", "coordination.k8s.io", "leasecandidates"),
     ],
     ("kube-system", "system::leader-locking-kube-scheduler"): [
-        rule("watch", "core", "configmaps"),
-        rule("get update", "core", "configmaps", names="kube-scheduler"),
+        before(
+            35, rule("watch", "core", "configmaps"), rule("get update", "core", "configmaps", names="kube-scheduler")
+        ),
         rule("create get list update watch", "coordination.k8s.io", "leases"),
         rule("create get list update watch", "coordination.k8s.io", "leasecandidates"),
     ],

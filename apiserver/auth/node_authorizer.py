@@ -18,6 +18,7 @@ from apiserver.meta.selectors import FieldTerm, parse_fields
 from apiserver.meta.well_known import LEASES, MIRROR_ANNOTATION, NODE_LEASE_NAMESPACE, RESOURCE_SLICES
 
 _ATTACHMENTS = "volumeattachments.storage.k8s.io"
+_CERTIFICATE_REQUESTS = "podcertificaterequests.certificates.k8s.io"
 
 
 class _Verbs(NamedTuple):
@@ -48,6 +49,7 @@ _VERBS = {
     "persistentvolumes": {"": _Verbs(related="get")},
     "resourceclaims.resource.k8s.io": {"": _Verbs(related="get")},
     "csinodes.storage.k8s.io": {"": _OWN_RECORD},
+    _CERTIFICATE_REQUESTS: {"": _Verbs(any_object="create", related="get", selected="list watch")},
     LEASES: {"": _OWN_RECORD},
     _ATTACHMENTS: {"": _Verbs(related="get")},
     RESOURCE_SLICES: {
@@ -83,6 +85,8 @@ class NodeAuthorizer:
         self._verbs = _VERBS
         if not features.has("KubeletServiceAccountTokenForCredentialProviders"):
             self._verbs = {**_VERBS, "serviceaccounts": {"token": _VERBS["serviceaccounts"]["token"]}}
+        if not features.has("PodCertificateRequest"):
+            self._verbs = {**self._verbs, _CERTIFICATE_REQUESTS: {}}
 
     async def decide(self, node: str, info: RequestInfo) -> tuple[bool, str]:
         """Whether the request is allowed, and if not, why. RBAC may still allow it."""
@@ -108,10 +112,10 @@ class NodeAuthorizer:
         return False, f"no relationship found between node '{node}' and this object"
 
     async def _is_related(self, node: str, wanted: Reference) -> bool:
-        if wanted.resource in (RESOURCE_SLICES, _ATTACHMENTS):
+        if wanted.resource in (RESOURCE_SLICES, _ATTACHMENTS, _CERTIFICATE_REQUESTS):
             informer = self._informers.informer(wanted.resource)
             await informer.sync()
-            found = informer.get(wanted.name)
+            found = informer.get(wanted.name, wanted.namespace)
             return found is not None and found["spec"].get("nodeName") == node
         if await self._filed_under("pods", _by_need, _spell(node, wanted)):
             return True

@@ -26,18 +26,22 @@ class Conditional(NamedTuple):
     """Rules that only some clusters have."""
 
     applies: Callable[[Features], bool]
-    rules: tuple[Object, ...]
+    rules: tuple["Object | Conditional", ...]
 
 
 Rules = list[Object | Conditional]
 
 
-def with_gate(gate: str, *rules: Object) -> Conditional:
+def with_gate(gate: str, *rules: Object | Conditional) -> Conditional:
     return Conditional(lambda features: features.has(gate), rules)
 
 
-def since(minor: int, *rules: Object) -> Conditional:
+def since(minor: int, *rules: Object | Conditional) -> Conditional:
     return Conditional(lambda features: features.minor >= minor, rules)
+
+
+def before(minor: int, *rules: Object) -> Conditional:
+    return Conditional(lambda features: features.minor < minor, rules)
 
 
 def rules_for(features: Features, stated: Iterable[Object | Conditional]) -> list[Object]:
@@ -46,7 +50,7 @@ def rules_for(features: Features, stated: Iterable[Object | Conditional]) -> lis
         if not isinstance(each, Conditional):
             found.append(each)
         elif each.applies(features):
-            found += each.rules
+            found += rules_for(features, each.rules)
     return found
 
 

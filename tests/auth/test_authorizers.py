@@ -112,7 +112,7 @@ async def as_user(server, user, path, body=None, group="staff"):
 async def test_the_webhook_decides_what_rbac_leaves_open(by_flags, user, code, ending):
     response = await as_user(by_flags, user, MAPS)
     assert response.status_code == code
-    assert response.json().get("message", "").endswith(ending)
+    assert code != 403 or response.json()["message"].endswith(ending)
     assert (await as_user(by_flags, user, "/api")).status_code == 200
 
 

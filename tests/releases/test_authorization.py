@@ -1,11 +1,19 @@
 """What each version asks of a caller. No real server is at hand for these: they follow upstream's source."""
 
+import base64
 import json
 from contextlib import asynccontextmanager
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ed25519
+from cryptography.hazmat.primitives.serialization import Encoding
 
+from apiserver.apis.rbac.initial import objects
+from apiserver.auth.policy_rules import permit
+from apiserver.catalog.release import release_for
 from apiserver.config import Config
+from apiserver.meta.requests import RequestInfo
 from apiserver.server import running
 from tests.support.api import Api
 from tests.support.objects import pod
@@ -166,3 +174,60 @@ async def test_a_pod_may_act_only_as_the_node_that_it_runs_on():
         await robot.may_ask_who_in("associated-node")
         assert await robot.groups_as("system:node:a") == ["system:nodes"]
         assert await robot.groups_as("system:node:b") is None
+
+
+@pytest.mark.parametrize(
+    ("role", "verb", "group", "resource", "versions"),
+    [
+        ("view", "list", "events.k8s.io", "events", "1.35 1.36 1.37"),
+        ("edit", "create", "events.k8s.io", "events", "1.35 1.36 1.37"),
+        ("edit", "create", "", "events", "1.34 1.35 1.36 1.37"),
+        ("system:node", "patch", "events.k8s.io", "events", "1.35 1.36 1.37"),
+        ("system:controller:expand-controller", "get", "", "services", "1.34 1.35"),
+        ("system:controller:node-controller", "watch", "coordination.k8s.io", "leases", "1.37"),
+        ("system:cluster-trust-bundle-discovery", "list", "certificates.k8s.io", "clustertrustbundles", "1.37"),
+    ],
+)
+def test_a_default_role_has_the_rules_of_its_version(role, verb, group, resource, versions):
+    def has_it(version):
+        config = Config(kubernetes_version=version)
+        made = [obj for _, obj in objects(config, release_for(config)) if obj["metadata"]["name"] == role]
+        rules = [rule for obj in made for rule in obj.get("rules", ())]
+        return permit(rules, RequestInfo(verb=verb, path="", group=group, resource=resource))
+
+    assert list(filter(has_it, ["1.34", "1.35", "1.36", "1.37"])) == versions.split()
+
+
+async def test_a_node_gets_certificates_only_for_its_own_pods_and_their_signers():
+    requests = "/apis/certificates.k8s.io/v1/namespaces/default/podcertificaterequests"
+    as_node = {name: {"Impersonate-User": f"system:node:{name}", "Impersonate-Group": "system:nodes"} for name in "ab"}
+    key = ed25519.Ed25519PrivateKey.generate()
+    stub = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(key, None).public_bytes(Encoding.DER)
+    source = {"podCertificate": {"signerName": "a.test/b", "keyType": "ED25519", "credentialBundlePath": "a"}}
+    web = pod("a")
+    web["spec"] |= {"nodeName": "a", "serviceAccountName": "a"}
+    web["spec"]["volumes"] = [{"name": "a", "projected": {"sources": [source]}}]
+    async with served(kubernetes_version="1.37") as api:
+        named = {
+            "node": await api.post("/api/v1/nodes", {"metadata": {"name": "a"}}),
+            "serviceAccount": await api.post("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "a"}}),
+            "pod": await api.post(PODS, web),
+        }
+        spec = {"signerName": "a.test/b", "stubPKCS10Request": base64.b64encode(stub).decode()}
+        for kind, obj in named.items():
+            spec |= {f"{kind}Name": "a", f"{kind}UID": obj["metadata"]["uid"]}
+
+        async def request(node, expect, **changes):
+            body = {"metadata": {"name": "a"}, "spec": spec | changes}
+            await api.post(requests, body, headers=as_node[node], expect=expect)
+
+        await request("b", 403)
+        await request("b", 403, nodeName="b")
+        for field in ("nodeUID", "podUID", "serviceAccountUID", "serviceAccountName"):
+            await request("a", 403, **{field: "other"})
+        await request("a", 403, signerName="a.test/other")
+        await request("a", 201)
+        await api.get(f"{requests}/a", headers=as_node["a"])
+        await api.get(f"{requests}/a", headers=as_node["b"], expect=403)
+        await api.get(requests, headers=as_node["a"], expect=403)
+        await api.get(requests, headers=as_node["a"], fieldSelector="spec.nodeName=a")

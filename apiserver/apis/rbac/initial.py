@@ -32,6 +32,7 @@ _SCHEDULER = _user("system:kube-scheduler")
 _CLUSTER_BINDINGS = {
     "cluster-admin": [_group("system:masters")],
     "system:basic-user": [_EVERYONE_SIGNED_IN],
+    "system:cluster-trust-bundle-discovery": [_group("system:serviceaccounts")],
     "system:discovery": [_EVERYONE_SIGNED_IN],
     "system:kube-controller-manager": [_MANAGER],
     "system:kube-dns": [_account("kube-dns")],
@@ -69,7 +70,7 @@ def objects(config: Config, release: Release) -> list[tuple[str, Object]]:
 
 @lru_cache(maxsize=8)
 def _objects(release: Release) -> list[tuple[str, Object]]:
-    return [(f"{obj.pop('kind').lower()}s.{GROUP}", obj) for obj in (*_cluster_wide(release), *_namespaced())]
+    return [(f"{obj.pop('kind').lower()}s.{GROUP}", obj) for obj in (*_cluster_wide(release), *_namespaced(release))]
 
 
 def _roles_of(release: Release, roles: dict[str, Rules]) -> dict[str, list[Object]]:
@@ -93,9 +94,13 @@ def _cluster_wide(release: Release) -> Iterator[Object]:
         yield _binding(_metadata(name), "ClusterRole", name, [_account(controller)])
 
 
-def _namespaced() -> Iterator[Object]:
+def _namespaced(release: Release) -> Iterator[Object]:
     for (namespace, name), rules in ROLES.items():
-        yield {"kind": "Role", "metadata": {**_metadata(name), "namespace": namespace}, "rules": rules}
+        yield {
+            "kind": "Role",
+            "metadata": {**_metadata(name), "namespace": namespace},
+            "rules": rules_for(release, rules),
+        }
         binding_name = name if name.startswith("system:") else f"system::{name}"
         yield _binding({**_metadata(binding_name), "namespace": namespace}, "Role", name, _BINDINGS[name])
 
