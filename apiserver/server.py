@@ -151,7 +151,7 @@ class Server:
             raise StartupError(error.message) from None
         connecter = Connecter(self.context, self.stated_logs)
         serving = application(self.context, registry, connecter, self._address, self.observer, self.injector)
-        listener = Listener(await parts.enter_async_context(serving))
+        listener = Listener(await parts.enter_async_context(serving), self.supervisor)
         await listener.start(self._bound.dup(), self.credentials.tls if self.credentials else None)
         parts.push_async_callback(listener.stop)
         parts.callback(registry.end_watches)

@@ -4,11 +4,14 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Protocol
 
+from apiserver.clock import real_monotonic
 from apiserver.supervisor import Supervisor
 from apiserver.turns import give_way
 
 # A generator, which yields wherever it may be interrupted.
 Job = Iterator[None]
+# Most steps take less time than asking whether to give way, so that is asked only this often.
+_ASKING_SECONDS = 0.0005
 
 
 class Lister(Protocol):
@@ -36,10 +39,12 @@ class Dispatcher:
 
     async def finish(self, number: int) -> None:
         """Returns once the jobs up to this one are done. The caller does them, which saves it a turn of the loop."""
+        ask_at = real_monotonic() + _ASKING_SECONDS
         while self.finished < number:
             self._step()
-            if self.finished < number:
+            if self.finished < number and real_monotonic() > ask_at:
                 await give_way()
+                ask_at = real_monotonic() + _ASKING_SECONDS
 
     async def _finish_all(self) -> None:
         while self._jobs:

@@ -8,6 +8,8 @@ import ssl
 from collections import deque
 from typing import cast
 
+from aiohttp import ClientError
+from aiohttp.http import HttpProcessingError
 from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import StreamResponse
 from aiohttp.web_server import Server
@@ -19,6 +21,8 @@ from apiserver.endpoints.protocol import HttpProtocol, Phase, check_server_hooks
 from apiserver.endpoints.response_writer import send
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta.errors import ApiError
+from apiserver.meta.text import printable
+from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
 # How long answers that are under way get to finish at shutdown.
@@ -28,6 +32,8 @@ _BACKLOG = 4096
 # The body of a refused request is read and dropped, so that its sender gets to see the answer. That takes most of a
 # megabyte of TLS buffers, so only the latest few get the courtesy.
 _MOST_DRAINING = 32
+# An answer that breaks off with one of these has lost its client, its backend or its storage. Any other is a bug.
+_OUTSIDE_CAUSES = (OSError, EOFError, ApiError, ClientError, HttpProcessingError)
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -44,8 +50,9 @@ def bind(host: str, port: int) -> socket.socket:
 class Listener:
     """Gives each request to a handler, on aiohttp's low-level server."""
 
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, handler: Handler, supervisor: Supervisor) -> None:
         check_server_hooks()
+        self._supervisor = supervisor
         self._handler = handler
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)
@@ -120,7 +127,9 @@ class Listener:
             response = await self._handler(request)
             return await send(request, response)
         except Exception as error:
-            if not isinstance(error, ConnectionError):
+            if not isinstance(error, _OUTSIDE_CAUSES):
+                self._supervisor.report(printable(f"the answer to {request.method} {request.path}"), error)
+            elif not isinstance(error, ConnectionError):
                 log.exception("an answer broke off")
             # Any other end would look to the client like the end of a whole answer.
             request.connection.force_close()

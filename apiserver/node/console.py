@@ -5,13 +5,13 @@ container runs. After that the last output is kept for the client, and the pod d
 """
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
 from apiserver.client.kubelet import Session, Stdio, TerminalSize
+from apiserver.clock import real_monotonic
 from apiserver.machines.container_log import ContainerLog, logged_size
 from apiserver.meta import Object
 from apiserver.streams.outbox import Outbox
@@ -122,7 +122,7 @@ class Console:
         self.log.write(data.replace(b"\r\n", b"\n"), self._now(), stream)
         for viewer in list(self._viewers):
             await viewer.put(stream, data)
-        now = time.monotonic()
+        now = real_monotonic()
         self._logged_by = max(self._logged_by, now) + logged_size(data) / _LOGGED_BYTES_A_SECOND
         if self._logged_by > now + _BURST_SECONDS:
             await asyncio.sleep(_BURST_SECONDS)

@@ -23,7 +23,6 @@ from apiserver.meta.selectors import FieldTerm, parse_labels
 from apiserver.registry import queries
 from apiserver.registry.client import LocalClient
 from apiserver.registry.registry import Registry
-from apiserver.server import Server
 
 Condition = str | Object | Callable[[Object], object] | None
 _MOST_NAMES = 10
@@ -53,22 +52,8 @@ class Target:
         found = await client.get(self.resource, self.name, self.namespace)
         return [found] if found else []
 
-    async def read_next(self, server: Server, seen: list[Object], seconds: float) -> list[Object]:
-        """The objects, once they differ from those `seen`, the time is up, or a part of the cluster has crashed."""
-        client = LocalClient(server.registry)
-        supervisor = server.supervisor
-        ends = [
-            supervisor.start_service(self._changed(client, seen), "a test's wait"),
-            supervisor.start_service(supervisor.has_failed.wait(), "a test's wait"),
-        ]
-        try:
-            await asyncio.wait(ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in ends:
-                task.cancel()
-        return await self.read(client)
-
-    async def _changed(self, client: LocalClient, seen: list[Object]) -> None:
+    async def read_next(self, client: LocalClient, seen: list[Object], seconds: float) -> list[Object]:
+        """The objects, once they differ from those `seen` or the time is up."""
         options = ListOptions(
             fields=(FieldTerm("metadata.name", self.name),) if self.name else (),
             labels=parse_labels(self.labels or ""),
@@ -77,11 +62,14 @@ class Target:
             send_initial_events=False,
         )
         # A fault may end the watch with an error. If the trouble lasts, the read that follows raises it.
-        with suppress(ApiError):
-            watch = await queries.watch(client.call(self.resource, namespace=self.namespace), options)
-            if await self.read(client) == seen:
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(seconds):
+                watch = await queries.watch(client.call(self.resource, namespace=self.namespace), options)
+                if (objects := await self.read(client)) != seen:
+                    return objects
                 async with aclosing(watch.stream()) as stream:
                     await anext(stream, None)
+        return await self.read(client)
 
 
 class Goal:

@@ -18,7 +18,7 @@ from apiserver.testing.scripts import Scripts
 from apiserver.testing.thread import ServerThread
 
 Result = TypeVar("Result")
-# A wait looks again this often even without an event, since a fault may be holding the events back.
+# A wait looks again this often even without an event. A fault may be holding events back, or a part may have crashed.
 _RECHECK_SECONDS = 0.25
 
 
@@ -43,7 +43,8 @@ class Waits:
             left = deadline - real_monotonic()
             if left <= 0:
                 raise goal.timed_out(timeout, await self._on_server(self._explain(goal)))
-            objects = await self._on_server(goal.target.read_next(server, objects, min(left, _RECHECK_SECONDS)))
+            client = LocalClient(server.registry)
+            objects = await self._on_server(goal.target.read_next(client, objects, min(left, _RECHECK_SECONDS)))
 
     async def settle(self, quiet: float, timeout: float) -> None:
         __tracebackhide__ = True

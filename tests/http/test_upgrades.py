@@ -8,6 +8,7 @@ from apiserver.endpoints.filters.request_info import with_request_info
 from apiserver.endpoints.listener import Listener, bind
 from apiserver.endpoints.messages import Response
 from apiserver.meta import errors
+from apiserver.supervisor import Supervisor
 
 
 @asynccontextmanager
@@ -15,7 +16,7 @@ async def serving(upgrade):
     async def handler(request):
         return Response(101, upgrade=upgrade)
 
-    listener = Listener(with_request_info(handler))
+    listener = Listener(with_request_info(handler), Supervisor())
     with bind("127.0.0.1", 0) as bound:
         await listener.start(bound.dup(), None)
         try:
