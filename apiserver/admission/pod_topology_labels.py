@@ -5,9 +5,6 @@ from apiserver.apis.shared.placement import REGION, ZONE
 from apiserver.attributes import Attributes
 from apiserver.client.objects import labels_of
 
-# While the feature was alpha it copied these, which no node has by itself.
-_ALPHA_LABELS = ("topology.k8s.io/zone", "topology.k8s.io/region")
-
 
 class PodTopologyLabels(Plugin):
     async def mutate(self, attributes: Attributes) -> None:
@@ -22,6 +19,6 @@ class PodTopologyLabels(Plugin):
         else:
             return
         node = await self.context.client.recent("nodes", node_name) if node_name else None
-        for key in (ZONE, REGION) if release.minor >= 35 else _ALPHA_LABELS:
+        for key in (ZONE, REGION):
             if node and key in labels_of(node):
                 obj["metadata"].setdefault("labels", {})[key] = labels_of(node)[key]

@@ -1,6 +1,16 @@
 """What each of kube-controller-manager's controllers may do, when it runs with --use-service-account-credentials."""
 
-from apiserver.auth.role_rules import BIND_CLAIMS, READ, RECORD_EVENTS, Rules, before, rule, since, with_gate
+from apiserver.auth.role_rules import (
+    BIND_CLAIMS,
+    READ,
+    READ_TAINT_RULES,
+    RECORD_EVENTS,
+    Rules,
+    before,
+    rule,
+    since,
+    with_gate,
+)
 
 # By the name of the controller's service account in kube-system. A role that is left without rules does not exist.
 CONTROLLER_ROLES: dict[str, Rules] = {
@@ -65,11 +75,8 @@ CONTROLLER_ROLES: dict[str, Rules] = {
             *(rule(READ, "resource.k8s.io", each) for each in ("resourceclaims", "resourceslices", "deviceclasses")),
             RECORD_EVENTS,
         ),
-        with_gate(
-            "DRADeviceTaintRules",
-            rule("patch update", "resource.k8s.io", "devicetaintrules/status"),
-            rule(READ, "resource.k8s.io", "devicetaintrules"),
-        ),
+        with_gate("DRADeviceTaintRules", rule("patch update", "resource.k8s.io", "devicetaintrules/status")),
+        READ_TAINT_RULES,
     ],
     "disruption-controller": [
         rule(READ, "apps extensions", "deployments"),

@@ -4,6 +4,7 @@ from apiserver.auth.role_rules import (
     ALL,
     BIND_CLAIMS,
     READ,
+    READ_TAINT_RULES,
     RECORD_EVENTS,
     WRITE,
     Rules,
@@ -168,7 +169,7 @@ CLUSTER_ROLES: dict[str, Rules] = {
             rule(READ, "resource.k8s.io", "resourceslices"),
         ),
         with_gate("DRAExtendedResource", rule("create delete", "resource.k8s.io", "resourceclaims")),
-        with_gate("DRADeviceTaintRules", rule(READ, "resource.k8s.io", "devicetaintrules")),
+        READ_TAINT_RULES,
         BIND_CLAIMS,
     ],
     "system:kubelet-api-admin": [

@@ -60,3 +60,8 @@ RECORD_EVENTS = rule("create patch update", "core events.k8s.io", "events")
 BIND_CLAIMS = with_gate(
     "DRAResourceClaimGranularStatusAuthorization", rule("patch update", "resource.k8s.io", "resourceclaims/binding")
 )
+# The rules got a gate of their own in 1.35.
+READ_TAINT_RULES = Conditional(
+    lambda features: features.has("DRADeviceTaintRules" if features.minor >= 35 else "DRADeviceTaints"),
+    (rule(READ, "resource.k8s.io", "devicetaintrules"),),
+)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from apiserver.apis.core.pod_updates import check_annotations_kept
 from apiserver.apis.shared.pod.annotations import check_annotations
 from apiserver.apis.shared.pod.security import unix_id
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_windows
+from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_windows, lasting_containers
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import family, ip, ip_warnings, parse_ip
@@ -23,8 +23,8 @@ from apiserver.meta.checks import (
     unique,
 )
 from apiserver.meta.conditions import condition
-from apiserver.meta.features import feature_is_on
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, under
+from apiserver.meta.features import feature_is_on, minor_version
+from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, under
 from apiserver.registry.subresources import Status
 
 
@@ -63,10 +63,6 @@ _status = fields(
     podIPs=_one_of_each_family,
     hostIPs=_one_of_each_family,
     resourceClaimStatuses=each(_claim_status),
-    extendedResourceClaimStatus=fields(
-        resourceClaimName=names.dns_subdomain,
-        requestMappings=required(each(fields(containerName=names.dns_label, requestName=names.dns_label))),
-    ),
 )
 _linux_user = fields(uid=unix_id, gid=unix_id, supplementalGroups=each(unix_id))
 _health = fields(health=even_if_absent("", one_of("Healthy", "Unhealthy", "Unknown")))
@@ -108,6 +104,30 @@ def _may_restart(spec: Object, name: str, pod_policy: str, exit_code: int) -> bo
             return True
     policy = container.get("restartPolicy", pod_policy)
     return bool(policy == "Always" or (policy == "OnFailure" and exit_code))
+
+
+def _extended_resource_claim(pod: Object) -> Problems:
+    """For `status.extendedResourceClaimStatus`, which the pod must have."""
+    made = pod["status"]["extendedResourceClaimStatus"]
+    if not made.get("requestMappings"):
+        yield missing("requestMappings")
+        return
+    yield from fields(resourceClaimName=required(names.dns_subdomain))(made)
+    requests = {each["name"]: each["resources"].get("requests", {}) for each in lasting_containers(pod["spec"])}
+    seen = set()
+    for index, mapping in enumerate(made["requestMappings"]):
+        path = f"requestMappings[{index}]"
+        container, resource = mapping["containerName"], mapping["resourceName"]
+        if container not in requests:
+            yield invalid(f"{path}.containerName", container, "must be the name of a container or an init container")
+        elif resource not in requests[container]:
+            yield invalid(f"{path}.resourceName", resource, "must be among the container's requests")
+        yield from under("requestName", names.dns_label(mapping["requestName"]))
+        # Since 1.35 an init container may have its resource from several requests.
+        identity = (container, resource, minor_version() >= 35 and mapping["requestName"])
+        if identity in seen:
+            yield from (duplicate(f"{path}.containerName", container), duplicate(f"{path}.resourceName", resource))
+        seen.add(identity)
 
 
 def _nomination(pod: Object, old: Object) -> Problems:
@@ -162,6 +182,8 @@ class PodStatus(Status):
 
     def validate(self, obj: Object, old: Object) -> Problems:
         problems = [*_status(obj["status"]), *_claims_are_declared(obj), *_nomination(obj, old)]
+        if "extendedResourceClaimStatus" in obj["status"]:
+            problems += under("extendedResourceClaimStatus", _extended_resource_claim(obj))
         for group in STATUS_LISTS:
             if group in obj["status"]:
                 problems += _container_states(obj, old, group)
