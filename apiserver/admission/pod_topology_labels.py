@@ -5,6 +5,9 @@ from apiserver.apis.shared.placement import REGION, ZONE
 from apiserver.attributes import Attributes
 from apiserver.client.objects import labels_of
 
+# Kubernetes 1.33 copies these, which no node has by itself.
+_LABELS_OF_1_33 = ("topology.k8s.io/zone", "topology.k8s.io/region")
+
 
 class PodTopologyLabels(Plugin):
     async def mutate(self, attributes: Attributes) -> None:
@@ -19,6 +22,6 @@ class PodTopologyLabels(Plugin):
         else:
             return
         node = await self.context.client.recent("nodes", node_name) if node_name else None
-        for key in (ZONE, REGION):
+        for key in (ZONE, REGION) if release.minor > 33 else _LABELS_OF_1_33:
             if node and key in labels_of(node):
                 obj["metadata"].setdefault("labels", {})[key] = labels_of(node)[key]

@@ -49,7 +49,8 @@ class GatedFields:
 
 def _collect(route: _Route, struct: Object, found: list[GatedField]) -> None:
     for name, gate in route.gates.items():
-        if name in struct:
+        # A field that Go writes even when it is unset is null, and is not in use.
+        if struct.get(name) is not None:
             found.append(GatedField(struct, name, gate))
     for name, (schema, inner) in route.below.items():
         if value := struct.get(name):

@@ -21,7 +21,17 @@ from apiserver.meta.checks import (
     unique,
 )
 from apiserver.meta.features import feature_is_on, minor_version
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, too_long, too_many, under
+from apiserver.meta.problems import (
+    Problems,
+    duplicate,
+    forbidden,
+    invalid,
+    missing,
+    too_long,
+    too_many,
+    under,
+    wrong_type,
+)
 
 _LONGEST_TEXT = 10 * 1024
 _HIGHEST_COST = 1_000_000
@@ -59,7 +69,13 @@ def any_pool_name(name: str) -> Problems:
 
 
 pool_name = required(any_pool_name)
-_identifier = all_of(max_bytes(_LONGEST_IDENTIFIER), matches(r"[A-Za-z_]\w*", "must be a C identifier"))
+_c_identifier = matches(r"[A-Za-z_]\w*", "must be a C identifier")
+
+
+def _identifier(name: str) -> Problems:
+    yield from max_bytes(_LONGEST_IDENTIFIER)(name)
+    for problem in _c_identifier(name):
+        yield problem if minor_version() >= 33 else wrong_type("", name, problem.detail)
 
 
 def attribute_name(name: str) -> Problems:

@@ -26,8 +26,10 @@ def _alternatives(spec: Object) -> list[Object]:
     return exact + [option for request in _requests(spec) for option in request.get("firstAvailable", ())]
 
 
-def default_spec(spec: Object) -> None:
-    for alternative in _alternatives(spec):
+def default_spec(spec: Object, minor: int) -> None:
+    # 1.32 has no firstAvailable, so it gives defaults even to a request that names no class.
+    unnamed = [request for request in _requests(spec) if minor < 33 and request.get("deviceClassName") == ""]
+    for alternative in _alternatives(spec) + unnamed:
         if alternative.setdefault("allocationMode", "ExactCount") == "ExactCount":
             alternative.setdefault("count", 1)
 

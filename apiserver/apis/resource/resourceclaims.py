@@ -130,7 +130,7 @@ class ResourceClaims(DeviceStrategy):
     validation = Validation(_CLAIM, _validate_update, conclude=_conclude)
 
     def default(self, obj: Object) -> None:
-        requests.default_spec(obj["spec"])
+        requests.default_spec(obj["spec"], self.context.release.minor)
 
 
 STRATEGY = ResourceClaims

@@ -35,7 +35,7 @@ class ResourceClaimTemplates(DeviceStrategy):
     validation = Validation(_TEMPLATE, _validate_update, check_empty_field=_check_empty_field, conclude=_conclude)
 
     def default(self, obj: Object) -> None:
-        requests.default_spec(obj["spec"]["spec"])
+        requests.default_spec(obj["spec"]["spec"], self.context.release.minor)
 
 
 STRATEGY = ResourceClaimTemplates
