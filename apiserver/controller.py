@@ -24,6 +24,8 @@ class Controller:
 
     # The resource whose objects the keys name. A controller that has none overrides `handle`.
     resource = ""
+    # How long changes may pile up between two rounds of its queue, while other work keeps the event loop busy.
+    merge_seconds = 0.0
     # The source of its Events, as upstream names it.
     component: str
     field_manager = "kube-controller-manager"
@@ -41,6 +43,7 @@ class Controller:
             context.supervisor,
             family_of=self.family_of,
             latency=context.latency,
+            merge_seconds=self.merge_seconds,
         )
         self.subscriptions: list[Unsubscribe] = []
         if self.resource:

@@ -42,6 +42,10 @@ class _Turns:
         self._line: deque[asyncio.Future[None]] = deque()
         self._is_serving_line = False
 
+    @property
+    def has_long_work(self) -> bool:
+        return bool(self._line)
+
     def begin_slice(self) -> None:
         if self.slice_ends is None:
             self.loop.call_soon(self._end_turn)
@@ -55,7 +59,13 @@ class _Turns:
             self._begin_others_share(slice_began=time.thread_time() - _SLICE_SECONDS)
         await self.wait(place)
 
-    async def wait(self, turn: Awaitable[None]) -> None:
+    async def wait_behind_line(self) -> None:
+        """Until the last task that is now in line has had its slice. It takes no place of its own."""
+        has_begun = asyncio.Event()
+        self._line[-1].add_done_callback(lambda _: has_begun.set())
+        await self.wait(has_begun.wait())
+
+    async def wait(self, turn: Awaitable[object]) -> None:
         task = asyncio.current_task()
         self.giving_way.add(task)
         try:
@@ -113,6 +123,17 @@ async def give_way() -> None:
     if turns.slice_ends is None:
         turns.begin_slice()
     turns.latest = task
+
+
+async def let_long_work_pass(seconds: float) -> None:
+    """Waits while other tasks are in line, for at most about this much CPU time. On a quiet loop it returns at once.
+
+    It is for work that merges, such as a status that counts pods, and that rule 3 would let run after every slice.
+    """
+    turns = _turns()
+    ends = time.thread_time() + seconds
+    while turns.has_long_work and time.thread_time() < ends:
+        await turns.wait_behind_line()
 
 
 def next_turn() -> Awaitable[None]:

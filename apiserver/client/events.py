@@ -16,7 +16,7 @@ from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import micro_timestamp, timestamp
 from apiserver.supervisor import Supervisor
-from apiserver.turns import give_way
+from apiserver.turns import give_way, let_long_work_pass
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")
@@ -39,6 +39,7 @@ _LONGEST_BACKLOG = 100_000
 # A flood of Events waits for the work that it tells of, unless it comes to take much memory. Meanwhile a few get out.
 _FLOOD = range(50, 20_000)
 _TRICKLE_SECONDS = 0.05
+_GATHERING_SECONDS = 0.2
 # The normal form of an Event has these fields even when they are empty.
 _BLANK: Object = {
     "apiVersion": "v1",
@@ -215,6 +216,9 @@ class Recorder:
                 await self._try_to_write(*held.popleft())
         finally:
             del self._held[family]
+        if not self._backlog and self._supervisor.has_urgent_work:
+            # A writer that kept up with a flood would never notice it.
+            await let_long_work_pass(_GATHERING_SECONDS)
         if len(self._backlog) in _FLOOD and self._supervisor.has_urgent_work and not self._is_trickling:
             self._is_trickling = True
             await asyncio.sleep(_TRICKLE_SECONDS)

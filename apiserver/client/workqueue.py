@@ -16,7 +16,7 @@ from apiserver.client.workers import Workers
 from apiserver.clock import Clock, Timer, real_monotonic
 from apiserver.meta.errors import ApiError
 from apiserver.supervisor import Supervisor
-from apiserver.turns import give_way, next_turn
+from apiserver.turns import give_way, let_long_work_pass, next_turn
 
 log = logging.getLogger(__name__)
 Item = TypeVar("Item", bound=Hashable)
@@ -51,7 +51,10 @@ class _Family(Generic[Item]):
 
 
 class WorkQueue(Generic[Item]):
-    """It has tasks only while it has work. `family_of` names what a key shares with others, such as its owner."""
+    """It has tasks only while it has work. `family_of` names what a key shares with others, such as its owner.
+
+    While other work keeps the event loop busy, two rounds are `merge_seconds` of CPU time apart.
+    """
 
     def __init__(
         self,
@@ -63,7 +66,9 @@ class WorkQueue(Generic[Item]):
         most_workers: int = MOST_WORKERS,
         family_of: Callable[[Item], Hashable] = lambda key: key,
         latency: Latency | None = None,
+        merge_seconds: float = 0,
     ) -> None:
+        self._merge_seconds = merge_seconds
         self._name = name
         self._handle = handle
         self._clock = clock
@@ -155,6 +160,7 @@ class WorkQueue(Generic[Item]):
             took = real_monotonic() - self._round.began
             if self._pending and took > _BRIEF_ROUND_SECONDS:
                 await asyncio.sleep(min(took, _LONGEST_REST_SECONDS))
+            await let_long_work_pass(self._merge_seconds)
         finally:
             self._is_resting = False
 

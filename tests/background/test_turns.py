@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from apiserver import turns
-from apiserver.turns import give_way, next_turn
+from apiserver.turns import give_way, let_long_work_pass, next_turn
 
 MILLISECOND = 2**-10
 STEPS_IN_A_SLICE = 6
@@ -76,3 +76,12 @@ async def test_a_task_that_is_cancelled_in_line_holds_up_nobody(cpu):
     first.cancel()
     await second
     assert cpu.runs() == [("cancelled", STEPS_IN_A_SLICE), ("second", 60)]
+
+
+@pytest.mark.parametrize(("patience", "least", "most"), [(1, 120, 120), (30 * MILLISECOND, 30, 60)])
+async def test_work_that_merges_lets_long_work_pass_for_a_while(cpu, patience, least, most):
+    long_work = asyncio.gather(cpu.work("a", 60), cpu.work("b", 60))
+    await next_turn()
+    await let_long_work_pass(patience)
+    assert least <= len(cpu.steps) <= most
+    await long_work

@@ -40,6 +40,13 @@ class Cluster:
         await self.at_rest()
         return await self.client.get(RESOURCES[obj["kind"]], obj["metadata"]["name"], "default")
 
+    def changes_of(self, *resources):
+        """A list that grows by each version of these resources' objects, in the order of storage."""
+        changes = []
+        for resource in resources:
+            self.api.server.context.informers.informer(resource).subscribe(lambda old, new: changes.append(new or old))
+        return changes
+
     async def count(self, resource, **selectors):
         return len(await self.client.select(resource, "default", **selectors))
 

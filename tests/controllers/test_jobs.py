@@ -210,14 +210,6 @@ def test_one_jump_past_the_pods_end_and_the_deadline_heeds_which_came_first(apis
     apiserver.wait_for("jobs", "work", ending)
 
 
-async def changes_of(cluster, *resources):
-    """A list that grows by each version of these resources' objects, in the order of storage."""
-    changes = []
-    for resource in resources:
-        cluster.api.server.context.informers.informer(resource).subscribe(lambda old, new: changes.append(new or old))
-    return changes
-
-
 @pytest.mark.parametrize(
     ("change", "announcement"), [({"suspend": True}, "Suspended"), ({"activeDeadlineSeconds": 1}, "FailureTarget")]
 )
@@ -225,7 +217,7 @@ async def test_pods_are_deleted_before_the_status_says_why(cluster, change, anno
     await cluster.create(job(pod=RUN, parallelism=120))
     await cluster.at_rest()
     cluster.clock.advance(2)
-    changes = await changes_of(cluster, "pods", "jobs.batch")
+    changes = cluster.changes_of("pods", "jobs.batch")
     await cluster.client.patch("jobs.batch", "work", "default", {"spec": change})
     await cluster.at_rest()
     first = next(each for each in changes if condition(each, announcement))
@@ -235,7 +227,7 @@ async def test_pods_are_deleted_before_the_status_says_why(cluster, change, anno
 
 
 async def test_the_first_status_counts_the_first_pods(cluster):
-    changes = await changes_of(cluster, "jobs.batch")
+    changes = cluster.changes_of("jobs.batch")
     await cluster.create(job(pod=RUN, parallelism=2))
     await cluster.at_rest()
     assert next(each["status"] for each in changes if each["status"])["active"] == 2

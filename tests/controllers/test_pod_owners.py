@@ -216,3 +216,10 @@ def test_a_bad_daemon_reaches_one_node_and_its_undo_restarts_no_other(apiserver,
     until(lambda: len(uids(apiserver)) == 3)
     assert len(before & uids(apiserver)) == kept
     assert sorted(each["revision"] for each in apiserver.list("controllerrevisions")) == [2, 3]
+
+
+async def test_a_large_rollout_does_not_write_a_status_for_each_pod(cluster):
+    changes = cluster.changes_of("replicasets.apps")
+    made = await cluster.settled(await cluster.create(workload("ReplicaSet", replicas=200)))
+    assert made["status"]["readyReplicas"] == 200
+    assert len(changes) < 40

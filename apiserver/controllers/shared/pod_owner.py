@@ -1,4 +1,8 @@
-"""What every controller that makes pods does: claim them, create and delete them in bursts, and tell of it."""
+"""What every controller that makes pods does: claim them, create and delete them in bursts, and tell of it.
+
+As upstream, a status counts the pods that its pass found, before that pass changed any. So `observedGeneration` comes
+before the counts that the spec asks for, and a test that waits for the one and then expects the other fails here too.
+"""
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable
@@ -32,6 +36,8 @@ def is_namespace_terminating(error: ApiError) -> bool:
 class PodOwner(Controller):
     # What an adopted pod is given, and a released one loses.
     finalizer = ""
+    # Otherwise a large rollout would write each owner's status for nearly every pod that starts.
+    merge_seconds = 0.3
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
