@@ -41,7 +41,7 @@ class ReplicaSetController(PodOwner):
             yield "availableReplicas"
 
     async def reconcile(self, obj: Object) -> None:
-        pods = await self._pods_of(obj)
+        pods = await self.claim_pods(obj, labels_of(obj["spec"]["template"]))
         lacking = 0 if is_deleting(obj) else obj["spec"]["replicas"] - pods.count("replicas")
         try:
             if lacking > 0:
@@ -52,15 +52,11 @@ class ReplicaSetController(PodOwner):
                 await self.delete_pods(obj, surplus)
         except ApiError as error:
             reason = "FailedCreate" if lacking > 0 else "FailedDelete"
-            await self._report(obj, {"reason": reason, "message": error.message})
+            await self._report(obj, pods, {"reason": reason, "message": error.message})
             raise
-        await self._report(obj, None)
+        await self._report(obj, pods, None)
 
-    async def _pods_of(self, obj: Object) -> Groups[Object]:
-        return await self.claim_pods(obj, labels_of(obj["spec"]["template"]))
-
-    async def _report(self, obj: Object, failure: Object | None) -> None:
-        pods = await self._pods_of(obj)
+    async def _report(self, obj: Object, pods: Groups[Object], failure: Object | None) -> None:
         conditions = obj["status"].get("conditions", [])
         if not failure:
             conditions = [each for each in conditions if each["type"] != _FAILURE]

@@ -160,7 +160,6 @@ class DaemonSetController(PodOwner):
                 yield pod
 
     async def _report(self, obj: Object, coverage: _Coverage) -> None:
-        await self._judge_nodes(obj, coverage)
         status = {**obj["status"], **{name: coverage.nodes.count(group) for name, group in _STATUS_COUNTS.items()}}
         status["numberUnavailable"] = status["desiredNumberScheduled"] - status["numberAvailable"]
         status["observedGeneration"] = obj["metadata"].get("generation", 0)

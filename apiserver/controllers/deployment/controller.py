@@ -1,5 +1,6 @@
 """Takes a Deployment one step at a time: it scales, or rolls by its strategy, and then reports."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from apiserver.apis.shared.pod.spec import is_finished
@@ -56,13 +57,16 @@ class DeploymentController(Controller):
             self._churn.give_back(key)
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
-        """Recreate waits for the old pods to end, which their ReplicaSet's status does not show."""
-        if old is None or (new and not is_finished(new) and controller_of(new)):
+        """Recreate waits for the old pods to end, which their ReplicaSet's status does not show.
+
+        As upstream, a deleted pod brings the next pass only once it has gone, and so have the others.
+        """
+        if old is None or (new and controller_of(new) and (is_deleting(new) or not is_finished(new))):
             return
         namespace = old["metadata"]["namespace"]
         if replica_set := self._sets.informer.get(controller_of(old).get("name", ""), namespace):
             deployment = self.informer.get(controller_of(replica_set).get("name", ""), namespace)
-            if deployment and _is_recreated(deployment):
+            if deployment and _is_recreated(deployment) and not any(map(is_deleting, self._pods_of(replica_set))):
                 self.queue.add(key_of(deployment))
 
     async def forget(self, key: Key) -> None:
@@ -84,6 +88,8 @@ class DeploymentController(Controller):
             await self._report(rollout)
             return
         rollout.draft.note_pause()
+        if rollout.draft.status != obj["status"]:
+            rollout.deployment = await self.client.update_status(self.resource, obj, rollout.draft.status)
         if new:
             rollout.new = await save(self.client, _SETS, new, revisions.as_newest(new, obj, old))
         is_paused = obj["spec"].get("paused", False)
@@ -120,11 +126,11 @@ class DeploymentController(Controller):
             await self._size_new(rollout, rollout.deployment["spec"]["replicas"])
 
     def _has_pods(self, replica_set: Object) -> bool:
-        if replica_set["status"]["replicas"]:
-            return True
+        return bool(replica_set["status"]["replicas"]) or not all(map(is_finished, self._pods_of(replica_set)))
+
+    def _pods_of(self, replica_set: Object) -> Iterator[Object]:
         keys = self._pods_by_controller.keys(controlled_value(replica_set))
-        pods = (self._pods.get(name, namespace) for namespace, name in keys)
-        return any(pod and not is_finished(pod) for pod in pods)
+        return filter(None, (self._pods.get(name, namespace) for namespace, name in keys))
 
     async def _update_gradually(self, rollout: _Rollout) -> None:
         deployment = rollout.deployment
@@ -136,6 +142,8 @@ class DeploymentController(Controller):
             rollout.new = await self._resize(rollout.deployment, rollout.new, wanted)
         else:
             rollout.new = await self._create(rollout, wanted)
+            # In a write of its own, or the rest of this pass could replace the condition before any watcher saw it.
+            await self._report(rollout)
         return rollout.new
 
     async def _create(self, rollout: _Rollout, wanted: int) -> Object:
@@ -190,11 +198,11 @@ class DeploymentController(Controller):
         status = rollout.draft.status
         revision = annotation(rollout.new or deployment, REVISION)
         if revision == annotation(deployment, REVISION):
-            await self.client.update_status(self.resource, deployment, status)
+            rollout.deployment = await self.client.update_status(self.resource, deployment, status)
         else:
             # Through /status, since any other change of a Deployment's annotations raises its generation.
             changed = {**annotated(deployment, {REVISION: revision}), "status": status}
-            await self.client.update(self.resource, changed, "status")
+            rollout.deployment = await self.client.update(self.resource, changed, "status")
         deadline = rollout.draft.deadline
         if deadline is not None and deadline > self.clock.now():
             self.queue.requeue_at(key_of(deployment), deadline)

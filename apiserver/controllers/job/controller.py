@@ -95,7 +95,7 @@ class JobController(PodOwner):
         return is_tracked(last_active)
 
     async def reconcile(self, obj: Object) -> None:
-        if not is_managed_here(obj) or is_deleting(obj) or jobs.ending_of(obj):
+        if not is_managed_here(obj) or jobs.ending_of(obj):
             await self.forget(key_of(obj))
             return
         pods = await self.claim_pods(obj, obj["spec"].get("completions"), awaits_termination(obj))
@@ -106,13 +106,18 @@ class JobController(PodOwner):
             "ready": pods.count(Pods.READY),
             "terminating": pods.count(Pods.TERMINATING),
         }
+        if is_deleting(obj):
+            # Its pods are the garbage collector's now.
+            await self.client.update_status(self.resource, obj, status)
+            return
         if not obj["spec"]["suspend"]:
             status.setdefault("startTime", timestamp(self.clock.now()))
         deadline = self._deadline(obj, status)
         is_overdue = deadline is not None and deadline <= self.clock.now()
-        if self._postponements.postpone(key_of(obj), deadline):
-            return
         verdict = self._memory_of(obj).verdict
+        is_decided = verdict or jobs.true_condition(obj, jobs.SUCCESS_CRITERIA_MET, jobs.FAILURE_TARGET)
+        if self._postponements.postpone(key_of(obj), None if is_decided else deadline):
+            return
         if not verdict and deadline is not None and is_overdue and _has_ended_before(deadline, pods, tally):
             # The clock has jumped past both. What the pods did came first.
             verdict = verdict_on(obj, pods, tally, is_overdue=False)

@@ -85,7 +85,8 @@ class StatefulSetController(PodOwner):
 
     async def reconcile(self, obj: Object) -> None:
         if is_deleting(obj):
-            await self._report(obj, obj["status"].get("currentRevision", ""), obj["status"].get("updateRevision", ""))
+            latest = obj["status"].get("updateRevision", "")
+            await self._report(obj, await self._pods_of(obj, latest), obj["status"].get("currentRevision", ""), latest)
             return
         history = await self._history.revisions(obj)
         update = history[-1]
@@ -94,9 +95,9 @@ class StatefulSetController(PodOwner):
         try:
             await self._step(snapshot)
         except ApiError:
-            await self._report(obj, _name(current), _name(update))
+            await self._report(obj, snapshot.pods, _name(current), _name(update))
             raise
-        await self._report(obj, _name(current), _name(update))
+        await self._report(obj, snapshot.pods, _name(current), _name(update))
         await self._history.trim(obj, [each for each in history if not snapshot.uses(each)])
 
     async def _pods_of(self, obj: Object, update: str) -> Groups[Object]:
@@ -258,8 +259,7 @@ class StatefulSetController(PodOwner):
             raise
         self.events.normal(obj, f"Successful{verb.title()}", f"{told} {outcome}")
 
-    async def _report(self, obj: Object, current: str, update: str) -> None:
-        pods = await self._pods_of(obj, update)
+    async def _report(self, obj: Object, pods: Groups[Object], current: str, update: str) -> None:
         updated = pods.count(Revision(update))
         ready = pods.count(Pods.READY)
         is_rolling = obj["spec"]["updateStrategy"]["type"] == "RollingUpdate"
