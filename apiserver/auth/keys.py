@@ -1,6 +1,7 @@
 """The keys that sign and verify service accounts' tokens: RSA or ECDSA, given as files or made by the server."""
 
 import base64
+import codecs
 import hashlib
 import re
 import ssl
@@ -81,7 +82,8 @@ def load_identity(context: ssl.SSLContext, key_and_certificates_pem: bytes) -> N
 def read_file(path: Path) -> bytes:
     """Raises StartupError."""
     try:
-        return path.read_bytes()
+        # OpenSSL would not find a PEM block behind a byte order mark.
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise StartupError(f"cannot read {path}: {error.strerror}") from None
 

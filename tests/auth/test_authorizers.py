@@ -8,6 +8,7 @@ import pytest
 from apiserver.auth.authorizers.configuration import authorizers_of
 from apiserver.auth.webhook_kubeconfig import read_destination
 from apiserver.config import Config, StartupError
+from tests.support.certificates import write_certificates
 from tests.support.issuer import serving_json
 from tests.support.sign_in import visiting
 from tests.support.waiting import eventually
@@ -219,3 +220,16 @@ def test_a_bad_kubeconfig_is_refused_by_its_field(tmp_path, cluster, user, named
     (tmp_path / "kubeconfig").write_text(json.dumps(entries))
     with pytest.raises(StartupError, match=named):
         read_destination(tmp_path / "kubeconfig")
+
+
+def test_a_kubeconfig_and_its_files_may_be_saved_by_windows(tmp_path):
+    files = write_certificates(tmp_path / "tls")
+    (tmp_path / "token").write_text("secret\n")
+    cluster = {"server": "https://127.0.0.1:1", "certificate-authority": "tls/ca.crt"}
+    user = {"client-certificate": "tls/peer.crt", "client-key": "tls/peer.key", "tokenFile": "token"}
+    for path in (*files, tmp_path / "token"):
+        path.write_text(path.read_text(), encoding="utf-8-sig", newline="\r\n")
+    entries = {"clusters": [{"cluster": cluster}], "users": [{"user": user}]}
+    (tmp_path / "kubeconfig").write_text(json.dumps(entries), encoding="utf-16")
+    destination = read_destination(tmp_path / "kubeconfig")
+    assert (len(destination.tls.get_ca_certs()), destination.headers) == (1, {"Authorization": "Bearer secret"})

@@ -8,19 +8,12 @@ import pytest
 from aiohttp import web
 
 from tests.support.certificates import IS_AUTHORITY, LOOPBACK, Certificate
-from tests.support.issuer import serving_issuer
 from tests.support.sign_in import WHO, client_tls, name_of, visiting, who
 from tests.support.waiting import eventually, until
 
 PROXIES = Certificate("CN=proxies", *IS_AUTHORITY)
 USERS = Certificate("CN=users", *IS_AUTHORITY)
 NAMED = {"X-Remote-User": "ada"}
-
-
-@pytest.fixture(scope="module")
-def issuer(tmp_path_factory):
-    with serving_issuer(tmp_path_factory.mktemp("issuer") / "tls") as issuer:
-        yield issuer
 
 
 @pytest.fixture(scope="module")
@@ -159,6 +152,6 @@ async def test_an_extension_server_is_shown_the_given_certificate_and_no_forged_
 async def test_a_configuration_may_say_where_anonymous_callers_are_let_in(start_with_flags, tmp_path):
     document = {"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AuthenticationConfiguration"}
     anonymous = {"enabled": True, "conditions": [{"path": "/healthz"}, {"path": "/api"}]}
-    (tmp_path / "a.yaml").write_text(json.dumps({**document, "anonymous": anonymous}))
+    (tmp_path / "a.yaml").write_text(json.dumps({**document, "jwt": None, "anonymous": anonymous}))
     async with visiting(start_with_flags(f"--authentication-config={tmp_path}/a.yaml")) as http:
         assert [(await http.get(path)).status_code for path in ("/healthz", "/api", "/version")] == [200, 403, 401]

@@ -7,7 +7,6 @@ import httpx
 import jwt
 import pytest
 
-from tests.support.issuer import serving_issuer
 from tests.support.sign_in import WHO, client_tls, name_of, visiting, who
 from tests.support.waiting import until
 
@@ -42,12 +41,6 @@ CLAIMS = [
     ("jti", 1, False, True),
     ("nonce", 1, True, False),
 ]
-
-
-@pytest.fixture(scope="module")
-def issuer(tmp_path_factory):
-    with serving_issuer(tmp_path_factory.mktemp("issuer") / "tls") as issuer:
-        yield issuer
 
 
 @pytest.fixture(scope="module")

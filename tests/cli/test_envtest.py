@@ -100,6 +100,7 @@ def test_flags_are_passed_on_or_said_to_have_no_effect():
     assert translation.disabled_plugins == {"ServiceAccount", "Priority", "NodeRestriction"}
     assert [note.split()[0] for note in translation.notes] == ["--etcd-compaction-interval", "--watch-cache", "--v"]
     assert "--service-account-admission" in translate([]).arguments
+    assert "--allow-privileged is not given" in translate([]).notes[0]
 
 
 def test_each_flag_of_the_real_program_has_been_decided_on():

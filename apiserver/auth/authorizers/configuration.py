@@ -10,9 +10,8 @@ from typing import Literal
 import msgspec
 
 from apiserver.auth.authorizers.reviews import condition_program
-from apiserver.auth.keys import read_file
+from apiserver.auth.configuration_files import Strict, read_strictly
 from apiserver.cel import CompileError
-from apiserver.codec import DecodeError, yaml
 from apiserver.config import AUTHORIZATION_MODES, Config, StartupError
 from apiserver.meta import names
 from apiserver.meta.durations import SECOND, go_duration_nanos
@@ -21,21 +20,17 @@ _LONGEST_TIMEOUT_SECONDS = 30
 _MOST_CONDITIONS = 64
 
 
-class _Strict(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
-    pass
-
-
-class ConnectionInfo(_Strict, frozen=True):
+class ConnectionInfo(Strict, frozen=True):
     # kube-apiserver too refuses InClusterConfig, which is for extension servers.
     type: Literal["KubeConfigFile"]
     kube_config_file: str
 
 
-class MatchCondition(_Strict, frozen=True):
+class MatchCondition(Strict, frozen=True):
     expression: str
 
 
-class Webhook(_Strict, frozen=True):
+class Webhook(Strict, frozen=True):
     timeout: str
     subject_access_review_version: Literal["v1", "v1beta1"]
     failure_policy: Literal["NoOpinion", "Deny"]
@@ -45,7 +40,7 @@ class Webhook(_Strict, frozen=True):
     cache_authorized_requests: bool = True
     cache_unauthorized_requests: bool = True
     match_condition_subject_access_review_version: Literal["", "v1"] = ""
-    match_conditions: tuple[MatchCondition, ...] | None = None
+    match_conditions: tuple[MatchCondition, ...] = ()
 
     @property
     def timeout_seconds(self) -> float:
@@ -58,13 +53,13 @@ class Webhook(_Strict, frozen=True):
         return (_seconds(self.unauthorized_ttl) or 30) if self.cache_unauthorized_requests else 0
 
 
-class Authorizer(_Strict, frozen=True):
+class Authorizer(Strict, frozen=True):
     type: str
     name: str
     webhook: Webhook | None = None
 
 
-class _Configuration(_Strict, frozen=True):
+class _Configuration(Strict, frozen=True):
     api_version: Literal[
         "apiserver.config.k8s.io/v1", "apiserver.config.k8s.io/v1beta1", "apiserver.config.k8s.io/v1alpha1"
     ]
@@ -94,10 +89,7 @@ def authorizers_of(config: Config) -> tuple[Authorizer, ...]:
 
 
 def _read(path: Path) -> tuple[Authorizer, ...]:
-    try:
-        authorizers = msgspec.convert(yaml.decode(read_file(path)), _Configuration).authorizers
-    except (DecodeError, msgspec.ValidationError) as error:
-        raise StartupError(f"{path}: {error}") from None
+    authorizers = read_strictly(path, _Configuration).authorizers
     if not authorizers:
         raise StartupError(f"{path}: authorizers needs at least one entry")
     for index, authorizer in enumerate(authorizers):
@@ -136,7 +128,7 @@ def _webhook_problems(webhook: Webhook) -> Iterator[str]:
         yield f"timeout must be over 0s, and at most {_LONGEST_TIMEOUT_SECONDS}s"
     if not Path(webhook.connection_info.kube_config_file).is_absolute():
         yield "connectionInfo.kubeConfigFile must be an absolute path"
-    expressions = [condition.expression for condition in webhook.match_conditions or ()]
+    expressions = [condition.expression for condition in webhook.match_conditions]
     if expressions and not webhook.match_condition_subject_access_review_version:
         yield "matchConditionSubjectAccessReviewVersion is required with matchConditions"
     if len(expressions) > _MOST_CONDITIONS or len(set(expressions)) < len(expressions):

@@ -62,7 +62,7 @@ class WebhookAuthorizer:
     def _matches(self, spec: Object) -> bool:
         """A condition that is false counts before one that fails. Raises EvaluationError."""
         failures = []
-        for condition in self._settings.match_conditions or ():
+        for condition in self._settings.match_conditions:
             try:
                 if condition_program(condition.expression).evaluate({"request": spec}) is not True:
                     return False

@@ -9,13 +9,12 @@ from urllib.parse import urlsplit
 import msgspec
 from cryptography import x509
 
-from apiserver.auth.keys import read_file
+from apiserver.auth.configuration_files import Strict, read_strictly
 from apiserver.cel import CompileError
 from apiserver.cel.parser import parse
 from apiserver.cel.programs import Environment, Program
 from apiserver.cel.shapes import UNKNOWN, Shape
 from apiserver.cel.tree import walk
-from apiserver.codec import DecodeError, yaml
 from apiserver.config import StartupError
 from apiserver.meta import names
 
@@ -24,11 +23,7 @@ ALGORITHMS = tuple(f"{family}{bits}" for family in ("RS", "ES", "PS") for bits i
 _RESERVED_DOMAINS = (".k8s.io", ".kubernetes.io")
 
 
-class _Strict(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
-    pass
-
-
-class Issuer(_Strict, frozen=True):
+class Issuer(Strict, frozen=True):
     url: str
     audiences: tuple[str, ...]
     discovery_url: str = msgspec.field(default="", name="discoveryURL")
@@ -36,53 +31,53 @@ class Issuer(_Strict, frozen=True):
     audience_match_policy: Literal["", "MatchAny"] = ""
 
 
-class ClaimRule(_Strict, frozen=True):
+class ClaimRule(Strict, frozen=True):
     claim: str = ""
     required_value: str = ""
     expression: str = ""
     message: str = ""
 
 
-class UserRule(_Strict, frozen=True):
+class UserRule(Strict, frozen=True):
     expression: str
     message: str = ""
 
 
-class Mapping(_Strict, frozen=True):
+class Mapping(Strict, frozen=True):
     claim: str = ""
     prefix: str | None = None
     expression: str = ""
 
 
-class ExtraMapping(_Strict, frozen=True):
+class ExtraMapping(Strict, frozen=True):
     key: str
     value_expression: str
 
 
-class ClaimMappings(_Strict, frozen=True):
+class ClaimMappings(Strict, frozen=True):
     username: Mapping
     groups: Mapping = Mapping()
     uid: Mapping = Mapping()
     extra: tuple[ExtraMapping, ...] = ()
 
 
-class JwtAuthenticator(_Strict, frozen=True):
+class JwtAuthenticator(Strict, frozen=True):
     issuer: Issuer
     claim_mappings: ClaimMappings
     claim_validation_rules: tuple[ClaimRule, ...] = ()
     user_validation_rules: tuple[UserRule, ...] = ()
 
 
-class AnonymousCondition(_Strict, frozen=True):
+class AnonymousCondition(Strict, frozen=True):
     path: str
 
 
-class Anonymous(_Strict, frozen=True):
+class Anonymous(Strict, frozen=True):
     enabled: bool = False
     conditions: tuple[AnonymousCondition, ...] = ()
 
 
-class AuthenticationConfiguration(_Strict, frozen=True):
+class AuthenticationConfiguration(Strict, frozen=True):
     api_version: Literal[
         "apiserver.config.k8s.io/v1", "apiserver.config.k8s.io/v1beta1", "apiserver.config.k8s.io/v1alpha1"
     ]
@@ -93,10 +88,7 @@ class AuthenticationConfiguration(_Strict, frozen=True):
 
 def read_configuration(path: Path, own_issuers: Sequence[str]) -> AuthenticationConfiguration:
     """Raises StartupError."""
-    try:
-        configuration = msgspec.convert(yaml.decode(read_file(path)), AuthenticationConfiguration)
-    except (DecodeError, msgspec.ValidationError) as error:
-        raise StartupError(f"{path}: {error}") from None
+    configuration = read_strictly(path, AuthenticationConfiguration)
     taken = set(own_issuers)
     for index, authenticator in enumerate(configuration.jwt):
         if authenticator.issuer.url in taken:

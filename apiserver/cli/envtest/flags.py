@@ -47,6 +47,8 @@ def translate(arguments: Sequence[str]) -> Translation:
     if "ServiceAccount" not in result.disabled_plugins:
         result.arguments.append("--service-account-admission")
     given = dict(flags)
+    if "allow-privileged" not in given:
+        result.notes.append("privileged containers are allowed here, though --allow-privileged is not given")
     if files := serving_certificate(given):
         result.arguments += [f"--tls-cert-file={files[0]}", f"--tls-private-key-file={files[1]}"]
     elif "cert-dir" in given and not given.get("tls-cert-file"):
