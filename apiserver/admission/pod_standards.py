@@ -18,7 +18,7 @@ from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import quote
 
-LATEST = 34
+LATEST = 37
 
 _DEFAULT_CAPABILITIES = {
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
@@ -47,12 +47,14 @@ _SYSCTLS = {
             (27, ("ip_local_reserved_ports",)),
             (29, ("tcp_keepalive_time", "tcp_fin_timeout", "tcp_keepalive_intvl", "tcp_keepalive_probes")),
             (32, ("tcp_rmem", "tcp_wmem")),
+            (37, ("tcp_slow_start_after_idle", "tcp_notsent_lowat")),
         )
         for name in names
     },
 }
 _SECCOMP_FIELDS_SINCE = 19
 _WINDOWS_EXEMPT_SINCE = 25
+_USER_NAMESPACES_EXEMPT_SINCE = 35
 
 
 class Subject(NamedTuple):
@@ -99,6 +101,16 @@ def _demanded(path: str, satisfies: Callable[[Any], object], wanted: str) -> Fin
 def _unless_windows(find: Find) -> Find:
     def find_elsewhere(pod: Subject) -> Iterable[str]:
         is_exempt = pod.version >= _WINDOWS_EXEMPT_SINCE and is_windows(pod.spec)
+        return () if is_exempt else find(pod)
+
+    return find_elsewhere
+
+
+def _unless_in_user_namespace(find: Find) -> Find:
+    """There, the pod's root is not the node's."""
+
+    def find_elsewhere(pod: Subject) -> Iterable[str]:
+        is_exempt = pod.version >= _USER_NAMESPACES_EXEMPT_SINCE and pod.spec.get("hostUsers") is False
         return () if is_exempt else find(pod)
 
     return find_elsewhere
@@ -171,6 +183,7 @@ class Control(NamedTuple):
     supersedes: str = ""
 
 
+_unmasked_proc = _where("procMount", lambda name: name != "Default")
 _BASELINE = (
     Control("forbidden AppArmor profile", _app_armor),
     Control("non-default capabilities", _where("capabilities.add", lambda names: {*names} - _DEFAULT_CAPABILITIES)),
@@ -179,7 +192,7 @@ _BASELINE = (
     Control("hostPort", _host_ports),
     Control("probe or lifecycle host", _probed_hosts, since=34),
     Control("privileged", _where("privileged", bool)),
-    Control("procMount", _where("procMount", lambda name: name != "Default")),
+    Control("procMount", _unless_in_user_namespace(_unmasked_proc)),
     Control("seLinuxOptions", _se_linux),
     Control("seccompProfile", _baseline_seccomp),
     Control("forbidden sysctls", _sysctls),
@@ -192,9 +205,10 @@ _RESTRICTED = (
         since=8,
     ),
     Control("unrestricted capabilities", _unless_windows(_restricted_capabilities), 22, "non-default capabilities"),
+    Control("procMount", _unmasked_proc, _USER_NAMESPACES_EXEMPT_SINCE, "procMount"),
     Control("restricted volume types", _volumes(_RESTRICTED_VOLUMES.isdisjoint), supersedes="hostPath volumes"),
-    Control("runAsNonRoot != true", _demanded("runAsNonRoot", bool, "true")),
-    Control("runAsUser=0", _where("runAsUser", lambda user: user == 0), since=23),
+    Control("runAsNonRoot != true", _unless_in_user_namespace(_demanded("runAsNonRoot", bool, "true"))),
+    Control("runAsUser=0", _unless_in_user_namespace(_where("runAsUser", lambda user: user == 0)), since=23),
     Control(
         "seccompProfile",
         _unless_windows(_demanded("seccompProfile.type", _CONFINING.__contains__, "RuntimeDefault or Localhost")),

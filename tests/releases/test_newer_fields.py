@@ -173,3 +173,11 @@ async def test_a_service_is_warned_of_what_its_version_deprecates(version, count
     async with served(kubernetes_version=version) as api:
         answer = await api.http.post(f"{CORE}/services", json={"metadata": {"name": "a"}, "spec": spec})
     assert sum("deprecated" in text for text in answer.headers.get_list("Warning")) == count
+
+
+@pytest.mark.parametrize(("version", "code"), [("1.34", 403), ("1.35", 201)])
+async def test_pod_security_eases_for_a_user_namespace_from_1_35(version, code):
+    labels = {"pod-security.kubernetes.io/enforce": "baseline"}
+    async with served(kubernetes_version=version) as api:
+        await api.patch(CORE, {"metadata": {"labels": labels}})
+        await api.post(PODS, pod({"securityContext": {"procMount": "Unmasked"}}, hostUsers=False), expect=code)
