@@ -8,6 +8,7 @@ import pytest
 from apiserver.config import Config
 from apiserver.server import running
 from tests.node.support import mounted, pod, shell
+from tests.support.etcd import running_etcd
 from tests.support.waiting import eventually
 from tests.support.workloads import core
 
@@ -61,6 +62,20 @@ async def test_they_outlast_the_server_in_its_data_folder_and_go_with_their_volu
         (folder,) = (tmp_path / "volumes").iterdir()
         await delete(server, "persistentvolumeclaims", "c", "default")
         await eventually(lambda: not folder.exists())
+
+
+@pytest.fixture
+def etcd(tmp_path):
+    with running_etcd(tmp_path) as started:
+        yield started
+
+
+async def test_on_etcd_a_warning_says_that_the_claim_outlasts_them(etcd):
+    async with cluster(etcd=etcd.config()) as server:
+        await create(server, core("PersistentVolumeClaim", "c", spec=CLAIM))
+        await names_after_adding(server, "a")
+        (event,) = await eventually(lambda: server.context.client.select("events", fields="reason=NotPersistent"))
+    assert "the files of the claim c are not in etcd" in event["message"]
 
 
 @pytest.mark.parametrize(("policy", "expected"), [("Retain", ["a", "b"]), ("Recycle", ["b"])])
