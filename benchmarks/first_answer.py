@@ -47,9 +47,12 @@ def manifests(image):
 @contextmanager
 def cluster(command):
     """The command keeps a cluster up until it gets SIGTERM, and prints a line with "ready" once that can be used."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with (
+        tempfile.NamedTemporaryFile() as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+    ):
         try:
-            assert any("ready" in line for line in process.stdout), f"{command} ended before it was ready"
+            assert any("ready" in line for line in process.stdout), Path(log.name).read_text()
             yield
         finally:
             process.terminate()
