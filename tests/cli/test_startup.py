@@ -53,6 +53,12 @@ def test_a_plain_start_loads_no_heavy_library(program):
     assert [name for name in ONLY_WHEN_NEEDED if name in loaded] == []
 
 
+def test_simulated_nodes_load_nothing_of_the_process_runtime():
+    loaded = report_of(FIXTURE.replace("ApiServer()", "ApiServer(full_cluster=True)"))["modules"]
+    assert "apiserver.node.kubelet" in loaded
+    assert [name for name in loaded if name == "dns" or name.startswith("apiserver.node.runtimes.process")] == []
+
+
 @pytest.mark.parametrize("authorities", [None, "/etc/company/authorities.pem"])
 def test_the_users_authorities_are_still_named_after_the_start(authorities):
     environment = {name: value for name, value in os.environ.items() if name != "SSL_CERT_FILE"}

@@ -2,12 +2,15 @@
 
 import socket
 import socketserver
+import subprocess
 import threading
+from subprocess import PIPE
 
 import pytest
 
 from tests.node.network.support import (
     REFUSED,
+    TOOL,
     address_of,
     ask,
     endpoint_slice,
@@ -17,8 +20,9 @@ from tests.node.network.support import (
     who_answers,
 )
 from tests.node.support import await_event, container, pod
+from tests.support.programs import program
 from tests.support.waiting import until
-from tests.support.workloads import kubectl
+from tests.support.workloads import core, kubectl
 
 # The chance that one of two pods never answers is 2 in 2**40.
 OFTEN = 40
@@ -72,6 +76,34 @@ def test_only_a_ready_pod_gets_traffic(cluster):
     until(lambda: who_answers(cluster, "tcp", "shy") == {"shy"})
     cluster.delete("pods", "shy")
     until(lambda: who_answers(cluster, "tcp", "shy") == {REFUSED})
+
+
+def test_hundreds_of_connections_are_open_at_once(cluster):
+    assert ask(cluster, "crowd", "web", 80, 300) == 300
+
+
+def test_a_connection_outlasts_its_service_and_ends_with_its_pod(cluster):
+    start(cluster, service("brief", app="brief"), server_pod("brief", "brief"))
+    command = [program("kubectl"), f"--kubeconfig={cluster.kubeconfig}", "exec", "-i", "client", "--"]
+    with subprocess.Popen([*command, *TOOL, "1", "hold", "brief", "80"], stdin=PIPE, stdout=PIPE, text=True) as client:
+        assert client.stdout.readline() == "brief\n"
+        cluster.delete("services", "brief")
+        cluster.settle(quiet=0, timeout=60)
+        print("still there", file=client.stdin, flush=True)
+        assert client.stdout.readline() == "still there\n"
+        cluster.delete("pods", "brief")
+        assert client.communicate()[0] == '["closed"]\n'
+
+
+def test_hand_made_endpoints_are_followed_too(cluster):
+    subsets = [{"addresses": [{"ip": address_of(cluster, "b")}], "ports": [{"name": "tcp", "port": 8080}]}]
+    start(cluster, service("legacy", app=None), core("Endpoints", "legacy", subsets=subsets))
+    assert who_answers(cluster, "tcp", "legacy") == {"b"}
+
+
+def test_an_sctp_port_warns(cluster):
+    cluster.apply(service("signalling", ports=[{"port": 80, "protocol": "SCTP"}]))
+    assert "carries no SCTP" in await_event(cluster, "Unsupported", "signalling")["message"]
 
 
 def test_session_affinity_keeps_a_client_with_one_pod(cluster):

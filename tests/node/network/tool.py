@@ -4,6 +4,7 @@ import json
 import socket
 import sys
 import threading
+from contextlib import ExitStack, suppress
 
 PATIENCE = 20
 
@@ -61,6 +62,28 @@ def echo(host, port, size):
     with socket.create_connection((host, int(port)), PATIENCE) as connection:
         threading.Thread(target=write).start()
         return connection.makefile("rb").read().partition(b"\n")[2] == sent
+
+
+def crowd(host, port, count):
+    """How many of the connections are greeted while all of them are open."""
+    with ExitStack() as stack:
+        connections = [
+            stack.enter_context(socket.create_connection((host, int(port)), PATIENCE)) for _ in range(int(count))
+        ]
+        return sum(connection.recv(2048).endswith(b"\n") for connection in connections)
+
+
+def hold(host, port):
+    """Echoes each line of its input over one connection, and says how that ends."""
+    with socket.create_connection((host, int(port)), PATIENCE) as connection:
+        answers = connection.makefile()
+        print(answers.readline().split()[0], flush=True)
+        for line in sys.stdin:
+            connection.sendall(line.encode())
+            print(answers.readline().strip(), flush=True)
+        with suppress(ConnectionResetError):
+            assert not answers.read()
+        return "closed"
 
 
 def addresses(name):

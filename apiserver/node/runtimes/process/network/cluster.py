@@ -8,6 +8,7 @@ import errno
 import socket
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import filterfalse
 from typing import NamedTuple
 
 from apiserver.config import Config
@@ -51,6 +52,8 @@ class ClusterNetwork:
         self._listening: dict[Address, tuple[Listeners, set[Target]]] = {}
         # The addresses whose state in the kernel may be out of date.
         self._unsettled: set[Address] = set()
+        # Addresses that nobody claims any more. The router keeps them for the connections that are still open.
+        self._draining: set[Address] = set()
         self._changing = asyncio.Lock()
         self._joining_a_node = asyncio.Lock()
 
@@ -61,6 +64,7 @@ class ClusterNetwork:
             await self._router.close()
         self._router = None
         self._listening.clear()
+        self._draining.clear()
         self.is_closing = False
 
     def node_of(self, address: Address) -> str:
@@ -159,6 +163,8 @@ class ClusterNetwork:
         async with self._changing:
             if self._router is None:
                 self._unsettled.clear()
+                return
+            self._unsettled.update(filterfalse(self._router.listeners.has_clients_at, self._draining))
             while self._router and self._unsettled:
                 address = self._unsettled.pop()
                 try:
@@ -182,8 +188,13 @@ class ClusterNetwork:
         self._listening[address] = (place, set(wanted))
         if not wanted:
             del self._listening[address]
+        is_draining = not claims and router.listeners.has_clients_at(address)
+        if is_draining:
+            self._draining.add(address)
+        else:
+            self._draining.discard(address)
+        is_needed = bool(claims) or is_draining or address == self.name_server.address
         try:
-            is_needed = bool(claims) or address == self.name_server.address
             await (router.hold(address) if is_needed and not link else router.release(address))
         except OSError as error:
             for claim in claims:

@@ -35,6 +35,10 @@ class Listeners:
         if listener := self._tcp.listeners.pop(target, None) or self._udp.pop(target, None):
             await listener.close()
 
+    def has_clients_at(self, address: Address) -> bool:
+        """Only TCP's count. kube-proxy ends the UDP flows of a Service that has gone."""
+        return self._tcp.has_clients_at(address)
+
     def hang_up_on(self, address: Address) -> None:
         self._tcp.hang_up_on(address)
         for listener in self._udp.values():

@@ -4,7 +4,8 @@ import asyncio
 import logging
 import socket
 import struct
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import ip_address
 
 from apiserver.meta.addresses import Address
@@ -74,7 +75,9 @@ class TcpRelays:
         self._supervisor = supervisor
         self._handshakes: dict[int, Handshakes] = {}
         self._tasks = Tasks(supervisor, "a TCP relay of the pods' network")
-        self._by_peer: dict[str, set[socket.socket]] = {}
+        self._by_peer: dict[Address, set[socket.socket]] = {}
+        # The clients' connections, by the address that they dialled.
+        self._by_server: dict[Address, set[socket.socket]] = {}
         self._has_told_of_limit = False
 
     async def listen(self, target: Target, route: Route) -> None:
@@ -92,9 +95,12 @@ class TcpRelays:
             raise
         self.listeners[target] = TcpListener(bound, route, self._supervisor)
 
+    def has_clients_at(self, address: Address) -> bool:
+        return address in self._by_server
+
     def hang_up_on(self, address: Address) -> None:
         """The pod has gone, and will never close its end. What it has sent is still delivered."""
-        for connection in self._by_peer.get(str(address), ()):
+        for connection in self._by_peer.get(address, ()):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
@@ -138,20 +144,23 @@ class TcpRelays:
                     client = connections.enter_context(arrival.result())
             for connection in (client, backend):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-                self._index(connection, connections)
-            await _relay(client, backend)
+                # One that has been reset already has no peer.
+                with suppress(OSError):
+                    peer = ip_address(connection.getpeername()[0])
+                    connections.enter_context(_listed(self._by_peer, peer, connection))
+            with _listed(self._by_server, syn.server, client):
+                await _relay(client, backend)
 
-    def _index(self, connection: socket.socket, until: ExitStack) -> None:
-        def forget() -> None:
-            self._by_peer[peer].remove(connection)
-            if not self._by_peer[peer]:
-                del self._by_peer[peer]
 
-        # One that has been reset already has no peer.
-        with suppress(OSError):
-            peer = connection.getpeername()[0]
-            self._by_peer.setdefault(peer, set()).add(connection)
-            until.callback(forget)
+@contextmanager
+def _listed(index: dict[Address, set[socket.socket]], address: Address, connection: socket.socket) -> Iterator[None]:
+    index.setdefault(address, set()).add(connection)
+    try:
+        yield
+    finally:
+        index[address].remove(connection)
+        if not index[address]:
+            del index[address]
 
 
 async def _relay(client: socket.socket, backend: socket.socket) -> None:
