@@ -1,6 +1,6 @@
 """The pods that wait for a node: by priority, and parked while nothing has happened that could help them.
 
-Parked pods that are alike form a group, and a change wakes only a few of them. These rules keep the rest from being
+Parked pods that are alike form a group, and a change may wake only one of them. These rules keep the rest from being
 left behind:
 
 1. If a pod goes back to the group that it came from, it still fits nowhere, and so neither do the others.
@@ -20,8 +20,8 @@ from apiserver.scheduler.framework import Change
 # After an error. It is shorter than upstream's 1 to 10 s, so that a test need not wait once the cause has gone.
 _FIRST_BACK_OFF_SECONDS = 0.01
 _LONGEST_BACK_OFF_SECONDS = 1.0
-# Of parked pods that are alike, a change wakes this many. One would do, but the others' messages would grow stale.
-_WOKEN_AT_ONCE = 8
+# A change need wake only one pod of a group. In a group this small it wakes all, to keep their messages current.
+_SMALL_GROUP = 8
 
 
 @dataclass(slots=True)
@@ -118,14 +118,19 @@ class SchedulingQueue:
         """`node` is where there may now be more room."""
         for key in list(self._waiting_at.get(node, ())):
             self.activate(key)
-        # Pods whose volumes were alike may differ after a change to one volume or class.
-        most = None if change is Change.STORAGE else _WOKEN_AT_ONCE
         for likeness in list(self._waiting_for[change]):
-            self._wake(likeness, most)
+            self._wake(likeness, self._woken_by(change, likeness))
 
     def stop(self) -> None:
         for key, entry in self._entries.items():
             self._release(key, entry)
+
+    def _woken_by(self, change: Change, likeness: Hashable) -> int | None:
+        """How many of a group. None stands for all."""
+        # Pods whose volumes were alike may differ after a change to one volume or class.
+        if change is Change.STORAGE:
+            return None
+        return None if len(self._parked[likeness]) <= _SMALL_GROUP else 1
 
     def _regroup(self, entry: _Entry, likeness: Hashable) -> None:
         if likeness != entry.likeness:

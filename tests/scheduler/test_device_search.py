@@ -42,7 +42,7 @@ def spec(*asked, constraints=()):
 
 def finished(specs, devices, memory=0):
     left = {MEMORY: memory} | {(*each.id, "width"): in_parts("3") for each in devices if each.is_shareable}
-    search = Search(specs, {"any": {"spec": {}}}, Offer(devices, left=left))
+    search = Search(specs, {"any": {"spec": {}}}, lambda: Offer(devices, left=left))
     while not search.is_over:
         search.step()
         assert search.dead_ends < 5000

@@ -1,4 +1,4 @@
-"""A change wakes only a few of the parked pods that are alike. None that could be placed may be left behind."""
+"""A change wakes only one of the parked pods that are alike. None that could be placed may be left behind."""
 
 import pytest
 
@@ -12,9 +12,9 @@ KEYS = [("default", f"p{number}") for number in range(30)]
 @pytest.fixture
 def queue():
     queue = SchedulingQueue(Clock(), lambda: None)
-    for number, key in enumerate(KEYS):
+    for key in KEYS:
         queue.add(key, 0)
-        queue.park(queue.pop(), "alike", Change.POD_REMOVED, f"node-{number}")
+        queue.park(queue.pop(), "alike", Change.POD_REMOVED)
     yield queue
     queue.stop()
 
@@ -27,9 +27,19 @@ def tried(queue, outcome):
     return keys
 
 
-def test_pods_that_still_fit_nowhere_speak_for_the_rest(queue):
-    queue.notice(Change.POD_REMOVED, "node-20")
-    assert tried(queue, lambda key: queue.park(key, "alike", Change.POD_REMOVED)) == [*KEYS[:8], KEYS[20]]
+def test_a_pod_that_still_fits_nowhere_speaks_for_the_rest(queue):
+    queue.notice(Change.POD_REMOVED)
+    assert tried(queue, lambda key: queue.park(key, "alike", Change.POD_REMOVED)) == KEYS[:1]
+
+
+def test_a_nominee_is_woken_by_a_change_on_its_node(queue):
+    def nominate(key):
+        queue.park(key, "nominees", Change.POD_REMOVED, f"node-of-{key[1]}")
+
+    queue.notice(Change.POD_REMOVED)
+    tried(queue, nominate)
+    queue.notice(Change.POD_REMOVED, "node-of-p20")
+    assert tried(queue, nominate) == [KEYS[0], KEYS[20]]
 
 
 @pytest.mark.parametrize("outcome", ["bound", "refused for another reason", "error"])

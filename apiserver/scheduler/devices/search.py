@@ -4,7 +4,7 @@ Like upstream, it tries requests and devices in order and takes the first soluti
 taking exponential time in all but contrived cases: `lookahead`, and not trying a device after one just like it failed.
 """
 
-from collections.abc import Generator, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import reduce
 from itertools import islice
 from operator import and_, or_
@@ -29,13 +29,14 @@ class Pick(NamedTuple):
 class Search:
     """For claims with these specs. It is over when `picks` or `error` is set, or when there is no solution."""
 
-    def __init__(self, specs: list[Object], classes: Mapping[str, Object], offer: Offer) -> None:
+    def __init__(self, specs: list[Object], classes: Mapping[str, Object], find_offer: Callable[[], Offer]) -> None:
+        """It does no work until its first step."""
         self.picks: tuple[Pick, ...] | None = None
         self.error: AllocationError | None = None
         self.is_over = False
         self.dead_ends = 0
-        self.has_invalid_pools = any(pool.flaw for pool in offer.unsound)
-        self._steps = self._run(specs, classes, offer)
+        self.has_invalid_pools = False
+        self._steps = self._run(specs, classes, find_offer)
 
     def step(self) -> None:
         try:
@@ -46,7 +47,11 @@ class Search:
             self.error = error
             self.is_over = True
 
-    def _run(self, specs: list[Object], classes: Mapping[str, Object], offer: Offer) -> Generator[None, None, None]:
+    def _run(
+        self, specs: list[Object], classes: Mapping[str, Object], find_offer: Callable[[], Offer]
+    ) -> Iterator[None]:
+        offer = find_offer()
+        self.has_invalid_pools = any(pool.flaw for pool in offer.unsound)
         requests = yield from list_options(specs, classes, offer)
         tree = _Tree(requests, offer)
         trail = [iter([_State(offer.left, {})])]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable
+from functools import partial
 
 from apiserver.apis.shared import resource_claims
 from apiserver.apis.shared.placement import matches_node_selector
@@ -150,7 +151,7 @@ class DynamicResources(Plugin):
     def _new_search(self, node: NodeInfo) -> Search:
         wish = self._wish_at(node)
         specs = [*self._specs, wish.spec] if wish else self._specs
-        return Search(specs, self._classes, self._inventory.offer_at(node.node))
+        return Search(specs, self._classes, partial(self._inventory.offer_at, node.node))
 
     async def _make_claim(self, wish: extended.Wish, client: Client) -> Object:
         claim = await client.create(RESOURCE_CLAIMS, extended.new_claim(self._pod, wish.spec))
