@@ -21,6 +21,7 @@ from apiserver.scheduler.snapshot import Snapshot
 class Profile:
     def __init__(self, context: Context, snapshot: Snapshot, inventory: Inventory) -> None:
         self._clock = context.clock
+        self._release = context.release
         self._snapshot = snapshot
         self._siblings = topology_spread.Siblings(context.informers)
         self._storage = Storage(context.informers)
@@ -48,8 +49,8 @@ class Profile:
         if pod.claims:
             claims = self._storage.claims_of(pod)
             yield VolumeRestrictions(claims, snapshot)
-            yield NodeVolumeLimits(pod, self._storage)
-            yield VolumeBinding(claims, self._storage, snapshot)
+            yield NodeVolumeLimits(pod, self._storage, self._release)
+            yield VolumeBinding(claims, self._storage, snapshot, self._release)
         yield from topology_spread.plugins_for(pod, snapshot, self._siblings)
         affinity = InterPodAffinity(pod, snapshot)
         if affinity.counted:

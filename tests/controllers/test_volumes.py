@@ -129,6 +129,22 @@ def test_a_driver_s_capacity_and_attach_limit_count(apiserver):
     refused(apiserver, "b", "1 node(s) exceed max volume count")
 
 
+@pytest.mark.apiserver(kubernetes_version="1.37")
+def test_a_pod_goes_where_its_driver_is_installed_and_has_the_most_room(apiserver):
+    spec = {"storageCapacity": True, "preventPodSchedulingIfMissing": True}
+    apiserver.apply([storage_class(), manifest(STORAGE, "CSIDriver", DRIVER, spec=spec)])
+    for node, capacity in (("node-1", "3Gi"), ("node-2", "30Gi"), ("node-3", "300Gi")):
+        room = {"storageClassName": "disks", "capacity": capacity, "nodeTopology": {"matchLabels": {HOSTNAME: node}}}
+        apiserver.apply(manifest(STORAGE, "CSIStorageCapacity", node, **room))
+    apiserver.apply([claim("a"), claim("b"), user("a", "a")])
+    refused(apiserver, "a", f"3 {DRIVER} CSI driver is not installed on the node")
+    for node in ("node-1", "node-2"):
+        apiserver.apply(manifest(STORAGE, "CSINode", node, spec={"drivers": [{"name": DRIVER, "nodeID": node}]}))
+        assert node_of(apiserver, "a") == "node-1"
+    apiserver.delete("pods", "a", grace_seconds=0)
+    assert place(apiserver, user("b", "b")) == "node-2"
+
+
 def test_an_ephemeral_volume_lives_as_long_as_its_pod_and_never_takes_another_s_claim(apiserver):
     volumes = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": claim("any")["spec"]}}}]
     apiserver.apply([storage_class(), claim("thief-tmp"), pod("thief", volumes=volumes)])

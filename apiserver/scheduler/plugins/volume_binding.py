@@ -1,6 +1,7 @@
 """A pod goes where its volumes are, and a claim that waits for its first consumer gets a volume there."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from apiserver.apis.shared import placement, volume_binding
@@ -12,10 +13,11 @@ from apiserver.client.writes import save
 from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.features import Features
 from apiserver.meta.quantity import amount
 from apiserver.meta.selectors import from_object, matches_labels
 from apiserver.meta.well_known import CLAIMS, VOLUMES
-from apiserver.scheduler.framework import Change, Plugin, Rejection, UnschedulableError
+from apiserver.scheduler.framework import MAX_SCORE, Candidate, Change, Plugin, Rejection, UnschedulableError
 from apiserver.scheduler.limits import refuse_long_node_selector
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.pod_info import PodInfo
@@ -112,9 +114,13 @@ class _LateClaim:
             return _NO_VOLUME
         if not placement.matches_node_selector(volume_binding.allowed_nodes(self._class), node.node):
             return _NO_VOLUME
-        if self._capacities is not None and not any(self._has_room(each, node) for each in self._capacities):
+        if self._capacities is not None and not self.capacity_at(node):
             return _NO_CAPACITY
         return None
+
+    def capacity_at(self, node: NodeInfo) -> Object | None:
+        """The first CSIStorageCapacity that has room for it there."""
+        return next((each for each in self._capacities or () if self._has_room(each, node)), None)
 
     def _has_room(self, capacity: Object, node: NodeInfo) -> bool:
         if "nodeTopology" not in capacity or not matches_labels(from_object(capacity["nodeTopology"]), node.labels):
@@ -135,7 +141,7 @@ class _LateClaim:
 class VolumeBinding(Plugin):
     """It is upstream's VolumeZone too."""
 
-    def __init__(self, claims: list[Object], storage: Storage, snapshot: Snapshot) -> None:
+    def __init__(self, claims: list[Object], storage: Storage, snapshot: Snapshot, features: Features) -> None:
         self._bound: list[Object] = []
         self._late: list[_LateClaim] = []
         # The smallest claim chooses first, so that it does not take the only volume that a larger one could.
@@ -155,6 +161,7 @@ class VolumeBinding(Plugin):
         late = tuple(claim.signature for claim in self._late)
         bound = json.encode([(_affinity(volume), _zones(volume)) for volume in self._bound])
         self.signature = None if None in late else (bound, late)
+        self.weight = 1 if None in late and features.has("StorageCapacityScoring") else 0
 
     def filter(self, node: NodeInfo) -> Rejection | None:
         if not all(placement.matches_node_selector(_affinity(volume), node.node) for volume in self._bound):
@@ -163,6 +170,27 @@ class VolumeBinding(Plugin):
             if volume is None and (obstacle := late.obstacle_to_provisioning(node)):
                 return obstacle
         return None if all(_is_in_zone(volume, node) for volume in self._bound) else _OTHER_ZONE
+
+    def score(self, node: NodeInfo) -> int:
+        """Higher where the claims leave more free: of existing volumes, or else of a driver's capacity."""
+        choices = list(self._choices(node))
+        has_volumes = any(volume for _, volume in choices)
+        requested: Counter[str | None] = Counter()
+        offered: Counter[str | None] = Counter()
+        for late, volume in choices:
+            class_name = storage_class_of(late.claim)
+            if volume:
+                offered[class_name] += int(amount(at(volume, "spec", "capacity", "storage") or "0"))
+            elif not has_volumes and (capacity := late.capacity_at(node)):
+                offered[class_name] = int(amount(capacity.get("capacity") or "0"))
+            else:
+                continue
+            requested[class_name] += int(requested_size(late.claim))
+        free = [max(1 - requested[name] / size, 0) if size else 0 for name, size in offered.items()]
+        return round(MAX_SCORE * sum(free) / len(free)) if free else 0
+
+    def scores(self, candidates: Sequence[Candidate]) -> list[int]:
+        return [self.score(candidate.node) for candidate in candidates]
 
     async def reserve(self, node: NodeInfo, client: Client) -> bool:
         """The volume binder does the rest, and the pod is tried again when its claims change."""

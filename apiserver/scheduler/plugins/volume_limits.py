@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from apiserver.client.objects import key_of
 from apiserver.meta import Object
 from apiserver.meta.checks import at
+from apiserver.meta.features import Features
 from apiserver.scheduler.framework import Change, Plugin, Rejection
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.plugins.volume_binding import Storage
@@ -38,15 +39,24 @@ class VolumeRestrictions(Plugin):
 
 
 class NodeVolumeLimits(Plugin):
-    """The number of volumes that a CSINode says each of its drivers can attach."""
+    """The number of volumes that a CSINode says each of its drivers can attach.
 
-    def __init__(self, pod: PodInfo, storage: Storage) -> None:
+    A CSIDriver may also demand that the CSINode has it at all.
+    """
+
+    def __init__(self, pod: PodInfo, storage: Storage, features: Features) -> None:
         self._storage = storage
-        self._wanted = self._by_driver([pod]) if storage.csi_nodes.keys() else {}
-        self.signature = None if self._wanted else ()
+        self._wanted = self._by_driver([pod])
+        self._demanded = (
+            list(filter(self._must_be_installed, self._wanted)) if features.has("VolumeLimitScaling") else []
+        )
+        self.signature = None if self._wanted and storage.csi_nodes.keys() else tuple(self._demanded)
 
     def filter(self, node: NodeInfo) -> Rejection | None:
         drivers = at(self._storage.csi_nodes.get(node.name), "spec", "drivers") or ()
+        for name in self._demanded:
+            if all(driver["name"] != name for driver in drivers):
+                return Rejection((f"{name} CSI driver is not installed on the node",), Change.STORAGE)
         for driver in drivers:
             most = at(driver, "allocatable", "count")
             if most is not None and driver["name"] in self._wanted:
@@ -54,6 +64,9 @@ class NodeVolumeLimits(Plugin):
                 if len(attached | self._wanted[driver["name"]]) > max(most, len(attached)):
                     return _TOO_MANY
         return None
+
+    def _must_be_installed(self, driver: str) -> bool:
+        return bool(at(self._storage.drivers.get(driver), "spec", "preventPodSchedulingIfMissing"))
 
     def _by_driver(self, pods: Iterable[PodInfo]) -> dict[str, set[tuple[str, str]]]:
         found: dict[str, set[tuple[str, str]]] = {}
