@@ -260,6 +260,17 @@ def describe_version(sources: Path) -> dict[str, Types]:
     return described
 
 
+def correct_gate(facts: dict[str, Any], correction: str | None) -> None:
+    """For a field that upstream treats otherwise than its marker says. "GATE from 1.36" is kept before that version."""
+    facts.pop("gate", None)
+    gate, _, minor = (correction or "").partition(" from 1.")
+    if minor:
+        before = facts.get("before", {})
+        facts["before"] = dict(sorted({**before, minor: {**before.get(minor, {}), "gate": None}}.items()))
+    if gate:
+        facts["gate"] = gate
+
+
 def main(sources: Path) -> None:
     versions = {int(folder.suffix[1:]): describe_version(folder) for folder in sources.glob("1.*")}
     corrections = json.loads((HERE / "field_gates.json").read_text())
@@ -267,9 +278,7 @@ def main(sources: Path) -> None:
         types = merge_types({minor: packages.get(package, {}) for minor, packages in sorted(versions.items())})
         for path, gate in corrections.get(package, {}).items():
             type_name, _, field_name = path.partition(".")
-            facts = types[type_name]["fields"][field_name]
-            facts.pop("gate", None)
-            facts.update({"gate": gate} if gate else {})
+            correct_gate(types[type_name]["fields"][field_name], gate)
         (HERE / "types" / f"{package}.json").write_text(render(types))
     for minor in sorted(versions):
         if (feature_list := sources / f"1.{minor}" / "versioned_feature_list.yaml").exists():

@@ -101,3 +101,15 @@ def test_a_pod_with_a_claim_preempts_on_the_node_that_has_its_device(apiserver):
     apiserver.apply([manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=9), claim("c", asking())])
     assert place(apiserver, user("high", "c", cpu="30", priorityClassName="high")) == "node-2"
     assert len(apiserver.list("pods")) == 3
+
+
+def test_a_claim_that_no_devices_could_meet_is_an_error(apiserver):
+    publish(apiserver, gpu(0))
+    apiserver.apply([claim("many", asking(count=33)), user("many", "many")])
+    apiserver.apply(
+        [claim("apart", asking(), constraints=[{"distinctAttribute": f"{DRIVER}/numa"}]), user("apart", "apart")]
+    )
+    assert (
+        refused(apiserver, "many", "claim default/many: number of requested devices 33")["reason"] == "SchedulerError"
+    )
+    assert refused(apiserver, "apart", "DRAConsumableCapacity feature is disabled")["reason"] == "SchedulerError"

@@ -4,8 +4,10 @@ from collections.abc import Collection, Generator, Mapping
 from dataclasses import dataclass, field
 
 from apiserver.apis.shared.placement import tolerations_for
+from apiserver.apis.shared.resource_claims import MOST_DEVICES_OF_A_CLAIM
 from apiserver.cel import CompileError, EvaluationError, OverBudgetError
 from apiserver.meta import Object
+from apiserver.meta.features import Features
 from apiserver.scheduler.devices.amounts import in_parts, share_of
 from apiserver.scheduler.devices.inventory import Offer
 from apiserver.scheduler.devices.lookahead import Constraint
@@ -57,6 +59,18 @@ def ways_to_meet(request: Object) -> dict[str, Object]:
 
 def requests_of(spec: Object) -> list[Object]:
     return spec["devices"].get("requests") or []
+
+
+def obstacle_in(spec: Object, features: Features) -> str:
+    """Why a claim with this spec can be allocated on no node, whatever devices there are."""
+    counts = ([asked.get("count", 0) for asked in ways_to_meet(request).values()] for request in requests_of(spec))
+    least = sum(min(each, default=0) for each in counts)
+    if least > MOST_DEVICES_OF_A_CLAIM:
+        return f"number of requested devices {least} exceeds the claim limit of {MOST_DEVICES_OF_A_CLAIM}"
+    needs_distinct = any("matchAttribute" not in each for each in spec["devices"].get("constraints", ()))
+    if needs_distinct and not features.has("DRAConsumableCapacity"):
+        return "has a distinctAttribute constraint, but the DRAConsumableCapacity feature is disabled"
+    return ""
 
 
 def list_options(

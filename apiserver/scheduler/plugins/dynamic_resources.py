@@ -8,7 +8,6 @@ from apiserver.apis.shared import resource_claims
 from apiserver.apis.shared.placement import matches_node_selector
 from apiserver.apis.shared.resource_claims import (
     DELETE_PROTECTION,
-    MOST_DEVICES_OF_A_CLAIM,
     MOST_RESERVATIONS,
     RESOURCE_CLAIMS,
 )
@@ -21,7 +20,7 @@ from apiserver.meta import Object
 from apiserver.scheduler.devices import extended
 from apiserver.scheduler.devices.allocation import allocation_of, binding_deadline
 from apiserver.scheduler.devices.inventory import Inventory
-from apiserver.scheduler.devices.options import AllocationError, requests_of, ways_to_meet
+from apiserver.scheduler.devices.options import AllocationError, obstacle_in, requests_of, ways_to_meet
 from apiserver.scheduler.devices.pools import has_binding_conditions
 from apiserver.scheduler.devices.search import Pick, Search
 from apiserver.scheduler.devices.searches import Searches
@@ -62,6 +61,9 @@ class DynamicResources(Plugin):
         self._has_spoilt_claim = bool(self._in_the_way)
         self._specs = [claim["spec"] for claim in self._unallocated]
         self._classes = self._find_classes()
+        for position, spec in enumerate(self._specs):
+            if why := obstacle_in(spec, self._release):
+                raise self._failure(AllocationError(why, position))
         self._wishes: dict[tuple[str, ...], extended.Wish] = {}
         # For each node that has passed the filter.
         self._picks: dict[NodeInfo, tuple[Pick, ...]] = {}
@@ -171,13 +173,8 @@ class DynamicResources(Plugin):
 
     def _find_classes(self) -> dict[str, Object]:
         wanted = {class_name: resource for resource, class_name in self._providers.items()}
-        for position, spec in enumerate(self._specs):
-            requests = list(map(ways_to_meet, requests_of(spec)))
-            wanted |= {asked["deviceClassName"]: name for ways in requests for name, asked in ways.items()}
-            least = sum(min((asked.get("count", 0) for asked in ways.values()), default=0) for ways in requests)
-            if least > MOST_DEVICES_OF_A_CLAIM:
-                why = f"number of requested devices {least} exceeds the claim limit of {MOST_DEVICES_OF_A_CLAIM}"
-                raise self._failure(AllocationError(why, position))
+        for ways in (ways_to_meet(request) for spec in self._specs for request in requests_of(spec)):
+            wanted |= {asked["deviceClassName"]: name for name, asked in ways.items()}
         classes = {}
         for class_name, request in wanted.items():
             device_class = self._inventory.classes.get(class_name)
