@@ -10,6 +10,7 @@ from apiserver.attributes import Admission
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.feed import Feed
 from apiserver.cacher.records import NAME, NAMESPACE, Record, Selection, UndecodableError, in_batches
+from apiserver.cacher.states import State
 from apiserver.catalog.resources import Resource
 from apiserver.catalog.scalars import MismatchError
 from apiserver.codec import DecodeError, json, protobuf
@@ -70,7 +71,9 @@ class Collection:
         self._make_strategy = make_strategy
         # What an earlier version of Kubernetes stored has that version's normal form and defaults.
         self._is_upgraded = is_upgraded
-        self._expected: dict[str, Record] = {}
+        # This server's writes that the feed has yet to bring: each by its value, and the latest of each key.
+        self._expected: dict[bytes, Record] = {}
+        self._latest_writes: dict[str, Record] = {}
         if stored:
             self.cacher = stored.cacher
         elif resource.is_stored:
@@ -127,7 +130,9 @@ class Collection:
 
     def record_of(self, entry: Entry) -> Record:
         """Decodes what storage holds, whoever wrote it."""
-        if (expected := self._expected.pop(entry.key, None)) and expected.value == entry.value:
+        if (latest := self._latest_writes.get(entry.key)) and latest.revision <= entry.revision:
+            del self._latest_writes[entry.key]
+        if self._expected and (expected := self._expected.pop(entry.value, None)) and expected.key == entry.key:
             return expected.at(entry.revision)
         try:
             return self._record(entry.key, entry.revision, *self._own_value(entry) or self._foreign_value(entry))
@@ -146,7 +151,20 @@ class Collection:
         """Tells of a value that is about to be stored, so that it need not be decoded when the feed brings it."""
         if len(self._expected) >= _MOST_EXPECTED:
             self._expected.clear()
-        self._expected[key] = self._record(key, 0, value, offset, obj)
+        self._expected[value] = self._record(key, 0, value, offset, obj)
+
+    def note_write(self, record: Record) -> None:
+        """The next write of the key may come before the feed has brought this one, as a kubelet's does."""
+        if len(self._latest_writes) >= _MOST_EXPECTED:
+            self._latest_writes.clear()
+        if self.cacher.feed.revision < record.revision:
+            self._latest_writes[record.key] = record
+
+    def last_known(self, key: str) -> Record | None:
+        """The cacher's record, or this server's own later one. None if the cacher has none, or is not ready."""
+        cached = self.cacher.contents.records.get(key) if self.cacher.state is State.READY else None
+        latest = self._latest_writes.get(key)
+        return latest if cached and latest and latest.revision > cached.revision else cached
 
     def _record(self, key: str, revision: int, value: bytes, offset: int, obj: Object) -> Record:
         metadata = obj["metadata"]

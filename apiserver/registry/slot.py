@@ -6,7 +6,6 @@ from typing import TypeVar
 import msgspec
 
 from apiserver.cacher.records import Record
-from apiserver.cacher.states import State
 from apiserver.codec import DEEPEST_NESTING, TOO_DEEP, DecodeError, json
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
@@ -57,8 +56,7 @@ class Slot:
     async def retrying(self, attempt: Callable[["Slot"], Awaitable[Result]]) -> Result:
         if self._collection.before_first_use:
             await self._collection.before_first_use()
-        cacher = self._collection.cacher
-        self.record = cacher.contents.records.get(self._key) if cacher.state is State.READY else None
+        self.record = self._collection.stored.last_known(self._key)
         if not self.record:
             self._learn((await self._store.get(self._key))[0])
         warnings = len(self._call.warnings)
@@ -103,6 +101,7 @@ class Slot:
                 collection.stored.expect(self._key, value, offset, stored)
             revision = await self._store.put(self._key, value, expected=expected, ttl=collection.strategy.ttl_seconds)
             self._wrote(revision, value)
+            collection.stored.note_write(Record(self._key, revision, value, offset))
         self.record = Record(self._key, revision, value, offset)
         return await collection.show_one(self.record)
 

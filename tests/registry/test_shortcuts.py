@@ -2,8 +2,10 @@
 
 from apiserver.catalog.builtin import schema_named
 from apiserver.catalog.resources import builtin_resources
+from apiserver.config import Config
 from apiserver.meta.memo import remembered
 from apiserver.registry import partial_decoding
+from apiserver.server import running
 from tests.support.api import causes
 from tests.support.objects import PODS, pod
 
@@ -53,3 +55,19 @@ async def test_an_update_of_labels_alone_still_has_its_labels_checked(api):
     await api.post(PODS, pod("one"))
     refusal = await api.patch(f"{PODS}/one", {"metadata": {"labels": {"a": "-"}}}, expect=422)
     assert causes(refusal) == {"metadata.labels": "Invalid"}
+
+
+async def test_a_write_right_after_the_servers_own_is_worked_out_once():
+    async with running(Config()) as server:
+        client = server.context.client
+        await client.create("configmaps", {"metadata": {"name": "a", "namespace": "default"}})
+        await client.recent("configmaps", "a", "default")
+        seen = []
+
+        def count(obj):
+            seen.append(obj.get("data"))
+            obj["data"] = {"count": str(len(seen))}
+
+        for _ in range(3):
+            await client.change("configmaps", "a", "default", count)
+    assert seen == [None, {"count": "1"}, {"count": "2"}]
