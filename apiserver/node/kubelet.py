@@ -226,7 +226,7 @@ class Kubelet(Controller):
             worker.snapshots.popleft()
         if is_finished(pod):
             worker.snapshots.clear()
-        elif not worker.is_starting_containers:
+        elif not worker.machine.is_starting:
             present = worker.snapshot()
             if present != written:
                 pod = await self._write_status(worker, pod, present)

@@ -6,13 +6,14 @@ and then takes what it finds in `pod_actions`, `actions` and `notices`.
 
 1. No container starts before the pod is admitted, its volumes are mounted and it has a sandbox.
 2. Init containers run one by one. A sidecar lets the next one start once it has passed its startup probe.
-3. A container that has a postStart hook holds back the containers after it until the hook has returned.
+3. Containers start one after another, each when the postStart hook of the one before has returned. Meanwhile the pod
+   `is_starting`: nothing is reported, and nothing restarts.
 4. A container that exits starts again if the restart policy says so: at once the first time, then after 10 s,
    20 s and so on, up to 5 minutes. A run of 10 minutes starts the series anew. A rule may restart all containers:
    the others are then killed, and the pod begins again with its first init container.
 5. A step that has failed is tried again and again, and warns each time.
-6. A pod stops when it is deleted, evicted or past its deadline, or when its work is done. Its sidecars stop last,
-   in reverse order. Each container gets its preStop hook, SIGTERM, and SIGKILL when the grace period ends.
+6. A pod stops when it is deleted, evicted or past its deadline, or when its work is done. Each container gets its
+   preStop hook, SIGTERM, and SIGKILL when the grace period ends. Sidecars get their SIGTERM last, in reverse order.
 7. A kubelet reports a pod's status before it acts on it, so a watcher always sees some states, however brief.
    In such a state `must_be_shown` is set. The caller then keeps the status before it calls `decide`.
 """
@@ -22,7 +23,7 @@ from collections.abc import Sequence
 
 from apiserver.apis.shared.pod.spec import is_sidecar
 from apiserver.meta import Object
-from apiserver.node.notices import Notices, Rhythm
+from apiserver.node.notices import Notices, Rhythm, failed_pull
 from apiserver.node.pod_states import POD_ON_ENTRY, POD_TRANSITIONS, PodAction, PodEvent, PodState
 from apiserver.node.reports import (
     START_ERROR,
@@ -38,7 +39,14 @@ from apiserver.node.reports import (
     Started,
     Unready,
 )
-from apiserver.node.restart_rules import REMOVED_MESSAGE, RESTART_ALL, RESTARTING_ALL, rule_action
+from apiserver.node.restart_rules import (
+    REMOVED_MESSAGE,
+    RESTART_ALL,
+    RESTARTING_ALL,
+    needs_restart,
+    restarts_after,
+    rule_action,
+)
 from apiserver.node.states import (
     ALIVE,
     ON_ENTRY,
@@ -49,7 +57,6 @@ from apiserver.node.states import (
     Event,
     Role,
     State,
-    Termination,
 )
 
 FIRST_BACKOFF_SECONDS = 10
@@ -81,6 +88,7 @@ class PodMachine:
         self.init = [_init_container(each) for each in spec.get("initContainers", ())]
         self.regular = [Container(each, Role.REGULAR) for each in spec["containers"]]
         self.ephemeral = [Container(each, Role.EPHEMERAL) for each in spec.get("ephemeralContainers", ())]
+        self._lasting = [*self.init, *self.regular]
         self.containers = [*self.init, *self.regular, *self.ephemeral]
         # How many init containers have had their turn and let the next one start.
         self.initialized = 0
@@ -88,6 +96,7 @@ class PodMachine:
         self.was_initialized = False
         # The container whose exit did so last.
         self._restarter: Container | None = None
+        self._has_held_back = False
         # The resources that the node has granted to the pod as a whole.
         self.resources: Object = spec.get("resources", {})
         # Once the pod is stopping: when its grace period ends.
@@ -104,6 +113,15 @@ class PodMachine:
     @property
     def is_finished(self) -> bool:
         return self.state is PodState.FINISHED or self.state is PodState.REJECTED
+
+    @property
+    def is_starting(self) -> bool:
+        if self.state is not PodState.RUNNING:
+            return False
+        return self._has_held_back or any(
+            container.state is State.POST_START or (container.state in STARTING and not container.is_resting)
+            for container in self._lasting
+        )
 
     def update(self, pod: Object, pending_resize: Refused | None = None) -> None:
         """Takes in a new state of the pod's object. While a resize is pending, containers keep their resources."""
@@ -204,17 +222,16 @@ class PodMachine:
         self._fire_pod(PodEvent.STOP)
         for container in self.containers:
             container.stop_by = min(container.stop_by, stop_by)
-            if container.state in (State.PRE_STOP, State.STOPPING) and container.due is not None:
+            if container.state is State.AWAITING_TURN:
+                container.due = container.stop_by
+            elif container.state in (State.PRE_STOP, State.STOPPING) and container.due is not None:
                 container.due = min(container.due, max(stop_by, self.now + _LEAST_GRACE_SECONDS))
 
     @property
     def due(self) -> float | None:
         """When the pod's own timer fires. Each container has one more."""
-        if self.stop_by is not None:
-            # Sidecars that still wait for their turn to stop wait no longer than this.
-            return self.stop_by if self.stop_by > self.now and not self.is_finished else None
         seconds: int | None = self.pod["spec"].get("activeDeadlineSeconds")
-        return None if seconds is None else self.started_at + seconds
+        return None if seconds is None or self.stop_by is not None else self.started_at + seconds
 
     def tick(self) -> None:
         """Fires the timers that are due."""
@@ -244,7 +261,7 @@ class PodMachine:
             # The containers start with the next call, so that they are seen waiting.
             self._restart_all()
             return
-        if self.stop_by is None:
+        if self.stop_by is None and not self.is_starting:
             for container in self.containers:
                 if container.state is State.EXITED:
                     self._back_off(container)
@@ -267,20 +284,11 @@ class PodMachine:
             container.due += skipped * period
 
     def restarts(self, container: Container, exit_code: int) -> bool:
-        policy = container.spec.get("restartPolicy") or self.pod["spec"]["restartPolicy"]
         if self.stop_by is not None:
             return False
-        if container.is_outdated or container.role is Role.SIDECAR:
+        if self.state is PodState.RESTARTING and container.role is not Role.EPHEMERAL:
             return True
-        if container.role is Role.EPHEMERAL:
-            return False
-        if self.state is PodState.RESTARTING:
-            return True
-        if rule_action(container.spec, exit_code):
-            return exit_code != 0 or container.role is Role.REGULAR
-        if policy == "Never":
-            return False
-        return exit_code != 0 or container.is_unhealthy or (policy == "Always" and container.role is Role.REGULAR)
+        return restarts_after(container, exit_code, self.pod["spec"]["restartPolicy"])
 
     def wait_to_restart(self, container: Container, seconds: float) -> None:
         """Of a container that is in BACKOFF. The wait is counted from its exit."""
@@ -303,10 +311,6 @@ class PodMachine:
         """The pod's spec, without the resize that is pending."""
         init, regular = ([container.spec for container in group] for group in (self.init, self.regular))
         return {**self.pod["spec"], "resources": self.resources, "initContainers": init, "containers": regular}
-
-    @property
-    def _lasting(self) -> list[Container]:
-        return [*self.init, *self.regular]
 
     @property
     def _grace_seconds(self) -> int:
@@ -333,7 +337,7 @@ class PodMachine:
         container.is_resting = False
         if state is State.CREATING:
             container.created_at = self.now
-        elif state is State.PRE_STOP:
+        elif state is State.PRE_STOP or state is State.AWAITING_TURN:
             container.due = container.stop_by
         elif state is State.STOPPING:
             container.due = max(container.stop_by, self.now + _LEAST_GRACE_SECONDS)
@@ -354,9 +358,9 @@ class PodMachine:
                 continue
             if self.pending_resize:
                 wanted = {**wanted, "resources": container.spec.get("resources", {})}
-            needs_restart = _needs_restart(container.spec, wanted, old_resources, self.resources)
+            is_outdated = needs_restart(container.spec, wanted, old_resources, self.resources)
             container.spec = wanted
-            if needs_restart:
+            if is_outdated:
                 self.replace(container)
 
     def _add_ephemeral(self, spec: Object) -> None:
@@ -380,13 +384,20 @@ class PodMachine:
         if is_over:
             self.stop(self._grace_seconds)
             return
+        self._has_held_back = self._start_in_order(due)
         # A hook that hangs is a reason to add a debugging container, so it does not hold one back.
-        for group in (due, self.ephemeral):
-            for container in group:
-                if container.state is State.QUEUED:
-                    self._fire(container, Event.START)
-                if container.state in STARTING and container.hook("postStart"):
-                    break
+        self._start_in_order(self.ephemeral)
+
+    def _start_in_order(self, containers: Sequence[Container]) -> bool:
+        """Returns whether one is held back."""
+        is_blocked = False
+        for container in containers:
+            if container.state is State.QUEUED:
+                if is_blocked:
+                    return True
+                self._fire(container, Event.START)
+            is_blocked = is_blocked or container.holds_back_the_next
+        return False
 
     def _restart_all(self) -> None:
         assert self._restarter
@@ -414,17 +425,16 @@ class PodMachine:
         self.must_be_shown = True
 
     def _stop_containers(self) -> None:
-        assert self.stop_by is not None
-        others = [container for container in self.containers if container.role is not Role.SIDECAR]
-        for container in others:
+        for container in self.containers:
             self._stop_container(container, f"Stopping container {container.name}")
-        is_next = all(container.state is State.DONE for container in others)
+        is_next = all(each.state is State.DONE for each in self.containers if each.role is not Role.SIDECAR)
         for container in reversed(self.init):
-            if container.role is Role.SIDECAR:
-                if is_next or container.state not in ALIVE or self.stop_by <= self.now:
-                    self._stop_container(container, f"Stopping container {container.name}")
-                is_next = is_next and container.state is State.DONE
+            if is_next:
+                self._fire(container, Event.TURN)
+            is_next = is_next and container.state is State.DONE
         if is_next:
+            for container in self.containers:
+                container.is_exit_hidden = container.has_passed_startup = container.is_ready = False
             self._fire_pod(PodEvent.DONE)
 
     def _stop_container(self, container: Container, why: str, grace_seconds: float | None = None) -> None:
@@ -444,17 +454,10 @@ class PodMachine:
             self.must_be_shown = True
 
     def _back_off_pull(self, container: Container) -> None:
-        image = f'image "{container.missing_image}"'
-        notices = [
-            Notice("Normal", "Pulling", f"Pulling {image}"),
-            Notice("Warning", "Failed", f"Failed to pull {image}: {container.message}"),
-            Notice("Warning", "Failed", "Error: ErrImagePull"),
-            Notice("Normal", "BackOff", f"Back-off pulling {image}"),
-            Notice("Warning", "Failed", "Error: ImagePullBackOff"),
-        ]
+        notices = failed_pull(container.missing_image, container.message)
         self._fire(container, Event.BACK_OFF)
         container.reason = "ImagePullBackOff"
-        container.message = f"Back-off pulling {image}: ErrImagePull: {container.message}"
+        container.message = f'Back-off pulling image "{container.missing_image}": ErrImagePull: {container.message}'
         self.notices.add_lasting(notices, container, _PULLS, self.now)
 
     def _started(self, container: Container) -> None:
@@ -465,13 +468,7 @@ class PodMachine:
                 self._passed_hook(container)
 
     def _count_run(self, container: Container) -> None:
-        container.runs += 1
-        container.image = container.spec["image"]
-        container.started_at = self.now
-        container.has_passed_hook = False
-        container.hook_failure = ""
-        if container.first_started_at is None:
-            container.first_started_at = self.now
+        container.begin_run(self.now)
         self.notices.add(Notice("Normal", "Created", f"Created container: {container.name}"), container)
 
     def _passed_hook(self, container: Container) -> None:
@@ -499,14 +496,8 @@ class PodMachine:
             container.message = container.hook_failure
         if not self._fire(container, Event.EXITED):
             return
-        reason = report.reason or ("Error" if report.exit_code else "Completed")
-        container.end_before_last = container.last_end
-        container.last_end = Termination(
-            report.exit_code, reason, report.message, container.started_at, self.now, container.runs - 1
-        )
-        container.is_predictable = report.is_predictable
-        container.has_passed_startup = False
-        container.is_ready = False
+        container.is_exit_hidden = self.state is PodState.STOPPING and container.has_passed_hook
+        container.end_run(report, self.now)
         if rule_action(container.spec, report.exit_code) == RESTART_ALL and self._fire_pod(PodEvent.RESTART_ALL):
             self._restarter = container
         elif container is self._restarter:
@@ -537,7 +528,8 @@ class PodMachine:
             name = "PostStartHook" if report.hook == "postStart" else "PreStopHook"
             self.notices.add(Notice("Warning", f"Failed{name}", f"{name} failed: {report.failure}"), container)
         if report.hook == "preStop":
-            self._fire(container, Event.HOOK_DONE)
+            stops_last = container.role is Role.SIDECAR and self.state is PodState.STOPPING
+            self._fire(container, Event.AWAIT_TURN if stops_last else Event.HOOK_DONE)
         elif report.failure:
             container.hook_failure = report.failure
             self._stop_container(container, "FailedPostStartHook")
@@ -570,21 +562,3 @@ def pod_reference(pod: Object) -> str:
 
 def _init_container(spec: Object) -> Container:
     return Container(spec, Role.SIDECAR if is_sidecar(spec) else Role.INIT)
-
-
-def _needs_restart(old: Object, new: Object, old_of_pod: Object, new_of_pod: Object) -> bool:
-    if old["image"] != new["image"]:
-        return True
-    for policy in new.get("resizePolicy", ()):
-        resource = policy["resourceName"]
-        has_changed = _amounts(old, old_of_pod, resource) != _amounts(new, new_of_pod, resource)
-        if policy["restartPolicy"] == "RestartContainer" and has_changed:
-            return True
-    return False
-
-
-def _amounts(container: Object, of_pod: Object, resource: str) -> tuple[str | None, str | None]:
-    """Its request and its limit. Without a limit of its own, it has the pod's."""
-    resources = container.get("resources", {})
-    limits = {**of_pod.get("limits", {}), **resources.get("limits", {})}
-    return resources.get("requests", {}).get(resource), limits.get(resource)

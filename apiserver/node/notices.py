@@ -68,3 +68,15 @@ class Notices:
         for subject, repeat in list(self._repeats.items()):
             if times := repeat.advance(now):
                 yield subject, repeat.notices, times
+
+
+def failed_pull(name: str, why: str) -> list[Notice]:
+    """The Events of one attempt and its back-off."""
+    image = f'image "{name}"'
+    return [
+        Notice("Normal", "Pulling", f"Pulling {image}"),
+        Notice("Warning", "Failed", f"Failed to pull {image}: {why}"),
+        Notice("Warning", "Failed", "Error: ErrImagePull"),
+        Notice("Normal", "BackOff", f"Back-off pulling {image}"),
+        Notice("Warning", "Failed", "Error: ImagePullBackOff"),
+    ]

@@ -14,6 +14,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from apiserver.meta import Object
+from apiserver.node.reports import Exited
 
 
 class State(Enum):
@@ -26,6 +27,7 @@ class State(Enum):
     POST_START = auto()
     RUNNING = auto()
     PRE_STOP = auto()
+    AWAITING_TURN = auto()  # It is a sidecar, and gets SIGTERM when the containers after it have ended.
     STOPPING = auto()  # It has had SIGTERM.
     KILLED = auto()  # It has had SIGKILL.
     EXITED = auto()
@@ -41,6 +43,8 @@ class Event(Enum):
     STARTED = auto()
     HOOK_DONE = auto()
     STOP = auto()
+    AWAIT_TURN = auto()
+    TURN = auto()
     EXITED = auto()
     BACK_OFF = auto()
     TIMER = auto()
@@ -62,7 +66,7 @@ class Action(Enum):
 
 
 # The states in which there is a process, or something that stands in for one.
-ALIVE = (State.POST_START, State.RUNNING, State.PRE_STOP, State.STOPPING, State.KILLED)
+ALIVE = (State.POST_START, State.RUNNING, State.PRE_STOP, State.AWAITING_TURN, State.STOPPING, State.KILLED)
 # The states in which it has been asked to start, and is not running yet.
 STARTING = (State.PULLING, State.CREATING, State.POST_START)
 
@@ -86,7 +90,13 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     State.HELD: {Event.RETRY: State.QUEUED, Event.STOP: State.DONE},
     State.POST_START: {Event.HOOK_DONE: State.RUNNING, Event.STOP: State.PRE_STOP, Event.EXITED: State.EXITED},
     State.RUNNING: {Event.STOP: State.PRE_STOP, Event.EXITED: State.EXITED},
-    State.PRE_STOP: {Event.HOOK_DONE: State.STOPPING, Event.TIMER: State.STOPPING, Event.EXITED: State.EXITED},
+    State.PRE_STOP: {
+        Event.HOOK_DONE: State.STOPPING,
+        Event.AWAIT_TURN: State.AWAITING_TURN,
+        Event.TIMER: State.STOPPING,
+        Event.EXITED: State.EXITED,
+    },
+    State.AWAITING_TURN: {Event.TURN: State.STOPPING, Event.TIMER: State.STOPPING, Event.EXITED: State.EXITED},
     State.STOPPING: {Event.TIMER: State.KILLED, Event.EXITED: State.EXITED},
     State.KILLED: {Event.EXITED: State.EXITED},
     State.EXITED: {Event.BACK_OFF: State.BACKOFF, Event.STOP: State.DONE},
@@ -149,6 +159,8 @@ class Container:
     hook_failure: str = ""
     has_passed_startup: bool = False
     is_ready: bool = False
+    # It has ended while its pod is stopping. A kubelet tells of that only when the last container has.
+    is_exit_hidden: bool = False
 
     last_end: Termination | None = None
     end_before_last: Termination | None = None
@@ -181,7 +193,7 @@ class Container:
 
     @property
     def is_shown_running(self) -> bool:
-        return self.has_passed_hook and self.state in ALIVE
+        return self.is_exit_hidden or (self.has_passed_hook and self.state in ALIVE)
 
     @property
     def shown_runs(self) -> int:
@@ -193,6 +205,29 @@ class Container:
     def has_initialized(self) -> bool:
         """Of an init container: whether the next container may start."""
         return self.has_succeeded or (self.role is Role.SIDECAR and self.has_passed_startup)
+
+    @property
+    def holds_back_the_next(self) -> bool:
+        """A script's slow start does not, so that each container is up after its own `start_seconds`."""
+        return self.state in STARTING and (not self.is_resting or self.hook("postStart") is not None)
+
+    def begin_run(self, now: float) -> None:
+        self.runs += 1
+        self.image = self.spec["image"]
+        self.started_at = now
+        self.has_passed_hook = False
+        self.hook_failure = ""
+        if self.first_started_at is None:
+            self.first_started_at = now
+
+    def end_run(self, report: Exited, now: float) -> None:
+        reason = report.reason or ("Error" if report.exit_code else "Completed")
+        self.end_before_last = self.last_end
+        self.last_end = Termination(report.exit_code, reason, report.message, self.started_at, now, self.runs - 1)
+        self.is_predictable = report.is_predictable
+        if not self.is_exit_hidden:
+            self.has_passed_startup = False
+            self.is_ready = False
 
     def hook(self, name: str) -> Object | None:
         hook: Object | None = self.spec.get("lifecycle", {}).get(name)

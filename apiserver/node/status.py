@@ -82,7 +82,12 @@ def waiting_state(machine: PodMachine, container: Container) -> Object:
 
 def shown_last_end(container: Container) -> Termination | None:
     """The run in its `lastState`."""
-    return container.end_before_last if _is_shown_terminated(container) else container.last_end
+    if container.is_exit_hidden:
+        return container.end_before_last
+    if not _is_shown_terminated(container):
+        return container.last_end
+    # A kubelet keeps only the last run of a container that has ended for good.
+    return None if container.state is State.DONE else container.end_before_last
 
 
 def _pod_resources(machine: PodMachine) -> Object:
@@ -97,7 +102,7 @@ def _outcome(machine: PodMachine) -> str:
     """The phase in which the pod ends, or nothing while that is open. The conditions tell it before the phase does."""
     if machine.reason:
         return "Failed"
-    if any(container.state in ALIVE for container in (*machine.init, *machine.regular)):
+    if any(each.state in ALIVE or each.is_exit_hidden for each in (*machine.init, *machine.regular)):
         return ""
     if all(container.has_succeeded for container in machine.regular):
         return "Succeeded"
@@ -115,7 +120,7 @@ def _is_shown_terminated(container: Container) -> bool:
 
 def _is_ready(container: Container) -> bool:
     if container.role is Role.INIT:
-        return container.has_succeeded
+        return container.has_succeeded and not container.is_exit_hidden
     is_up = container.is_shown_running and container.has_passed_startup
     return is_up and container.is_ready and container.role is not Role.EPHEMERAL
 

@@ -117,15 +117,6 @@ class PodWorker:
             timers.append(repeat)
         return min(timers, default=None)
 
-    @property
-    def is_starting_containers(self) -> bool:
-        """A kubelet reports nothing of a pod until all the containers that it is starting have an outcome."""
-        return self.machine.state is PodState.RUNNING and any(
-            (container.state is State.CREATING and container not in self._run_timers)
-            or (container.state is State.POST_START and container.runs == 1)
-            for container in (*self.machine.init, *self.machine.regular)
-        )
-
     def snapshot(self) -> Snapshot:
         return take_snapshot(self.machine, self.changed_at or self.machine.now, self.owner.context.release)
 
@@ -311,16 +302,16 @@ class PodWorker:
         machine = self.machine
         while True:
             self._perform_actions()
-            if machine.must_be_shown:
+            if machine.must_be_shown and not machine.is_starting:
                 self._keep_snapshot()
             machine.decide()
-            has_more = machine.actions or machine.pod_actions or machine.must_be_shown
+            has_more = machine.actions or machine.pod_actions or (machine.must_be_shown and not machine.is_starting)
             if not (has_more or (self._run_timers and self._fire_run_timers())):
                 return
 
     def _keep_snapshot(self) -> None:
         self.machine.must_be_shown = False
-        if len(self.snapshots) < _MOST_SNAPSHOTS and not self.is_starting_containers:
+        if len(self.snapshots) < _MOST_SNAPSHOTS:
             self.snapshots.append(take_snapshot(self.machine, self.machine.now, self.owner.context.release))
 
     def _perform_actions(self) -> None:

@@ -99,13 +99,13 @@ def test_sidecars_stop_after_the_others_and_in_reverse_order():
     machine = machine_for(initContainers=sidecars)
     start(machine, *machine.containers)
     machine.stop(30)
-    order = []
+    assert asked(machine, Action.RUN_PRE_STOP) == ["first", "second", "app"]
+    for each in machine.containers:
+        machine.handle(each, HookDone("preStop"))
     for each in reversed(machine.containers):
-        order += asked(machine, Action.RUN_PRE_STOP)
-        assert order[-1] == each.name
+        assert asked(machine, Action.TERMINATE) == [each.name]
         machine.handle(each, Exited(0))
     machine.decide()
-    assert order == ["app", "second", "first"]
     assert machine.is_finished
 
 

@@ -105,7 +105,7 @@ def test_a_rule_restarts_all_containers_in_place(cluster):
 def test_a_loop_of_restarting_all_backs_off_and_is_counted_at_once(apiserver):
     apiserver.script(container="app", exit_code=88)
     app = container(**ruled("RestartAllContainers", "In", 88))
-    apiserver.apply(pod("p", app, container("other"), initContainers=[container("setup")], restartPolicy="Never"))
+    apiserver.apply(pod("p", container("other"), app, initContainers=[container("setup")], restartPolicy="Never"))
     await_state(apiserver, "waiting", "CrashLoopBackOff")
     apiserver.advance_clock(300 * 1_000_000)
     apiserver.settle(quiet=0)

@@ -13,6 +13,7 @@ from tests.node.support import (
     IDLE,
     await_event,
     await_phase,
+    await_restarts,
     await_state,
     container,
     mounted,
@@ -174,3 +175,65 @@ def test_deployed(apiserver):
     done = subprocess.run([sys.executable, "-m", "pytest", *options], cwd=tmp_path, capture_output=True, text=True)
     assert "1 passed" in done.stdout
     assert "test_it.py::test_deployed: the container app of the pod default/p is simulated" in done.stdout
+
+
+def test_containers_start_one_after_another(either):
+    either.apply(pod("p", shell(), shell(name="next")))
+    either.wait_for("pods", "p", "Ready", timeout=30)
+    either.settle(quiet=0)
+    told = [(each["reason"], each["involvedObject"].get("fieldPath")) for each in events_about(either, "p")]
+    steps = ("Pulled", "Created", "Started")
+    assert told[1:] == [(step, f"spec.containers{{{name}}}") for name in ("app", "next") for step in steps]
+
+
+def test_an_exit_is_seen_although_the_next_container_was_still_starting(processes):
+    processes.script(container="app", exit_code=3)
+    seen = watched(processes)
+    processes.apply(pod("p", container(), shell(name="next")))
+    await_state(processes, "waiting", "CrashLoopBackOff")
+    processes.settle(quiet=0)
+    steps = story(seen, lambda found: (word_of(found), status_of(found)["restartCount"], word_of(found, "next")))
+    assert ("Error", 0, "running") in steps
+
+
+def test_a_container_that_has_ended_for_good_has_no_last_state(apiserver):
+    with apiserver.script(name="p", exit_code=1):
+        apiserver.apply(pod(restartPolicy="OnFailure"))
+        assert "terminated" in await_state(apiserver, "waiting", "CrashLoopBackOff")["lastState"]
+        apiserver.script(name="p", exit_code=0)
+        assert status_of(await_phase(apiserver, "Succeeded"))["lastState"] == {}
+
+
+def test_a_stopping_pod_shows_no_exit_before_its_last_containers(apiserver):
+    apiserver.script(container="side", stop_seconds=10)
+    apiserver.apply(pod(initContainers=[container("side", restartPolicy="Always")]))
+    apiserver.wait_for("pods", "p", "Ready")
+    seen = watched(apiserver)
+    apiserver.delete("pods", "p")
+    apiserver.advance_clock(10)
+    apiserver.wait_for("pods", "p", deleted=True)
+    steps = story(seen, lambda found: (found["status"]["phase"], word_of(found), status_of(found)["ready"]))
+    assert steps == [("Running", "running", True), ("Succeeded", "Completed", False)]
+
+
+def test_a_sidecars_hook_runs_at_once_and_its_sigterm_comes_last(processes):
+    hook = {"preStop": {"exec": {"command": ["sh", "-c", "echo hook >> /v/log"]}}}
+    side = shell("trap 'exit $(wc -l < /v/log)' TERM; sleep 600 & wait", "side", lifecycle=hook, **mounted("/v"))
+    waits = "until test -e /v/log; do sleep 0.1; done; echo app >> /v/log; exit"
+    app = shell(f"trap '{waits}' TERM; sleep 600 & wait", **mounted("/v"))
+    processes.apply(pod("p", app, initContainers=[{**side, "restartPolicy": "Always"}], volumes=[{"name": "v"}]))
+    processes.wait_for("pods", "p", "Ready", timeout=30)
+    seen = watched(processes)
+    processes.delete("pods", "p")
+    processes.wait_for("pods", "p", deleted=True, timeout=25)
+    assert status_of(seen[-1], "side")["state"]["terminated"]["exitCode"] == 2
+
+
+def test_a_new_image_is_not_seen_as_an_exit(processes):
+    app = shell(lifecycle={"postStart": {"exec": {"command": ["true"]}}})
+    processes.apply(pod("p", app))
+    processes.wait_for("pods", "p", "Ready", timeout=30)
+    seen = watched(processes)
+    processes.apply(pod("p", {**app, "image": "example.test/app:2"}))
+    await_restarts(processes, 1)
+    assert story(seen) == ["running"]

@@ -13,7 +13,7 @@ from apiserver.node.console import Console
 from apiserver.node.downward import hostname
 from apiserver.node.environment import command_line, whole_environment
 from apiserver.node.plans import Plan
-from apiserver.node.reports import START_ERROR, Evicted, Exited, HookDone, Probed, Started, Unready
+from apiserver.node.reports import START_ERROR, Evicted, Exited, HookDone, Probed, Resting, Started, Unready
 from apiserver.node.runtimes.protocol import Host, Reporter, connect
 from apiserver.node.sources import ConfigError
 from apiserver.node.states import Container, Role
@@ -69,6 +69,8 @@ class SimulatedRun:
 
     def start(self) -> None:
         self._tick()
+        if self._started_at is None:
+            self._report(Resting())
 
     def adopt(self) -> None:
         """Takes the place of a run that an earlier server started."""
