@@ -27,6 +27,8 @@ class FeedIndex:
         self._supervisor = supervisor
         self._read = read
         self._keys: dict[str, dict[Key, None]] = {}
+        # Under what each object is filed, if under anything.
+        self._values: dict[Key, tuple[str, ...]] = {}
 
     def keys(self, value: str) -> Collection[Key]:
         return self._keys.get(value, ())
@@ -34,25 +36,29 @@ class FeedIndex:
     def objects(self, value: str) -> list[Object]:
         return list(map(self._read, self.keys(value)))
 
-    def update(self, key: Key, old: Object | None, new: Object | None) -> None:
-        before = self._values(old)
-        after = self._values(new)
-        if before == after:
-            return
-        for value in before - after:
-            del self._keys[value][key]
-            if not self._keys[value]:
-                del self._keys[value]
-        for value in after - before:
-            self._keys.setdefault(value, {})[key] = None
-
-    def _values(self, obj: Object | None) -> set[str]:
+    def update(self, key: Key, obj: Object | None) -> None:
         try:
-            return set(self._function(obj)) if obj else set()
+            after = tuple(self._function(obj)) if obj else ()
         except Exception as error:
             # Another program may have stored an object that no write here would accept. The others must be served.
             self._supervisor.report("indexing an object", error)
-            return set()
+            after = ()
+        before = self._values.get(key, ())
+        if before != after:
+            self._refile(key, before, after)
+
+    def _refile(self, key: Key, before: tuple[str, ...], after: tuple[str, ...]) -> None:
+        if before:
+            for value in set(before).difference(after):
+                del self._keys[value][key]
+                if not self._keys[value]:
+                    del self._keys[value]
+        for value in after:
+            self._keys.setdefault(value, {})[key] = None
+        if after:
+            self._values[key] = after
+        else:
+            del self._values[key]
 
 
 class FeedInformer:
@@ -126,7 +132,7 @@ class FeedInformer:
         def introduce() -> Job:
             for key in self._records:
                 if is_wanted:
-                    self._tell(handler, None, self._read(key))
+                    self._tell([handler], None, self._read(key))
                     yield
             if is_wanted:
                 self._handlers = [*self._handlers, handler]
@@ -231,24 +237,21 @@ class FeedInformer:
 
     def _fill(self, index: FeedIndex) -> Job:
         for key in self._records:
-            index.update(key, None, self._read(key))
+            index.update(key, self._read(key))
             yield
         self._indexes.append(index)
 
     def _replace(self, key: Key, record: Record | None) -> None:
-        is_observed = bool(self._indexes or self._handlers)
-        old = self._read(key) if is_observed and key in self._records else None
+        old = self._read(key) if self._handlers and key in self._records else None
         self._store(key, record)
-        new = self._read(key) if is_observed and record else None
+        new = self._read(key) if record and (self._indexes or self._handlers) else None
         for index in self._indexes:
-            index.update(key, old, new)
-        for handler in self._handlers:
-            if old and new and old["metadata"].get("uid") != new["metadata"].get("uid"):
-                # A listing has found another object under the same name.
-                self._tell(handler, old, None)
-                self._tell(handler, None, new)
-            else:
-                self._tell(handler, old, new)
+            index.update(key, new)
+        if old and new and old["metadata"].get("uid") != new["metadata"].get("uid"):
+            # A listing has found another object under the same name.
+            self._tell(self._handlers, old, None)
+            old = None
+        self._tell(self._handlers, old, new)
 
     def _store(self, key: Key, record: Record | None) -> None:
         namespace = key[0]
@@ -271,11 +274,12 @@ class FeedInformer:
                 self._decoded[key] = obj
         return obj
 
-    def _tell(self, handler: Handler, old: Object | None, new: Object | None) -> None:
-        try:
-            handler(old, new)
-        except Exception as error:
-            self._supervisor.report(f"a handler of {self._cacher.name}", error)
+    def _tell(self, handlers: list[Handler], old: Object | None, new: Object | None) -> None:
+        for handler in handlers:
+            try:
+                handler(old, new)
+            except Exception as error:
+                self._supervisor.report(f"a handler of {self._cacher.name}", error)
 
 
 class LateInformer(FeedInformer):

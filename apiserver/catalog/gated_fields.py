@@ -1,6 +1,6 @@
 """Finds the fields of an object that belong to some feature gates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -38,6 +38,8 @@ class GatedFields:
 
     def drop(self, obj: Object, old: Object | None) -> None:
         """As upstream's dropDisabledFields: a feature that the old object uses stays, so that nothing is lost."""
+        if not self._route.gates and not self._route.below:
+            return
         changed = {name: value for name, value in obj.items() if value is not old.get(name)} if old else obj
         if not self.find(changed):
             return
@@ -48,22 +50,22 @@ class GatedFields:
 
 
 def _collect(route: _Route, struct: Object, found: list[GatedField]) -> None:
-    for name, gate in route.gates.items():
+    for name in route.gates:
         # A field that Go writes even when it is unset is null, and is not in use.
-        if struct.get(name) is not None:
-            found.append(GatedField(struct, name, gate))
-    for name, (schema, inner) in route.below.items():
-        if value := struct.get(name):
-            for each in (value,) if schema.form is Form.STRUCT else _structs_in(schema, value):
+        if name in struct and struct[name] is not None:
+            found.append(GatedField(struct, name, route.gates[name]))
+    for name in route.below:
+        if struct.get(name):
+            schema, inner = route.below[name]
+            for each in _structs_in(schema, struct[name]) if schema.items else (struct[name],):
                 _collect(inner, each, found)
 
 
-def _structs_in(schema: Schema, value: Any) -> Iterator[Object]:
-    if schema.items is None:
-        yield value
-        return
-    for item in value if schema.form is Form.LIST else value.values():
-        yield from _structs_in(schema.items, item)
+def _structs_in(schema: Schema, value: Any) -> Iterable[Object]:
+    """Of a list or a map, whose items may be lists or maps again."""
+    items: Iterable[Any] = value if schema.form is Form.LIST else value.values()
+    inner = schema.items
+    return [each for item in items for each in _structs_in(inner, item)] if inner and inner.items else items
 
 
 def _routes(root: Schema, is_wanted: Callable[[str], bool]) -> dict[Schema, _Route]:

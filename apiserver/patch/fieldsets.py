@@ -44,6 +44,8 @@ def _common_steps(first: FieldSet, second: FieldSet) -> set[str]:
 
 
 def union(first: FieldSet, second: FieldSet) -> FieldSet:
+    if not first or not second:
+        return dict(first or second)
     result = first | second
     for step in _common_steps(first, second):
         ours = first[step]
@@ -70,6 +72,8 @@ def union_of(sets: Iterable[FieldSet]) -> FieldSet:
 
 def difference(first: FieldSet, second: FieldSet) -> FieldSet:
     result = first.copy()
+    if first.keys().isdisjoint(second.keys()):
+        return result
     for step in _common_steps(first, second):
         ours = first[step]
         theirs = second[step]

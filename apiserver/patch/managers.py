@@ -1,6 +1,7 @@
 """metadata.managedFields: who owns which fields, and how a write moves them between owners."""
 
 from collections import defaultdict
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from apiserver.catalog.schema import Form
@@ -14,6 +15,7 @@ APPLY = "Apply"
 UPDATE = "Update"
 # Upstream's bound. Past it the oldest updaters are merged into one entry.
 MOST_UPDATERS = 10
+_ORDERING_FIELDS = ("operation", "time", "manager", "apiVersion", "subresource")
 _ANCIENT = "ancient-changes"
 # A refusal lists conflicts until their paths have this many characters. Each repeats the names above it.
 _MOST_CONFLICT_CHARACTERS = 200_000
@@ -67,8 +69,14 @@ def fields_of(entry: Object) -> FieldSet:
 
 def split(entries: list[Object], manager: Manager) -> tuple[Object, list[Object]]:
     """The manager's own entry, empty if it has none, and the others."""
-    own = next((entry for entry in entries if manager.is_entry(entry)), {})
-    return own, [entry for entry in entries if not manager.is_entry(entry)]
+    own: Object = {}
+    others = []
+    for entry in entries:
+        if manager.is_entry(entry):
+            own = own or entry
+        else:
+            others.append(entry)
+    return own, others
 
 
 def distinct(entries: list[Object]) -> list[Object]:
@@ -136,7 +144,7 @@ def _describe(entry: Object) -> str:
 
 def tidy(entries: list[Object]) -> list[Object]:
     """Without the empty ones, within the bound, and in upstream's order."""
-    entries = [entry for entry in entries if fields_of(entry)]
+    entries = [entry for entry in entries if entry.get("fieldsV1")]
     if len(entries) > 1:
         entries.sort(key=_order)
     if len(entries) > MOST_UPDATERS:
@@ -145,7 +153,7 @@ def tidy(entries: list[Object]) -> list[Object]:
 
 
 def _order(entry: Object) -> tuple[str, ...]:
-    return tuple(entry.get(key, "") for key in ("operation", "time", "manager", "apiVersion", "subresource"))
+    return tuple(map(entry.get, _ORDERING_FIELDS, repeat("")))
 
 
 def _merge_oldest(entries: list[Object]) -> list[Object]:

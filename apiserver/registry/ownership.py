@@ -13,7 +13,7 @@ from apiserver.meta.memo import remembered
 from apiserver.meta.times import timestamp
 from apiserver.patch import ShapeError, managers
 from apiserver.patch.changes import compare
-from apiserver.patch.fieldsets import SELF, FieldSet, of_path, union, union_of, without_subtrees
+from apiserver.patch.fieldsets import SELF, FieldSet, difference, of_path, union, union_of, without_subtrees
 from apiserver.patch.layout import Layout, layout_of
 from apiserver.patch.managers import UPDATE, Manager, fields_of
 from apiserver.registry import other_versions
@@ -94,14 +94,15 @@ async def after_update(call: Call, entries: list[Object], name: str, old: Object
     """The entries once the manager of this name has changed `old` into `new`."""
     manager = Manager(name, UPDATE, call.kind.api_version, call.subresource)
     changed, removed = await changes(call, manager.api_version, old, new)
+    entries = await call.compute(up_to_date, call, entries)
+    own, others = managers.split(entries, manager) if changed else ({}, entries)
     remaining = []
-    for version, group in managers.by_version(await call.compute(up_to_date, call, entries)).items():
+    for version, group in managers.by_version(others).items():
         touched = (changed, removed) if version == manager.api_version else await changes(call, version, old, new)
         remaining += await call.compute(managers.release, group, union(*touched))
     if not changed:
         return remaining
-    own, others = managers.split(remaining, manager)
-    return [*others, manager.entry(union(fields_of(own), changed), now(call))]
+    return [*remaining, manager.entry(union(difference(fields_of(own), removed), changed), now(call))]
 
 
 def up_to_date(call: Call, entries: list[Object]) -> list[Object]:

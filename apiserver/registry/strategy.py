@@ -5,6 +5,7 @@ so: an empty list, map or string that Go omits is left out, not stored. Nothing 
 """
 
 from collections.abc import Callable, Container, Mapping
+from typing import Any
 
 from apiserver.attributes import Attributes
 from apiserver.catalog.resources import Resource
@@ -22,12 +23,14 @@ from apiserver.registry.validation import Validation
 
 def text_at(path: str, absent: str = "") -> Callable[[Object], str]:
     """A selectable field: the value at a dotted path, as a field selector spells it."""
-    first, *rest = path.split(".")
+    steps = path.split(".")
 
     def read(obj: Object) -> str:
-        value = obj.get(first)
-        for step in rest:
-            value = value.get(step) if value else None
+        value: Any = obj
+        for step in steps:
+            if not value or step not in value:
+                return absent
+            value = value[step]
         if type(value) is str:
             return value
         return absent if value is None else str(value).lower()

@@ -14,7 +14,7 @@ def indexed(selectors):
     read = []
     index = FeedIndex(by_selector, lambda key: read.append(key) or owners[key], Supervisor())
     for number, owner in enumerate(owners):
-        index.update(number, None, owner)
+        index.update(number, owner)
     return owners, index, read
 
 
