@@ -19,7 +19,16 @@ from apiserver.node.plans import ANNOTATIONS, unknown_annotations
 from apiserver.node.pod_states import PodState
 from apiserver.node.reports import Refused
 from apiserver.node.running_pods import running_pods
-from apiserver.node.sources import ACCOUNTS, CONFIGMAPS, SECRETS, TRUST_BUNDLES, Sources, by_source, source_key
+from apiserver.node.sources import (
+    ACCOUNTS,
+    CERTIFICATE_REQUESTS,
+    CONFIGMAPS,
+    SECRETS,
+    TRUST_BUNDLES,
+    Sources,
+    by_source,
+    source_key,
+)
 from apiserver.node.states import Role
 from apiserver.node.status import Snapshot, pod_status
 from apiserver.node.streams import PodStreams
@@ -61,6 +70,8 @@ class Kubelet(Controller):
         self._nodes = self.watch("nodes", self._node_changed)
         for resource in filter(context.release.serves, (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS, TRUST_BUNDLES)):
             self.watch(resource, partial(self._source_changed, resource))
+        if context.release.serves(CERTIFICATE_REQUESTS):
+            self.watch(CERTIFICATE_REQUESTS, self._certificate_request_changed)
         self.subscriptions.append(self._machines.subscribe_to_scripts(self._scripts_changed))
         self.subscriptions.append(self._machines.subscribe_to_outages(self._wake_node))
 
@@ -280,6 +291,11 @@ class Kubelet(Controller):
                 worker = self._workers.get(key)
                 if worker and worker.sources_changed():
                     self.wake(key)
+
+    def _certificate_request_changed(self, old: Object | None, new: Object | None) -> None:
+        request = new or old
+        if request and (worker := self._workers.get((request["metadata"]["namespace"], request["spec"]["podName"]))):
+            worker.certificates_changed()
 
     def _scripts_changed(self) -> None:
         """At once, so that the test's next step, such as a jump of the clock, comes after it."""

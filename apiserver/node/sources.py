@@ -14,6 +14,7 @@ from apiserver.meta.well_known import CLAIMS, ROOT_CA_CONFIGMAP
 CONFIGMAPS = "configmaps"
 SECRETS = "secrets"
 ACCOUNTS = "serviceaccounts"
+CERTIFICATE_REQUESTS = "podcertificaterequests.certificates.k8s.io"
 TRUST_BUNDLES = "clustertrustbundles.certificates.k8s.io"
 
 
@@ -51,8 +52,8 @@ class Sources:
         self.minor_version = context.release.minor
         self._credentials = context.access.credentials
         self._has_admission = context.config.service_account_admission
-        resources = (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS, "nodes")
-        self._informers = {name: context.informers.informer(name) for name in resources}
+        resources = (CONFIGMAPS, SECRETS, CLAIMS, ACCOUNTS, "nodes", CERTIFICATE_REQUESTS)
+        self._informers = {name: context.informers.informer(name) for name in resources if context.release.serves(name)}
         has_bundles = context.release.serves(TRUST_BUNDLES)
         self.trust_bundles = context.informers.informer(TRUST_BUNDLES) if has_bundles else None
 
@@ -92,6 +93,14 @@ class Sources:
         if account is None or self._has_admission:
             return False
         return bool(pod["spec"].get("automountServiceAccountToken", account.get("automountServiceAccountToken", True)))
+
+    async def request_certificate(self, request: Object) -> str:
+        """Returns the request's name, under which `get` finds it. Raises ApiError and ConfigError."""
+        if CERTIFICATE_REQUESTS not in self._informers:
+            raise ConfigError("they are not served by this cluster")
+        name: str = (await self._client.create(CERTIFICATE_REQUESTS, request))["metadata"]["name"]
+        await self._informers[CERTIFICATE_REQUESTS].sync()
+        return name
 
     async def token(self, pod: Object, projection: Object) -> bytes:
         """A token of the pod's service account that ends with the pod. Raises ApiError."""

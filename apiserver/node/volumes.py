@@ -1,6 +1,6 @@
 """Whether a pod's volumes can be mounted, and the files of those that the API fills."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -73,10 +73,10 @@ def bound_claim(pod: Object, volume: Object, sources: Sources) -> Object:
     return claim
 
 
-def files_of(pod: Object, volume: Object, sources: Sources) -> dict[str, File]:
+def files_of(pod: Object, volume: Object, sources: Sources, certificates: Mapping[str, bytes]) -> dict[str, File]:
     """By relative path, all but the tokens, which have to be asked for. Raises ConfigError."""
     mode = volume[kind_of(volume)].get("defaultMode", _USUAL_MODE)
-    files = {}
+    files = {path: File(content, mode) for path, content in certificates.items()}
     for reference, data in _keyed_sources(pod, volume, sources):
         for item in reference.get("items") or [{"key": key, "path": key} for key in data]:
             if item["key"] in data:
@@ -112,7 +112,11 @@ def sub_path(mount: Object, variables: Mapping[str, str]) -> PurePosixPath:
 
 
 async def mounted_files(
-    pod: Object, container: Object, variables: Mapping[str, str], sources: Sources
+    pod: Object,
+    container: Object,
+    variables: Mapping[str, str],
+    sources: Sources,
+    certificates_of: Callable[[Object], Mapping[str, bytes]],
 ) -> dict[str, bytes]:
     """What a container finds in the volumes that the API fills, by absolute path. Raises ConfigError and ApiError."""
     volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
@@ -122,7 +126,8 @@ async def mounted_files(
         if kind_of(volume) not in PROJECTED_KINDS:
             continue
         shown = sub_path(mount, variables)
-        for path, file in {**files_of(pod, volume, sources), **await tokens_of(pod, volume, sources)}.items():
+        files = files_of(pod, volume, sources, certificates_of(volume))
+        for path, file in {**files, **await tokens_of(pod, volume, sources)}.items():
             if PurePosixPath(path).is_relative_to(shown):
                 inside = PurePosixPath("/", mount["mountPath"], PurePosixPath(path).relative_to(shown))
                 mounted[str(inside)] = file.content
@@ -137,8 +142,6 @@ def _check_projections(pod: Object, volume: Object, sources: Sources) -> None:
     for part in _parts(volume):
         if "clusterTrustBundle" in part:
             trust_anchors(part["clusterTrustBundle"], sources.trust_bundles)
-        if "podCertificate" in part:
-            raise ConfigError("a podCertificate projection is not supported: this node requests no certificates")
         if lacks_account and "serviceAccountToken" in part:
             raise ConfigError(f'failed to fetch token: serviceaccounts "{account}" not found')
         for item in part.get("downwardAPI", {}).get("items", ()):

@@ -16,6 +16,7 @@ from apiserver.node import admission
 from apiserver.node.environment import check_environment
 from apiserver.node.machine import LONGEST_BACKOFF_SECONDS, PodMachine
 from apiserver.node.plans import annotation_problem
+from apiserver.node.pod_certificates import PodCertificates
 from apiserver.node.pod_states import POD_ON_ENTRY, PodAction, PodState
 from apiserver.node.pulls import pull
 from apiserver.node.reports import Exited, Notice, Refused, Report
@@ -83,6 +84,7 @@ class PodWorker:
         self._is_working = False
         self._has_news = False
         self._is_closed = False
+        self._certificates = PodCertificates(self, self._supervisor, self.certificates_changed)
         self._sandbox = runtime.make_sandbox(self)
 
     def start(self) -> None:
@@ -115,6 +117,8 @@ class PodWorker:
         timers = self._timers()
         if (repeat := self.machine.notices.due) is not None:
             timers.append(repeat)
+        if self._is_using_volumes:
+            timers += self._certificates.timers
         return min(timers, default=None)
 
     def snapshot(self) -> Snapshot:
@@ -130,6 +134,9 @@ class PodWorker:
 
     def now(self) -> float:
         return self.machine.now if self._is_working else self._clock.now()
+
+    def certificate_files(self, volume: Object) -> dict[str, bytes]:
+        return self._certificates.files_of(volume)
 
     def set_timer(self, container: Container, moment: float | None, callback: Callable[[], None]) -> None:
         self._has_news = True
@@ -176,7 +183,7 @@ class PodWorker:
         with self.changing() as machine:
             machine.update(pod, pending_resize)
             self.problem = _problem_of(pod)
-            self._sandbox.refresh()
+            self._refresh()
             if machine.state is PodState.ADMITTING:
                 machine.retry_step()
 
@@ -192,7 +199,7 @@ class PodWorker:
         if self.machine.is_finished:
             return False
         with self.changing() as machine:
-            self._sandbox.refresh()
+            self._refresh()
             held = [container for container in machine.containers if container.state is State.HELD]
             for container in held:
                 machine.retry(container)
@@ -200,6 +207,11 @@ class PodWorker:
             if lacks_volume:
                 machine.retry_step()
         return bool(held or lacks_volume or machine.notices.unrecorded)
+
+    def certificates_changed(self) -> None:
+        if not self._is_closed:
+            self.sources_changed()
+            self.owner.wake(self.key)
 
     def count_as_outstanding(self) -> None:
         """Tells the supervisor whether the pod is on its way. One that only waits for the clock or an object is not."""
@@ -234,6 +246,15 @@ class PodWorker:
     def _name(self) -> str:
         metadata = self.machine.pod["metadata"]
         return f"the pod {metadata['namespace']}/{metadata['name']}"
+
+    @property
+    def _is_using_volumes(self) -> bool:
+        return not self._is_closed and self.machine.state is not PodState.ADMITTING
+
+    def _refresh(self) -> None:
+        if self._is_using_volumes:
+            self._certificates.follow()
+        self._sandbox.refresh()
 
     def _step_under_way(self) -> str:
         if self._is_closed or self.owner.context.machines.is_down(self.machine.pod["spec"]["nodeName"]):
@@ -372,6 +393,7 @@ class PodWorker:
         for volume in used_volumes(pod):
             try:
                 check_volume(pod, volume, self.sources)
+                self._certificates.check(volume)
                 self._sandbox.mount(volume)
             except ConfigError as error:
                 failures.append(f'MountVolume.SetUp failed for volume "{volume["name"]}" : {error}')
@@ -410,6 +432,8 @@ class PodWorker:
         try:
             admission.check_user(self.machine.pod, container.spec, image)
             check_environment(self.machine.pod, container.spec, self.sources)
+            # A pod that an earlier server started has lost its keys.
+            self._certificates.check()
         except ConfigError as error:
             self.machine.handle(container, Refused("CreateContainerConfigError", str(error)))
             return

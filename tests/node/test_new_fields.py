@@ -1,10 +1,16 @@
 """What the kubelet does with the fields that came after Kubernetes 1.34."""
 
 import os
+from base64 import b64decode
+from datetime import datetime, timedelta
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 
 from apiserver.meta.conditions import condition
 from apiserver.node.env_files import value_in
@@ -25,7 +31,7 @@ from tests.node.support import (
 )
 from tests.support.certificates import write_certificates
 from tests.support.programs import program
-from tests.support.workloads import kubectl
+from tests.support.workloads import events_about, kubectl
 
 pytestmark = pytest.mark.apiserver(nodes=1, controllers="default", kubernetes_version="1.36")
 SCRATCH = [{"name": "v", "emptyDir": {}}]
@@ -34,7 +40,7 @@ SCRATCH = [{"name": "v", "emptyDir": {}}]
 @pytest.fixture
 def cluster(monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(program('bwrap')).parent}")
-    return lambda **settings: ApiServer(nodes=1, runtime="process", kubernetes_version="1.36", **settings)
+    return partial(ApiServer, nodes=1, runtime="process", kubernetes_version="1.36")
 
 
 def ruled(action, operator, *codes, policy="Never"):
@@ -246,3 +252,58 @@ def test_a_trust_bundle_projection_waits_for_its_bundles_and_follows_them(apiser
     add_bundle("b", second, first)
     apiserver.settle(quiet=0)
     assert kubectl(apiserver, "exec", "p", "--", "show").strip() == "".join(sorted([first, second])).strip()
+
+
+def answer_request(server, outcome, number=1):
+    """As a signer does. Returns the certificate."""
+    server.settle(quiet=0)
+    requests = server.list("podcertificaterequests")
+    (request,) = [each for each in requests if "conditions" not in each["status"]]
+    assert len(requests) == number
+    now = request["metadata"]["creationTimestamp"]
+    start = datetime.fromisoformat(now)
+    end, refresh = start + timedelta(hours=2), start + timedelta(hours=1)
+    public_key = x509.load_der_x509_csr(b64decode(request["spec"]["stubPKCS10Request"])).public_key()
+    name = x509.Name.from_rfc4514_string("CN=p")
+    leaf = x509.CertificateBuilder(name, name, public_key, number, start, end).sign(Ed25519PrivateKey.generate(), None)
+    chain = leaf.public_bytes(Encoding.PEM).decode()
+    verdict = {"type": outcome, "status": "True", "reason": "Because", "message": "so", "lastTransitionTime": now}
+    status = {"conditions": [verdict]}
+    if outcome == "Issued":
+        times = {"notBefore": start, "notAfter": end, "beginRefreshAt": refresh}
+        status.update({field: time.isoformat() for field, time in times.items()}, certificateChain=chain)
+    server.patch("podcertificaterequests", request["metadata"]["name"], {"status": status})
+    server.settle(quiet=0)
+    return chain
+
+
+def with_certificate(app, key_type):
+    paths = {"credentialBundlePath": "bundle", "certificateChainPath": "chain"}
+    projection = {"podCertificate": {"signerName": "example.test/signer", "keyType": key_type, **paths}}
+    return pod("p", {**app, **mounted("/v")}, volumes=[{"name": "v", "projected": {"sources": [projection]}}])
+
+
+@pytest.mark.parametrize("key_type", ["ED25519", "ECDSAP384"])
+def test_a_pod_waits_for_its_certificate_and_gets_the_next_in_time(cluster, key_type):
+    with cluster(kubernetes_version="1.37") as server:
+        server.apply(with_certificate(shell(), key_type))
+        assert "not issued yet" in await_event(server, "FailedMount")["message"]
+        first = answer_request(server, "Issued")
+        server.wait_for("pods", "p", "Ready", timeout=30)
+        bundle = kubectl(server, "exec", "p", "--", "cat", "/v/bundle").encode()
+        assert load_pem_private_key(bundle, None).public_key() == x509.load_pem_x509_certificate(bundle).public_key()
+        assert first.strip().encode() in bundle
+        server.advance_clock(3600)
+        second = answer_request(server, "Issued", number=2)
+        assert kubectl(server, "exec", "p", "--", "cat", "/v/chain").strip() == second.strip()
+
+
+@pytest.mark.apiserver(kubernetes_version="1.37")
+def test_a_denied_certificate_holds_the_pod_for_good(apiserver):
+    apiserver.apply(with_certificate(container(), "ED25519"))
+    answer_request(apiserver, "Denied")
+    apiserver.advance_clock(600)
+    apiserver.settle(quiet=0)
+    assert any("Denied: Because: so" in each["message"] for each in events_about(apiserver, "p"))
+    assert word_of(apiserver.get("pods", "p")) == "ContainerCreating"
+    assert len(apiserver.list("podcertificaterequests")) == 1

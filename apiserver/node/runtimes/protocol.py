@@ -35,6 +35,9 @@ class Host(Protocol):
     def now(self) -> float:
         """The pod's time. While the kubelet works through what a jump of the clock made due, it lags behind."""
 
+    def certificate_files(self, volume: Object) -> dict[str, bytes]:
+        """What the volume's podCertificate projections hold now, by relative path."""
+
     def set_timer(self, container: Container, moment: float | None, callback: Callable[[], None]) -> None:
         """Replaces the one timer of the container's present run, or with None cancels it. It is in the pod's time."""
 

@@ -140,7 +140,9 @@ class PodStorage:
         return inside(disk, PurePosixPath(file.relative_to(disk)), may_create=False)
 
     def _write(self, name: str) -> None:
-        files = {**files_of(self._host.pod, self._projected[name], self._host.sources), **self._tokens[name]}
+        volume = self._projected[name]
+        files = files_of(self._host.pod, volume, self._host.sources, self._host.certificate_files(volume))
+        files.update(self._tokens[name])
         if files != self._written.get(name):
             _replace_files(self._folder / name, files)
             self._written[name] = files

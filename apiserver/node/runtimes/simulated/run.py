@@ -237,7 +237,7 @@ class SimulatedRun:
             container=self._container.name,
             argv=command_line(spec, env) if argv is None else argv,
             env={"HOSTNAME": hostname(pod), **env},
-            files=await mounted_files(pod, spec, env, self._host.sources),
+            files=await mounted_files(pod, spec, env, self._host.sources, self._host.certificate_files),
             stdio=stdio,
             stopping=stopping,
         )
