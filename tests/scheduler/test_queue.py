@@ -1,10 +1,14 @@
 """A change wakes only one of the parked pods that are alike. None that could be placed may be left behind."""
 
+import itertools
+import random
+
 import pytest
 
 from apiserver.clock import Clock
 from apiserver.scheduler.framework import Change
 from apiserver.scheduler.queue import SchedulingQueue
+from tests.support.scheduling import HOSTNAME, REQUIRED, ZONE, manifest, plain_node, pod, term
 
 KEYS = [("default", f"p{number}") for number in range(30)]
 
@@ -47,3 +51,42 @@ async def test_any_other_outcome_wakes_the_next(queue, outcome):
     outcomes = {"bound": queue.remove, "error": queue.back_off}
     queue.notice(Change.POD_REMOVED)
     assert tried(queue, outcomes.get(outcome, lambda key: queue.park(key, "other", Change.NODES))) == KEYS
+
+
+def random_spec(chance):
+    app, key = chance.choice("ab"), chance.choice([HOSTNAME, ZONE])
+    rules = [
+        {},
+        {},
+        {"affinity": {"podAntiAffinity": {REQUIRED: [term(app, key)]}}},
+        {"affinity": {"podAffinity": {REQUIRED: [term(app, key)]}}},
+        {"topologySpreadConstraints": [{**term(app, key), "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}]},
+    ]
+    priority = chance.choice([{}, {"priorityClassName": "high"}])
+    return {"cpu": chance.choice(["500m", "1"]), **priority, **chance.choice(rules)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.apiserver(controllers="scheduler,node-lifecycle")
+def test_no_parked_pod_would_be_placed_if_it_were_tried_again(apiserver, monkeypatch, seed):
+    """No kubelet serves these nodes, so a victim stays until it is deleted here."""
+    monkeypatch.setattr("apiserver.scheduler.queue._SMALL_GROUP", 0)
+    chance = random.Random(seed)
+    apiserver.apply([plain_node(name, cpu="1", **{ZONE: zone}) for name, zone in ("kx", "lx", "my")])
+    apiserver.apply(manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=9))
+    specs = [random_spec(chance) for _ in range(3)]
+    numbers = itertools.count()
+
+    def nodes_of_pods():
+        apiserver.settle()
+        return {each["metadata"]["name"]: each["spec"].get("nodeName") for each in apiserver.list("pods")}
+
+    for round_number in range(4):
+        apiserver.apply([pod(f"p{next(numbers)}", chance.choice("ab"), **chance.choice(specs)) for _ in range(6)])
+        for _ in range(3):
+            if placed := [name for name, node in nodes_of_pods().items() if node]:
+                apiserver.delete("pods", chance.choice(placed), grace_seconds=0)
+        before = nodes_of_pods()
+        for name in (name for name, node in before.items() if not node):
+            apiserver.patch("pods", name, {"metadata": {"labels": {"tried": f"{name}-{round_number}"}}})
+        assert nodes_of_pods() == before
