@@ -17,6 +17,8 @@ Images = Mapping[str, Any] | str | os.PathLike[str] | ImageMap
 
 _SIMULATED = "simulated"
 _KEYS = ("entrypoint", "cmd", "env", "workingDir", "user", "files", "root")
+# `docker inspect` prints null for an empty list. An empty user or root is more likely a value that went missing.
+_MAY_BE_NULL = ("entrypoint", "cmd", "env", "files")
 _USER = re.compile(r"(\d{1,10})(?::(\d{1,10}))?", re.ASCII)
 _LARGEST_ID = 2**31 - 1
 
@@ -56,7 +58,7 @@ def _entry(pattern: object, description: object, folder: Path) -> ImageConfig:
     for key in description:
         if key not in _KEYS:
             raise ValueError(f"the key {quote(str(key))} is unknown: the known ones are {', '.join(_KEYS)}")
-    given = {key: value for key, value in description.items() if value is not None}
+    given = {key: value for key, value in description.items() if value is not None or key not in _MAY_BE_NULL}
     user, group = _user_and_group(given.get("user", 0))
     return ImageConfig(
         pattern=pattern,

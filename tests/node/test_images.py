@@ -229,6 +229,8 @@ def test_what_an_image_cannot_run_waits(fields, reason, words):
         ("{env: [A=b]}", "env must be a map"),
         ("{env: {A: yes}}", "env: A must be a string"),
         ("{user: nginx}", "user must be a number"),
+        ("{user: }", "user must be a number"),
+        ("{root: }", "root must be a string"),
         ("{user: -1}", "user must be a number"),
         ("{workingDir: app}", "workingDir must be an absolute path"),
         ("simulate", "the value must be simulated"),

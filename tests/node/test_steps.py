@@ -237,3 +237,8 @@ def test_a_new_image_is_not_seen_as_an_exit(processes):
     processes.apply(pod("p", {**app, "image": "example.test/app:2"}))
     await_restarts(processes, 1)
     assert story(seen) == ["running"]
+
+
+def test_a_size_limit_that_is_not_enforced_raises_a_warning(processes):
+    processes.apply(pod("p", shell(**mounted("/v")), volumes=[{"name": "v", "emptyDir": {"sizeLimit": "1Mi"}}]))
+    assert "emptyDir.sizeLimit" in await_event(processes, "NotEnforced")["message"]

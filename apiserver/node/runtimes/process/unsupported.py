@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from apiserver.meta import Object
 from apiserver.node.admission import security_context
+from apiserver.node.volumes import mounts_volume
 
 _WITHOUT_EFFECT = (
     "hostPID",
@@ -29,6 +30,9 @@ def warnings_for(pod: Object, container: Object) -> Iterator[tuple[str, str]]:
     # Under these a real node could fail a container that runs well here.
     limits = container.get("resources", {}).get("limits", {})
     unenforced = [f"limits.{name}" for name in ("memory", "ephemeral-storage") if name in limits]
+    limited = [volume for volume in pod["spec"].get("volumes", ()) if "sizeLimit" in volume.get("emptyDir", ())]
+    if any(mounts_volume(container, volume) for volume in limited):
+        unenforced.append("emptyDir.sizeLimit")
     if "fsGroup" in asked:
         unenforced.append("fsGroup")
     for name in ("seccompProfile", "appArmorProfile"):
