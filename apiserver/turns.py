@@ -125,14 +125,14 @@ async def give_way() -> None:
     turns.latest = task
 
 
-async def let_long_work_pass(seconds: float) -> None:
+async def let_long_work_pass(seconds: float, is_hurried: Callable[[], bool] = lambda: False) -> None:
     """Waits while other tasks are in line, for at most about this much CPU time. On a quiet loop it returns at once.
 
     It is for work that merges, such as a status that counts pods, and that rule 3 would let run after every slice.
     """
     turns = _turns()
     ends = time.thread_time() + seconds
-    while turns.has_long_work and time.thread_time() < ends:
+    while turns.has_long_work and time.thread_time() < ends and not is_hurried():
         await turns.wait_behind_line()
 
 

@@ -88,6 +88,7 @@ class WorkQueue(Generic[Item]):
         self._round = _Round(0, 0)
         self._is_running = False
         self._is_resting = False
+        self._is_hurried = False
         self._workers = Workers(name, supervisor, self._count_ready, self._handle_next, most_workers)
 
     def start(self) -> None:
@@ -120,6 +121,10 @@ class WorkQueue(Generic[Item]):
             self._pending[key] = None
             self._workers.wake()
 
+    def hurry(self) -> None:
+        """The next round does not wait for more changes to merge."""
+        self._is_hurried = True
+
     def requeue_after(self, key: Item, seconds: float) -> None:
         """Of several calls for one key, the earliest time holds. Handling a key cancels its timer."""
         timer = self._timers.get(key)
@@ -143,6 +148,7 @@ class WorkQueue(Generic[Item]):
     async def _handle_next(self) -> None:
         if not self._round.keys_left:
             self._round = _Round(len(self._pending), real_monotonic())
+            self._is_hurried = False
         this_round = self._round
         this_round.keys_left -= 1
         ends_round = not this_round.keys_left
@@ -160,7 +166,7 @@ class WorkQueue(Generic[Item]):
             took = real_monotonic() - self._round.began
             if self._pending and took > _BRIEF_ROUND_SECONDS:
                 await asyncio.sleep(min(took, _LONGEST_REST_SECONDS))
-            await let_long_work_pass(self._merge_seconds)
+            await let_long_work_pass(self._merge_seconds, lambda: self._is_hurried)
         finally:
             self._is_resting = False
 

@@ -85,3 +85,11 @@ async def test_work_that_merges_lets_long_work_pass_for_a_while(cpu, patience, l
     await let_long_work_pass(patience)
     assert least <= len(cpu.steps) <= most
     await long_work
+
+
+async def test_a_hurry_ends_the_wait_for_long_work(cpu):
+    long_work = asyncio.gather(cpu.work("a", 60), cpu.work("b", 60))
+    await next_turn()
+    await let_long_work_pass(1, lambda: len(cpu.steps) >= 20)
+    assert 20 <= len(cpu.steps) < 40
+    await long_work

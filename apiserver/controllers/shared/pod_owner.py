@@ -54,6 +54,11 @@ class PodOwner(Controller):
         # For each owner, a heap of the moments at which its ready pods become available, with their names.
         self._maturing: dict[Key, list[tuple[float, str]]] = {}
 
+    def on_change(self, old: Object | None, new: Object | None) -> None:
+        super().on_change(old, new)
+        if new and (old is None or new["metadata"].get("generation") != old["metadata"].get("generation")):
+            self.queue.hurry()
+
     def classify(self, owner: Object, pod: Object) -> Iterable[Hashable]:
         """The groups that a pod belongs in."""
         raise NotImplementedError
