@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test lint tools test-versions test-reference differential robustness soak bench lock
+.PHONY: run test lint tools test-versions test-reference differential stories robustness soak bench lock
 
 run: $(READY)
 	@$(BIN)/apiserver serve --kubeconfig .run/kubeconfig --cert-dir .run/certs $(ARGS)
@@ -22,7 +22,7 @@ test-versions: .venv/installed-dev tools
 test-reference: .venv/installed-dev tools
 	$(BIN)/pytest --reference $(ARGS)
 
-differential robustness soak: .venv/installed-dev tools
+differential stories robustness soak: .venv/installed-dev tools
 	$(BIN)/python -m tests.$@ $(ARGS)
 
 bench: .venv/installed-dev tools
