@@ -15,6 +15,9 @@ FINALIZERS = {
 
 class StorageObjectInUseProtection(Plugin):
     async def mutate(self, attributes: Attributes) -> None:
+        is_class = attributes.resource.plural == "volumeattributesclasses"
+        if is_class and not self.context.release.has("VolumeAttributesClass"):
+            return
         if attributes.operation == "CREATE" and attributes.new:
             finalizers = attributes.new["metadata"].setdefault("finalizers", [])
             if (name := FINALIZERS[attributes.resource.plural]) not in finalizers:

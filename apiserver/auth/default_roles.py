@@ -57,7 +57,12 @@ CLUSTER_ROLES: dict[str, Rules] = {
         rule(WRITE, "policy", "poddisruptionbudgets"),
         rule(WRITE, "networking.k8s.io", "ingresses networkpolicies"),
         rule(ALL, "coordination.k8s.io", "leases"),
-        with_gate("DynamicResourceAllocation", rule(WRITE, "resource.k8s.io", "resourceclaims resourceclaimtemplates")),
+        since(
+            33,
+            with_gate(
+                "DynamicResourceAllocation", rule(WRITE, "resource.k8s.io", "resourceclaims resourceclaimtemplates")
+            ),
+        ),
     ],
     "system:aggregate-to-view": [
         rule(
@@ -88,9 +93,12 @@ CLUSTER_ROLES: dict[str, Rules] = {
         ),
         rule(READ, "policy", "poddisruptionbudgets poddisruptionbudgets/status"),
         rule(READ, "networking.k8s.io", "ingresses ingresses/status networkpolicies"),
-        with_gate(
-            "DynamicResourceAllocation",
-            rule(READ, "resource.k8s.io", "resourceclaims resourceclaims/status resourceclaimtemplates"),
+        since(
+            33,
+            with_gate(
+                "DynamicResourceAllocation",
+                rule(READ, "resource.k8s.io", "resourceclaims resourceclaims/status resourceclaimtemplates"),
+            ),
         ),
     ],
     "system:auth-delegator": [
@@ -167,6 +175,10 @@ CLUSTER_ROLES: dict[str, Rules] = {
             rule("get list patch update watch", "resource.k8s.io", "resourceclaims/status"),
             rule("update", "core", "pods/finalizers"),
             rule(READ, "resource.k8s.io", "resourceslices"),
+        ),
+        before(34, with_gate("DynamicResourceAllocation", rule("get list patch watch", "core", "pods/finalizers"))),
+        since(
+            33, before(34, with_gate("DynamicResourceAllocation", rule(READ, "resource.k8s.io", "devicetaintrules")))
         ),
         with_gate("DRAExtendedResource", rule("create delete", "resource.k8s.io", "resourceclaims")),
         READ_TAINT_RULES,

@@ -40,7 +40,7 @@ def since(minor: int, *rules: Object | Conditional) -> Conditional:
     return Conditional(lambda features: features.minor >= minor, rules)
 
 
-def before(minor: int, *rules: Object) -> Conditional:
+def before(minor: int, *rules: Object | Conditional) -> Conditional:
     return Conditional(lambda features: features.minor < minor, rules)
 
 

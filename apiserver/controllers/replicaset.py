@@ -32,7 +32,7 @@ class ReplicaSetController(PodOwner):
         if is_deleting(pod):
             yield _TERMINATING
             return
-        yield from ("replicas", rank_of(pod), _node_group(pod))
+        yield from ("replicas", rank_of(pod, self.context.release), _node_group(pod))
         if labels_of(owner["spec"]["template"]).items() <= labels_of(pod).items():
             yield "fullyLabeledReplicas"
         if is_ready(pod):

@@ -12,6 +12,8 @@ _GZIP_FRAMING = 16 + zlib.MAX_WBITS
 
 
 def accepts_gzip(request: Request) -> bool:
+    if request.call and not request.call.collection.context.release.has("APIResponseCompression"):
+        return False
     return "gzip" in map(str.strip, request.headers.get("accept-encoding", "").split(","))
 
 

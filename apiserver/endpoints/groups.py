@@ -42,7 +42,8 @@ def resource_list(resources: list[Resource], registry: Registry) -> Object:
     for resource in resources:
         names = {"name": resource.plural, "singularName": resource.singular, "namespaced": resource.namespaced}
         entry = {**names, "kind": resource.kind, "verbs": resource.verbs, **_aliases(resource)}
-        if resource.is_stored and (collection := registry.collection(resource.api_version, resource.plural)):
+        has_hash = resource.is_stored and registry.release.has("StorageVersionHash")
+        if has_hash and (collection := registry.collection(resource.api_version, resource.plural)):
             entry["storageVersionHash"] = _storage_hash(collection.stored.resource)
         entries.append(entry)
         for sub in resource.subresources.values():

@@ -108,14 +108,14 @@ async def test_default_roles_gain_what_a_later_version_grants_unless_they_opt_ou
         await api.get(f"{RBAC}/clusterroles/system:controller:resource-claim-controller")
 
 
-async def test_nothing_is_lost_while_a_gate_is_off(tmp_path):
+async def test_nothing_is_lost_while_a_gate_or_an_api_is_off(tmp_path):
     classes = "/apis/resource.k8s.io/v1/deviceclasses"
     api_service = "/apis/apiregistration.k8s.io/v1/apiservices/v1.resource.k8s.io"
     async with served(data_dir=tmp_path) as api:
         await api.post(f"{CORE}/pods", pod("a", hostUsers=False))
         await api.post(classes, {"metadata": {"name": "gpu"}, "spec": {}})
-    gates = {"UserNamespacesSupport": False, "DynamicResourceAllocation": False}
-    async with served(data_dir=tmp_path, feature_gates=gates) as api:
+    without = {"feature_gates": {"UserNamespacesSupport": False}, "runtime_config": {"resource.k8s.io/v1": False}}
+    async with served(data_dir=tmp_path, **without) as api:
         new_image = {"spec": {"containers": [{"name": "app", "image": "app:2"}]}}
         assert (await api.patch(f"{CORE}/pods/a", new_image, "strategic"))["spec"]["hostUsers"] is False
         await api.get(classes, expect=404)

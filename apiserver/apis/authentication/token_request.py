@@ -28,6 +28,8 @@ class TokenRequest(Action):
         account = await _existing(context, "serviceaccounts", attributes.name, attributes.namespace)
         if context.release.has("TokenRequestServiceAccountUIDValidation"):
             _check_uid(metadata, account, attributes.kind.group, attributes.kind.kind)
+        elif context.release.minor >= 34 and metadata.get("uid") not in (None, account["metadata"]["uid"]):
+            attributes.warnings.append("metadata.uid is not the service account's UID, which a later version refuses")
         if problems := list(_REQUEST(body)):
             raise errors.invalid(attributes.kind.group, attributes.kind.kind, "", problems)
         bound = await _bind(context, attributes, spec["boundObjectRef"]) if spec["boundObjectRef"] is not None else None

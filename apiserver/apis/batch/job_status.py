@@ -7,6 +7,7 @@ from apiserver.apis.batch.indexes import parse_indexes
 from apiserver.meta import Object
 from apiserver.meta.checks import fields, non_negative
 from apiserver.meta.conditions import condition
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Problem, Problems, duplicate, invalid, missing, under
 from apiserver.registry.subresources import Status
 
@@ -14,7 +15,6 @@ COMPLETE = "Complete"
 FAILED = "Failed"
 FAILING = "FailureTarget"
 SUCCEEDING = "SuccessCriteriaMet"
-_EXCLUSIVE = ((COMPLETE, FAILED), (COMPLETE, FAILING), (SUCCEEDING, FAILED), (SUCCEEDING, FAILING))
 _ANNOUNCED_BY = {COMPLETE: SUCCEEDING, FAILED: FAILING}
 _COUNTS = fields(**dict.fromkeys(("active", "succeeded", "failed", "ready", "terminating"), non_negative))
 
@@ -37,20 +37,32 @@ def _uncounted(status: Object) -> Problems:
             seen.add(uid)
 
 
+def _contradictions(success: str, holding: set[str]) -> list[str]:
+    failures = (name for name in (FAILED, FAILING) if name in holding and success in holding)
+    return [f"cannot set {success}=True and {name}=True" for name in failures]
+
+
 def _conditions(job: Object, old: Object) -> Problems:
     now = true_conditions(job)
     before = true_conditions(old)
-    whys = [f"cannot set {one}=True and {other}=True" for one, other in _EXCLUSIVE if {one, other} <= now]
+    whys = _contradictions(COMPLETE, now)
     whys += [
         f"cannot set {end}=True without {first}=True"
         for end, first in _ANNOUNCED_BY.items()
         if end in now and first not in now
     ]
     whys += [
-        f"cannot disable the {name}=True condition"
-        for name in (FAILED, COMPLETE, FAILING, SUCCEEDING)
-        if name in before - now
+        f"cannot disable the {name}=True condition" for name in (FAILED, COMPLETE, FAILING) if name in before - now
     ]
+    return [invalid("conditions", sorted(now), why) for why in whys]
+
+
+def _success_criteria(job: Object, old: Object) -> Problems:
+    now = true_conditions(job)
+    before = true_conditions(old)
+    whys = _contradictions(SUCCEEDING, now)
+    if SUCCEEDING in before - now:
+        whys.append(f"cannot disable the {SUCCEEDING}=True condition")
     if "successPolicy" in job["spec"] and COMPLETE in now and SUCCEEDING not in now:
         whys.append("cannot complete a Job before its success policy is met")
     if COMPLETE in before and SUCCEEDING in now - before:
@@ -125,7 +137,9 @@ def _new_problems(check: Callable[[Object, Object], Problems], job: Object, old:
 
 class JobStatus(Status):
     def validate(self, obj: Object, old: Object) -> Problems:
-        found = [*_COUNTS(obj["status"]), *_uncounted(obj["status"]), *_indexes(obj, old)]
-        for check in (_conditions, _times, _counts):
-            found += _new_problems(check, obj, old)
+        found = [*_COUNTS(obj["status"]), *_uncounted(obj["status"]), *_new_problems(_success_criteria, obj, old)]
+        if feature_is_on("JobManagedBy"):
+            found += _indexes(obj, old)
+            for check in (_conditions, _times, _counts):
+                found += _new_problems(check, obj, old)
         return under("status", found)

@@ -206,11 +206,19 @@ class Jobs(Workload):
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         super().prepare_create(obj, attributes)
         spec = obj["spec"]
+        # The schema does not mark this field with its gate, since a CronJob's template keeps it.
+        if not feature_is_on("JobManagedBy"):
+            spec.pop("managedBy", None)
         if not spec["manualSelector"]:
             labels = spec["template"]["metadata"].setdefault("labels", {})
             labels.update({**_own_labels(obj), **labels})
             selected = spec.setdefault("selector", {}).setdefault("matchLabels", {})
             selected.setdefault(PREFIX + "controller-uid", obj["metadata"]["uid"])
+
+    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
+        super().prepare_update(obj, old, attributes)
+        if not feature_is_on("JobManagedBy") and "managedBy" not in old["spec"]:
+            obj["spec"].pop("managedBy", None)
 
 
 STRATEGY = Jobs

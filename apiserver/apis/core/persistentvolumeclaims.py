@@ -12,6 +12,7 @@ from apiserver.apis.shared.volume_spec import non_negative_amount
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, entries, fields, one_of
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, forbidden, invalid, unsupported
 from apiserver.meta.quantity import amount
 from apiserver.registry.deletion import Deletion
@@ -78,7 +79,8 @@ def _spec_changes(claim: Object, old: Object) -> Problems:
     annotated, was_annotated = (at(obj, "metadata", "annotations", STORAGE_CLASS_ANNOTATION) for obj in (claim, old))
     may_change = set() if "volumeName" in before else {"volumeName"}
     if claim["status"]["phase"] == "Bound":
-        may_change |= {_ATTRIBUTES_CLASS, *(["storage"] if "requests" in spec["resources"] else [])}
+        may_change |= {"storage"} if "requests" in spec["resources"] else set()
+        may_change |= {_ATTRIBUTES_CLASS} if _ATTRIBUTES_CLASS in spec or minor_version() >= 34 else set()
     # A claim without a class may be given one, and may move its class from the annotation to the field.
     named = None if "storageClassName" in before else spec.get("storageClassName")
     if named is not None and was_annotated in (None, named):
@@ -95,7 +97,9 @@ def _spec_changes(claim: Object, old: Object) -> Problems:
     if spec["volumeMode"] != before["volumeMode"]:
         yield invalid("volumeMode", spec["volumeMode"], "field is immutable")
     is_cleared = spec.get(_ATTRIBUTES_CLASS) != before.get(_ATTRIBUTES_CLASS) and not spec.get(_ATTRIBUTES_CLASS)
-    if is_cleared and "currentVolumeAttributesClassName" in old["status"]:
+    if is_cleared and _ATTRIBUTES_CLASS in before and minor_version() < 34:
+        yield forbidden(f"spec.{_ATTRIBUTES_CLASS}", "may not be cleared once set")
+    elif is_cleared and "currentVolumeAttributesClassName" in old["status"]:
         yield forbidden(f"spec.{_ATTRIBUTES_CLASS}", "may not be cleared once a class has been applied")
 
 

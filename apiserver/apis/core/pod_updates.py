@@ -126,7 +126,7 @@ class _SpecPart(Subresource):
     keeps = ("status",)
     keeps_metadata = ("labels", "annotations", "finalizers", "ownerReferences", "deletionTimestamp")
     # Upstream lets the writer own whatever it sends, also the parts that it ignores.
-    unowned = ()
+    unowned: tuple[str, ...] = ()
 
 
 def _is_mirror(pod: Object) -> bool:
@@ -134,6 +134,11 @@ def _is_mirror(pod: Object) -> bool:
 
 
 class EphemeralContainers(_SpecPart):
+    def __init__(self, minor: int) -> None:
+        # In 1.32 the writer comes to own nothing, since upstream gave this subresource the filter of /resize.
+        if minor < 33:
+            self.unowned = ("metadata", "spec", "status")
+
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
         sent = obj["spec"]

@@ -72,7 +72,6 @@ class Pods(Strategy):
     table = Table(*pod_table.COLUMNS, row_conditions=pod_table.row_conditions)
     subresources: dict[str, Handler] = {
         "status": PodStatus(),
-        "ephemeralcontainers": pod_updates.EphemeralContainers(),
         "resize": pod_updates.Resize(),
     }
     validation = Validation(
@@ -86,7 +85,12 @@ class Pods(Strategy):
 
     def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
         super().__init__(resource, context, backend)
-        self.subresources = {**self.subresources, "binding": Bind(backend), "eviction": Evict(backend)}
+        self.subresources = {
+            **self.subresources,
+            "ephemeralcontainers": pod_updates.EphemeralContainers(context.release.minor),
+            "binding": Bind(backend),
+            "eviction": Evict(backend),
+        }
 
     def default(self, obj: Object) -> None:
         default_pod(obj)

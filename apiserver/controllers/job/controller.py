@@ -84,7 +84,7 @@ class JobController(PodOwner):
         if is_deleting(pod):
             yield Pods.TERMINATING
             return
-        yield from (Pods.ACTIVE, rank_of(pod))
+        yield from (Pods.ACTIVE, rank_of(pod, self.context.release))
         if is_ready(pod):
             yield Pods.READY
         if index is None and is_indexed(owner):

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from itertools import islice
 from typing import NamedTuple
 
+from apiserver.apis.shared.pod.annotations import deletion_cost
 from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_finished, is_ready
 from apiserver.client.objects import annotation, controlled_by, is_deleting, key_of
 from apiserver.codec import json
 from apiserver.controllers.shared.groups import Groups
 from apiserver.meta import Object
 from apiserver.meta.conditions import condition
+from apiserver.meta.features import Features
 from apiserver.meta.times import epoch_seconds
 from apiserver.meta.well_known import DELETION_COST_ANNOTATION
 
@@ -52,9 +54,11 @@ class Rank(NamedTuple):
     deletion_cost: int
 
 
-def rank_of(pod: Object) -> Rank:
+def rank_of(pod: Object, features: Features) -> Rank:
     phase = _PHASE_ORDER.get(pod["status"].get("phase"), 0)
-    return Rank("nodeName" in pod["spec"], phase, is_ready(pod), int(annotation(pod, DELETION_COST_ANNOTATION, "0")))
+    stated = annotation(pod, DELETION_COST_ANNOTATION, "") if features.has("PodDeletionCost") else ""
+    cost = deletion_cost(stated) if stated else None
+    return Rank("nodeName" in pod["spec"], phase, is_ready(pod), cost or 0)
 
 
 def most_expendable(

@@ -48,7 +48,7 @@ async def _current_sections(registry: Registry, groups: Groups) -> dict[str, Sec
         listed = [resources for versions in groups.values() for resources in versions.values() if resources]
         selectable = [[_selectable(registry, resource) for resource in resources] for resources in listed]
         # A section's hash is taken over its schemas, which may be hundreds of megabytes in all.
-        made = await asyncio.to_thread(list, map(partial(Section.of, registry.release.types), listed, selectable))
+        made = await asyncio.to_thread(list, map(partial(Section.of, registry.release), listed, selectable))
         sections = {section.path: section for section in made}
         _sections[registry] = groups, sections
     return sections

@@ -65,7 +65,8 @@ def _api_versions() -> dict[str, str]:
 class Definitions:
     """The schemas of one document. Referring to a built-in type adds it, and all that it refers to."""
 
-    def __init__(self, types: Types, *, v3: bool) -> None:
+    def __init__(self, types: Types, *, v3: bool, has_enums: bool) -> None:
+        self._has_enums = has_enums
         self._types = types
         self.v3 = v3
         self.schemas: Object = {}
@@ -85,7 +86,8 @@ class Definitions:
 
     def _inline(self, schema: Schema) -> Object:
         if schema.form in _SCALARS:
-            return {**_SCALARS[schema.form], "enum": schema.enum} if schema.enum else _SCALARS[schema.form]
+            scalar = _SCALARS[schema.form]
+            return {**scalar, "enum": schema.enum} if schema.enum and self._has_enums else scalar
         if schema.form in _OPAQUE:
             name, definition = _OPAQUE[schema.form]
             self.schemas[name] = _UNIONS.get(schema.form, definition) if self.v3 else definition

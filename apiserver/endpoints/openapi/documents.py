@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from apiserver.catalog.builtin import DATA, Types
+from apiserver.catalog.release import Release
 from apiserver.catalog.resources import Resource
 from apiserver.codec import json
 from apiserver.endpoints.openapi import custom
@@ -34,20 +35,23 @@ class Section:
     hash: str
     path: str
     types: Types
+    has_enums: bool
     # Each with the fields that a custom resource may be selected by.
     resources: tuple[tuple[Resource, tuple[str, ...]], ...] = field(compare=False)
 
     @classmethod
-    def of(cls, types: Types, resources: list[Resource], selectable: list[tuple[str, ...]]) -> "Section":
+    def of(cls, release: Release, resources: list[Resource], selectable: list[tuple[str, ...]]) -> "Section":
         path = f"{'apis' if resources[0].group else 'api'}/{resources[0].api_version}"
         facts = [
             (r.plural, r.kind, r.list_kind, r.namespaced, r.verbs, list(r.subresources), r.openapi_schema)
             for r in resources
         ]
+        has_enums = release.has("OpenAPIEnums")
         return cls(
-            digest(_own_digest(), types.minor, path, facts, selectable),
+            digest(_own_digest(), release.minor, has_enums, path, facts, selectable),
             path,
-            types,
+            release.types,
+            has_enums,
             tuple(zip(resources, selectable, strict=True)),
         )
 
@@ -93,14 +97,14 @@ def v2(sections: tuple[Section, ...], as_protobuf: bool) -> bytes:
 
 @lru_cache(maxsize=_SECTIONS_KEPT)
 def _v3(section: Section) -> bytes:
-    paths, schemas = _describe(section, Definitions(section.types, v3=True))
+    paths, schemas = _describe(section, Definitions(section.types, v3=True, has_enums=section.has_enums))
     components = {"schemas": dict(sorted(schemas.items())), "securitySchemes": _BEARER}
     return json.encode({"openapi": "3.0.0", "info": _info(section), "paths": paths, "components": components})
 
 
 @lru_cache(maxsize=_SECTIONS_KEPT)
 def _v2_parts(section: Section, as_protobuf: bool) -> tuple[dict[str, bytes], dict[str, bytes]]:
-    paths, schemas = _describe(section, Definitions(section.types, v3=False))
+    paths, schemas = _describe(section, Definitions(section.types, v3=False, has_enums=section.has_enums))
     encode_path: Callable[[Object], bytes] = json.encode
     encode_schema = encode_path
     if as_protobuf:

@@ -20,6 +20,7 @@ from apiserver.catalog.scalars import MismatchError
 from apiserver.codec import DecodeError, json
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, at
+from apiserver.meta.features import feature_is_on
 from apiserver.meta.problems import Problems, forbidden, invalid, under
 from apiserver.meta.well_known import DELETION_COST_ANNOTATION, MIRROR_ANNOTATION
 
@@ -36,6 +37,11 @@ def _profile(text: str, types: dict[str, str]) -> Object | None:
     return {"type": types[text]} if text in types else None
 
 
+def deletion_cost(text: str) -> int | None:
+    """None unless the annotation's value is valid."""
+    return int(text) if _is_plain_integer(text) and -(2**31) <= int(text) < 2**31 else None
+
+
 def check_annotations(annotations: dict[str, str], spec: Object) -> Problems:
     known = {container["name"] for container in containers(spec)} if has_profiles(annotations) else ()
     for key, text in annotations.items():
@@ -43,7 +49,7 @@ def check_annotations(annotations: dict[str, str], spec: Object) -> Problems:
             yield invalid(f"[{key}]", text, "a mirror pod must have spec.nodeName")
         elif key == _TOLERATIONS and text:
             yield from encoded_list(key, text, "PodSpec", tolerations)
-        elif key == DELETION_COST_ANNOTATION and not (_is_plain_integer(text) and -(2**31) <= int(text) < 2**31):
+        elif key == DELETION_COST_ANNOTATION and feature_is_on("PodDeletionCost") and deletion_cost(text) is None:
             yield invalid(f"[{key}]", text, "must be a 32-bit integer")
         elif key == POD_SECCOMP_ANNOTATION or key.startswith(SECCOMP_PREFIX):
             if not (profile := _profile(text, _SECCOMP_TYPES)):

@@ -135,7 +135,10 @@ ephemeral = all_of(
 
 
 def init(container: Object) -> Problems:
-    return (_sidecar if is_sidecar(container) else _one_shot)(container)
+    problems = (_sidecar if is_sidecar(container) else _one_shot)(container)
+    if "resizePolicy" in container and minor_version() < 33:
+        return [*problems, invalid("resizePolicy", container["resizePolicy"], "must not be set for init containers")]
+    return problems
 
 
 def within_pod(spec: Object) -> Problems:

@@ -101,7 +101,7 @@ def _default_resize_policies(spec: Object) -> None:
 def _default_pod_resources(spec: Object) -> None:
     resources = spec["resources"]
     requests = resources.get("requests", {})
-    needed = usage.of_containers(spec, "limits")
+    needed = usage.of_containers(spec, "limits") if minor_version() >= 33 else {}
     pages = {name: str(size) for name, size in needed.items() if usage.is_huge_pages(name) and name not in requests}
     if limits := {**pages, **resources.get("limits", {})}:
         resources["limits"] = limits

@@ -8,6 +8,7 @@ from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import is_windows, located_containers
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, each, fields
+from apiserver.meta.features import minor_version
 from apiserver.meta.problems import (
     Problem,
     Problems,
@@ -121,16 +122,21 @@ def overhead(stated: dict[str, str]) -> Problems:
 def pod_level_resources(spec: Object) -> Problems:
     if (own := spec.get("resources")) is None:
         return
-    if is_windows(spec):
+    is_alpha = minor_version() < 34
+    if is_windows(spec) and not is_alpha:
         yield forbidden("resources", "may not be set for a Windows pod")
         return
     if "claims" in own:
         yield forbidden("resources.claims", "may not be set for the pod as a whole")
         yield from under("resources.claims", used_claims(own["claims"], claim_names(spec)))
     yield from under("resources", _pod_resources(own))
-    for side in ("requests", "limits"):
+    if minor_version() < 33:
+        for side in ("requests", "limits"):
+            pages = filter(usage.is_huge_pages, own.get(side, ()))
+            yield from (unsupported(f"resources.{side}[{name}]", name, usage.CPU_AND_MEMORY) for name in pages)
+    for side in ("requests",) if is_alpha else ("requests", "limits"):
         for name, total in usage.of_containers(spec, side).items():
-            stated = own.get(side, {}).get(name)
+            stated = own.get(side, {}).get(name, "0" if is_alpha else None)
             if stated and (side == "requests" or usage.is_huge_pages(name)) and total.value > amount(stated):
                 yield invalid(f"resources.{side}[{name}]", stated, f"must cover the containers' total of {total}")
     for path, container in located_containers(spec, ("containers",)):
