@@ -12,7 +12,7 @@ from apiserver.catalog.release import release_for
 from apiserver.catalog.resources import Catalog
 from apiserver.cli.flags import release as release_flags
 from apiserver.config import Config, StartupError
-from tests.differential import corpus, report, surface
+from tests.differential import corpus, known, report, surface
 from tests.differential.servers import connect, our_server
 from tests.differential.trial import SampleError, Trial, title
 from tests.differential.values import Values
@@ -86,7 +86,12 @@ def main():
             cases += found
     if cases:
         print("", *report.rows_by_method(cases), report.row("all mutations", cases), sep="\n")
-    print(report.LEGEND, "", report.digest(facts + cases, arguments.show), sep="\n")
+    print(report.LEGEND, "", sep="\n")
+    for listed in known.KNOWN:
+        print(f"known x{sum(map(listed.explains, facts + cases))}  {listed.why}")
+    if others := known.unknown(facts + cases):
+        print("", report.digest(others, arguments.show), sep="\n")
+        sys.exit(f"{len(others)} cases differ in a way that is not in {Path(known.__file__).name}")
 
 
 if __name__ == "__main__":

@@ -5,24 +5,53 @@ import pytest
 from apiserver.catalog.release import release_for
 from apiserver.catalog.resources import builtin_resources
 from apiserver.config import Config
-from tests.differential import corpus, report
+from tests.differential import corpus, known, report, surface
 from tests.differential.comparing import compare
 from tests.differential.mutations import Mutator
 from tests.differential.servers import Answer, connect
-from tests.differential.trial import Trial
+from tests.differential.trial import Case, Trial
 from tests.differential.values import Values
+from tests.support.reference import kube_apiserver
 
-# The strict figure in docs/compatibility.md.
-PUBLISHED = 0.997
 RUN = corpus.new_run()
 SAMPLES = corpus.load(RUN, release_for(Config()))
 
 
-def test_a_short_run_agrees_with_kube_apiserver(apiserver, reference_kubeconfig):
+@pytest.mark.timeout(900)
+def test_a_short_run_has_only_known_differences(apiserver, reference_kubeconfig):
     with connect(reference_kubeconfig) as reference, connect(apiserver.kubeconfig) as ours:
         trial = Trial(reference, ours, Values(SAMPLES), run=RUN, seed=1)
-        cases = [case for samples in SAMPLES.values() for case in trial.run(samples, 10)]
-    assert report.strict_agreement(cases) >= PUBLISHED, report.digest(cases, 20)
+        cases = [case for samples in SAMPLES.values() for case in trial.run(samples, 20)]
+    assert not known.unknown(cases), report.digest(known.unknown(cases), 20)
+
+
+@pytest.mark.parametrize(
+    "listed", [each for each in known.KNOWN if each.example], ids=lambda each: each.example.__name__
+)
+def test_a_known_difference_is_still_there(listed, apiserver, reference_kubeconfig):
+    answers = []
+    for kubeconfig in (reference_kubeconfig, apiserver.kubeconfig):
+        with connect(kubeconfig) as server, server.namespace(f"known-{RUN}"):
+            answers.append(listed.example(server, f"known-{RUN}"))
+    case = Case("an example", "", "", answers[0].ok, compare(*answers))
+    assert listed.explains(case), f"Take it off the list, and out of the docs: {listed.why}"
+
+
+def test_a_new_server_states_the_same_facts_but_for_the_known_differences(apiserver, tmp_path):
+    # Not the session's, to which other tests add roles and definitions.
+    with (
+        kube_apiserver(tmp_path) as kubeconfig,
+        connect(kubeconfig) as reference,
+        connect(apiserver.kubeconfig) as ours,
+    ):
+        facts = list(surface.cases(reference, ours))
+    assert not known.unknown(facts), report.digest(known.unknown(facts), 20)
+    assert [each.why for each in known.KNOWN if not each.example and not any(map(each.explains, facts))] == []
+
+
+def test_one_broken_rule_is_not_taken_for_a_known_difference():
+    case = Case("jobs.batch", "create", "", False, compare(refused("spec.parallelism"), accepted("1a2b")))
+    assert known.unknown([case, case._replace(difference=None)]) == [case]
 
 
 def test_every_stored_resource_has_a_sample():

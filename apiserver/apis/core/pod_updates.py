@@ -220,6 +220,8 @@ def _container_resize(group: str, index: int, container: Object, old: Object) ->
     if not is_one_shot or feature_is_on("InPlacePodVerticalScalingInitContainers"):
         path = f"spec.{group}[{index}].resources"
         yield from _resources_resize(path, container["resources"], old["resources"])
+        if container.get("resizePolicy") != old.get("resizePolicy") and minor_version() >= 33:
+            yield forbidden("spec", "only cpu and memory resources are mutable")
         if minor_version() == 33:
             yield from _memory_limit_does_not_fall(path, container, old)
     elif not means_the_same(container, old):
