@@ -3,6 +3,7 @@
 Plain JSON is joined from the stored bytes. Every other format decodes them first.
 """
 
+import base64
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 
@@ -178,10 +179,22 @@ class Presenter:
         blank: Object = {"metadata": {"resourceVersion": str(bookmark.revision)}}
         if bookmark.ends_initial_events:
             blank["metadata"]["annotations"] = {"k8s.io/initial-events-end": "true"}
+            if self._collection.context.release.minor < 34 and self._format.media != PROTOBUF:
+                blank["metadata"]["annotations"]["kubernetes.io/initial-events-list-blueprint"] = self._empty_list()
         if not resource.is_custom:
             blank = self._collection.strategy.decoding.normalise(blank)
         named = {"kind": resource.kind, "apiVersion": resource.api_version, **blank}
         return self._event("BOOKMARK", self._shaped(named))
+
+    def _empty_list(self) -> str:
+        """The list into which a client may gather the initial events, in base64."""
+        resource = self._collection.resource
+        _, shape, shape_version, _ = self._format
+        kind, api_version = resource.list_kind, resource.api_version
+        if shape:
+            kind, api_version = METADATA_LIST if shape == METADATA else shape, shape_version
+        empty = json.encode({"kind": kind, "apiVersion": api_version, "metadata": {}, "items": None})
+        return base64.b64encode(empty + b"\n").decode()
 
     def watch_error(self, error: ApiError) -> bytes:
         return self._event("ERROR", error.status())

@@ -21,13 +21,21 @@ async def get(request: Request, call: Call) -> Response:
     presenter = Presenter(request, call.collection)
     record, source = await queries.get(call, request.query.get("resourceVersion", ""))
     if record is None:
-        response = failure(request, errors.not_found(call.resource, call.name))
+        response = failure(request, _not_found(call))
     elif call.subresource and isinstance(handler := call.collection.handler(call.subresource), Projection):
         response = presenter.one(handler.read(record.decode()))
     else:
         response = presenter.one(record)
     response.headers.append((SERVED_BY, source))
     return response
+
+
+def _not_found(call: Call) -> errors.ApiError:
+    resource = call.resource
+    error = errors.not_found(resource, call.name)
+    if call.subresource == "scale" and not resource.is_custom and call.collection.context.release.minor < 33:
+        error.details = errors.identify(resource.group, f"{resource.plural}/scale", call.name)
+    return error
 
 
 async def select(request: Request, call: Call) -> Response:

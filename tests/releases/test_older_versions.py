@@ -351,3 +351,23 @@ async def test_a_kubelet_reports_only_what_its_version_does(setting, is_newer):
         assert await api.server.supervisor.until_idle(60)
         assert ("resources" in (await api.get(f"{PODS}/a"))["status"]["containerStatuses"][0]) == is_newer
         assert ((await api.get("/api/v1/nodes/node-1"))["status"]["nodeInfo"]["kubeProxyVersion"] == "") == is_newer
+
+
+@pytest.mark.parametrize(("setting", "code"), [("1.33", 201), ("1.34", 422)])
+async def test_a_custom_resource_is_held_to_a_format_that_its_version_knows(setting, code):
+    async with server(setting) as api:
+        await api.post(*definition("type: string, format: k8s-short-name"))
+        for name, value, expected in (("good", "a-b", 201), ("bad", "A B", code)):
+            obj = {"apiVersion": "a.example/v1", "kind": "A", "metadata": {"name": name}, "a": value}
+            await api.post("/apis/a.example/v1/as", obj, expect=expected)
+
+
+@pytest.mark.parametrize(("setting", "code"), [("1.33", 405), ("1.34", 403)])
+async def test_a_create_while_its_definition_is_terminating(setting, code):
+    path, crd = definition("type: string")
+    obj = {"apiVersion": "a.example/v1", "kind": "A", "metadata": {"generateName": "a", "finalizers": ["a.example/a"]}}
+    async with server(setting) as api:
+        await api.post(path, crd)
+        await api.post("/apis/a.example/v1/as", obj)
+        await api.delete(f"{path}/as.a.example")
+        await api.post("/apis/a.example/v1/as", obj, expect=code)

@@ -119,7 +119,10 @@ class Allocator(Allocation):
 
     async def _take_named(self, address: Address, service: Object, dry_run: bool) -> str:
         if not await self._addresses.is_in_range(address):
-            return "the provided network does not match the current range"
+            if self._context.release.has("MultiCIDRServiceAllocator"):
+                return "the provided network does not match the current range"
+            ranges = ", ".join(map(str, await self._addresses.networks(f"IPv{address.version}")))
+            return f"provided IP is not in the valid range. The range of valid IPs is {ranges}"
         return "" if dry_run or await self._addresses.take(address, service) else "provided IP is already allocated"
 
     async def _reserve_ports(self, holding: Holding, old: Object, dry_run: bool) -> None:

@@ -36,7 +36,7 @@ def _ips(family: str, form: Check) -> Check:
         for index, text in enumerate(texts):
             problems = list(form(text))
             if not problems and addresses.family(addresses.parse_ip(text)) != family:
-                yield invalid("", text, f"must be an {family} address")
+                yield invalid("" if minor_version() >= 33 else f"[{index}]", text, f"must be an {family} address")
             yield from under(f"[{index}]", problems or addresses.routable_ip(text))
 
     return check

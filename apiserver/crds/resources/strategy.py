@@ -40,7 +40,8 @@ def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
 class _CreatesUnderWay(Allocation):
     """The clean-up of a deleted definition waits for the creates that have begun, and no more may begin."""
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: Family, minor: int) -> None:
+        self._minor = minor
         self._family = family
 
     async def reserve(self, attributes: Attributes) -> Finish | None:
@@ -48,7 +49,12 @@ class _CreatesUnderWay(Allocation):
             return None
         if self._family.definition.metadata.deletion_timestamp:
             why = "create not allowed while custom resource definition is terminating"
-            raise errors.forbidden(attributes.resource, attributes.name, why)
+            resource = attributes.resource
+            if self._minor < 34:
+                raise errors.ApiError(
+                    405, "MethodNotAllowed", why, errors.identify(resource.group, resource.plural, "")
+                )
+            raise errors.forbidden(resource, attributes.name, why)
         self._family.creates_under_way += 1
         return self._finish_create
 
@@ -66,7 +72,7 @@ class CustomResourceStrategy(Strategy):
         declared = resource.declared
         self.decoding = CustomDecoding(resource)
         self.conversion = CustomConversion(resource, context.outbound)
-        self.allocation = _CreatesUnderWay(family)
+        self.allocation = _CreatesUnderWay(family, context.release.minor)
         self.validation = Validation(warnings=_warnings, conclude=self._conclude, demands_qualified_finalizers=False)
         self.table = Table(*printer_columns(declared.additional_printer_columns))
         scale_paths = declared.subresources.get("scale")
@@ -104,7 +110,11 @@ class CustomResourceStrategy(Strategy):
         validator = self.resource.compiled.validator
         if self._scale:
             problems += self._scale.problems(obj, only_status=only_status)
-        examine = partial(validator.examine, obj, old, problems, only_status=only_status)
+        ratchets = not only_status or context.release.minor >= 33
+        examine = partial(
+            context.release.run,
+            partial(validator.examine, obj, old, problems, only_status=only_status, ratchets=ratchets),
+        )
         findings = await (
             attributes.compute(within, Meter(PER_WRITE), examine) if attributes.is_large else metered(examine)
         )

@@ -21,14 +21,17 @@ class Validator:
         self._embedded = embedded_check(schema)
         self.rules = RuleTree(schema, is_resource=True)
 
-    def examine(self, obj: Object, old: Object | None, earlier: list[Problem], *, only_status: bool) -> Findings:
+    def examine(
+        self, obj: Object, old: Object | None, earlier: list[Problem], *, only_status: bool, ratchets: bool
+    ) -> Findings:
         """What is wrong besides `earlier`. Run it inside `cel.budget.metered`."""
         before = UNPAIRED if old is None else old
         try:
             if not only_status:
-                problems = [*_ratcheted(self._keywords, obj, before), *self._embedded(obj)]
+                problems = [*_ratcheted(self._keywords, obj, before if ratchets else UNPAIRED), *self._embedded(obj)]
             elif "status" in obj:
-                problems = under("status", _ratcheted(self._status, obj["status"], old_field(before, "status")))
+                old_status = old_field(before, "status") if ratchets else UNPAIRED
+                problems = under("status", _ratcheted(self._status, obj["status"], old_status))
             else:
                 problems = []
         except OverBudgetError as error:
@@ -39,7 +42,7 @@ class Validator:
             return Findings(problems)
         if (earlier or problems) and any(problem.reason in _BLOCKING for problem in (*earlier, *problems)):
             return Findings([*problems, invalid("", None, _UNCHECKED)])
-        findings = self.rules.run(obj, before, ratchets=True)
+        findings = self.rules.run(obj, before, ratchets=ratchets)
         findings.problems[:0] = problems
         return findings
 
