@@ -130,7 +130,7 @@ async def changes(call: Call, api_version: str, old: Object, new: Object) -> tup
 def keep_times_if_unchanged(call: Call, obj: Object, old: Object) -> None:
     """A write that changes nothing but the managers' times changes nothing at all.
 
-    Go tells a list or a map that was sent empty from the stored one, which is nil. So that write moves the time.
+    Upstream moves the time of a writer that sends an empty list or map, which stands if it reorders the managers.
     """
     metadata = obj["metadata"]
     entries = metadata.get("managedFields")
@@ -140,13 +140,16 @@ def keep_times_if_unchanged(call: Call, obj: Object, old: Object) -> None:
     # Go clients apply a null creationTimestamp.
     ignored = {"managedFields": old_entries, "creationTimestamp": old["metadata"].get("creationTimestamp")}
     is_rest_unchanged = {**obj, "metadata": metadata | ignored} == old
-    is_rest_unchanged = is_rest_unchanged and not any(is_absent(obj, path) for path in call.empty_fields)
-    if is_rest_unchanged and _without_times(entries) == _without_times(old_entries):
+    if not is_rest_unchanged:
+        return
+    now, before = _without_times(entries), _without_times(old_entries)
+    sent_empty = any(is_absent(obj, path) for path in call.empty_fields)
+    if now == before or (not sent_empty and set(now) == set(before)):
         metadata["managedFields"] = old_entries
 
 
-def _without_times(entries: list[Object]) -> set[bytes]:
-    return {json.encode_sorted({**entry, "time": None}) for entry in entries}
+def _without_times(entries: list[Object]) -> list[bytes]:
+    return [json.encode_sorted({**entry, "time": None}) for entry in entries]
 
 
 def undo_broken_entries(call: Call, obj: Object, before: list[Object] | None) -> None:
