@@ -21,7 +21,8 @@ class Known(NamedTuple):
 
 def description(case):
     difference = case.difference
-    return f"{difference.aspect} of {case.resource}: reference {difference.reference} | ours {difference.ours}"
+    answers = f"reference {difference.reference} | ours {difference.ours}"
+    return f"{difference.aspect} of {case.resource}: {case.request} | {answers}"
 
 
 def _malformed_value_in_conflict(server, namespace):
@@ -42,6 +43,19 @@ def _name_and_another_problem(server, namespace):
     return server.send("POST", "/apis/certificates.k8s.io/v1/certificatesigningrequests?dryRun=All", body)
 
 
+def _webhook_service_without_a_name(server, namespace):
+    hook = {"name": "a.example.com", "clientConfig": {"service": {"namespace": "a"}}}
+    hook |= {"sideEffects": "None", "admissionReviewVersions": ["v1"]}
+    collection = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
+    return server.send("POST", f"{collection}?dryRun=All", {"metadata": {"name": "a"}, "webhooks": [hook]})
+
+
+def _empty_element_order(server, namespace):
+    accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
+    server.store(accounts, {"metadata": {"name": "a"}, "secrets": [{"name": "old"}]})
+    return server.patch(f"{accounts}/a", "strategic", {"secrets": [{"name": "new"}], "$setElementOrder/secrets": []})
+
+
 KNOWN = [
     Known(
         "An apply that has a malformed value and a conflict is refused for the value.",
@@ -57,6 +71,16 @@ KNOWN = [
         "A name that cannot be in a path is reported beside other problems. For some kinds upstream reports it last.",
         r"^causes .* reference 422 +\| ours 422 metadata\.name \[Invalid] [^;]*may not (be|contain) '[./%]+'\"$",
         _name_and_another_problem,
+    ),
+    Known(
+        "A webhook's service that lacks its name or its namespace is refused for that field. Upstream names the other.",
+        r"^causes .* reference 422 \S+\.service\.name(space)? \[Required] [^;]*\| ours 422 \S+\.service\.name[^;]*$",
+        _webhook_service_without_a_name,
+    ),
+    Known(
+        "Beside an empty $setElementOrder, a strategic patch puts new items first. Upstream may put them last.",
+        r'^object .*"\$setElementOrder/(\w+)":\[].* \| reference \S*\b\1\[\d+]\S* = .* \| ours \S*\b\1\[',
+        _empty_element_order,
     ),
     Known(
         "OpenAPI leaves out the types of discovery and of watch events, which no kind refers to.",

@@ -42,6 +42,7 @@ class Server:
     def send(self, method, path, body=None, headers=None):
         # As Go writes a map. kube-apiserver compares embedded JSON by its bytes, and would see a change in mere spaces.
         payload = None if body is None else json.dumps(body, separators=(",", ":"), sort_keys=True).encode()
+        self.last_payload = payload and payload.decode()
         try:
             self._connection.request(method, path, payload, {**self._headers, **(headers or {})})
             response = self._connection.getresponse()
