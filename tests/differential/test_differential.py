@@ -33,7 +33,8 @@ def test_a_known_difference_is_still_there(listed, apiserver, reference_kubeconf
     for kubeconfig in (reference_kubeconfig, apiserver.kubeconfig):
         with connect(kubeconfig) as server, server.namespace(f"known-{RUN}"):
             answers.append(listed.example(server, f"known-{RUN}"))
-    case = Case("an example", "", server.last_payload, answers[0].ok, compare(*answers))
+            request = server.last_payload
+    case = Case("an example", "", request, answers[0].ok, compare(*answers))
     assert listed.explains(case), f"Take it off the list, and out of the docs: {listed.why}"
 
 
