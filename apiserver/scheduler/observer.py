@@ -78,7 +78,10 @@ class Observer:
             known.pod = pod
             return
         left = self._snapshot.node_of(key)
-        if self._snapshot.remove_pod(key):
+        self._snapshot.remove_pod(key)
+        # A pod that begins to terminate keeps its room. It only stops counting for spread, for which POD_ADDED wakes.
+        keeps_room = known and is_placed and left == pod["spec"]["nodeName"] and known.takes_the_same_as(pod)
+        if known and not keeps_room:
             self._queue.notice(Change.POD_REMOVED, left)
         nominated = _nominated_node(old)
         if nominated and not (is_placed and nominated == pod["spec"]["nodeName"]):

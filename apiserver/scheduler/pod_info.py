@@ -72,8 +72,12 @@ class PodInfo:
         return int(self.spec.get("priority", 0))
 
     def still_describes(self, pod: Object) -> bool:
-        """Whether a later version of the pod takes the same from its node. Most changes are to its status alone."""
-        if labels_of(pod) != self.labels or is_deleting(pod) != self.is_terminating:
+        """For a later version of the pod. Most changes are to its status alone."""
+        return is_deleting(pod) == self.is_terminating and self.takes_the_same_as(pod)
+
+    def takes_the_same_as(self, pod: Object) -> bool:
+        """Whether a later version of the pod has the same requests, and the same labels for others' affinity."""
+        if labels_of(pod) != self.labels:
             return False
         may_be_resized = pod["metadata"].get("generation") != 1
         return not may_be_resized or requests_of(pod) == self.requests

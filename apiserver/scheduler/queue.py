@@ -5,12 +5,13 @@ left behind:
 
 1. If a pod goes back to the group that it came from, it still fits nowhere, and so neither do the others.
 2. After any other outcome, such as a binding, a nomination or an error, one more of that group is woken.
-3. A pod that is nominated for a node has room there that the others lack. It is also woken by a change on that node.
+3. A pod that is nominated for a node has room there that the others lack. So those of a group that are nominated for
+   one node form a group of their own too, of which a change on that node wakes one.
 """
 
 import heapq
 import itertools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 
 from apiserver.client.protocols import Key
@@ -45,7 +46,8 @@ class SchedulingQueue:
         # By likeness.
         self._parked: dict[Hashable, dict[Key, None]] = {}
         self._waiting_for: dict[Change, dict[Hashable, None]] = {change: {} for change in Change}
-        self._waiting_at: dict[str, dict[Key, None]] = {}
+        # The nominees, by node and likeness.
+        self._waiting_at: dict[str, dict[Hashable, dict[Key, None]]] = {}
 
     def add(self, key: Key, priority: int) -> None:
         if key not in self._entries:
@@ -81,7 +83,7 @@ class SchedulingQueue:
     def remove(self, key: Key) -> None:
         if entry := self._entries.pop(key, None):
             self._release(key, entry)
-            self._wake(entry.likeness, 1)
+            self._regroup(entry, None)
 
     def park(self, key: Key, likeness: Hashable, cured_by: Change, node: str = "") -> None:
         """`node` is the one that it is nominated for."""
@@ -90,11 +92,10 @@ class SchedulingQueue:
             return
         self._release(key, entry)
         entry.errors = 0
-        self._regroup(entry, likeness)
+        self._regroup(entry, likeness, node)
         self._parked.setdefault(likeness, {})[key] = None
         if node:
-            entry.node = node
-            self._waiting_at.setdefault(node, {})[key] = None
+            self._waiting_at.setdefault(node, {}).setdefault(likeness, {})[key] = None
         for change in cured_by:
             self._waiting_for[change][likeness] = None
 
@@ -116,10 +117,10 @@ class SchedulingQueue:
 
     def notice(self, change: Change, node: str = "") -> None:
         """`node` is where there may now be more room."""
-        for key in list(self._waiting_at.get(node, ())):
-            self.activate(key)
+        for nominees in list(self._waiting_at.get(node, {}).values()):
+            self._wake(nominees, 1)
         for likeness in list(self._waiting_for[change]):
-            self._wake(likeness, self._woken_by(change, likeness))
+            self._wake(self._parked[likeness], self._woken_by(change, likeness))
 
     def stop(self) -> None:
         for key, entry in self._entries.items():
@@ -132,13 +133,15 @@ class SchedulingQueue:
             return None
         return None if len(self._parked[likeness]) <= _SMALL_GROUP else 1
 
-    def _regroup(self, entry: _Entry, likeness: Hashable) -> None:
-        if likeness != entry.likeness:
-            self._wake(entry.likeness, 1)
+    def _regroup(self, entry: _Entry, likeness: Hashable, node: str = "") -> None:
+        if (likeness, node) != (entry.likeness, entry.node):
+            self._wake(self._waiting_at.get(entry.node, {}).get(entry.likeness, ()), 1)
+            self._wake(self._parked.get(entry.likeness, ()), 1)
             entry.likeness = likeness
+            entry.node = node
 
-    def _wake(self, likeness: Hashable, most: int | None) -> None:
-        for key in list(itertools.islice(self._parked.get(likeness, ()), most)):
+    def _wake(self, keys: Iterable[Key], most: int | None) -> None:
+        for key in list(itertools.islice(keys, most)):
             self.activate(key)
 
     def _release(self, key: Key, entry: _Entry) -> None:
@@ -146,11 +149,13 @@ class SchedulingQueue:
         if entry.timer:
             entry.timer.cancel()
             entry.timer = None
-        if entry.node:
-            del self._waiting_at[entry.node][key]
-            if not self._waiting_at[entry.node]:
+        at_node = self._waiting_at.get(entry.node, {})
+        if key in at_node.get(entry.likeness, ()):
+            del at_node[entry.likeness][key]
+            if not at_node[entry.likeness]:
+                del at_node[entry.likeness]
+            if not at_node:
                 del self._waiting_at[entry.node]
-            entry.node = ""
         alike = self._parked.get(entry.likeness)
         if alike is None:
             return

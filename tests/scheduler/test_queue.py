@@ -36,14 +36,16 @@ def test_a_pod_that_still_fits_nowhere_speaks_for_the_rest(queue):
     assert tried(queue, lambda key: queue.park(key, "alike", Change.POD_REMOVED)) == KEYS[:1]
 
 
-def test_a_nominee_is_woken_by_a_change_on_its_node(queue):
+def test_a_change_on_a_node_wakes_one_of_its_nominees_and_each_binding_another(queue):
     def nominate(key):
-        queue.park(key, "nominees", Change.POD_REMOVED, f"node-of-{key[1]}")
+        queue.park(key, "nominees", Change.POD_REMOVED, "last" if key in KEYS[20:] else "first")
 
     queue.notice(Change.POD_REMOVED)
     tried(queue, nominate)
-    queue.notice(Change.POD_REMOVED, "node-of-p20")
+    queue.notice(Change.POD_REMOVED, "last")
     assert tried(queue, nominate) == [KEYS[0], KEYS[20]]
+    queue.notice(Change.POD_REMOVED, "last")
+    assert set(tried(queue, lambda key: nominate(key) if key in KEYS[:20] else queue.remove(key))) >= set(KEYS[20:])
 
 
 @pytest.mark.parametrize("outcome", ["bound", "refused for another reason", "error"])
