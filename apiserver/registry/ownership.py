@@ -199,8 +199,9 @@ def within_reach(call: Call, fields: FieldSet) -> FieldSet:
         handler = call.collection.handler(call.subresource)
         unowned = handler.unowned if isinstance(handler, Subresource) else ()
     else:
-        unowned = call.collection.strategy.unowned
-        if "f:status" in fields and "status" in call.resource.subresources:
+        strategy = call.collection.strategy
+        unowned = strategy.unowned
+        if "f:status" in fields and "status" in call.resource.subresources and not strategy.lets_writers_own_status:
             unowned += ("status",)
     return without_subtrees(fields, _field_set(unowned)) if unowned else fields
 

@@ -62,6 +62,8 @@ class Strategy:
     keeps_status_on_create = False
     # Dotted paths that no write to the resource itself comes to own. With a /status subresource, nor does `status`.
     unowned: tuple[str, ...] = ()
+    # Whether a write to the object itself comes to own the status that it sends, though there is a /status.
+    lets_writers_own_status = False
     # Beyond metadata.name and metadata.namespace. Only those of the version that is stored are read.
     selectable_fields: Mapping[str, Callable[[Object], str]] = {}
     # Other spellings of those fields.

@@ -371,3 +371,10 @@ async def test_a_create_while_its_definition_is_terminating(setting, code):
         await api.post("/apis/a.example/v1/as", obj)
         await api.delete(f"{path}/as.a.example")
         await api.post("/apis/a.example/v1/as", obj, expect=code)
+
+
+async def test_a_resize_that_loses_its_only_change_is_no_generation():
+    async with server("1.33") as api:
+        await api.post(PODS, pod())
+        resized = await api.patch(f"{PODS}/a/resize", pod(container="resources: {claims: [{name: a}]}"), "strategic")
+        assert resized["metadata"]["generation"] == 1

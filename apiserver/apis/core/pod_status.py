@@ -24,7 +24,7 @@ from apiserver.meta.checks import (
 )
 from apiserver.meta.conditions import condition
 from apiserver.meta.features import feature_is_on, minor_version
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, under
+from apiserver.meta.problems import Problem, Problems, duplicate, forbidden, invalid, missing, under
 from apiserver.registry.subresources import Status
 
 
@@ -41,6 +41,8 @@ def set_condition(pod: Object, now: str, **wanted: str) -> None:
 def _one_of_each_family(addresses: list[Object]) -> Problems:
     texts = [address["ip"] for address in addresses]
     yield from each(ip)(texts)
+    if len(texts) > 1 and any(parse_ip(text) is None for text in texts):
+        yield Problem("InternalError", "", detail="the IP families of these addresses cannot be told")
     if len(texts) > 1 and sorted(family(parse_ip(text)) for text in texts) != ["IPv4", "IPv6"]:
         yield invalid("", texts, "may have at most one address of each IP family")
 

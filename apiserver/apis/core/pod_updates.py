@@ -9,6 +9,7 @@ from apiserver.apis.shared.pod.spec import REQUIRED, is_sidecar, is_windows
 from apiserver.apis.shared.pod.usage import CPU_AND_MEMORY, quality_of_service
 from apiserver.apis.shared.pod.validation import check_pod
 from apiserver.attributes import Attributes
+from apiserver.catalog.gated_fields import GatedFields
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.features import feature_is_on, minor_version
@@ -41,10 +42,11 @@ def means_the_same(part: Any, other: Any) -> bool:
     return bool(part == other or _by_value(part) == _by_value(other))
 
 
-def finish_spec_change(pod: Object, old: Object) -> None:
+def finish_spec_change(pod: Object, old: Object, disabled: GatedFields) -> None:
     """Not every change counts as a generation: a binding does not, so the pipeline's own rule will not do."""
     if pod["spec"] != old["spec"]:
         drop_disabled_fields(pod["spec"], old["spec"])
+        disabled.drop(pod, old)
         if minor_version() >= 33 and not means_the_same(pod["spec"], old["spec"]):
             pod["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
 
@@ -128,13 +130,17 @@ class _SpecPart(Subresource):
     # Upstream lets the writer own whatever it sends, also the parts that it ignores.
     unowned: tuple[str, ...] = ()
 
+    def __init__(self, disabled: GatedFields) -> None:
+        self._disabled = disabled
+
 
 def _is_mirror(pod: Object) -> bool:
     return MIRROR_ANNOTATION in pod["metadata"].get("annotations", ())
 
 
 class EphemeralContainers(_SpecPart):
-    def __init__(self, minor: int) -> None:
+    def __init__(self, disabled: GatedFields, minor: int) -> None:
+        super().__init__(disabled)
         # In 1.32 the writer comes to own nothing, since upstream gave this subresource the filter of /resize.
         if minor < 33:
             self.unowned = ("metadata", "spec", "status")
@@ -144,7 +150,7 @@ class EphemeralContainers(_SpecPart):
         sent = obj["spec"]
         obj["spec"] = dict(old["spec"])
         carry_over(obj["spec"], sent, "ephemeralContainers")
-        finish_spec_change(obj, old)
+        finish_spec_change(obj, old, self._disabled)
 
     def validate(self, obj: Object, old: Object) -> Problems:
         if _is_mirror(old):
@@ -177,7 +183,7 @@ class Resize(_SpecPart):
                     spec[group] = [dict(container) for container in before[group]]
                     for container, resized in zip(spec[group], sent[group], strict=True):
                         carry_over(container, resized, "resources", "resizePolicy")
-        finish_spec_change(obj, old)
+        finish_spec_change(obj, old, self._disabled)
 
     def validate(self, obj: Object, old: Object) -> Problems:
         spec = obj["spec"]

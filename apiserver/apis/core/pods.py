@@ -72,7 +72,6 @@ class Pods(Strategy):
     table = Table(*pod_table.COLUMNS, row_conditions=pod_table.row_conditions)
     subresources: dict[str, Handler] = {
         "status": PodStatus(),
-        "resize": pod_updates.Resize(),
     }
     validation = Validation(
         check_new_pod,
@@ -85,9 +84,11 @@ class Pods(Strategy):
 
     def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
         super().__init__(resource, context, backend)
+        self._disabled = context.release.disabled_fields(resource)
         self.subresources = {
             **self.subresources,
-            "ephemeralcontainers": pod_updates.EphemeralContainers(context.release.minor),
+            "ephemeralcontainers": pod_updates.EphemeralContainers(self._disabled, context.release.minor),
+            "resize": pod_updates.Resize(self._disabled),
             "binding": Bind(backend),
             "eviction": Evict(backend),
         }
@@ -107,7 +108,7 @@ class Pods(Strategy):
         has_label_keys = "affinity" in spec or "topologySpreadConstraints" in spec
         if has_label_keys or "resources" in spec:
             # The pipeline would drop them too late for what follows.
-            self.context.release.disabled_fields(self.resource).drop(obj, None)
+            self._disabled.drop(obj, None)
         obj["status"] = {"phase": "Pending", "qosClass": quality_of_service(spec)}
         if "schedulingGates" in spec:
             cause = {"reason": "SchedulingGated", "message": "Scheduling is blocked due to non-empty scheduling gates"}
@@ -122,10 +123,7 @@ class Pods(Strategy):
             annotate_app_armor(metadata, spec)
 
     def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        if obj["spec"] != old["spec"]:
-            drop_disabled_fields(obj["spec"], old["spec"])
-            self.context.release.disabled_fields(self.resource).drop(obj, old)
-            pod_updates.finish_spec_change(obj, old)
+        pod_updates.finish_spec_change(obj, old, self._disabled)
 
 
 STRATEGY = Pods

@@ -1,10 +1,13 @@
 """ServiceCIDRs: the ranges that Service addresses come from."""
 
 from apiserver.attributes import Attributes
+from apiserver.catalog.resources import Resource
+from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.addresses import canonical_cidr, family, parse_cidr
 from apiserver.meta.checks import each, fields, required
 from apiserver.meta.problems import Problems, invalid, under
+from apiserver.registry.backend import Backend
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.tables import AGE, NAME, Column, Table
 from apiserver.registry.validation import Validation
@@ -37,6 +40,10 @@ class ServiceCIDRs(Strategy):
     keeps_status_on_create = True
     table = Table(NAME, Column("CIDRs", lambda obj, _: ",".join(obj["spec"].get("cidrs", ()))), AGE)
     validation = Validation(_SERVICE_CIDR, _validate_update)
+
+    def __init__(self, resource: Resource, context: Context, backend: Backend) -> None:
+        super().__init__(resource, context, backend)
+        self.lets_writers_own_status = not context.release.has("ServiceCIDRStatusFieldWiping")
 
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         if self.context.release.has("ServiceCIDRStatusFieldWiping"):
