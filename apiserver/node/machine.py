@@ -1,6 +1,7 @@
 """The decisions in one pod's life: whose turn it is, what restarts, and in which order containers stop.
 
 They follow upstream's pkg/kubelet/kuberuntime/kuberuntime_manager.go. The tables are in pod_states.py and states.py.
+What a runtime reports of a container comes in through outcomes.py.
 Nothing here does I/O or reads a clock. The caller sets `now`, tells the machine what has happened, calls `decide`,
 and then takes what it finds in `pod_actions`, `actions` and `notices`.
 
@@ -26,26 +27,14 @@ from apiserver.meta import Object
 from apiserver.node.notices import Notices, Rhythm, failed_pull
 from apiserver.node.pod_states import POD_ON_ENTRY, POD_TRANSITIONS, PodAction, PodEvent, PodState
 from apiserver.node.reports import (
-    START_ERROR,
-    Evicted,
-    Exited,
-    HookDone,
     Notice,
-    Probed,
-    PullFailed,
     Refused,
-    Report,
-    Resting,
-    Started,
-    Unready,
 )
 from apiserver.node.restart_rules import (
     REMOVED_MESSAGE,
-    RESTART_ALL,
     RESTARTING_ALL,
     needs_restart,
     restarts_after,
-    rule_action,
 )
 from apiserver.node.states import (
     ALIVE,
@@ -95,7 +84,7 @@ class PodMachine:
         # It stays so when a rule restarts all containers.
         self.was_initialized = False
         # The container whose exit did so last.
-        self._restarter: Container | None = None
+        self.restarter: Container | None = None
         self._has_held_back = False
         # The resources that the node has granted to the pod as a whole.
         self.resources: Object = spec.get("resources", {})
@@ -136,7 +125,7 @@ class PodMachine:
     def step_done(self, action: PodAction) -> None:
         if action is POD_ON_ENTRY.get(self.state):
             self.notices.end(None)
-            self._fire_pod(PodEvent.DONE)
+            self.fire_pod(PodEvent.DONE)
             self.must_be_shown |= action is PodAction.ADMIT
 
     def step_failed(self, action: PodAction, messages: Sequence[str]) -> None:
@@ -146,61 +135,36 @@ class PodMachine:
             reason = "FailedMount" if is_mount else "FailedCreatePodSandBox"
             warnings = [Notice("Warning", reason, message) for message in messages]
             self.notices.add_lasting(warnings, None, _MOUNTS if is_mount else _SANDBOXES, self.now)
-            self._fire_pod(PodEvent.FAILED)
+            self.fire_pod(PodEvent.FAILED)
 
     def reject(self, why: Refused) -> None:
         self.reason = why.reason
         self.message = f"Pod was rejected: {why.message}"
         self.notices.add(Notice("Warning", *why))
-        self._fire_pod(PodEvent.FAILED)
+        self.fire_pod(PodEvent.FAILED)
 
     def retry_step(self) -> None:
-        self._fire_pod(PodEvent.RETRY)
+        self.fire_pod(PodEvent.RETRY)
 
     def pulled(self, container: Container) -> None:
-        self._fire(container, Event.PULLED)
+        self.fire(container, Event.PULLED)
 
     def hold(self, container: Container, why: Refused, warnings: Sequence[Notice]) -> None:
-        if self._fire(container, Event.REFUSED):
+        if self.fire(container, Event.REFUSED):
             container.reason, container.message = why
             self.notices.add_lasting(warnings, container, _EACH_SYNC, self.now)
-
-    def handle(self, container: Container, report: Report) -> None:
-        match report:
-            case Started():
-                self._started(container)
-            case Probed():
-                self._probed(container, report)
-            case Exited():
-                self._exited(container, report)
-            case HookDone():
-                self._hook_done(container, report)
-            case Refused():
-                self.hold(container, report, [Notice("Warning", "Failed", f"Error: {report.message}")])
-            case PullFailed():
-                self._pull_failed(container, report)
-            case Resting():
-                container.is_resting = True
-            case Unready():
-                period = container.spec.get("readinessProbe", {}).get("periodSeconds", 10)
-                warning = Notice("Warning", "Unhealthy", f"Readiness probe failed: {report.message}")
-                self.notices.add_lasting([warning], container, Rhythm(period, period), self.now)
-            case Evicted():
-                self.fail("Evicted", report.message, grace_seconds=0)
-            case Notice():
-                self.notices.add(report, container)
 
     def retry(self, container: Container) -> None:
         """Ends a container's wait, since what it waits for has changed."""
         container.backoff = None
-        if self._fire(container, Event.RETRY):
+        if self.fire(container, Event.RETRY):
             self.notices.end(container)
 
     def replace(self, container: Container) -> None:
         """Starts a container anew, since what it should be has changed."""
         if container.state in (State.POST_START, State.RUNNING):
             container.is_outdated = True
-            self._stop_container(container, f"Container {container.name} definition changed, will be restarted")
+            self.stop_container(container, f"Container {container.name} definition changed, will be restarted")
         else:
             self.retry(container)
 
@@ -219,7 +183,7 @@ class PodMachine:
             return
         self.stop_by = stop_by
         self.notices.end(None)
-        self._fire_pod(PodEvent.STOP)
+        self.fire_pod(PodEvent.STOP)
         for container in self.containers:
             container.stop_by = min(container.stop_by, stop_by)
             if container.state is State.AWAITING_TURN:
@@ -239,15 +203,15 @@ class PodMachine:
             self.fail("DeadlineExceeded", _DEADLINE_MESSAGE, grace_seconds=self._grace_seconds)
         for container in self.containers:
             if container.due is not None and container.due <= self.now:
-                self._fire(container, Event.TIMER)
+                self.fire(container, Event.TIMER)
 
     def repeat_warnings(self) -> None:
         """A failed step is tried again only once, however many retries a jump of the clock has made due."""
         for container, notices, times in self.notices.take_due(self.now):
             if container is None:
-                is_retried = self._fire_pod(PodEvent.RETRY)
+                is_retried = self.fire_pod(PodEvent.RETRY)
             else:
-                is_retried = container.state in (State.HELD, State.PULL_BACKOFF) and self._fire(container, Event.RETRY)
+                is_retried = container.state in (State.HELD, State.PULL_BACKOFF) and self.fire(container, Event.RETRY)
             if not is_retried and (container is None or container.state in _RETRYING):
                 # An earlier retry is still under way, and may well succeed.
                 self.notices.end(container)
@@ -278,7 +242,7 @@ class PodMachine:
         period = container.due - container.created_at
         skipped = int((until - container.due) // period) - 2
         if skipped > 0:
-            for each in self._lasting if container is self._restarter else [container]:
+            for each in self._lasting if container is self.restarter else [container]:
                 each.runs += skipped if each.runs else 0
             container.created_at += skipped * period
             container.due += skipped * period
@@ -296,7 +260,7 @@ class PodMachine:
         container.backoff = seconds
         container.due = container.last_end.finished_at + seconds
         if not seconds:
-            self._fire(container, Event.TIMER)
+            self.fire(container, Event.TIMER)
             return
         minutes, rest = divmod(int(seconds), 60)
         wait = f"{minutes}m{rest}s" if minutes else f"{rest}s"
@@ -317,7 +281,7 @@ class PodMachine:
         seconds: int = self.pod["spec"].get("terminationGracePeriodSeconds", 30)
         return seconds
 
-    def _fire_pod(self, event: PodEvent) -> bool:
+    def fire_pod(self, event: PodEvent) -> bool:
         state = POD_TRANSITIONS[self.state].get(event)
         if state is None:
             return False
@@ -326,7 +290,7 @@ class PodMachine:
             self.pod_actions.append(action)
         return True
 
-    def _fire(self, container: Container, event: Event) -> bool:
+    def fire(self, container: Container, event: Event) -> bool:
         state = TRANSITIONS[container.state].get(event)
         if state is None:
             return False
@@ -395,163 +359,75 @@ class PodMachine:
             if container.state is State.QUEUED:
                 if is_blocked:
                     return True
-                self._fire(container, Event.START)
+                self.fire(container, Event.START)
             is_blocked = is_blocked or container.holds_back_the_next
         return False
 
     def _restart_all(self) -> None:
-        assert self._restarter
+        assert self.restarter
         if alive := [container for container in self._lasting if container.state in ALIVE]:
             for container in alive:
                 if container.state is not State.KILLED:
                     self.notices.add(Notice("Normal", "Killing", f"Stopping container {container.name}"), container)
-                    self._fire(container, Event.RESTART_ALL)
+                    self.fire(container, Event.RESTART_ALL)
             return
         self.initialized = 0
-        self._fire_pod(PodEvent.DONE)
+        self.fire_pod(PodEvent.DONE)
         for container in self._lasting:
             if container.last_end:
                 container.reason, container.message = RESTARTING_ALL, REMOVED_MESSAGE
                 container.last_end = container.last_end._replace(
                     exit_code=137, reason=RESTARTING_ALL, message=REMOVED_MESSAGE
                 )
-            if container is self._restarter:
+            if container is self.restarter:
                 self._back_off(container)
             else:
                 container.is_outdated = container.is_unhealthy = False
-                self._fire(container, Event.RESTART_ALL)
+                self.fire(container, Event.RESTART_ALL)
                 # It may have been on its way up.
                 self.actions.append((Action.RELEASE, container))
         self.must_be_shown = True
 
     def _stop_containers(self) -> None:
         for container in self.containers:
-            self._stop_container(container, f"Stopping container {container.name}")
+            self.stop_container(container, f"Stopping container {container.name}")
         is_next = all(each.state is State.DONE for each in self.containers if each.role is not Role.SIDECAR)
         for container in reversed(self.init):
             if is_next:
-                self._fire(container, Event.TURN)
+                self.fire(container, Event.TURN)
             is_next = is_next and container.state is State.DONE
         if is_next:
             for container in self.containers:
                 container.is_exit_hidden = container.has_passed_startup = container.is_ready = False
-            self._fire_pod(PodEvent.DONE)
+            self.fire_pod(PodEvent.DONE)
 
-    def _stop_container(self, container: Container, why: str, grace_seconds: float | None = None) -> None:
+    def stop_container(self, container: Container, why: str, grace_seconds: float | None = None) -> None:
         if container.state in (State.POST_START, State.RUNNING):
             self.notices.add(Notice("Normal", "Killing", why), container)
             if self.stop_by is not None:
                 container.stop_by = self.stop_by
             else:
                 container.stop_by = self.now + (grace_seconds or self._grace_seconds)
-        self._fire(container, Event.STOP)
-
-    def _pull_failed(self, container: Container, report: PullFailed) -> None:
-        if self._fire(container, Event.PULL_FAILED):
-            container.reason = "ErrImagePull"
-            container.missing_image = report.image
-            container.message = report.message
-            self.must_be_shown = True
+        self.fire(container, Event.STOP)
 
     def _back_off_pull(self, container: Container) -> None:
         notices = failed_pull(container.missing_image, container.message)
-        self._fire(container, Event.BACK_OFF)
+        self.fire(container, Event.BACK_OFF)
         container.reason = "ImagePullBackOff"
         container.message = f'Back-off pulling image "{container.missing_image}": ErrImagePull: {container.message}'
         self.notices.add_lasting(notices, container, _PULLS, self.now)
-
-    def _started(self, container: Container) -> None:
-        if self._fire(container, Event.STARTED):
-            self._count_run(container)
-            self.notices.add(Notice("Normal", "Started", f"Started container {container.name}"), container)
-            if not container.hook("postStart"):
-                self._passed_hook(container)
-
-    def _count_run(self, container: Container) -> None:
-        container.begin_run(self.now)
-        self.notices.add(Notice("Normal", "Created", f"Created container: {container.name}"), container)
-
-    def _passed_hook(self, container: Container) -> None:
-        self._fire(container, Event.HOOK_DONE)
-        container.reason = ""
-        container.has_passed_hook = True
-        container.has_passed_startup = "startupProbe" not in container.spec
-        container.is_ready = "readinessProbe" not in container.spec
-        self.must_be_shown |= not (container.has_passed_startup and container.is_ready) or self._is_awaited(container)
-
-    def _is_awaited(self, container: Container) -> bool:
-        """Whether it is a sidecar that the next container waits for."""
-        return container.role is Role.SIDECAR and container in self.init[self.initialized :]
-
-    def _exited(self, container: Container, report: Exited) -> None:
-        if container.state is State.CREATING and report.reason == START_ERROR:
-            self._count_run(container)
-            self.notices.add(Notice("Warning", "Failed", f"Error: {report.message}"), container)
-            container.reason = "RunContainerError"
-            container.message = report.message
-        elif container.state is State.CREATING:
-            self._started(container)
-        if container.state in ALIVE:
-            container.reason = "PostStartHookError" if container.hook_failure else ""
-            container.message = container.hook_failure
-        if not self._fire(container, Event.EXITED):
-            return
-        container.is_exit_hidden = self.state is PodState.STOPPING and container.has_passed_hook
-        container.end_run(report, self.now)
-        if rule_action(container.spec, report.exit_code) == RESTART_ALL and self._fire_pod(PodEvent.RESTART_ALL):
-            self._restarter = container
-        elif container is self._restarter:
-            self._restarter = None
-        restarts = self.restarts(container, report.exit_code)
-        # A kubelet that stops a container to start it anew does both before it reports again.
-        is_replaced = restarts and (container.is_outdated or container.is_unhealthy)
-        self.must_be_shown |= self.stop_by is None and not is_replaced
-        if not restarts:
-            self._fire(container, Event.STOP)
 
     def _back_off(self, container: Container) -> None:
         if container.is_outdated or self.now - container.started_at > _BACKOFF_RESET_SECONDS:
             container.backoff = None
         container.is_outdated = False
         container.is_unhealthy = False
-        self._fire(container, Event.BACK_OFF)
+        self.fire(container, Event.BACK_OFF)
         if container.backoff is None:
             self.wait_to_restart(container, 0)
         else:
             doubled = max(2 * container.backoff, FIRST_BACKOFF_SECONDS)
             self.wait_to_restart(container, min(doubled, LONGEST_BACKOFF_SECONDS))
-
-    def _hook_done(self, container: Container, report: HookDone) -> None:
-        if container.state is not (State.POST_START if report.hook == "postStart" else State.PRE_STOP):
-            return
-        if report.failure:
-            name = "PostStartHook" if report.hook == "postStart" else "PreStopHook"
-            self.notices.add(Notice("Warning", f"Failed{name}", f"{name} failed: {report.failure}"), container)
-        if report.hook == "preStop":
-            stops_last = container.role is Role.SIDECAR and self.state is PodState.STOPPING
-            self._fire(container, Event.AWAIT_TURN if stops_last else Event.HOOK_DONE)
-        elif report.failure:
-            container.hook_failure = report.failure
-            self._stop_container(container, "FailedPostStartHook")
-        else:
-            self._passed_hook(container)
-
-    def _probed(self, container: Container, report: Probed) -> None:
-        if container.state not in ALIVE:
-            return
-        if report.probe == "readinessProbe":
-            container.is_ready = report.has_passed
-            self.notices.end(container)
-        elif report.has_passed:
-            if not container.has_passed_startup:
-                self.must_be_shown |= not container.is_ready or self._is_awaited(container)
-            container.has_passed_startup = True
-        elif self.stop_by is None:
-            why = f"Container {container.name} failed {report.probe.removesuffix('Probe')} probe"
-            container.is_unhealthy = True
-            if self.restarts(container, exit_code=0):
-                why += ", will be restarted"
-            self._stop_container(container, why, container.spec[report.probe].get("terminationGracePeriodSeconds"))
 
 
 def pod_reference(pod: Object) -> str:

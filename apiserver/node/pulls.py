@@ -3,6 +3,7 @@
 from apiserver.config import ImageConfig
 from apiserver.node.admission import is_image_name
 from apiserver.node.machine import PodMachine
+from apiserver.node.outcomes import take_report
 from apiserver.node.reports import Notice, PullFailed, Refused
 from apiserver.node.runtimes.protocol import PullError, Sandbox
 from apiserver.node.states import Container
@@ -37,7 +38,7 @@ def _pull_one(
             message = f'Container image "{name}" is not present with pull policy of Never: {error}'
             _hold(machine, container, "ErrImageNeverPull", Refused("ErrImageNeverPull", message))
         else:
-            machine.handle(container, PullFailed(name, str(error)))
+            take_report(machine, container, PullFailed(name, str(error)))
         return None
     # A node has every image that can be had at all, so only the policy Always asks a registry.
     if policy == "Always":

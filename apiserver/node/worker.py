@@ -15,6 +15,7 @@ from apiserver.meta import Object
 from apiserver.node import admission
 from apiserver.node.environment import check_environment
 from apiserver.node.machine import LONGEST_BACKOFF_SECONDS, PodMachine
+from apiserver.node.outcomes import take_report
 from apiserver.node.plans import annotation_problem
 from apiserver.node.pod_certificates import PodCertificates
 from apiserver.node.pod_states import POD_ON_ENTRY, PodAction, PodState
@@ -435,7 +436,7 @@ class PodWorker:
             # A pod that an earlier server started has lost its keys.
             self._certificates.check()
         except ConfigError as error:
-            self.machine.handle(container, Refused("CreateContainerConfigError", str(error)))
+            take_report(self.machine, container, Refused("CreateContainerConfigError", str(error)))
             return
         sender: list[Run] = []
         run = self._sandbox.create(container, image, partial(self._report, container, sender))
@@ -459,7 +460,7 @@ class PodWorker:
                 else:
                     run.release()
             elif is_running:
-                self.machine.handle(container, Exited(255, "Unknown", "the server that ran it has stopped"))
+                take_report(self.machine, container, Exited(255, "Unknown", "the server that ran it has stopped"))
 
     def _release(self, container: Container) -> None:
         self._run_timers.pop(container, None)
@@ -478,7 +479,7 @@ class PodWorker:
         if self._runs.get(container) is not run:
             return
         attempt = container.runs
-        self.machine.handle(container, report)
+        take_report(self.machine, container, report)
         if container.runs > attempt:
             self._history.setdefault(container, {})[attempt] = run
         history = self._history.get(container, {})

@@ -4,6 +4,7 @@ import pytest
 
 from apiserver.node.environment import expand
 from apiserver.node.machine import PodMachine
+from apiserver.node.outcomes import take_report
 from apiserver.node.pod_states import POD_TRANSITIONS, PodAction, PodState
 from apiserver.node.reports import Exited, HookDone, Probed, Started
 from apiserver.node.sources import ConfigError
@@ -34,7 +35,7 @@ def start(machine, *containers):
         machine.decide()
         machine.pulled(each)
         for report in (Started(), HookDone("postStart"), Probed("startupProbe", True)):
-            machine.handle(each, report)
+            take_report(machine, each, report)
 
 
 def pass_time(machine, moment):
@@ -69,7 +70,7 @@ def test_the_wait_between_restarts_doubles_up_to_five_minutes_and_a_long_run_res
     for run_seconds in (1, 1, 1, 1, 1, 1, 1, 1, 601, 1):
         start(machine, app)
         machine.now += run_seconds
-        machine.handle(app, Exited(1))
+        take_report(machine, app, Exited(1))
         machine.decide()
         waits.append((app.due or machine.now) - machine.now)
         pass_time(machine, machine.now + waits[-1])
@@ -89,7 +90,7 @@ def test_the_wait_between_restarts_doubles_up_to_five_minutes_and_a_long_run_res
 def test_the_restart_policy_decides_whether_an_exit_ends_the_pod(policy, exit_code, phase):
     machine = machine_for(restartPolicy=policy)
     start(machine, *machine.regular)
-    machine.handle(machine.regular[0], Exited(exit_code))
+    take_report(machine, machine.regular[0], Exited(exit_code))
     machine.decide()
     assert phase_of(machine) == phase
 
@@ -101,10 +102,10 @@ def test_sidecars_stop_after_the_others_and_in_reverse_order():
     machine.stop(30)
     assert asked(machine, Action.RUN_PRE_STOP) == ["first", "second", "app"]
     for each in machine.containers:
-        machine.handle(each, HookDone("preStop"))
+        take_report(machine, each, HookDone("preStop"))
     for each in reversed(machine.containers):
         assert asked(machine, Action.TERMINATE) == [each.name]
-        machine.handle(each, Exited(0))
+        take_report(machine, each, Exited(0))
     machine.decide()
     assert machine.is_finished
 
@@ -128,7 +129,7 @@ def test_a_second_deletion_shortens_the_grace_period_and_never_lengthens_it():
     start(machine, app)
     machine.stop(100)
     machine.decide()
-    machine.handle(app, HookDone("preStop"))
+    take_report(machine, app, HookDone("preStop"))
     machine.stop(5)
     machine.stop(50)
     assert app.due == 5
