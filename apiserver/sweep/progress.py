@@ -33,12 +33,13 @@ class Progress:
         if finding.fails:
             self._failed += 1
             self.say(f"{finding.verdict} {finding.pair}: {finding.outcome.failure[:_LONGEST_REASON]}")
-        is_due = self._last_line is None or real_monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES
-        if self._is_terminal or is_due:
-            self.show()
+        self.show(unless_within=_SECONDS_BETWEEN_LINES)
 
-    def show(self) -> None:
+    def show(self, *, unless_within: float) -> None:
+        """Without a terminal, it adds no line so many seconds after the last."""
         now = real_monotonic()
+        if not self._is_terminal and self._last_line is not None and now - self._last_line < unless_within:
+            return
         self._last_line = now
         text = f"{self._done}/{self._total} runs, {self._failed} failed"
         if self._done:

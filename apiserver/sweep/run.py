@@ -1,6 +1,7 @@
 """One run of a test, as one server sees it: the writes that come, the fault, and what the client does next."""
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +10,7 @@ from apiserver import faults
 from apiserver.clock import real_monotonic
 from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.negotiation import decode_body
+from apiserver.endpoints.options import delete_options
 from apiserver.inspection.contents import described, object_at
 from apiserver.journal import EVENTS, LEASES
 from apiserver.meta.errors import ApiError
@@ -74,7 +76,7 @@ class Run:
     async def _intercept(self, request: Request, answer: Answer) -> Response:
         call = request.call
         verb = request.info.verb
-        if not call or verb not in faults.WRITES or call.dry_run or not call.resource.is_stored:
+        if not call or verb not in faults.WRITES or not call.resource.is_stored or await _is_dry_run(request, call):
             return await answer()
         self._is_installing = self._is_installing and call.resource.group in _ENVTEST_GROUPS
         sent = Sent(
@@ -138,6 +140,14 @@ class Run:
         if sequel.kind != "retried":
             sequel.seconds = real_monotonic() - hit.time
         self.observed.sequel = sequel
+
+
+async def _is_dry_run(request: Request, call: Call) -> bool:
+    """The handler has yet to read the request's options. client-go sends those of a delete in the body."""
+    if request.method == "DELETE":
+        with suppress(ApiError):
+            await delete_options(request, call)
+    return call.dry_run or "dryRun" in request.query
 
 
 async def _target(request: Request, call: Call) -> str:

@@ -78,6 +78,27 @@ sys.exit(0 if is_made else 3)
     assert hung.returncode == 2 and "it did not end in" in hung.stdout
 
 
+def test_each_server_that_the_command_starts_is_swept_by_itself(tmp_path):
+    (tmp_path / "package").mkdir()
+    source = """
+from controllers import *
+import subprocess
+for name in ("first", "second"):
+    os.environ["KUBECONFIG"] += name
+    serve = [sys.executable, "-m", "apiserver", "serve", "--port=0", "--kubeconfig", os.environ["KUBECONFIG"]]
+    server = subprocess.Popen(serve, cwd="package", stdout=subprocess.PIPE)
+    server.stdout.readline()
+    # The server is left running, as by a test that panics.
+    if not send("POST", SECRETS, {"metadata": {"name": "a"}}, tolerating=500):
+        sys.exit(name)
+"""
+    done = apiserver(tmp_path, "sweep", "--fault=error", "--json=a.json", *python(source))
+    assert {pair["pair"]: pair["failure"] for pair in json.loads((tmp_path / "a.json").read_text())["pairs"]} == {
+        "error:create:secrets:1:admin,cluster=./package": "exit code 1: first",
+        "error:create:secrets:1:admin,cluster=./package@2": "exit code 1: second",
+    }, done.stdout + done.stderr
+
+
 ONLY_ONCE = """
 from controllers import *
 if os.path.exists("ran"):
@@ -159,6 +180,7 @@ def test_bad_arguments(tmp_path, arguments, message):
             "  a_test.go:1: took 0.7s\n--- FAIL: TestA (0.1s)\n  a_test.go:9: two Jobs\nFAIL\n",
             ["--- FAIL: TestA (0.1s)", "a_test.go:9: two Jobs"],
         ),
+        ("--- FAIL: TestA (1s)\n  --- FAIL: TestA/b (1s)\n", ["--- FAIL: TestA/b (1s)"]),
         ("  [FAIL] Jobs [It] has one\n--- FAIL: TestA\n", ["[FAIL] Jobs [It] has one"]),
         ("[ERROR] Failures:\n[ERROR]   ATest.one:9 no\n[ERROR] help\n", ["[ERROR]   ATest.one:9 no"]),
         ("first\nwhy\ncleaning up\n", ["why"]),

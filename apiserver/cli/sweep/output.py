@@ -10,6 +10,7 @@ _MOST_BYTES = 1 << 20
 _MOST_LINES = 3
 _LONGEST_LINE = 300
 _COLOR = re.compile(r"\x1b\[[0-9;]*m")
+_GO_SUBTEST = re.compile(r"(--- FAIL: \S+)/")
 # How test runners word a failure. The first pattern that matches any line wins.
 _FAILURES = [
     re.compile(pattern)
@@ -34,6 +35,9 @@ def telling_lines(output: str, usual_output: str) -> list[str]:
     """A line that a run also prints when it passes explains nothing."""
     usual = {without_incidentals(line) for line in _lines(usual_output)}
     lines = [line for line in _lines(output) if without_incidentals(line) not in usual]
+    # go test fails each parent of a subtest too.
+    parents = {subtest[1] for line in lines if (subtest := _GO_SUBTEST.match(line))}
+    lines = [line for line in lines if line.rpartition(" (")[0] not in parents]
     for pattern in _FAILURES:
         if found := [line for line in lines if pattern.search(line)]:
             return found[:_MOST_LINES]

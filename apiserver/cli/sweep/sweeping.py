@@ -60,13 +60,13 @@ async def sweep(setup: Setup, settings: Settings) -> int:
     rounds = math.ceil(len(findings.pairs) / settings.jobs)
     progress.begin(len(findings.writes), len(findings.pairs), clean.seconds * rounds)
     try:
-        with _now_and_then(progress.show):
+        with _now_and_then(partial(progress.show, unless_within=_SECONDS_OF_SILENCE)):
             await _try_pairs(setup, settings, clean, findings, progress)
     finally:
         # Whoever interrupts a long sweep still gets what it has found.
         progress.clear()
         print("\n".join(["", *findings.failures, *findings.remarks]), flush=True)
-    if _may_be_the_tests_own_writes(clean, findings):
+    if not (setup.scope.users or setup.scope.user_agents) and _may_be_the_tests_own_writes(clean, findings):
         print(_ENVTEST_HINT)
     is_any_hit = any(each.outcome.is_hit and each.pair.write for each in findings.found)
     is_empty = not is_any_hit and not findings.has_failed and any(pair.write for pair in findings.pairs)
