@@ -59,6 +59,9 @@ async def check_stored(call: Call, stored: Object, entries: list[Object]) -> Non
                 "Remove that entry from managedFields. Any other update or patch of the object clears them all"
             )
     await check_fit(call, [stored], "failed to create typed live object")
+    # Even the writer's own last version counts, and even if the write would take out what does not fit it.
+    for api_version in dict.fromkeys(entry["apiVersion"] for entry in entries):
+        await converted(call, [stored], api_version)
 
 
 async def check_written(call: Call, obj: Object, old: Object | None) -> None:

@@ -244,6 +244,16 @@ async def test_a_default_that_an_old_managers_version_lacks_stops_its_apply(api)
     assert (await apply(api, "alice", ONE, widget(a="3")))["spec"] == {"a": "3", "b": "B"}
 
 
+async def test_the_stored_object_must_fit_the_appliers_last_version_though_the_result_would(api):
+    def listing(**fields):
+        return struct(items={"type": "array", "items": struct(a=TEXT, **fields)})
+
+    await define(api, served_version(listing(b={**TEXT, "default": "B"})), served_version(listing(), "v2"))
+    await apply(api, "alice", ONE_IN_V2, widget_in_v2(items=[{"a": "1"}]))
+    refusal = await apply(api, "alice", ONE, widget(items=[{"a": "1"}]), expect=500)
+    assert ".spec.items[0].b: field not declared in schema" in refusal["message"]
+
+
 @pytest.mark.parametrize(
     ("spec", "phrase"),
     [({"b": "1"}, ".spec.b: field not declared in schema"), ({"c": "1"}, ".spec.c: expected numeric")],
