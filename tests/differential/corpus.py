@@ -95,4 +95,4 @@ def _as_v1beta1(manifest):
 
 def _served_versions(resource, release):
     alike = (each for each in release.served if each.name == resource.name)
-    return [each for each in alike if each is resource or "beta" in each.version]
+    return [each for each in alike if each.api_version == resource.api_version or "beta" in each.version]

@@ -59,6 +59,12 @@ def test_every_stored_resource_has_a_sample():
     assert {resource for resource in builtin_resources() if resource.is_stored} < SAMPLES.keys()
 
 
+@pytest.mark.parametrize("version", ["1.32", "1.33"])
+def test_an_earlier_version_has_samples_of_all_that_it_stores(version):
+    release = release_for(Config(kubernetes_version=version))
+    assert {resource for resource in release.served if resource.is_stored} < corpus.load(RUN, release).keys()
+
+
 def test_the_seed_decides_the_mutations():
     sample = next(samples[0] for resource, samples in SAMPLES.items() if resource.name == "pods")
 
