@@ -378,3 +378,13 @@ async def test_a_resize_that_loses_its_only_change_is_no_generation():
         await api.post(PODS, pod())
         resized = await api.patch(f"{PODS}/a/resize", pod(container="resources: {claims: [{name: a}]}"), "strategic")
         assert resized["metadata"]["generation"] == 1
+
+
+async def test_in_1_32_a_status_keeps_a_disabled_field_until_the_pod_is_updated():
+    state = {"name": "app", "resources": {"requests": {"cpu": "1"}}}
+    async with server("1.32") as api:
+        await api.post(PODS, pod())
+        written = await api.patch(f"{PODS}/a/status", {"status": {"containerStatuses": [state]}})
+        assert "resources" in written["status"]["containerStatuses"][0]
+        updated = await api.patch(f"{PODS}/a", {"metadata": {"labels": {"tier": "web"}}})
+        assert "resources" not in updated["status"]["containerStatuses"][0]

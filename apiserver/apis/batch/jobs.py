@@ -215,10 +215,5 @@ class Jobs(Workload):
             selected = spec.setdefault("selector", {}).setdefault("matchLabels", {})
             selected.setdefault(PREFIX + "controller-uid", obj["metadata"]["uid"])
 
-    def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        super().prepare_update(obj, old, attributes)
-        if not feature_is_on("JobManagedBy") and "managedBy" not in old["spec"]:
-            obj["spec"].pop("managedBy", None)
-
 
 STRATEGY = Jobs

@@ -23,7 +23,7 @@ from apiserver.meta.checks import (
     unique,
 )
 from apiserver.meta.conditions import condition
-from apiserver.meta.features import feature_is_on, minor_version
+from apiserver.meta.features import feature_is_on, minor_version, since_minor
 from apiserver.meta.problems import Problem, Problems, duplicate, forbidden, invalid, missing, under
 from apiserver.registry.subresources import Status
 
@@ -60,7 +60,7 @@ def _claim_status(status: Object) -> Problems:
 _status = fields(
     _host_ip_is_first,
     observedGeneration=non_negative,
-    conditions=each(fields(type=names.qualified_name, observedGeneration=non_negative)),
+    conditions=since_minor(33, each(fields(type=names.qualified_name, observedGeneration=non_negative))),
     nominatedNodeName=names.dns_subdomain,
     podIPs=_one_of_each_family,
     hostIPs=_one_of_each_family,
@@ -190,6 +190,10 @@ class PodStatus(Status):
             if group in obj["status"]:
                 problems += _container_states(obj, old, group)
         notes = under("metadata.annotations", check_annotations(obj["metadata"].get("annotations", {}), obj["spec"]))
+        if minor_version() < 33:
+            # Upstream reported them under this path.
+            types = [stated["type"] for stated in obj["status"].get("conditions", ())]
+            notes += under("metadata.conditions", each(lambda name: under("Type", names.qualified_name(name)))(types))
         return [*under("status", problems), *notes, *_keeps_class(obj, old), *check_annotations_kept(obj, old)]
 
     def warnings(self, obj: Object, old: Object) -> Iterable[str]:

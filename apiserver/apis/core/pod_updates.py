@@ -10,6 +10,7 @@ from apiserver.apis.shared.pod.usage import CPU_AND_MEMORY, quality_of_service
 from apiserver.apis.shared.pod.validation import check_pod
 from apiserver.attributes import Attributes
 from apiserver.catalog.gated_fields import GatedFields
+from apiserver.codec.json import deep_copy
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.features import feature_is_on, minor_version
@@ -44,6 +45,10 @@ def means_the_same(part: Any, other: Any) -> bool:
 
 def finish_spec_change(pod: Object, old: Object, disabled: GatedFields) -> None:
     """Not every change counts as a generation: a binding does not, so the pipeline's own rule will not do."""
+    if minor_version() < 33:
+        # Its /status lets in the fields of features that are off. They go now, and do not count as in use.
+        pod["status"] = deep_copy(pod["status"])
+        disabled.drop(pod, {"spec": old["spec"]})
     if pod["spec"] != old["spec"]:
         drop_disabled_fields(pod["spec"], old["spec"])
         disabled.drop(pod, old)
