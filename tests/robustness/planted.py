@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 from contextlib import aclosing
-from functools import partial
 
 from apiserver.meta.errors import ApiError
 
@@ -66,9 +65,13 @@ def _is_contended(key):
 
 def forced_deletion():
     """The StatefulSet controller does not let a pod stop before it is replaced."""
-    from apiserver.controllers.statefulset import controller
+    from apiserver.client.writes import remove
+    from apiserver.controllers.statefulset.controller import StatefulSetController
 
-    controller.remove = partial(controller.remove, grace_seconds=0)
+    async def delete_pod(self, owner, pod):
+        await remove(self.client, "pods", pod, grace_seconds=0)
+
+    StatefulSetController.delete_pod = delete_pod
 
 
 def early_count():
