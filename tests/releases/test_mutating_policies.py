@@ -149,6 +149,10 @@ REFUSALS = [
         spec(APPEND, matchConstraints={"resourceRules": [RULE | {"operations": ["DELETE"]}]}),
         ["NotSupported spec.matchConstraints.resourceRules.operations"],
     ),
+    (
+        spec(APPEND, matchConstraints={"resourceRules": [RULE | {"operations": ["READ"]}]}),
+        [f"NotSupported spec.matchConstraints.resourceRules{place}" for place in (".operations", "[0].operations[0]")],
+    ),
 ]
 
 

@@ -8,8 +8,8 @@ from apiserver.apis.shared.expressions import Scope, refusal
 from apiserver.attributes import Attributes
 from apiserver.context import Context
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, at, fields, holds, required
-from apiserver.meta.problems import Problems, invalid, missing, unsupported
+from apiserver.meta.checks import Check, at, fields, holds, one_of, required
+from apiserver.meta.problems import Problems, invalid, missing, under
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.tables import Column
 from apiserver.registry.validation import Validation
@@ -30,11 +30,14 @@ common_fields = fields(
 )
 
 
+_mutating_operation = one_of("*", "CONNECT", "CREATE", "UPDATE")
+
+
 def no_deletes(resources: Object) -> Problems:
     """For a mutating policy, since a DELETE has no object to change."""
     for rule in resources.get("resourceRules", ()):
-        if "DELETE" in rule.get("operations", ()):
-            yield unsupported("resourceRules.operations", "DELETE", ("*", "CONNECT", "CREATE", "UPDATE"))
+        for operation in rule.get("operations", ()):
+            yield from under("resourceRules.operations", _mutating_operation(operation))
 
 
 def _variable_problems(spec: Object, scope: Scope) -> Problems:
