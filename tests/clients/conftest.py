@@ -32,3 +32,9 @@ def shell(apiserver):
             yield
         finally:
             echo.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def unoptimised_go(monkeypatch):
+    """A first run compiles Kubernetes' libraries, which takes half as long so. All programs share what is compiled."""
+    monkeypatch.setenv("GOFLAGS", "-buildvcs=false '-gcflags=all=-N -l -dwarf=false' -ldflags=-w")

@@ -19,8 +19,6 @@ from tests.support.serving import served
 PROTOBUF = "application/vnd.kubernetes.protobuf"
 # Their types are not in k8s.io/api.
 ELSEWHERE = ("apiextensions.k8s.io", "apiregistration.k8s.io")
-# The first run compiles all of k8s.io/api, which takes half as long without optimisation.
-GOFLAGS = "-buildvcs=false '-gcflags=all=-N -l -dwarf=false' -ldflags=-w"
 
 
 async def served_kinds(api):
@@ -82,7 +80,6 @@ async def test_every_served_kind_survives_client_go(tmp_path):
             SAMPLES=os.environ.get("ROUND_TRIP_SAMPLES", "3"),
             CODEC_URL=codec_url,
             SERVER_URL=api.server.url,
-            GOFLAGS=GOFLAGS,
         )
     assert {"Pod", "DeploymentList", "Scale", "Eviction"} <= {each["kind"] for each in kinds}
     assert output.count("--- PASS: TestEveryKindComesBackAsItWasSent/") == len(kinds)
