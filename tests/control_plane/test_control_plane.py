@@ -15,6 +15,8 @@ from tests.support.reference import kube_apiserver
 LOST_RACE = re.compile(
     r"the object has been modified|being terminated"
     r"|(?=.*test[0-9a-f]{8}).*(not found|already exists|Precondition failed)"
+    # The quota controller does not name the namespace, which a scenario has just deleted.
+    r'|resourcequotas \\"a\\" not found'
 )
 
 
