@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from apiserver.catalog.absent_apis import API_GATES, PRERELEASE_VERSIONS
 from apiserver.catalog.builtin import DEFAULT_MINOR, types_of
@@ -40,7 +40,7 @@ class Release(Features):
         self._disabled_fields: dict[Resource, GatedFields] = {}
         self._inert_fields: dict[Resource, GatedFields] = {}
 
-    @property
+    @cached_property
     def shortfalls(self) -> list[str]:
         """What a real cluster with these settings has and this server lacks, in sentences for the user."""
         told = []

@@ -70,6 +70,11 @@ class Resource(Kind):
         """As kubectl spells it: `pods`, `deployments.apps`."""
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """Each name that kubectl takes for it before the first dot."""
+        return frozenset((self.plural, self.singular, self.kind.lower(), *self.short_names))
+
     @property
     def is_stored(self) -> bool:
         return "watch" in self.verbs
@@ -96,7 +101,7 @@ class Catalog:
 
     def add(self, resource: Resource) -> None:
         self._resources[resource.api_version, resource.plural] = resource
-        for word in _words(resource):
+        for word in resource.words:
             self._by_word.setdefault(word, []).append(resource)
         if resource.is_custom:
             self._custom_in_version[resource.api_version] += 1
@@ -104,7 +109,7 @@ class Catalog:
 
     def remove(self, resource: Resource) -> None:
         del self._resources[resource.api_version, resource.plural]
-        for word in _words(resource):
+        for word in resource.words:
             self._by_word[word].remove(resource)
             if not self._by_word[word]:
                 del self._by_word[word]
@@ -131,10 +136,6 @@ class Catalog:
             if qualifier in ("", resource.group, f"{resource.version}.{resource.group}".rstrip(".")):
                 return resource
         return None
-
-
-def _words(resource: Resource) -> set[str]:
-    return {resource.plural, resource.singular, resource.kind.lower(), *resource.short_names}
 
 
 @cache
