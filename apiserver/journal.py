@@ -14,13 +14,12 @@ from apiserver.clock import Clock
 from apiserver.faults import WRITES
 from apiserver.meta.text import printable
 from apiserver.meta.users import Author
+from apiserver.meta.well_known import LEASES
 
 # Enough for any test, while one that runs for hours does not grow without bound. The oldest entries go first.
 MOST_REQUESTS = 100_000
 MOST_CHANGES = 50_000
 MOST_CHANGE_BYTES = 64 * 1024 * 1024
-# Leases are renewed for as long as their holders live, so that is no sign of work.
-LEASES = "leases.coordination.k8s.io"
 EVENTS = "events"
 
 
@@ -82,7 +81,7 @@ class Journal:
         self.change_count = 0
         self._change_bytes = 0
         self.usage = Usage()
-        # The next three leave Leases out.
+        # The next three leave Leases out, since renewing one is no sign of work.
         # Rises with each change that is stored, and with each write that a client tries.
         self.activity = 0
         self.last_client_write: Exchange | None = None

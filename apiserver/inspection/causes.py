@@ -9,11 +9,12 @@ from apiserver.client.objects import controller_of
 from apiserver.context import Context
 from apiserver.inspection.contents import described, objects
 from apiserver.inspection.history import lines_for_report
-from apiserver.journal import EVENTS, LEASES, Exchange, Journal, is_for_lease
+from apiserver.journal import EVENTS, Exchange, Journal, is_for_lease
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.text import printable
 from apiserver.meta.users import TEST
+from apiserver.meta.well_known import LEASES
 from apiserver.registry.registry import Registry
 
 _MOST_LINES = 15

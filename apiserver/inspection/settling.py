@@ -8,8 +8,9 @@ from apiserver.clock import real_monotonic
 from apiserver.faults import WRITES
 from apiserver.inspection.contents import described
 from apiserver.inspection.differences import changed_fields, shown
-from apiserver.journal import EVENTS, LEASES, Exchange, Journal, StoredChange, is_for_lease
+from apiserver.journal import EVENTS, Exchange, Journal, StoredChange, is_for_lease
 from apiserver.meta.text import printable
+from apiserver.meta.well_known import LEASES
 from apiserver.supervisor import Supervisor
 
 DEFAULT_QUIET_SECONDS = 0.25

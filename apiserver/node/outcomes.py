@@ -1,5 +1,9 @@
 """What each report of a runtime means for a container and its pod. The rules are those of machine.py."""
 
+from apiserver.apis.shared.pod.spec import (
+    RESTART_ALL,
+    rule_action,
+)
 from apiserver.node.machine import PodMachine
 from apiserver.node.notices import Rhythm
 from apiserver.node.pod_states import PodEvent, PodState
@@ -16,10 +20,6 @@ from apiserver.node.reports import (
     Resting,
     Started,
     Unready,
-)
-from apiserver.node.restart_rules import (
-    RESTART_ALL,
-    rule_action,
 )
 from apiserver.node.states import (
     ALIVE,

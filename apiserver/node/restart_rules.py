@@ -1,9 +1,9 @@
 """Which exits and changes restart a container. It follows `ContainerShouldRestart` in pkg/api/v1/pod/util.go."""
 
+from apiserver.apis.shared.pod.spec import rule_action
 from apiserver.meta import Object
 from apiserver.node.states import Container, Role
 
-RESTART_ALL = "RestartAllContainers"
 # The reason with which each container ends and waits when a rule has restarted them all.
 RESTARTING_ALL = "RestartingAllContainers"
 REMOVED_MESSAGE = "The container was removed, since a rule restarts all containers of its pod"
@@ -18,20 +18,6 @@ def restarts_after(container: Container, exit_code: int, pod_policy: str) -> boo
     if policy == "Never":
         return False
     return exit_code != 0 or container.is_unhealthy or (policy == "Always" and container.role is Role.REGULAR)
-
-
-def rule_action(container: Object, exit_code: int) -> str:
-    """That of the first rule that matches, or nothing."""
-    for rule in container.get("restartPolicyRules", ()):
-        codes = rule["exitCodes"]
-        if (exit_code in codes.get("values", ())) == (codes["operator"] == "In"):
-            action: str = rule["action"]
-            return action
-    return ""
-
-
-def can_restart_all(container: Object) -> bool:
-    return any(rule["action"] == RESTART_ALL for rule in container.get("restartPolicyRules", ()))
 
 
 def needs_restart(old: Object, new: Object, old_of_pod: Object, new_of_pod: Object) -> bool:

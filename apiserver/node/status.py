@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from apiserver.apis.shared.pod import usage
+from apiserver.apis.shared.pod.spec import can_restart_all
 from apiserver.client.objects import is_deleting
 from apiserver.meta import Object
 from apiserver.meta.features import Features
@@ -12,7 +13,7 @@ from apiserver.meta.times import timestamp
 from apiserver.meta.well_known import LARGEST_COUNT
 from apiserver.node.machine import PodMachine
 from apiserver.node.pod_states import PodState
-from apiserver.node.restart_rules import RESTARTING_ALL, can_restart_all
+from apiserver.node.restart_rules import RESTARTING_ALL
 from apiserver.node.states import ALIVE, Container, Role, State, Termination
 
 _RESIZE_PENDING = "PodResizePending"

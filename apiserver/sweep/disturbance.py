@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 
 from apiserver import faults
+from apiserver.auth.identities import account_of
 from apiserver.client.objects import controller_of
 from apiserver.codec import DecodeError, yaml
 from apiserver.endpoints.faults import Injected
@@ -71,7 +72,7 @@ class Disturbance:
         kubelet = context.machines.kubelet
         if _POD_NAME not in user.extra or context.config.runtime != "process" or not kubelet:
             return None
-        namespace = user.name.split(":")[2] if user.name.startswith("system:serviceaccount:") else ""
+        namespace, _ = account_of(user.name) or ("", "")
         pod = context.informers.informer("pods").get(user.extra[_POD_NAME][0], namespace)
         if not pod or not kubelet.has_node(pod["spec"].get("nodeName", "")):
             return None

@@ -12,8 +12,9 @@ from apiserver.endpoints.messages import Request, Response
 from apiserver.endpoints.negotiation import decode_body
 from apiserver.endpoints.options import delete_options
 from apiserver.inspection.contents import described, object_at
-from apiserver.journal import EVENTS, LEASES
+from apiserver.journal import EVENTS
 from apiserver.meta.errors import ApiError
+from apiserver.meta.well_known import LEASES
 from apiserver.registry.calls import Call
 from apiserver.server import Server
 from apiserver.sweep.disturbance import Answer, Disturbance, names_a_version

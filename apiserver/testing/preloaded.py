@@ -86,9 +86,16 @@ async def _template(config: Config) -> _Template | None:
         return None
     stated_uids = {document.obj["metadata"].get("uid") for document in documents}
     plain = replace(
-        config, load=(), kubeconfig=None, controllers=(), nodes=0, node_configs=(), runtime="simulated", images=None
+        config,
+        load=(),
+        kubeconfig=None,
+        controllers=(),
+        nodes=0,
+        node_configs=(),
+        runtime="simulated",
+        images=None,
+        latency=0,
     )
-    plain = replace(plain, latency=0)
     with bind(config.host, 0) as bound:
         async with running(plain, clock=_LoadClock(), bound=bound) as server:
             await server.load(documents)

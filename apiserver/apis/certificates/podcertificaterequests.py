@@ -1,7 +1,6 @@
 """PodCertificateRequests. A node asks on a pod's behalf, and a signer answers through /status."""
 
 import base64
-from datetime import datetime
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -14,6 +13,7 @@ from apiserver.meta import Object, names
 from apiserver.meta.checks import all_of, each, fields, holds, immutable, max_bytes, one_of, required
 from apiserver.meta.conditions import is_true
 from apiserver.meta.problems import Problem, Problems, invalid, too_long, under
+from apiserver.meta.times import epoch_seconds
 from apiserver.registry.strategy import Strategy, text_at
 from apiserver.registry.subresources import Status
 from apiserver.registry.tables import NAME, Column, Table, value_at
@@ -76,10 +76,6 @@ _issued_fields = fields(
 )
 
 
-def _seconds(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()
-
-
 def _issued_certificate(status: Object, spec: Object) -> Problems:
     try:
         leaf = pem.chain(status["certificateChain"])[0]
@@ -91,11 +87,11 @@ def _issued_certificate(status: Object, spec: Object) -> Problems:
         yield invalid("certificateChain", _HIDDEN, "leaf certificate was not issued to the requested public key")
     start, end = leaf.not_valid_before_utc.timestamp(), leaf.not_valid_after_utc.timestamp()
     for name, time in (("notBefore", start), ("notAfter", end)):
-        if _seconds(status[name]) != time:
+        if epoch_seconds(status[name]) != time:
             yield invalid(name, status[name], "must be the time that is in the leaf certificate")
     if not 60 * _MINUTE <= end - start <= spec["maxExpirationSeconds"]:
         yield invalid("certificateChain", _HIDDEN, "its lifetime must be from 1 hour to spec.maxExpirationSeconds")
-    if not start + 10 * _MINUTE <= _seconds(status["beginRefreshAt"]) <= end - 10 * _MINUTE:
+    if not start + 10 * _MINUTE <= epoch_seconds(status["beginRefreshAt"]) <= end - 10 * _MINUTE:
         why = "must be at least 10 minutes after notBefore, and as long before notAfter"
         yield invalid("beginRefreshAt", status["beginRefreshAt"], why)
 
@@ -124,7 +120,7 @@ async def _conclude(
     context: Context, attributes: Attributes, obj: Object, old: Object | None, problems: list[Problem]
 ) -> None:
     is_newly_issued = old and not _outcome(old) and _outcome(obj) == "Issued" and not problems
-    if is_newly_issued and abs(_seconds(obj["status"]["notBefore"]) - attributes.now) >= 5 * _MINUTE:
+    if is_newly_issued and abs(epoch_seconds(obj["status"]["notBefore"]) - attributes.now) >= 5 * _MINUTE:
         why = "must be within 5 minutes of the server's time"
         problems.append(invalid("status.notBefore", obj["status"]["notBefore"], why))
 

@@ -6,7 +6,14 @@ from collections.abc import Iterable
 from apiserver.apis.core.pod_updates import check_annotations_kept
 from apiserver.apis.shared.pod.annotations import check_annotations
 from apiserver.apis.shared.pod.security import unix_id
-from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_windows, lasting_containers
+from apiserver.apis.shared.pod.spec import (
+    STATUS_LISTS,
+    can_restart_all,
+    containers,
+    is_windows,
+    lasting_containers,
+    rule_action,
+)
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import family, ip, ip_warnings, parse_ip
@@ -98,12 +105,9 @@ def _claims_are_declared(pod: Object) -> Problems:
 
 def _may_restart(spec: Object, name: str, pod_policy: str, exit_code: int) -> bool:
     everyone = containers(spec)
-    if any(rule["action"] == "RestartAllContainers" for c in everyone for rule in c.get("restartPolicyRules", ())):
-        return True
     container = next((container for container in everyone if container["name"] == name), {})
-    for rule in container.get("restartPolicyRules", ()):
-        if (exit_code in rule["exitCodes"].get("values", ())) == (rule["exitCodes"]["operator"] == "In"):
-            return True
+    if any(map(can_restart_all, everyone)) or rule_action(container, exit_code):
+        return True
     policy = container.get("restartPolicy", pod_policy)
     return bool(policy == "Always" or (policy == "OnFailure" and exit_code))
 

@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.faults import WRITES
-from apiserver.journal import LEASES, Journal
+from apiserver.journal import Journal
 from apiserver.meta.users import ADMIN, Author
+from apiserver.meta.well_known import LEASES
 
 
 def with_used_rights(handler: Handler, journal: Journal | None) -> Handler:

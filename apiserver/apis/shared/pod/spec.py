@@ -9,6 +9,7 @@ CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 STATUS_LISTS = ("initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses")
 PROBES = ("livenessProbe", "readinessProbe", "startupProbe")
 HOOKS = ("postStart", "preStop")
+RESTART_ALL = "RestartAllContainers"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
@@ -46,6 +47,20 @@ def handlers(container: Object) -> list[Object]:
     if lifecycle := container.get("lifecycle"):
         found += [lifecycle[name] for name in HOOKS if name in lifecycle]
     return found
+
+
+def rule_action(container: Object, exit_code: int) -> str:
+    """The action of the container's first restart rule that matches, or nothing."""
+    for rule in container.get("restartPolicyRules", ()):
+        codes = rule["exitCodes"]
+        if (exit_code in codes.get("values", ())) == (codes["operator"] == "In"):
+            action: str = rule["action"]
+            return action
+    return ""
+
+
+def can_restart_all(container: Object) -> bool:
+    return any(rule["action"] == RESTART_ALL for rule in container.get("restartPolicyRules", ()))
 
 
 def is_sidecar(init_container: Object) -> bool:
