@@ -1,7 +1,7 @@
 # docker compose up --wait     one server on one etcd
 # export KUBECONFIG=$PWD/.kube/config
 #
-# docs/docker.md has the rest, with the profile of two servers on three etcd members.
+# docs/operations.md has the rest, with the profile of two servers on three etcd members.
 name: apiserver
 
 x-etcd: &etcd

@@ -1,4 +1,4 @@
-"""The file in a data folder. docs/data-dir.md describes its format, which every later release must open.
+"""The file in a data folder. docs/storage.md describes its format, which every later release must open.
 
 Only this module imports sqlite3. Its calls block, so the store makes them on a thread.
 """

@@ -181,7 +181,7 @@ async def test_a_folder_that_is_a_file_is_refused(opened, folder):
 
 
 async def test_the_documented_backup_restores_with_revisions_never_seen_before(opened, folder, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/data-dir.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/storage.md").read_text()
     script = next(line for line in page.splitlines() if line.startswith("python3 -c")).split('"')[1]
     store, restored = await opened(data_dir=folder), tmp_path / "restored"
     kept = await store.put("pods/a", b"1", expected=0)

@@ -1,1 +1,1 @@
-"""The network of process pods. docs/network.md describes it. No part of it touches the machine's own network."""
+"""The network of process pods. docs/process-runtime.md describes it. It never touches the machine's own network."""
