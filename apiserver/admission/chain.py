@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from importlib import import_module
-from typing import Literal
+from typing import NamedTuple
 
 from apiserver.admission.plugin import Plugin
 from apiserver.attributes import Attributes
+from apiserver.client.protocols import Informer
 from apiserver.context import Context
 
 EVERY_RESOURCE = None
@@ -49,11 +50,20 @@ PLUGINS: tuple[tuple[str, tuple[str, ...] | None], ...] = (
     ("certificates.ClusterTrustBundleAttest", ("clustertrustbundles.certificates.k8s.io",)),
     ("certificates.PodCertificateSigning", ("podcertificaterequests.certificates.k8s.io",)),
     ("default_ingress_class.DefaultIngressClass", ("ingresses.networking.k8s.io",)),
-    ("dynamic.PoliciesAndWebhooks", EVERY_RESOURCE),
+    ("dynamic.MutatingAdmissionPolicy", EVERY_RESOURCE),
+    ("dynamic.MutatingAdmissionWebhook", EVERY_RESOURCE),
+    ("dynamic.ValidatingAdmissionPolicy", EVERY_RESOURCE),
+    ("dynamic.ValidatingAdmissionWebhook", EVERY_RESOURCE),
     ("resource_quota.ResourceQuota", EVERY_RESOURCE),
 )
 _OFF_BY_DEFAULT = frozenset({"OwnerReferencesPermissionEnforcement"})
-Step = Callable[[Attributes], Awaitable[None]]
+# A plugin's `mutate` or `validate`, and its `needs`.
+_Step = tuple[Callable[[Attributes], Awaitable[None]], Informer | None]
+
+
+class _Steps(NamedTuple):
+    mutating: list[_Step]
+    validating: list[_Step]
 
 
 class Chain:
@@ -62,33 +72,38 @@ class Chain:
         config = context.config
         off = (_OFF_BY_DEFAULT - config.enabled_admission_plugins) | config.disabled_admission_plugins
         self._enabled = [(path, resources) for path, resources in PLUGINS if path.rpartition(".")[2] not in off]
-        self._plugins: dict[str, Plugin] = {}
-        self._steps: dict[tuple[str, str], list[Step]] = {}
+        self._plugins: dict[str, Plugin | None] = {}
+        # By the name of a resource.
+        self._steps: dict[str, _Steps] = {}
 
     async def mutate(self, attributes: Attributes) -> None:
-        steps = self._steps_for("mutate", attributes.resource.name)
-        for step in steps:
-            await step(attributes)
-        if attributes.rounds and attributes.rounds.needs_second:
-            attributes.rounds.is_second = True
-            for step in steps:
+        resource = attributes.resource.name
+        for step, needs in (self._steps.get(resource) or self._plan(resource)).mutating:
+            if needs is None or not needs.is_empty():
                 await step(attributes)
+        rounds = attributes.rounds
+        if rounds and rounds.needs_second and not rounds.is_second:
+            rounds.is_second = True
+            await self.mutate(attributes)
 
     async def validate(self, attributes: Attributes) -> None:
-        for step in self._steps_for("validate", attributes.resource.name):
-            await step(attributes)
+        resource = attributes.resource.name
+        for step, needs in (self._steps.get(resource) or self._plan(resource)).validating:
+            if needs is None or not needs.is_empty():
+                await step(attributes)
 
-    def _steps_for(self, phase: Literal["mutate", "validate"], resource: str) -> list[Step]:
-        if (phase, resource) not in self._steps:
-            concerned = [
-                self._plugin(path) for path, resources in self._enabled if not resources or resource in resources
-            ]
-            overriding = [p for p in concerned if getattr(type(p), phase) is not getattr(Plugin, phase)]
-            self._steps[phase, resource] = [getattr(plugin, phase) for plugin in overriding]
-        return self._steps[phase, resource]
+    def _plan(self, resource: str) -> _Steps:
+        paths = [path for path, resources in self._enabled if not resources or resource in resources]
+        plugins = list(filter(None, map(self._plugin, paths)))
+        self._steps[resource] = _Steps(
+            [(each.mutate, each.needs) for each in plugins if type(each).mutate is not Plugin.mutate],
+            [(each.validate, each.needs) for each in plugins if type(each).validate is not Plugin.validate],
+        )
+        return self._steps[resource]
 
-    def _plugin(self, path: str) -> Plugin:
+    def _plugin(self, path: str) -> Plugin | None:
         if path not in self._plugins:
             module, _, name = path.rpartition(".")
-            self._plugins[path] = getattr(import_module(f"apiserver.admission.{module}"), name)(self._context)
+            plugin_type: type[Plugin] = getattr(import_module(f"apiserver.admission.{module}"), name)
+            self._plugins[path] = plugin_type(self._context) if plugin_type.is_wanted(self._context) else None
         return self._plugins[path]

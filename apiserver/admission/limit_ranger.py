@@ -20,7 +20,7 @@ _MOST_BREACHES = 100
 class LimitRanger(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._ranges = context.informers.informer("limitranges")
+        self.needs = self._ranges = context.informers.informer("limitranges")
 
     async def mutate(self, attributes: Attributes) -> None:
         if attributes.new and attributes.resource.name == "pods":

@@ -1,8 +1,9 @@
 """Objects are written only in namespaces that exist, and created only in those that are not being deleted."""
 
-from apiserver.admission.namespaces import find_namespace
+from apiserver.admission.namespaces import Namespaces
 from apiserver.admission.plugin import Plugin
 from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import errors
 from apiserver.meta.checks import at
 
@@ -10,6 +11,10 @@ IMMORTAL = ("default", "kube-system", "kube-public")
 
 
 class NamespaceLifecycle(Plugin):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._namespaces = Namespaces(context)
+
     async def mutate(self, attributes: Attributes) -> None:
         if attributes.operation == "DELETE":
             if attributes.resource.name == "namespaces" and attributes.name in IMMORTAL:
@@ -18,7 +23,7 @@ class NamespaceLifecycle(Plugin):
         # An access review must not give away which namespaces exist.
         if not attributes.namespace or attributes.resource.plural == "localsubjectaccessreviews":
             return
-        namespace = await find_namespace(self.context, attributes.namespace)
+        namespace = await self._namespaces.find(attributes.namespace)
         if namespace is None:
             raise errors.not_found(self.context.client.resource("namespaces"), attributes.namespace)
         if attributes.operation == "CREATE" and at(namespace, "status", "phase") == "Terminating":

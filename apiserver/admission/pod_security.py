@@ -4,12 +4,13 @@ import asyncio
 import re
 from typing import NamedTuple
 
-from apiserver.admission.namespaces import find_namespace
+from apiserver.admission.namespaces import Namespaces
 from apiserver.admission.plugin import Plugin
 from apiserver.admission.pod_standards import violations
 from apiserver.admission.refusal import refusal
 from apiserver.apis.shared.pod.spec import containers
 from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object, errors
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problem, invalid, quote
@@ -80,6 +81,10 @@ def _changes_images(spec: Object, old: Object) -> bool:
 
 
 class PodSecurity(Plugin):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._namespaces = Namespaces(context)
+
     async def validate(self, attributes: Attributes) -> None:
         obj = attributes.new
         resource = attributes.resource.name
@@ -91,7 +96,7 @@ class PodSecurity(Plugin):
         # A pod that is already there may have its labels or finalizers changed, whatever the level now is.
         if resource == "pods" and attributes.old and not _changes_images(obj["spec"], attributes.old["spec"]):
             return
-        labels = _labels(await find_namespace(self.context, attributes.namespace))
+        labels = _labels(await self._namespaces.find(attributes.namespace))
         if not labels:
             return
         enforced, audited, warned = (_policy(labels, mode, self.context.release.minor) for mode in _MODES)

@@ -50,4 +50,6 @@ class Priority(Plugin):
 
     def _default(self) -> Object:
         """Racing writes can leave several, and then the lowest counts."""
-        return min(self._defaults.objects(DEFAULT), key=lambda found: found["value"], default=_CLASSLESS)
+        if not self._defaults.keys(DEFAULT):
+            return _CLASSLESS
+        return min(self._defaults.objects(DEFAULT), key=lambda found: found["value"])

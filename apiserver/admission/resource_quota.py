@@ -24,7 +24,7 @@ _GROWING = {"pods": ("", "resize"), "services": ("",), "persistentvolumeclaims":
 class ResourceQuota(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._quotas = context.informers.informer(_QUOTAS)
+        self.needs = self._quotas = context.informers.informer(_QUOTAS)
         # By namespace. Charges that raced would each have to be made again for every one that won.
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from apiserver.admission.namespaces import find_namespace
+from apiserver.admission.namespaces import Namespaces
 from apiserver.attributes import Attributes
 from apiserver.auth.identities import user_info
 from apiserver.catalog.normalise import with_empty_fields
@@ -29,7 +29,7 @@ class Review:
     async def namespace_object(self) -> Object | None:
         """The namespace that the object is in."""
         if self._namespace_object is None and self.attributes.namespace:
-            self._namespace_object = await find_namespace(self.context, self.attributes.namespace)
+            self._namespace_object = await Namespaces(self.context).find(self.attributes.namespace)
         return self._namespace_object
 
     async def namespace_labels(self) -> dict[str, str] | None:

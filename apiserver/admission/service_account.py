@@ -6,6 +6,7 @@ from apiserver.admission.plugin import Plugin
 from apiserver.admission.refusal import refusal
 from apiserver.apis.shared.pod.spec import containers, lasting_containers, projections
 from apiserver.attributes import Attributes
+from apiserver.context import Context
 from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.names import new_suffix
@@ -73,9 +74,13 @@ def _needs_api_credentials(spec: Object) -> bool:
 
 
 class ServiceAccount(Plugin):
+    @classmethod
+    def is_wanted(cls, context: Context) -> bool:
+        return context.config.service_account_admission
+
     async def mutate(self, attributes: Attributes) -> None:
         pod = attributes.new
-        if not self.context.config.service_account_admission or not pod or attributes.old or attributes.subresource:
+        if not pod or attributes.old or attributes.subresource:
             return
         if _is_mirror(pod):
             return
@@ -90,7 +95,7 @@ class ServiceAccount(Plugin):
     async def validate(self, attributes: Attributes) -> None:
         pod = attributes.new
         wanted = "ephemeralcontainers" if attributes.old else ""
-        if not self.context.config.service_account_admission or not pod or attributes.subresource != wanted:
+        if not pod or attributes.subresource != wanted:
             return
         spec = pod["spec"]
         if _is_mirror(pod):

@@ -104,6 +104,11 @@ class FeedInformer:
         for error in self._undecodable.values():
             raise error
 
+    def is_empty(self) -> bool:
+        if self._records or self._listing or self._undecodable:
+            return False
+        return self._cacher.feed.revision >= self._cacher.last_written and self._dispatcher.finished >= self._last_job
+
     async def listed(self) -> None:
         """Waits for a listing from storage that is under way. Raises ApiError while storage refuses it."""
         await self._listing_tried.wait()

@@ -107,6 +107,9 @@ class Informer(Protocol):
     async def sync(self) -> None:
         """Returns once it holds this server's own writes. Raises ApiError if it cannot hold every object."""
 
+    def is_empty(self) -> bool:
+        """Whether `sync` would return at once, and leave it without objects."""
+
     def get(self, name: str, namespace: str = "") -> Object | None: ...
 
     def keys(self, namespace: str = "") -> Collection[Key]:
