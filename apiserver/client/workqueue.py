@@ -8,10 +8,9 @@ import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Generic, TypeVar
 
-from apiserver.client.latency import Latency
+from apiserver.client.latency import LateKeys, Latency
 from apiserver.client.workers import Workers
 from apiserver.clock import Clock, Timer, real_monotonic
 from apiserver.meta.errors import ApiError
@@ -74,9 +73,7 @@ class WorkQueue(Generic[Item]):
         self._clock = clock
         self._supervisor = supervisor
         self._family_of = family_of
-        self._latency = latency
-        # The keys that have been added, and that the latency holds back.
-        self._late: set[Item] = set()
+        self._late = LateKeys(latency, name, self.add_now) if latency else None
         self._pending: OrderedDict[Item, None] = OrderedDict()
         # The keys that are being handled, each with whether it has been added again meanwhile.
         self._active: dict[Item, bool] = {}
@@ -104,17 +101,13 @@ class WorkQueue(Generic[Item]):
             self._end_outstanding(key)
 
     def add(self, key: Item) -> None:
-        if not self._latency or not self._latency.seconds:
-            self._add_now(key)
-        elif key not in self._late:
+        if self._late and self._late.latency.seconds:
             self._late.add(key)
-            self._latency.later(self._name, partial(self._add_late, key))
+        else:
+            self.add_now(key)
 
-    def _add_late(self, key: Item) -> None:
-        self._late.remove(key)
-        self._add_now(key)
-
-    def _add_now(self, key: Item) -> None:
+    def add_now(self, key: Item) -> None:
+        """Whatever the latency."""
         if key in self._active:
             self._active[key] = True
         elif key not in self._pending:
@@ -130,7 +123,7 @@ class WorkQueue(Generic[Item]):
         timer = self._timers.get(key)
         if timer is None or timer.due > self._clock.monotonic() + seconds:
             self._cancel_timer(key)
-            self._timers[key] = self._clock.call_later(seconds, lambda: self._add_now(key))
+            self._timers[key] = self._clock.call_later(seconds, lambda: self.add_now(key))
 
     def requeue_at(self, key: Item, moment: float) -> None:
         """`moment` is in seconds since the epoch, on the server's clock."""
@@ -184,7 +177,7 @@ class WorkQueue(Generic[Item]):
         finally:
             family.workers -= 1
             if self._active.pop(key):
-                self._add_now(key)
+                self.add_now(key)
             self._release_held(family_name, family)
 
     def _release_held(self, family_name: Hashable, family: _Family[Item]) -> None:
@@ -192,9 +185,9 @@ class WorkQueue(Generic[Item]):
         if not family.workers:
             del self._families[family_name]
             for key in family.held:
-                self._add_now(key)
+                self.add_now(key)
         elif family.held:
-            self._add_now(family.held.popitem(last=False)[0])
+            self.add_now(family.held.popitem(last=False)[0])
 
     async def _attempt(self, key: Item) -> None:
         self._cancel_timer(key)

@@ -14,6 +14,7 @@ from apiserver.meta.well_known import CLAIMS, RESOURCE_SLICES, VOLUMES
 from apiserver.scheduler.devices import extended
 from apiserver.scheduler.devices.inventory import Inventory
 from apiserver.scheduler.framework import Change
+from apiserver.scheduler.late_queue import LateQueue
 from apiserver.scheduler.plugins.volume_binding import CAPACITIES, CSI_DRIVERS, CSI_NODES
 from apiserver.scheduler.pod_info import PodInfo
 from apiserver.scheduler.queue import SchedulingQueue
@@ -23,7 +24,9 @@ SCHEDULER_NAME = "default-scheduler"
 
 
 class Observer:
-    def __init__(self, pods: Informer, snapshot: Snapshot, inventory: Inventory, queue: SchedulingQueue) -> None:
+    def __init__(
+        self, pods: Informer, snapshot: Snapshot, inventory: Inventory, queue: SchedulingQueue | LateQueue
+    ) -> None:
         self._inventory = inventory
         self._snapshot = snapshot
         self._queue = queue

@@ -16,6 +16,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.scheduler.cycle import Cycle, explain
 from apiserver.scheduler.devices.inventory import Inventory
 from apiserver.scheduler.framework import Change, NotReadyError, Rejection, SchedulingError, UnschedulableError
+from apiserver.scheduler.late_queue import LateQueue
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.scheduler.observer import SCHEDULER_NAME, Observer, is_waiting
 from apiserver.scheduler.plugins.dynamic_resources import DynamicResources
@@ -45,8 +46,10 @@ class Scheduler(Controller):
         self._profile = Profile(context, self._snapshot, inventory)
         self._preemption = Preemption(self._snapshot, self.informers.informer(_BUDGETS))
         self.watch(_BUDGETS, self._preemption.on_budget)
-        self._waiting = SchedulingQueue(self.clock, lambda: self.queue.add(_ALL_PODS))
-        for resource, handler in Observer(self._pods, self._snapshot, inventory, self._waiting).handlers().items():
+        self._waiting = SchedulingQueue(self.clock, lambda: self.queue.add_now(_ALL_PODS))
+        late = LateQueue(self._waiting, context.latency, self.component, self._still_waiting)
+        observer = Observer(self._pods, self._snapshot, inventory, late if context.config.latency else self._waiting)
+        for resource, handler in observer.handlers().items():
             self.watch(resource, handler)
 
     async def stop(self) -> None:
