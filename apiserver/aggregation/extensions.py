@@ -8,12 +8,13 @@ from urllib.parse import quote as escape
 from urllib.parse import urlsplit
 
 from apiserver.auth.credentials import FRONT_PROXY_NAME, FrontProxy, client_authorities, front_proxy_credentials
-from apiserver.auth.keys import load_identity, read_file
+from apiserver.auth.keys import load_identity
 from apiserver.client.network import Address, dial
 from apiserver.client.outbound import CallError, trusting
 from apiserver.codec import json
 from apiserver.config import Config, StartupError
 from apiserver.context import Context
+from apiserver.files import read_pem
 from apiserver.meta import Object, errors
 from apiserver.meta.users import User
 from apiserver.streams.backend import Backend, unreachable_service, unverified_tls
@@ -81,7 +82,7 @@ class Extensions:
         data = {}
         if given := config.request_header:
             lists = (given.allowed_names, given.username_headers, given.uid_headers, given.group_headers)
-            data = self._published(read_file(given.client_ca_file), *lists, given.extra_headers_prefix)
+            data = self._published(read_pem(given.client_ca_file), *lists, given.extra_headers_prefix)
         elif not self._given_identity:
             own = ([FRONT_PROXY_NAME], [_USER], [_UID], [_GROUP], [_EXTRA])
             data = self._published(self._front_proxy.authority_pem, *own)
@@ -134,7 +135,7 @@ def _read_identity(config: Config) -> bytes:
     certificate, key = config.proxy_client_cert_file, config.proxy_client_key_file
     if not (certificate and key):
         return b""
-    pem = read_file(key) + b"\n" + read_file(certificate)
+    pem = read_pem(key) + b"\n" + read_pem(certificate)
     try:
         load_identity(unverified_tls(), pem)
     except ssl.SSLError:

@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterator
-from json import detect_encoding
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from apiserver.codec import DecodeError, yaml
+from apiserver.codec import DecodeError, saved_files
 from apiserver.config import StartupError
 from apiserver.meta.names import dns_subdomain
 from apiserver.meta.requests import RequestInfo
@@ -93,29 +92,24 @@ class Policy(msgspec.Struct, rename="camel"):
 
 def read_policy(path: Path) -> Policy:
     """Raises StartupError."""
+    repeated: list[str] = []
     try:
-        raw = path.read_bytes()
-        documents = [each for each in yaml.decode_all(raw.decode(detect_encoding(raw))) if each is not None]
+        documents = saved_files.documents(path.read_bytes(), repeated)
         if len(documents) != 1:
             raise ValueError(f"it must hold one document, not {len(documents)}")
-        stated = _without_nulls(documents[0])
+        stated = saved_files.without_nulls(documents[0])
         policy = msgspec.convert(stated, Policy)
         for number, rule in enumerate(policy.rules):
             for problem in _problems(rule):
                 raise ValueError(f"rules[{number}]: {problem}")
     except (OSError, ValueError, DecodeError, msgspec.ValidationError) as error:
         raise StartupError(f"cannot use the audit policy {path}: {error}") from None
-    # Upstream starts in spite of them, so a policy that works there must work here.
+    # Upstream starts in spite of these mistakes, so a policy that works there must work here.
+    for key in repeated:
+        log.warning("the audit policy %s has the key %r twice, and only the last counts", path, key)
     for field in _unknown_fields(stated, msgspec.to_builtins(policy), ""):
         log.warning("the audit policy %s has the unknown field %r", path, field)
     return policy
-
-
-def _without_nulls(value: Any) -> Any:
-    """As in Go, a bare `key:` is the same as no key."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _problems(rule: Rule) -> Iterator[str]:

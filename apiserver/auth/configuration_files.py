@@ -1,13 +1,16 @@
 """Reads the configurations of authentication and of authorization, as strictly as kube-apiserver does."""
 
+import logging
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
-from apiserver.auth.keys import read_file
-from apiserver.codec import DecodeError, yaml
+from apiserver.codec import DecodeError, saved_files
 from apiserver.config import StartupError
+from apiserver.files import read_file
+
+log = logging.getLogger(__name__)
 
 
 class Strict(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True):
@@ -19,17 +22,15 @@ Document = TypeVar("Document", bound=Strict)
 
 def read_strictly(path: Path, kind: type[Document]) -> Document:
     """Raises StartupError."""
+    repeated: list[str] = []
     try:
-        document = yaml.decode(read_file(path))
-        if document is None:
+        documents = saved_files.documents(read_file(path), repeated)
+        if not documents:
             raise StartupError(f"{path} is empty")
-        return msgspec.convert(_without_nulls(document), kind)
+        if repeated:
+            raise StartupError(f"{path}: the key {repeated[0]!r} is given twice")
+        if len(documents) > 1:
+            log.warning("%s has %d documents, and only the first is read", path, len(documents))
+        return msgspec.convert(saved_files.without_nulls(documents[0]), kind)
     except (DecodeError, msgspec.ValidationError) as error:
         raise StartupError(f"{path}: {error}") from None
-
-
-def _without_nulls(value: Any) -> Any:
-    """A suite that writes the file from Go's types has a null for each empty list."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -26,7 +26,6 @@ from apiserver.auth.keys import (
     key_pem,
     load_identity,
     new_key,
-    read_file,
     read_public_keys,
     read_signing_key,
 )
@@ -35,6 +34,7 @@ from apiserver.auth.token_file import read_token_file
 from apiserver.catalog.release import release_for
 from apiserver.clock import real_time
 from apiserver.config import Config, StartupError
+from apiserver.files import check_pem, read_pem
 from apiserver.meta.addresses import parse_cidr
 from apiserver.meta.users import User
 
@@ -160,7 +160,7 @@ def _kept_secrets(folder: Path) -> _Secrets:
 
 def _read_certificates(path: Path) -> list[x509.Certificate]:
     try:
-        return x509.load_pem_x509_certificates(read_file(path))
+        return x509.load_pem_x509_certificates(read_pem(path))
     except (ValueError, x509.InvalidVersion):
         raise StartupError(f"{path} holds no PEM certificate") from None
 
@@ -310,6 +310,7 @@ def _tls_context(config: Config, own: _Secrets, names: tuple[str, ...]) -> ssl.S
     context.set_alpn_protocols(["http/1.1"])
     ask_for_certificates(context)
     if config.tls_cert_file:
+        check_pem(config.tls_cert_file, config.tls_private_key_file)
         try:
             context.load_cert_chain(config.tls_cert_file, config.tls_private_key_file, password="")
         except OSError as error:

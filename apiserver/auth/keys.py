@@ -1,7 +1,6 @@
 """The keys that sign and verify service accounts' tokens: RSA or ECDSA, given as files or made by the server."""
 
 import base64
-import codecs
 import hashlib
 import re
 import ssl
@@ -17,6 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509 import load_pem_x509_certificate
 
 from apiserver.config import StartupError
+from apiserver.files import read_pem
 
 PrivateKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 _ALGORITHMS_BY_CURVE = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
@@ -79,19 +79,10 @@ def load_identity(context: ssl.SSLContext, key_and_certificates_pem: bytes) -> N
         context.load_cert_chain(chain, password="")
 
 
-def read_file(path: Path) -> bytes:
-    """Raises StartupError."""
-    try:
-        # OpenSSL would not find a PEM block behind a byte order mark.
-        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    except OSError as error:
-        raise StartupError(f"cannot read {path}: {error.strerror}") from None
-
-
 def read_signing_key(path: Path) -> PrivateKey:
     """Raises StartupError."""
     try:
-        key = _private_key(read_file(path))
+        key = _private_key(read_pem(path))
         PublicKey.of(key.public_key())
     except ValueError as error:
         raise StartupError(f"{path} cannot sign tokens: {error}") from None
@@ -102,7 +93,7 @@ def read_public_keys(path: Path) -> list[PublicKey]:
     """The file may hold any number of public keys, private keys and certificates. Raises StartupError."""
     keys = []
     try:
-        for block in _PEM_BLOCK.finditer(read_file(path)):
+        for block in _PEM_BLOCK.finditer(read_pem(path)):
             if block[1].endswith(b"PUBLIC KEY"):
                 keys.append(PublicKey.of(serialization.load_pem_public_key(block[0])))
             elif block[1].endswith(b"PRIVATE KEY"):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from apiserver.codec import DecodeError, json, yaml
+from apiserver.codec import DecodeError, json, saved_files, yaml
 from apiserver.config import StartupError
 from apiserver.meta import Object
 
@@ -46,7 +46,7 @@ def read_kubeconfig(path: Path) -> Object:
     except OSError as error:
         raise StartupError(f"cannot read the kubeconfig {path}: {error.strerror}") from None
     try:
-        documents = [document for document in yaml.decode_all(raw) if document is not None] or [{}]
+        documents = saved_files.documents(raw) or [{}]
     except DecodeError as error:
         raise StartupError(f"{path} is not a kubeconfig: {error}") from None
     found = documents[0]

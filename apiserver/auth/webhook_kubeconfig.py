@@ -5,10 +5,13 @@ import ssl
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from apiserver.auth.keys import load_identity, read_file
+from apiserver.auth.keys import load_identity
 from apiserver.auth.kubeconfig import read_kubeconfig
 from apiserver.client.outbound import CallError, Destination, trusting
+from apiserver.codec import DecodeError
+from apiserver.codec.saved_files import as_text
 from apiserver.config import StartupError
+from apiserver.files import read_file, read_pem
 from apiserver.meta import Object
 
 _UNSUPPORTED = ("proxy-url", "exec", "auth-provider", "as")
@@ -19,12 +22,14 @@ def read_destination(path: Path) -> Destination:
     if not path.is_file():
         raise StartupError(f"cannot read the webhook's kubeconfig {path}: there is no such file")
     kubeconfig = read_kubeconfig(path)
+    if not kubeconfig:
+        raise StartupError(f"the webhook's kubeconfig {path} is empty")
     try:
         context = _entry(kubeconfig, "context", kubeconfig.get("current-context"))
         cluster = _entry(kubeconfig, "cluster", context.get("cluster"))
         user = _entry(kubeconfig, "user", context.get("user"))
         return _destination({**cluster, **user}, path.parent)
-    except (ValueError, CallError) as error:
+    except (ValueError, CallError, DecodeError) as error:
         raise StartupError(f"cannot use the webhook's kubeconfig {path}: {error}") from None
 
 
@@ -61,7 +66,7 @@ def _destination(settings: Object, folder: Path) -> Destination:
 def _authorization(settings: Object, folder: Path) -> dict[str, str]:
     token = _text(settings, "token")
     if token_file := _text(settings, "tokenFile"):
-        token = read_file(folder / token_file).decode("utf-8-sig").strip()
+        token = as_text(read_file(folder / token_file)).strip()
     if not token.isprintable():
         raise ValueError("its token has a character that cannot be sent in a header")
     if token:
@@ -76,7 +81,7 @@ def _pem(settings: Object, field: str, folder: Path) -> bytes:
     """Given in the file, or by a path that starts from the file's folder."""
     if data := _text(settings, f"{field}-data"):
         return base64.b64decode(data)
-    return read_file(folder / name) if (name := _text(settings, field)) else b""
+    return read_pem(folder / name) if (name := _text(settings, field)) else b""
 
 
 def _text(settings: Object, field: str) -> str:

@@ -1,25 +1,18 @@
-"""Reads manifests as people save them: YAML or JSON, in any Unicode encoding, alone or in folders."""
+"""Finds the objects in manifests: YAML or JSON files, folders of them, text, or Python values."""
 
-import json
-import re
+import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from apiserver.codec import DecodeError, yaml
+from apiserver.codec import DecodeError, saved_files
 from apiserver.codec import json as go_json
 from apiserver.manifests import ManifestError
 from apiserver.meta import Object
 from apiserver.meta.problems import quote
 
+log = logging.getLogger(__name__)
 SUFFIXES = (".yaml", ".yml", ".json")
-_NOT_SPACE = re.compile(r"\S")
-_MISHAPS = (
-    ("^```", "is a Markdown fence"),
-    (":\u00a0|^ *\u00a0", "has a no-break space"),
-    ("^ *\t", "is indented with a tab"),
-    ("^ *//", "is a comment, which JSON does not have"),
-)
 
 
 class Document(NamedTuple):
@@ -29,7 +22,7 @@ class Document(NamedTuple):
 
 
 def files_under(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the manifests anywhere below it, but for hidden ones and kustomize's own."""
+    """A folder stands for the manifests anywhere below it, except hidden files and kustomization.yaml."""
     files = []
     for path in paths:
         if not path.is_dir():
@@ -50,7 +43,15 @@ def files_under(paths: Iterable[Path]) -> list[Path]:
 
 
 def read_paths(paths: Iterable[Path]) -> list[Document]:
-    return [document for file in files_under(paths) for document in read_text(_read_file(file), str(file))]
+    paths = list(paths)
+    documents = []
+    for file in files_under(paths):
+        found = read_text(_read_file(file), str(file))
+        # In a folder that is normal: `helm template` leaves an empty file for a template that is switched off.
+        if not found and file in paths:
+            log.warning("%s holds no object", file)
+        documents += found
+    return documents
 
 
 def read_items(file: Path) -> list[Any]:
@@ -66,14 +67,14 @@ def read_values(file: Path) -> list[Any]:
     return [value for value in _values_in(_read_file(file), str(file)) if value is not None]
 
 
-def _read_file(file: Path) -> str:
+def _read_file(file: Path) -> bytes:
     try:
-        return _as_text(file.read_bytes(), str(file))
+        return file.read_bytes()
     except OSError as error:
         raise ManifestError(f"{file}: {error.strerror}") from None
 
 
-def read_text(text: str, source: str) -> list[Document]:
+def read_text(text: str | bytes, source: str) -> list[Document]:
     return [
         document
         for number, value in enumerate(_values_in(text, source), 1)
@@ -81,26 +82,15 @@ def read_text(text: str, source: str) -> list[Document]:
     ]
 
 
-def _values_in(text: str, source: str) -> list[Any]:
-    # Files that were joined into one keep their marks, at the starts of lines.
-    text = re.sub("(?m)^\ufeff+", "", text).rstrip("\x1a")
+def _values_in(content: str | bytes, source: str) -> list[Any]:
     repeated: list[str] = []
     try:
-        values = _json_stream(text, repeated) or yaml.decode_all(text, repeated)
+        values = saved_files.all_documents(content, repeated)
     except DecodeError as error:
-        raise ManifestError(f"{source}: {error}{_likely_cause(text)}") from None
+        raise ManifestError(f"{source}: {error}") from None
     if repeated:
         raise ManifestError(f"{source}: the key {quote(repeated[0])} is given twice; is a `---` missing?")
     return values
-
-
-def _likely_cause(text: str) -> str:
-    """The parser's own words do not name these, and an editor does not show them."""
-    for pattern, cause in _MISHAPS:
-        if found := re.search(pattern, text, re.MULTILINE):
-            line = text.count("\n", 0, found.start()) + 1
-            return f" (line {line} {cause})"
-    return ""
 
 
 def read_value(value: Any) -> list[Document]:
@@ -135,27 +125,3 @@ def _documents_in(value: Any, origin: str) -> Iterator[Document]:
         if not isinstance(metadata.get(field) or "", str):
             raise ManifestError(f"{origin}: metadata.{field} must be a string; put it in quotes")
     yield Document(origin, value)
-
-
-def _as_text(raw: bytes, source: str) -> str:
-    encoding = json.detect_encoding(raw)
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise ManifestError(f"{source}: line {line} is not valid {encoding.upper()}; save the file as UTF-8") from None
-
-
-def _json_stream(text: str, repeated: list[str]) -> list[Any] | None:
-    """None unless the text is JSON values, one after another. Not all JSON is YAML."""
-    if not text.lstrip().startswith(("{", "[")):
-        return None
-    values = []
-    position = 0
-    try:
-        while opening := _NOT_SPACE.search(text, position):
-            _, position = json.JSONDecoder().raw_decode(text, opening.start())
-            values.append(text[opening.start() : position].encode())
-    except (ValueError, RecursionError):
-        return None
-    return [go_json.decode(value, repeated) for value in values]

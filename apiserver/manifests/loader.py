@@ -9,6 +9,7 @@ from apiserver.manifests import ManifestError
 from apiserver.manifests.documents import Document
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
+from apiserver.meta.text import printable
 from apiserver.meta.users import SYSTEM, TEST, Author
 from apiserver.registry import bodies, server_side_apply, writes
 from apiserver.registry.calls import Call
@@ -38,7 +39,8 @@ async def load(registry: Registry, documents: list[Document]) -> list[Object]:
         try:
             stored[index] = await put(registry, obj)
         except ApiError as error:
-            raise ManifestError(f"{origin} ({obj['kind']} {obj['metadata'].get('name', '')}): {error}") from error
+            title = f"{obj['kind']} {obj['metadata'].get('name') or 'without a name'}"
+            raise ManifestError(printable(f"{origin} ({title}): {error}")) from error
     return [stored[index] for index in sorted(stored)]
 
 

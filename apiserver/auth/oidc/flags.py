@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from apiserver.auth.keys import read_file
 from apiserver.auth.oidc.configuration import (
     ALGORITHMS,
     AuthenticationConfiguration,
@@ -14,6 +13,7 @@ from apiserver.auth.oidc.configuration import (
     problems_of,
 )
 from apiserver.config import OidcConfig, StartupError
+from apiserver.files import read_pem
 
 
 def configuration_of(flags: OidcConfig, own_issuers: Sequence[str]) -> AuthenticationConfiguration:
@@ -23,7 +23,7 @@ def configuration_of(flags: OidcConfig, own_issuers: Sequence[str]) -> Authentic
             raise StartupError(f"--oidc-signing-algs: {algorithm!r} is not one of {', '.join(ALGORITHMS)}")
     if flags.issuer_url in own_issuers:
         raise StartupError("--oidc-issuer-url is the issuer of the service accounts' tokens")
-    authority = read_file(flags.ca_file).decode("ascii", "ignore") if flags.ca_file else ""
+    authority = read_pem(flags.ca_file).decode("ascii", "ignore") if flags.ca_file else ""
     authenticator = JwtAuthenticator(
         issuer=Issuer(flags.issuer_url, (flags.client_id,), certificate_authority=authority),
         claim_mappings=ClaimMappings(

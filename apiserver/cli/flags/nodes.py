@@ -67,4 +67,7 @@ def _node_settings(nodes: int | Path) -> dict[str, Any]:
     described = read_items(nodes)
     if not described:
         raise StartupError(f"{nodes}: the file describes no node")
-    return node_settings(described)
+    try:
+        return node_settings(described)
+    except StartupError as error:
+        raise StartupError(f"{nodes}: {error}") from None

@@ -9,6 +9,7 @@ from apiserver.client.kubelet import LogOptions, Stdio
 from apiserver.client.network import Address, dial
 from apiserver.config import RealNodesConfig, StartupError
 from apiserver.endpoints.messages import Request
+from apiserver.files import check_pem
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.meta.times import timestamp
@@ -32,6 +33,7 @@ _HANDSHAKE_HEADERS = (
 class RealKubelets:
     def __init__(self, config: RealNodesConfig) -> None:
         """Raises StartupError for files that cannot be used."""
+        check_pem(config.ca_file, config.cert_file, config.key_file)
         self._unverified = unverified_tls()
         self._tls = self._unverified
         try:

@@ -15,6 +15,7 @@ import grpc
 from aetcd.rpc import rpc_pb2, rpc_pb2_grpc
 
 from apiserver.config import EtcdConfig, StartupError
+from apiserver.files import read_pem
 from apiserver.storage.etcd.failures import CallError, Failure, classify
 
 # etcd's protobuf messages, which come without types.
@@ -148,10 +149,7 @@ def _address(url: str, config: EtcdConfig) -> tuple[str, bool]:
 
 def _credentials(config: EtcdConfig) -> grpc.ChannelCredentials:
     files = config.ca_file, config.key_file, config.cert_file
-    try:
-        contents = [path.read_bytes() if path else None for path in files]
-    except OSError as error:
-        raise StartupError(f"cannot read {error.filename}: {error.strerror}") from None
+    contents = [read_pem(path) if path else None for path in files]
     # gRPC would take a bad file, and then fail each call without saying why.
     trial = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
