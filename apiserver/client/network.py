@@ -16,6 +16,7 @@ from apiserver.client.objects import labels_of
 from apiserver.client.protocols import Client
 from apiserver.config import Config
 from apiserver.meta import Object, errors
+from apiserver.meta.addresses import parse_cidr, parse_ip
 from apiserver.meta.problems import quote
 from apiserver.meta.well_known import SIMULATED
 
@@ -35,6 +36,8 @@ class Endpoint(NamedTuple):
 class Network:
     def __init__(self, config: Config, client: Client, machines: KubeletHolder) -> None:
         self._real_nodes = config.real_nodes
+        ranges = config.service_cluster_ip_range.split(",")
+        self._service_ranges = [network for each in ranges if (network := parse_cidr(each.strip()))]
         self._client = client
         self._machines = machines
 
@@ -98,6 +101,26 @@ class Network:
             if pod := await self._pod_at(address, namespace):
                 return Endpoint(pod, number)
         raise errors.unavailable(f"no endpoints available for service {quote(service_name)}")
+
+    async def find_endpoint_at(self, host: str, port: int) -> Endpoint | None:
+        """For a URL: the pod behind a host that is a cluster IP, or the address of a pod on one of our nodes.
+
+        None for any other host, which the caller may dial. Raises ApiError if the Service has no ready pod.
+        """
+        address = parse_ip(host)
+        if address is None:
+            return None
+        if not self._real_nodes and any(address in each for each in self._service_ranges):
+            for service in await self._client.select("services"):
+                if str(address) in service["spec"].get("clusterIPs", ()):
+                    metadata = service["metadata"]
+                    return await self.find_endpoint(metadata["namespace"], metadata["name"], str(port))
+        # A pod on the host's network has this address if its node has none. In a URL it still means this machine.
+        if self._machines.kubelet and host != "127.0.0.1":
+            for pod in await self._client.select("pods", fields=f"status.podIP={address},status.phase=Running"):
+                if self.own_kubelet(pod):
+                    return Endpoint(pod, port)
+        return None
 
     async def _pod_at(self, address: Object, namespace: str) -> Object | None:
         """Anybody may write Endpoints, so an address counts only if the pod that it names has it."""

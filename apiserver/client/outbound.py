@@ -108,7 +108,12 @@ class Outbound:
         service = client_config.get("service")
         if not service:
             parts = urlsplit(client_config.get("url") or "")
-            return parts._replace(path=_cleaned(parts.path)).geturl(), None, None
+            try:
+                # The cluster's addresses are not on this machine's network, where they may belong to someone else.
+                endpoint = await self._network.find_endpoint_at(parts.hostname or "", parts.port or 443)
+            except (ApiError, ValueError) as error:
+                raise CallError(f"cannot reach {parts.netloc}: {error}") from None
+            return parts._replace(path=_cleaned(parts.path)).geturl(), None, endpoint
         key = f"{service['namespace']}/{service['name']}"
         name = f"{service['name']}.{service['namespace']}.svc"
         path = _cleaned(service.get("path") or "")
