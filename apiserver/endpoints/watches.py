@@ -15,6 +15,7 @@ from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
 from apiserver.registry.collection import Collection
+from apiserver.streams.pipes import running
 from apiserver.turns import in_a_thread
 
 _LENGTH_BYTES = 4
@@ -52,16 +53,11 @@ def over_websocket(request: Request, stream: Response) -> Response:
 
     async def serve(upgrade: Upgrade) -> None:
         websocket = await upgrade.websocket(subprotocols)
-        tasks = [asyncio.create_task(_send(websocket, stream)), asyncio.create_task(_ignore_input(websocket))]
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
+            async with running(_send(websocket, stream)) as sending, running(_ignore_input(websocket)) as reading:
+                await asyncio.wait([sending, reading], return_when=asyncio.FIRST_COMPLETED)
         except TimeoutError:
             request.connection.abort()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
 
     return Response(101, headers=stream.headers, upgrade=serve)
 

@@ -128,20 +128,23 @@ class DurableStore(EmbeddedStore):
         try:
             await asyncio.get_running_loop().run_in_executor(self._thread, self._file.commit, rows)
         except Exception as error:
-            self._report(error.message if isinstance(error, ApiError) else repr(error))
+            self._log_change(error.message if isinstance(error, ApiError) else repr(error))
+            if not isinstance(error, ApiError):
+                # The group may hold only expiries, for which nobody waits.
+                self._supervisor.report("a commit to the data folder", error)
             for write in group:
                 if not write.outcome:
                     self._expiries.set(write.key, _EXPIRY_RETRY_SECONDS)
                 elif not write.outcome.done():
                     write.outcome.set_exception(error)
             return
-        self._report("")
+        self._log_change("")
         for write in group:
             revision = self._apply(write.key, write.value, write.ttl)
             if write.outcome and not write.outcome.done():
                 write.outcome.set_result(revision)
 
-    def _report(self, trouble: str) -> None:
+    def _log_change(self, trouble: str) -> None:
         if trouble != self._trouble:
             self._trouble = trouble
             log.log(logging.ERROR if trouble else logging.INFO, "%s", trouble or "storage takes writes again")

@@ -14,8 +14,10 @@ import httpx
 import pytest
 
 from apiserver.config import StartupError
+from apiserver.storage.durable import DurableStore
 from apiserver.storage.protocol import ConflictError, Entry, FullError, OutcomeUnknownError, UnavailableError
 from apiserver.storage.sqlite_file import SqliteFile
+from apiserver.supervisor import Supervisor
 from tests.support.objects import CONFIGMAPS, configmap, names
 from tests.support.server_process import server_process
 from tests.support.serving import served
@@ -178,6 +180,17 @@ async def test_a_folder_that_is_a_file_is_refused(opened, folder):
     folder.touch()
     with pytest.raises(StartupError, match="cannot use the data folder"):
         await opened(data_dir=folder)
+
+
+async def test_a_bug_in_a_commit_that_nobody_waits_for_is_reported(folder, clock, monkeypatch):
+    supervisor = Supervisor()
+    store = await DurableStore.open(folder, clock, supervisor)
+    await store.put("events/a", b"", expected=0, ttl=100)
+    monkeypatch.setattr(SqliteFile, "commit", lambda *_: 1 / 0)
+    clock.advance(100)
+    await asyncio.wait_for(supervisor.has_failed.wait(), 10)
+    await store.close()
+    assert isinstance(supervisor.failures[0].error, ZeroDivisionError)
 
 
 async def test_the_documented_backup_restores_with_revisions_never_seen_before(opened, folder, tmp_path):
