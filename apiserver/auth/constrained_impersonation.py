@@ -15,9 +15,9 @@ from apiserver.meta import names
 from apiserver.meta.problems import quote
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import MASTERS, User
+from apiserver.meta.well_known import NODE_NAME_EXTRA
 
 _NODE_PREFIX = "system:node:"
-_NODE_NAME = "authentication.kubernetes.io/node-name"
 _NODE_KEYS = "authentication.kubernetes.io/associated-node-keys"
 # From this many groups or extras on, the right to all of them is asked for first.
 _MANY = 4
@@ -28,7 +28,7 @@ def modes_for(caller: User, wanted: User) -> Iterator[str]:
     """Those in which the caller might act as this user, narrowest first."""
     is_name_only = not (wanted.groups or wanted.uid or wanted.extra)
     if node := _node_named(wanted):
-        if is_name_only and account_of(caller.name) and caller.extra.get(_NODE_NAME) == [node]:
+        if is_name_only and account_of(caller.name) and caller.extra.get(NODE_NAME_EXTRA) == [node]:
             yield "associated-node"
         if is_name_only:
             yield "arbitrary-node"

@@ -17,6 +17,11 @@ API_CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 SERVICE_ACCOUNT_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 SERVICE_ACCOUNT_TOKEN_TYPE = "kubernetes.io/service-account-token"
 
+# The operators of a LabelSelector's `matchExpressions`.
+LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
+# A key in the `extra` of a user who signed in with a pod's token. It holds the pod's node.
+NODE_NAME_EXTRA = "authentication.kubernetes.io/node-name"
+
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 
 DELETION_COST_ANNOTATION = "controller.kubernetes.io/pod-deletion-cost"

@@ -11,12 +11,12 @@ from apiserver.meta.problems import Problems, invalid, missing
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.selectors import label_requirement, parse_fields, parse_labels, selector_text
 from apiserver.meta.users import User
+from apiserver.meta.well_known import LABEL_OPERATORS
 from apiserver.registry.strategy import Strategy
 from apiserver.registry.subresources import Action
 
 _REQUEST_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
 _FIELD_OPERATORS = {"In": "=", "NotIn": "!="}
-_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
 
 def _selector(term: Check) -> Check:
@@ -71,7 +71,7 @@ def _field_selector(attributes: Object) -> str:
 
 def _label_selector(attributes: Object) -> str:
     selector = attributes.get("labelSelector") or {}
-    terms = [term for term in selector.get("requirements", ()) if term["operator"] in _LABEL_OPERATORS]
+    terms = [term for term in selector.get("requirements", ()) if term["operator"] in LABEL_OPERATORS]
     return str(selector.get("rawSelector") or selector_text({"matchExpressions": terms}))
 
 
@@ -80,7 +80,7 @@ def _ignored_selectors(attributes: Object) -> str:
     notes = []
     for name, parse, operators in (
         ("fieldSelector", parse_fields, _FIELD_OPERATORS),
-        ("labelSelector", parse_labels, _LABEL_OPERATORS),
+        ("labelSelector", parse_labels, LABEL_OPERATORS),
     ):
         terms = at(attributes, name, "requirements") or ()
         usable = [t["operator"] in operators and (name == "labelSelector" or len(t["values"]) == 1) for t in terms]

@@ -7,8 +7,7 @@ from apiserver.meta import Object
 from apiserver.meta.checks import at
 from apiserver.meta.problems import Problem, forbidden
 from apiserver.meta.requests import RequestInfo
-
-_NODE_NAME = "authentication.kubernetes.io/node-name"
+from apiserver.meta.well_known import NODE_NAME_EXTRA
 
 
 async def lacking_rights(context: Context, attributes: Attributes, claim: Object, old: Object) -> list[Problem]:
@@ -45,7 +44,7 @@ def _drivers_that_changed(status: Object, before: Object) -> list[str]:
 def _is_on_allocated_node(attributes: Attributes, status: Object) -> bool:
     """Whether the caller is a service account whose token is bound to the one node that the allocation names."""
     user = attributes.user
-    nodes = user.extra.get(_NODE_NAME, [])
+    nodes = user.extra.get(NODE_NAME_EXTRA, [])
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": nodes}]}
     is_account = user.name.startswith("system:serviceaccount:")
     return is_account and len(nodes) == 1 and at(status, "allocation", "nodeSelector", "nodeSelectorTerms") == [term]

@@ -9,9 +9,9 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.requests import RequestInfo
 from apiserver.meta.selectors import label_requirements, parse_fields
 from apiserver.meta.users import User
+from apiserver.meta.well_known import LABEL_OPERATORS
 
 _RESOURCE_FIELDS = ("namespace", "verb", "group", "version", "resource", "subresource", "name")
-_LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 
 
 def review_spec(user: User, info: RequestInfo) -> Object:
@@ -40,7 +40,7 @@ def _label_terms(info: RequestInfo) -> list[Object]:
         terms = sorted(label_requirements(info.label_selector), key=lambda term: term.key)
     except ApiError:
         return []
-    usable = [term for term in terms if term.operator in _LABEL_OPERATORS]
+    usable = [term for term in terms if term.operator in LABEL_OPERATORS]
     return [{"key": term.key, "operator": term.operator, "values": sorted(term.values)} for term in usable]
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ from apiserver.node.runtimes.process.layers import (
     layers_of,
     sources_of,
 )
-from apiserver.node.runtimes.process.network.pod import LOOPBACK, PodNetwork
+from apiserver.node.runtimes.process.network.localhost import LOOPBACK, dial_either_loopback
+from apiserver.node.runtimes.process.network.pod import PodNetwork
 from apiserver.node.runtimes.process.network.resolver import NAME_SERVICE_SWITCH, hosts_file, resolver_file
 from apiserver.node.runtimes.process.runtime import CONFINEMENT, ISOLATION, ProcessRuntime
 from apiserver.node.runtimes.process.spawner import remove_tree
@@ -152,12 +153,8 @@ class PodSandbox:
         """From inside the pod, which without bubblewrap is on the machine's network. Raises OSError."""
         if self._network:
             return await self._network.dial_localhost(port)
-        try:
-            return await connect(socket.socket(socket.AF_INET), (LOOPBACK, port))
-        except ConnectionRefusedError as refusal:
-            with suppress(OSError):
-                return await connect(socket.socket(socket.AF_INET6), ("::1", port))
-            raise refusal
+        families = {4: socket.AF_INET, 6: socket.AF_INET6}
+        return await dial_either_loopback(lambda to: connect(socket.socket(families[to.version]), (str(to), port)))
 
     async def dial(self, port: int, host: str = "") -> socket.socket:
         """From the node, to the pod's address or to a probe's `host`. Raises OSError."""

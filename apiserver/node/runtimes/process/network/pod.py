@@ -3,7 +3,6 @@
 import errno
 import socket
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_interface
 
@@ -11,13 +10,12 @@ from apiserver.apis.shared.pod.spec import lasting_containers
 from apiserver.meta.addresses import Address, parse_cidr, parse_ip
 from apiserver.node.downward import hostname
 from apiserver.node.runtimes.process.network.cluster import Claim, ClusterNetwork
+from apiserver.node.runtimes.process.network.localhost import LOOPBACK, dial_either_loopback
 from apiserver.node.runtimes.process.network.namespaces import close_all
 from apiserver.node.runtimes.process.network.netlink import Interface
 from apiserver.node.runtimes.process.network.router import Link
 from apiserver.node.runtimes.process.network.routes import SOCKET_KINDS, Route, Target, ToMachine, usable_addresses
 from apiserver.node.runtimes.protocol import Host
-
-LOOPBACK = "127.0.0.1"
 
 
 @dataclass(frozen=True)
@@ -85,12 +83,7 @@ class PodNetwork:
     async def dial_localhost(self, port: int) -> socket.socket:
         """From inside, as port-forward does."""
         namespace = self._link.listeners.namespace
-        try:
-            return await namespace.dial(ip_address(LOOPBACK), port)
-        except ConnectionRefusedError as refusal:
-            with suppress(OSError):
-                return await namespace.dial(ip_address("::1"), port)
-            raise refusal
+        return await dial_either_loopback(lambda address: namespace.dial(address, port))
 
     async def dial(self, port: int, address: Address | None = None) -> socket.socket:
         """From the node, as a probe does, and by default to the pod's first address."""
