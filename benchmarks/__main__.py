@@ -1,128 +1,153 @@
-"""python -m benchmarks: ours and kube-apiserver take turns at each row, freshly started for every round."""
+"""python -m benchmarks: how much more work this server does for the same CPU time.
+
+The sides of a row take turns. A figure is the median of the turns, and a ratio is the median of each turn's ratio.
+`python -m benchmarks.wall_time` gives rates and latencies.
+"""
 
 import argparse
-import compileall
-import resource
 import sys
 import tempfile
-from collections import defaultdict
 from contextlib import ExitStack
-from itertools import chain, product
+from functools import cache, partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks import charts, first_job, fixture, rollout, rows
-from benchmarks.servers import PEER, TARGETS, require_recent_etcd, started
+from benchmarks import request_costs, rollout, rows, suite_costs
+from benchmarks.charts import figure, table
+from benchmarks.servers import BARE, PEER, require_recent_etcd, started, started_bare
+from benchmarks.sources import CHECKOUT, unpacked
+from benchmarks.workload import PODS
 
-START = "Start to ready"
-MEMORY = "Memory with the 5,000 pods"
-ROLLOUT = "Rollout of 3,000 pods on 300 nodes"
-FIRST_JOB = "From nothing to a Job's log"
-FIXTURE_TESTS = {"Fixture test with one write": fixture.write_once, "Fixture test with a rollout": fixture.roll_out}
-# The rows that are an amount, where less is better. The others are a rate.
-UNITS = {START: " s", MEMORY: " MB", ROLLOUT: " s", FIRST_JOB: " s", **dict.fromkeys(FIXTURE_TESTS, " ms")}
-
-
-def measure(options):
-    """Each row's medians, by target."""
-    results = defaultdict(lambda: defaultdict(list))
-    for round_ in range(1, options.rounds + 1):
-        with tempfile.TemporaryDirectory() as folder:
-            for name, target, measured in chain(requests(options, Path(folder)), clusters(options, Path(folder))):
-                results[name][target].append(measured)
-                figures = ", ".join(f"{key} {figure(value)}" for key, value in measured.items())
-                print(f"round {round_}, {target}, {name}: {figures}", file=sys.stderr)
-    return {
-        name: {target: {key: median(run[key] for run in runs) for key in runs[0]} for target, runs in by_target.items()}
-        for name, by_target in results.items()
-    }
+_WRITES = {
+    "create": "Create a pod",
+    "patch": "Merge patch",
+    "apply": "Server-side apply",
+    "cel": "Create a custom resource with CEL",
+}
+ROWS = {
+    "get": "GET",
+    **_WRITES,
+    **{f"etcd-{name}": f"{title}, on etcd" for name, title in _WRITES.items()},
+    "suite": "The servers under an envtest suite",
+    "fixture": "A test with the fixture, through pytest",
+    "pytest": "A pytest run of one test",
+    "rollout": f"Rollout of {rollout.PODS:,} pods on {rollout.NODES} nodes",
+}
+# A row's result gives the seconds of CPU in each turn for some of these sides, and for BARE or PEER.
+OURS, EARLIER = "ours", "earlier"
 
 
-def is_chosen(name, options):
-    return any(word in name.lower() for word in options.rows)
-
-
-def requests(options, folder):
-    """The rows of the API server alone."""
-    chosen = {name: row for name, row in rows.ROWS.items() if is_chosen(name, options)}
-    if not (chosen or is_chosen(START, options) or is_chosen(MEMORY, options)):
-        return
+def requests(options, sources, folder):
     with ExitStack() as stack:
-        servers = [stack.enter_context(started(target, folder / target)) for target in options.targets]
-        megabytes = {server.name: rows.prepare(server) for server in servers}
-        # A shared machine's speed drifts, so what is compared is measured within the same half minute.
-        for (name, row), server in product(chosen.items(), servers):
-            yield name, server.name, row(server, options.seconds)
-        for server in servers:
-            yield START, server.name, {"amount": server.start_seconds}
-            yield MEMORY, server.name, {"amount": megabytes[server.name]}
+
+        @cache
+        def server(target, source=CHECKOUT):
+            place = folder / f"{target}-{source.folder.name}"
+            if target == BARE:
+                body = server("embedded", CHECKOUT).http.get(f"{PODS}/pod-{options.pods // 2}").content
+                return stack.enter_context(started_bare(place, body))
+            running = stack.enter_context(started(target, place, source=source))
+            rows.prepare(running, options.pods)
+            return running
+
+        for load in request_costs.LOADS:
+            chosen = {}
+            for row, store in ((load, "embedded"), (f"etcd-{load}", "etcd")):
+                if row in options.rows:
+                    chosen[row] = {side: server(store, source) for side, source in sources.items()}
+                    if load == "get":
+                        chosen[row][BARE] = server(BARE)
+                    elif options.kube_apiserver:
+                        chosen[row][PEER] = server(PEER)
+            servers = {each.name: each for sides in chosen.values() for each in sides.values()}
+            costs = request_costs.measure(load, list(servers.values()), turns=options.turns, pods=options.pods)
+            for row, sides in chosen.items():
+                yield row, {side: costs[each.name] for side, each in sides.items()}
 
 
-def clusters(options, folder):
-    """The rows of a whole cluster, each on servers of its own. Of our stores, only the one in memory takes part."""
-    if "embedded" not in options.targets:
-        return
-    if is_chosen(ROLLOUT, options):
-        for target in (each for each in options.targets if each in (PEER, "embedded")):
-            measured = rollout.measure(target, folder / "rollout" / target)
-            yield ROLLOUT, target, {"amount": measured.seconds, "cpu": measured.cpu_seconds}
-    if is_chosen(FIRST_JOB, options):
-        yield FIRST_JOB, "embedded", {"amount": first_job.our_seconds(folder / "job")}
-        if seconds := first_job.real_seconds(options):
-            yield FIRST_JOB, PEER, {"amount": seconds}
-    for name, test in FIXTURE_TESTS.items():
-        if is_chosen(name, options):
-            yield name, "embedded", {"amount": fixture.median_seconds(test) * 1e3}
+def in_turns(turns, sides):
+    costs = {side: [] for side in sides}
+    for turn in range(turns):
+        for side in list(sides)[:: -1 if turn % 2 else 1]:
+            costs[side].append(sides[side]())
+    return costs
 
 
-def ratio(row, target):
-    ours, peer = row[target], row[PEER]
-    return peer["amount"] / ours["amount"] if "amount" in ours else ours["rate"] / peer["rate"]
+def whole_runs(options, sources, folder):
+    few_turns = max(1, options.turns // 3)
+    for row, cost in (("fixture", suite_costs.fixture_test), ("pytest", suite_costs.pytest_run)):
+        if row in options.rows:
+            sides = {side: partial(cost, source, folder) for side, source in sources.items()}
+            # pytest compiles the tests and its plugins in their first run.
+            in_turns(1, sides)
+            yield row, in_turns(options.turns, sides)
+    if "rollout" in options.rows:
+
+        def roll_out(source):
+            return rollout.measure("embedded", Path(tempfile.mkdtemp(dir=folder), "server"), source=source).cpu_seconds
+
+        yield "rollout", in_turns(few_turns, {side: partial(roll_out, source) for side, source in sources.items()})
+    if "suite" in options.rows and options.suite_command:
+        programs = {OURS: suite_costs.our_programs(folder / "stand-ins")}
+        if options.kube_apiserver:
+            programs[PEER] = suite_costs.real_programs()
+        run = partial(suite_costs.envtest_servers, options.suite_command, assets=folder / "assets")
+        yield "suite", in_turns(few_turns, {side: partial(run, each) for side, each in programs.items()})
 
 
-def figure(number):
-    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+def cpu_time(turns):
+    seconds = median(turns)
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 0.005 else (1e6, "µs")
+    return f"{figure(seconds * scale)} {unit}"
 
 
-def table(results, targets, cell):
-    lines = [["", *targets], ["---", *("---:" for _ in targets)]]
-    lines += [[name, *(cell(name, row, target) for target in targets)] for name, row in results.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def throughput(name, row, target):
-    if target not in row:
+def compared(costs, side):
+    if side not in costs:
         return ""
-    shown = figure(row[target].get("rate") or row[target]["amount"]) + UNITS.get(name, "")
-    return shown if target == PEER or PEER not in row else f"{shown} (**{ratio(row, target):.1f}×**)"
+    ratio = median(theirs / ours for theirs, ours in zip(costs[side], costs[OURS], strict=True))
+    shown = f"**{ratio:.0%}** of aiohttp alone" if side == BARE else f"**{ratio:.2f}×**"
+    return f"{shown} ({cpu_time(costs[side])})"
 
 
-def costs(name, row, target):
-    return " / ".join(figure(row[target][key]) for key in ("p50", "p99", "cpu"))
+def cells(row, costs):
+    if not costs:
+        return [ROWS[row], "not measured: give --suite-command", "", ""]
+    return [ROWS[row], cpu_time(costs[OURS]), compared(costs, BARE) or compared(costs, PEER), compared(costs, EARLIER)]
+
+
+def positive(text):
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--rows", nargs="+", choices=ROWS, default=list(ROWS), metavar="ROW", help=", ".join(ROWS))
+    add("--against", default="f9c2288", metavar="COMMIT", help="an earlier commit (default: %(default)s)")
+    add("--turns", type=positive, default=9, help="the rollout and the suite get a third (default: %(default)s)")
+    add("--pods", type=positive, default=rows.COUNT, help="that a server holds at first (default: %(default)s)")
+    add("--no-kube-apiserver", dest="kube_apiserver", action="store_false", help="leave it out, which is quicker")
+    add("--suite-command", metavar="COMMAND", help="runs an envtest suite on the programs in KUBEBUILDER_ASSETS")
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=5, help="for each row in each round")
-    parser.add_argument("--targets", nargs="+", choices=TARGETS, default=TARGETS)
-    parser.add_argument("--rows", nargs="+", default=[""], help="only the rows with one of these lowercase words")
-    parser.add_argument("--chart", type=Path, help="where to write the ratios as SVG")
-    first_job.add_arguments(parser)
-    options = parser.parse_args()
-    if PEER in options.targets:
+    options = parse_arguments()
+    if options.kube_apiserver and any(row.removeprefix("etcd-") in _WRITES for row in options.rows):
         require_recent_etcd()
-    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    # As pip does when it installs. Where Python may not write bytecode, each start would otherwise compile the source.
-    compileall.compile_dir(Path(__file__).parents[1] / "apiserver", quiet=1)
-    results = measure(options)
-    print("A second, with the ratio to kube-apiserver:\n\n" + table(results, options.targets, throughput))
-    timed = {name: row for name, row in results.items() if name not in UNITS}
-    print("\np50 in ms / p99 in ms / CPU in µs for each, etcd's included:\n\n" + table(timed, options.targets, costs))
-    if options.chart:
-        compared = {name: row for name, row in results.items() if PEER in row}
-        ratios = {name: {each: ratio(row, each) for each in row if each != PEER} for name, row in compared.items()}
-        options.chart.write_text(charts.bars("Times better than kube-apiserver 1.34", ratios))
+    results = {}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        sources = {OURS: CHECKOUT.prepare(), EARLIER: unpacked(options.against, folder)}
+        for measure in (requests, whole_runs):
+            for row, costs in measure(options, sources, folder):
+                results[row] = costs
+                print(", ".join(filter(None, cells(row, costs))), file=sys.stderr)
+    print("Work for the same CPU time. The other side's CPU time is in brackets, and etcd's is included.\n")
+    head = ["", "CPU time here", f"Against {PEER}", f"Against {options.against}"]
+    print(table(head, [cells(row, results.get(row)) for row in ROWS if row in options.rows]))
 
 
 main()

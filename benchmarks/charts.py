@@ -1,10 +1,20 @@
-"""Draws the results as SVG."""
+"""Shows the results, as a table or as SVG."""
 
 import math
 from html import escape
 
-_COLOURS = ("#1f6feb", "#e08a00", "#2da44e", "#8250df")
+_COLOURS = ("#1f6feb", "#e08a00", "#2da44e", "#8250df", "#cf222e", "#57606a")
 _WIDTH = 760
+
+
+def figure(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def table(head, rows):
+    """In Markdown."""
+    lines = [head, ["---", *("---:" for _ in head[1:])], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _svg(height, shapes):
@@ -23,7 +33,11 @@ def _line(points, colour="#d0d7de"):
 
 
 def _legend(names, left):
-    return [_text(left + 130 * index, 36, f"■ {name}", colour=_COLOURS[index]) for index, name in enumerate(names)]
+    step = min(130, (_WIDTH - left) / len(names))
+    return [
+        _text(left + step * index, 36, f"■ {name}", colour=_COLOURS[index % len(_COLOURS)])
+        for index, name in enumerate(names)
+    ]
 
 
 def bars(title, rows):
@@ -35,16 +49,15 @@ def bars(title, rows):
     def x(ratio):
         return left + 200 * math.log10(ratio)
 
-    shapes = [_text(left, 18, title), *_legend(series, left)]
+    shapes = [_text(left, 18, title), *_legend(series, left if len(series) < 4 else 10)]
     for mark in (1, 2, 5, 10, 20, 50, 100):
         shapes += [_line([(x(mark), top), (x(mark), bottom)]), _text(x(mark), bottom + 14, f"{mark}×", "middle")]
     for row, (label, ratios) in enumerate(rows.items()):
         shapes.append(_text(left - 60, top + step * (row + 0.5), label, "end"))
-        for index, ratio in enumerate(ratios.values()):
+        for index, (name, ratio) in enumerate(ratios.items()):
             y, start, end = top + step * row + 12 * index, *sorted((x(1), x(ratio)))
-            shapes.append(
-                f'<rect x="{start:.0f}" y="{y}" width="{end - start:.0f}" height="10" fill="{_COLOURS[index]}"/>'
-            )
+            colour = _COLOURS[series.index(name) % len(_COLOURS)]
+            shapes.append(f'<rect x="{start:.0f}" y="{y}" width="{end - start:.0f}" height="10" fill="{colour}"/>')
             shapes.append(_text(end + 4, y + 9, f"{ratio:.1f}"))
     return _svg(bottom + 24, shapes)
 

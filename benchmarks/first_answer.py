@@ -5,7 +5,6 @@ through a Service, by its name, so the answer needs DNS and the Service proxy to
 """
 
 import argparse
-import compileall
 import json
 import os
 import shlex
@@ -17,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from benchmarks.sources import CHECKOUT
 from tests.support.programs import program
 
 ANSWER = "the answer is 42"
@@ -100,8 +100,7 @@ def main():
     if bool(options.real_cluster) != bool(options.real_kubectl):
         parser.error("--real-cluster and --real-kubectl go together")
     os.environ["PATH"] += os.pathsep + str(Path(program("busybox")).parent)
-    # As pip does when it installs.
-    compileall.compile_dir(Path(__file__).parents[1] / "apiserver", quiet=1)
+    CHECKOUT.prepare()
     results = {side: [] for side in ([ours, real] if options.real_cluster else [ours])}
     for round_ in range(1, options.rounds + 1):
         for side, runs in results.items():

@@ -19,7 +19,7 @@ from benchmarks import workload
 _SCRIPT = Path(__file__).with_name("requests.lua")
 # Each run numbers its requests from a start of its own, so that no name and no body comes twice.
 _starts = count(10**8, 10**8)
-_HEADERS = {"Content-Type": "application/json", "User-Agent": "bench"}
+HEADERS = {"Content-Type": "application/json", "User-Agent": "bench"}
 _EVENT = b'{"type":"MODIFIED"'
 
 
@@ -34,7 +34,7 @@ class Load:
     def start(self, server, seconds, *, pods):
         if not shutil.which("wrk"):
             sys.exit("the benchmark needs wrk, which Debian and Homebrew have")
-        headers = {**_HEADERS, **self.headers, "Authorization": server.http.headers["Authorization"]}
+        headers = {**HEADERS, **self.headers, "Authorization": server.http.headers["Authorization"]}
         body = workload.text(self.body) if self.body else ""
         arguments = [self.method, self.path, body, next(_starts), pods]
         command = ["wrk", "-t1", f"-c{self.connections}", f"-d{seconds}s", "--timeout=120s", f"-s{_SCRIPT}"]
@@ -76,12 +76,20 @@ def fill(server, path, body, first, last):
                 await answer.read()
 
     async def create_all():
-        headers = {**_HEADERS, "Authorization": server.http.headers["Authorization"]}
+        headers = {**HEADERS, "Authorization": server.http.headers["Authorization"]}
         connector = aiohttp.TCPConnector(ssl=False)
         async with aiohttp.ClientSession(str(server.http.base_url), headers=headers, connector=connector) as session:
             await asyncio.gather(*(create(session) for _ in range(32)))
 
     uvloop.run(create_all())
+
+
+def unverified_tls():
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    # Where OpenSSL is set to prefer P-384, 5,000 handshakes would take minutes. They are not part of what is timed.
+    tls.set_ecdh_curve("prime256v1")
+    return tls
 
 
 class _Watcher(asyncio.Protocol):
@@ -105,11 +113,7 @@ def deliver(server, queries, writes, seconds, *, pods, copies):
 
 
 async def _deliver(server, queries, writes, seconds, pods, copies):
-    loop, url = asyncio.get_running_loop(), server.http.base_url
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-    # Where OpenSSL is set to prefer P-384, 5,000 handshakes would take minutes. They are not part of what is timed.
-    tls.set_ecdh_curve("prime256v1")
+    loop, url, tls = asyncio.get_running_loop(), server.http.base_url, unverified_tls()
     revision = server.call("GET", workload.PODS, params={"limit": 1})["metadata"]["resourceVersion"]
     opening = asyncio.Semaphore(16)
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from benchmarks import workload
 from benchmarks.servers import PEER, TARGETS, started
+from benchmarks.sources import CHECKOUT
 from tests.support.control_plane import control_plane
 
 PODS = 3000
@@ -34,7 +35,7 @@ class Rollout(NamedTuple):
     get_p99_ms: float
 
 
-def measure(target, folder, pods=PODS, nodes=NODES):
+def measure(target, folder, pods=PODS, nodes=NODES, source=CHECKOUT):
     with ExitStack() as stack:
         if target == PEER:
             server = stack.enter_context(started(target, folder))
@@ -42,7 +43,8 @@ def measure(target, folder, pods=PODS, nodes=NODES):
             server.pids += stack.enter_context(control_plane(server.kubeconfig, folder, qps=REAL_QPS)).pids
             is_done = _are_bound
         else:
-            server = stack.enter_context(started(target, folder, flags=["--controllers=default", f"--nodes={nodes}"]))
+            flags = ["--controllers=default", f"--nodes={nodes}"]
+            server = stack.enter_context(started(target, folder, flags=flags, source=source))
             is_done = _are_ready
 
         _roll_out(server, is_done, "kube-public", deployments=1, replicas=1)

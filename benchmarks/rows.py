@@ -16,6 +16,7 @@ APPLY = Load(
     "PATCH", f"{ONE}?fieldManager=applier", 32, workload.LABEL_APPLY, {"Content-Type": "application/apply-patch+yaml"}
 )
 CREATE = Load("POST", PODS, 32, workload.POD)
+CREATE_TOY = Load("POST", workload.TOYS, 32, workload.TOY)
 
 
 def _size(server, path, **options):
@@ -40,7 +41,7 @@ def _in_protobuf(load):
     return Load(load.method, load.path, load.connections, headers={"Accept": PROTOBUF})
 
 
-def _revision(server):
+def revision(server):
     return int(server.call("GET", PODS, params={"limit": 1})["metadata"]["resourceVersion"])
 
 
@@ -48,9 +49,9 @@ def _write(load):
     """Every request must have been a write of its own."""
 
     def row(server, seconds):
-        before = _revision(server)
+        before = revision(server)
         measured = load.run(server, seconds, pods=COUNT)
-        assert _revision(server) - before >= measured["operations"]
+        assert revision(server) - before >= measured["operations"]
         return measured
 
     return row
@@ -65,20 +66,24 @@ def _node_watchers(server, seconds):
     return deliver(server, queries, PATCH, seconds, pods=COUNT, copies=1)
 
 
-def _custom_resource(server, seconds):
+def define_toys(server):
     server.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", json=workload.TOY_DEFINITION)
     broken = {**workload.TOY, "metadata": {"name": "broken"}, "spec": {**workload.TOY["spec"], "min": 10}}
     until(lambda: "failed rule" in server.http.post(workload.TOYS, json=broken).text)
     # For five seconds after a CRD is established, kube-apiserver delays each create by two.
     valid = {**broken, "spec": {"min": 1, "max": 2, "colour": "c", "parts": []}}
     until(lambda: server.http.post(workload.TOYS, json=valid, params={"dryRun": "All"}).elapsed.total_seconds() < 1)
-    return _write(Load("POST", workload.TOYS, 32, workload.TOY))(server, seconds)
 
 
-def prepare(server):
+def _custom_resource(server, seconds):
+    define_toys(server)
+    return _write(CREATE_TOY)(server, seconds)
+
+
+def prepare(server, pods=COUNT):
     """Returns the megabytes that the server then holds."""
-    fill(server, PODS, workload.POD, 0, COUNT)
-    assert len(server.call("GET", PODS)["items"]) == COUNT
+    fill(server, PODS, workload.POD, 0, pods)
+    assert len(server.call("GET", PODS)["items"]) == pods
     return server.megabytes()
 
 

@@ -1,6 +1,6 @@
-"""Starts the servers that are measured, and reads what they use from /proc."""
+"""Starts the servers that are measured, and reads what they use. Linux only."""
 
-import os
+import ctypes
 import re
 import subprocess
 import sys
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 
+from benchmarks.sources import CHECKOUT
 from tests.support.api import connection_settings
 from tests.support.etcd import running_etcd
 from tests.support.programs import program
@@ -18,23 +19,32 @@ from tests.support.reference import child, kube_apiserver
 from tests.support.waiting import until
 
 PEER = "kube-apiserver"
+BARE = "aiohttp"
 TARGETS = (PEER, "embedded", "data-dir", "etcd")
 # Before this release kube-apiserver does not trust etcd's progress reports, and lists past its own cache.
 OLDEST_ETCD = (3, 5, 13)
+_LIBC = ctypes.CDLL(None)
+
+
+def process_cpu_seconds(pid):
+    """Of all its threads. /proc counts only in hundredths of a second. Raises OSError if the process is gone."""
+    clock = ctypes.c_int()
+    if _LIBC.clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise ProcessLookupError(pid)
+    return time.clock_gettime(clock.value)
 
 
 @dataclass
 class Running:
     name: str
-    kubeconfig: Path
+    kubeconfig: Path | None
     http: httpx.Client
     # The server's process first, then its etcd's.
     pids: list[int]
     start_seconds: float
 
     def cpu_seconds(self, *, only_etcd=False):
-        fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids[only_etcd:]]
-        return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+        return sum(map(process_cpu_seconds, self.pids[only_etcd:]))
 
     def megabytes(self):
         """Of the server's own process."""
@@ -55,7 +65,7 @@ def require_recent_etcd():
 
 
 @contextmanager
-def started(name, folder, etcd=None, flags=()):
+def started(name, folder, etcd=None, flags=(), source=CHECKOUT):
     """The time to start is the server's own: its etcd is already up. `flags` are for ours, and override the usual."""
     folder.mkdir(parents=True)
     with ExitStack() as stack:
@@ -70,9 +80,24 @@ def started(name, folder, etcd=None, flags=()):
         else:
             kubeconfig = folder / "kubeconfig"
             store = {"etcd": etcd and [f"--etcd={etcd.url}"], "data-dir": [f"--data-dir={folder}/data"]}.get(name, [])
-            command = [sys.executable, "-m", "apiserver", "serve", "--port=0", "--controllers=none", *store]
-            pid = stack.enter_context(child([*command, *flags, f"--kubeconfig={kubeconfig}"], folder / "log")).pid
-            until(kubeconfig.exists)
+            command = source.python("-m", "apiserver", "serve", "--port=0", "--controllers=none", *store)
+            process = stack.enter_context(child([*command, *flags, f"--kubeconfig={kubeconfig}"], folder / "log"))
+            until(lambda: kubeconfig.exists() or process.poll() is not None)
+            assert process.poll() is None, (folder / "log").read_text()
+            pid = process.pid
         seconds = time.perf_counter() - began
         http = stack.enter_context(httpx.Client(**{**connection_settings(kubeconfig), "timeout": 120}))
-        yield Running(name, kubeconfig, http, [pid, *([etcd.process.pid] if etcd else [])], seconds)
+        yield Running(source.label(name), kubeconfig, http, [pid, *([etcd.process.pid] if etcd else [])], seconds)
+
+
+@contextmanager
+def started_bare(folder, body):
+    """aiohttp alone, which gives `body` to every request."""
+    folder.mkdir(parents=True)
+    (folder / "body").write_bytes(body)
+    port = folder / "port"
+    with child(CHECKOUT.python("-m", "benchmarks.bare_aiohttp", folder), folder / "log") as process:
+        url = f"https://127.0.0.1:{until(lambda: port.exists() and port.read_text())}"
+        headers = {"Authorization": f"Bearer {'x' * 43}"}
+        with httpx.Client(base_url=url, headers=headers, verify=False, trust_env=False) as http:
+            yield Running(BARE, None, http, [process.pid], 0)

@@ -99,8 +99,9 @@ def text(body: object) -> str:
     return json.dumps(body, separators=(",", ":"))
 
 
-def filled(template, number):
+def filled(template, number, pods=1):
     """As requests.lua does it."""
-    for name, value in (("@N@", number), ("@APP@", number % APPS), ("@NODE@", number % NODES)):
+    values = {"@N@": number, "@POD@": number * 7919 % pods, "@APP@": number % APPS, "@NODE@": number % NODES}
+    for name, value in values.items():
         template = template.replace(name, str(value))
     return template
