@@ -1,5 +1,6 @@
 """What the audit log reads of a request."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 import msgspec
@@ -40,7 +41,7 @@ class AuditedRequest(Protocol):
     call: Call | None
     audit: AuditNotes | None
     body: bytes
-    headers: dict[str, str]
+    headers: Mapping[str, str]
     response_headers: list[tuple[str, str]]
 
     @property

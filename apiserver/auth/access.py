@@ -62,6 +62,14 @@ class Access:
             self._usage.note(user, info)
         return decision
 
+    def allows_as_master(self, user: User, info: RequestInfo) -> bool:
+        """No authorizer is asked about the group system:masters. It notes the right that was used."""
+        if MASTERS not in user.groups:
+            return False
+        if self._usage is not None:
+            self._usage.note(user, info)
+        return True
+
     async def allows(self, user: User, info: RequestInfo) -> bool:
         return await self._is_plainly_allowed(user, info) or (await self.authorize(user, info)).allowed
 
@@ -79,9 +87,9 @@ class Access:
 
     async def _is_plainly_allowed(self, user: User, info: RequestInfo) -> bool:
         """Spares most requests the chain, which also words a reason."""
-        allowed = MASTERS in user.groups
-        if not allowed and self.is_roles_only:
-            allowed = (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
+        if self.allows_as_master(user, info):
+            return True
+        allowed = self.is_roles_only and (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None
         if allowed and self._usage is not None:
             self._usage.note(user, info)
         return allowed

@@ -48,27 +48,21 @@ class Authenticator:
         self._bearer = bearer
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
-    async def user_of(self, caller: Caller, info: RequestInfo) -> User:
-        """Raises 401."""
+    def user_at_hand(self, caller: Caller) -> User | None:
+        """Of the commonest credentials, which need no waiting: a good certificate, or else the admin's token."""
         if not self._credentials:
             return ADMIN
-        has_bad_credentials = False
-        certificate = caller.client_certificate
-        if certificate and (front_proxies := self._credentials.front_proxies):
-            try:
-                if user := front_proxies.user(certificate, caller.header_list, self._clock.now()):
-                    return user
-            except CredentialsError:
-                has_bad_credentials = True
-        if certificate:
-            try:
-                if user := certificate.user(self._credentials.client_authorities, self._clock.now()):
-                    return user
-            except CredentialsError:
-                has_bad_credentials = True
-        # The commonest caller is spared the search among the kinds of token.
-        if compare_digest(caller.headers.get("authorization", "").encode(), self._admin_header):
+        if caller.client_certificate and (user := self._by_certificate(caller, self._credentials)[0]):
+            return user
+        return ADMIN if compare_digest(caller.headers.get("authorization", "").encode(), self._admin_header) else None
+
+    async def user_of(self, caller: Caller, info: RequestInfo) -> User:
+        """Of any credentials. Raises 401."""
+        if not self._credentials:
             return ADMIN
+        user, has_bad_credentials = self._by_certificate(caller, self._credentials)
+        if user:
+            return user
         for find_token in (_token_in_header, _token_in_subprotocol):
             try:
                 if token := find_token(caller):
@@ -79,6 +73,24 @@ class Authenticator:
         if has_bad_credentials or not self.admits_anonymous(info):
             raise errors.unauthorized()
         return ANONYMOUS
+
+    def _by_certificate(self, caller: Caller, credentials: Credentials) -> tuple[User | None, bool]:
+        """The user, or else whether the certificate is bad."""
+        certificate = caller.client_certificate
+        if certificate is None:
+            return None, False
+        now = self._clock.now()
+        is_bad = False
+        if credentials.front_proxies:
+            try:
+                if user := credentials.front_proxies.user(certificate, caller.header_list, now):
+                    return user, False
+            except CredentialsError:
+                is_bad = True
+        try:
+            return certificate.user(credentials.client_authorities, now), is_bad
+        except CredentialsError:
+            return None, True
 
     def admits_anonymous(self, info: RequestInfo) -> bool:
         authentication = self._credentials and self._credentials.authentication

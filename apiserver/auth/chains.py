@@ -59,7 +59,10 @@ class Authorities:
         self._periods = lru_cache(_REMEMBERED_CHAINS)(self._find_periods)
 
     def vouch_for(self, chain: Chain, now: float) -> bool:
-        return any(start <= now <= end for start, end in self._periods(chain))
+        for start, end in self._periods(chain):  # noqa: SIM110
+            if start <= now <= end:
+                return True
+        return False
 
     def _find_periods(self, chain: Chain) -> list[_Period]:
         try:

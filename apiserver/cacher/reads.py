@@ -13,6 +13,8 @@ from apiserver.storage.protocol import FutureRevisionError
 
 # Each list from storage holds a decoded copy of its resource, so a crowd of them could exhaust memory.
 MOST_FALLBACK_LISTS = 64
+# Python 3.11 is slow to look up a member of an enum.
+_CACHE, _READY = Source.CACHE, State.READY
 
 
 class Read(msgspec.Struct, kw_only=True):
@@ -39,8 +41,8 @@ def choose_source(cacher: Cacher, *, cheap: bool) -> Source:
 
 async def get(cacher: Cacher, key: str, revision: int | None) -> tuple[Record | None, Source]:
     if await _cache_can_answer(cacher, revision, cheap=True):
-        cacher.served[Source.CACHE] += 1
-        return cacher.contents.records.get(key), Source.CACHE
+        cacher.served[_CACHE] += 1
+        return cacher.contents.records.get(key), _CACHE
     await _storage_reaches(cacher, revision)
     entry, _ = await cacher.store.get(key)
     cacher.served[Source.STORAGE] += 1
@@ -77,12 +79,14 @@ async def select(cacher: Cacher, selection: Selection, read: Read) -> tuple[List
 
 
 async def _cache_can_answer(cacher: Cacher, revision: int | None, *, cheap: bool) -> bool:
-    if choose_source(cacher, cheap=cheap) is Source.STORAGE:
+    if cacher.state is not _READY and choose_source(cacher, cheap=cheap) is Source.STORAGE:
         return False
     wanted = await cacher.store.revision() if revision is None else revision
     # Until the feed is back, storage may have been restored to an earlier state that only looks covered.
     if revision is None and cacher.feed.trouble:
         return False
+    if cacher.is_following and cacher.feed.revision >= wanted:
+        return True
     if await cacher.reach(wanted, patient=revision is not None):
         return True
     if revision and cacher.state is State.READY and cacher.store.hurry(revision):

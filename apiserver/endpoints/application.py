@@ -1,6 +1,6 @@
 """Puts the API's handler together. Once a request has passed the filters, it goes to a resource's verb or to a page."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 
@@ -71,11 +71,15 @@ def _dispatcher(context: Context, parts: Parts, connecter: Connecter) -> Handler
         "metrics": partial(_metrics, parts),
     }
 
-    async def dispatch(request: Request) -> Response:
-        if call := request.call:
-            if call.subresource in SUBRESOURCES:
-                return await connecter.answer(request, call)
-            return await rest.HANDLERS[request.info.verb](request, call)
+    def dispatch(request: Request) -> Awaitable[Response]:
+        call = request.call
+        if call is None:
+            return page(request)
+        if call.subresource in SUBRESOURCES:
+            return connecter.answer(request, call)
+        return rest.HANDLERS[request.info.verb](request, call)
+
+    async def page(request: Request) -> Response:
         first, *segments = request.path.strip("/").split("/")
         response = await pages[first](request, segments) if first in pages else None
         return response or no_such_page()

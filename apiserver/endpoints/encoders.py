@@ -38,6 +38,8 @@ _PROTOBUF_STREAM = PROTOBUF + ";stream=watch"
 _LARGE_OBJECT_BYTES = 32 * 1024
 # A custom resource may have thousands.
 _MANY_COLUMNS = 50
+# Python 3.11 is slow to look up a member of an enum.
+_CUSTOM, _BUILT_IN = Offer.CUSTOM, Offer.BUILT_IN
 
 
 class _Head(msgspec.Struct):
@@ -99,7 +101,7 @@ class Presenter:
     def __init__(self, request: Request, collection: Collection) -> None:
         self._request = request
         self._collection = collection
-        form = negotiate(request, Offer.CUSTOM if collection.resource.is_custom else Offer.BUILT_IN)
+        form = negotiate(request, _CUSTOM if collection.resource.is_custom else _BUILT_IN)
         self._format = form
         self._large_bytes = _LARGE_OBJECT_BYTES
         if form.shape == TABLE:
@@ -111,6 +113,10 @@ class Presenter:
         if self._request.audit:
             self._request.audit.answer = answer
         form = self._format
+        if form is PLAIN_JSON and isinstance(answer, Record):
+            response = Response(status, answer.json() + b"\n")
+            is_large = len(response.body) > compression.THRESHOLD_BYTES
+            return compression.compress(self._request, response) if is_large else response
         # A list's shape is refused for one object, and that must happen before the answer begins.
         may_be_slow = form != PLAIN_JSON and form.shape != METADATA_LIST
         size = _size_of(answer) if may_be_slow else 0
@@ -211,8 +217,6 @@ class Presenter:
 
     def _encoded(self, answer: Record | Object) -> bytes:
         form = self._format
-        if form == PLAIN_JSON and isinstance(answer, Record):
-            return answer.json() + b"\n"
         if form.media == PROTOBUF and form.shape != METADATA_LIST and isinstance(answer, Record):
             return self._protobuf.one(answer)
         return serialise(form, self._shaped(as_object(answer)))

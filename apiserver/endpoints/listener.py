@@ -17,8 +17,8 @@ from aiohttp.web_server import Server
 from apiserver.clock import real_monotonic
 from apiserver.config import StartupError
 from apiserver.endpoints.messages import Handler, Request, Response
-from apiserver.endpoints.protocol import HttpProtocol, Phase, check_server_hooks, closing_refusal
-from apiserver.endpoints.response_writer import send
+from apiserver.endpoints.protocol import HttpProtocol, check_server_hooks, closing_refusal
+from apiserver.endpoints.response_writer import send, small_answer
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta.errors import ApiError
 from apiserver.meta.text import printable
@@ -34,6 +34,8 @@ _BACKLOG = 4096
 _MOST_DRAINING = 32
 # An answer that breaks off with one of these has lost its client, its backend or its storage. Any other is a bug.
 _OUTSIDE_CAUSES = (OSError, EOFError, ApiError, ClientError, HttpProcessingError)
+# What a request ends with if the server stops before there is a response.
+_STOPPED = Response(503)
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -57,6 +59,7 @@ class Listener:
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)
         self._unfinished_heads = UnfinishedHeads()
+        self._is_stopping = False
         self._draining: deque[BaseRequest] = deque()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
@@ -70,11 +73,12 @@ class Listener:
         self._sweep()
 
     async def stop(self) -> None:
+        self._is_stopping = True
         self._server.close()
         self._sweeper.cancel()
         self._http.pre_shutdown()
         connections = self._connections()
-        finishing = [each.task for each in connections if each.task and each.phase is not Phase.UPGRADED]
+        finishing = [each.task for each in connections if each.task and each.phase != "upgraded"]
         if finishing:
             await asyncio.wait(finishing, timeout=GRACE_SECONDS)
         unfinished = [each.task for each in connections if each.task]
@@ -98,20 +102,42 @@ class Listener:
         self._sweeper = asyncio.get_running_loop().call_later(1, self._sweep)
 
     async def _answer(self, http: BaseRequest) -> StreamResponse:
-        connection = cast(HttpProtocol, http.protocol)
+        connection: HttpProtocol = http.protocol  # type: ignore[assignment]
         try:
             connection.begin_request(http)
-            if not self._server.is_serving():
+            request = Request(http, connection)
+        except ApiError as error:
+            if connection.end_request():
+                self._note_draining(http)
+            return closing_refusal(error)
+        response = _STOPPED
+        try:
+            if self._is_stopping:
                 # Its TLS handshake was still under way when the server stopped.
                 connection.abort()
                 return StreamResponse()
-            return await self._handle(Request(http, connection))
-        except ApiError as error:
-            return closing_refusal(error)
+            response = await self._handler(request)
+            if (unsent := small_answer(request, response)) is None:
+                return await send(request, response)
+            # Answers that are ready then leave together. To wake a client for each is a good part of what a GET costs.
+            await asyncio.sleep(0)
+            return unsent
+        except Exception as error:
+            return self._break_off(request, error)
         finally:
-            connection.end_request()
-            if not http.content.is_eof():
+            for callback in request.when_answered:
+                callback(response)
+            if connection.end_request():
                 self._note_draining(http)
+
+    def _break_off(self, request: Request, error: Exception) -> StreamResponse:
+        if not isinstance(error, _OUTSIDE_CAUSES):
+            self._supervisor.report(printable(f"the answer to {request.method} {request.path}"), error)
+        elif not isinstance(error, ConnectionError):
+            log.error("an answer broke off", exc_info=error)
+        # Any other end would look to the client like the end of a whole answer.
+        request.connection.force_close()
+        return StreamResponse()
 
     def _note_draining(self, http: BaseRequest) -> None:
         self._draining.append(http)
@@ -119,21 +145,3 @@ class Listener:
             oldest = self._draining.popleft()
             if not oldest.content.is_eof():
                 cast(HttpProtocol, oldest.protocol).abort()
-
-    async def _handle(self, request: Request) -> StreamResponse:
-        # What the request ends with if the server stops before there is a response.
-        response = Response(503)
-        try:
-            response = await self._handler(request)
-            return await send(request, response)
-        except Exception as error:
-            if not isinstance(error, _OUTSIDE_CAUSES):
-                self._supervisor.report(printable(f"the answer to {request.method} {request.path}"), error)
-            elif not isinstance(error, ConnectionError):
-                log.exception("an answer broke off")
-            # Any other end would look to the client like the end of a whole answer.
-            request.connection.force_close()
-            return StreamResponse()
-        finally:
-            for callback in request.when_answered:
-                callback(response)

@@ -1,14 +1,14 @@
 """A request and its response."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Iterator, Mapping
 from urllib.parse import unquote
 
 import msgspec
 from aiohttp.web_request import BaseRequest
+from multidict import CIMultiDict
 from yarl import URL
 
 from apiserver.audit.requests import AuditNotes
-from apiserver.auth.client_certificates import ClientCertificate
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
 from apiserver.endpoints.upgrades import Upgrade
@@ -23,6 +23,7 @@ TEXT = "text/plain; charset=utf-8"
 MOST_PARAMETERS = 1000
 _LONGEST_AGENT = 100
 TOKEN_SUBPROTOCOL = "base64url.bearer.authorization.k8s.io."
+_UNKNOWN = User("")
 
 
 class Response(msgspec.Struct):
@@ -47,33 +48,37 @@ class Response(msgspec.Struct):
 class Request:
     """What the client sent, and what the filters have found out about it."""
 
-    # Set by the filter `request_info`. A list's `info.name` may come from its field selector; `path_name` never does.
+    # Set by the filter `request_info`.
     info: RequestInfo
-    path_name = ""
-    # Set by the filters `authentication` and `impersonation`. Until then it has no name.
-    user = User("")
-    # Set by the filter `routing`, if the path leads to a resource that is served here.
-    call: Call | None = None
-    # Set by the filter `audit`, if the request is recorded.
-    audit: AuditNotes | None = None
-    # Set by `read_body`.
-    body = b""
-    # Set by the filter `authentication`: the headers by which front proxies name their users here.
-    identity_headers: frozenset[str] = frozenset()
 
     def __init__(self, http: BaseRequest, connection: HttpProtocol) -> None:
         """Raises ApiError for a query that has too many parameters."""
         self.http = http
         self.connection = connection
+        self.client_certificate = connection.client_certificate
         self.method = http.method
-        # Names are in lower case. As in Go, the first of several values counts, here and in the query.
-        self.headers: dict[str, str] = {}
-        for name, value in reversed(http.raw_headers):
-            self.headers[name.decode().lower()] = value.decode("utf-8", "replace")
+        # Names match in any case. As in Go, the first of several values counts, here and in the query.
+        self.headers: Mapping[str, str] = http.headers
+        if not "".join(self.headers.values()).isascii():
+            # aiohttp keeps bytes that are not UTF-8 as surrogates, which nothing could encode.
+            self.headers = CIMultiDict(self.header_list)
         url = http.rel_url
-        self.path = unquote(url.raw_path)
+        path = url.raw_path
+        self.path = unquote(path) if "%" in path else path
         self.parameters = _parameters(url) if url.raw_query_string else []
         self.query = dict(reversed(self.parameters)) if self.parameters else {}
+        # Set by the filter `request_info`. A list's `info.name` may come from its field selector; this never does.
+        self.path_name = ""
+        # Set by the filters `authentication` and `impersonation`. Until then it has no name.
+        self.user = _UNKNOWN
+        # Set by the filter `authentication`: the headers by which front proxies name their users here.
+        self.identity_headers: Container[str] = ()
+        # Set by the filter `audit`, if the request is recorded.
+        self.audit: AuditNotes | None = None
+        # Set by the filter `routing`, if the path leads to a resource that is served here.
+        self.call: Call | None = None
+        # Set by the filter `body`, or by `read_body`.
+        self.body = b""
         # Sent with the response, whichever filter or handler gives it.
         self.response_headers: list[tuple[str, str]] = []
         # Each is called with the response once that has ended, however it ended.
@@ -97,6 +102,7 @@ class Request:
 
     @property
     def header_list(self) -> list[tuple[str, str]]:
+        """Each as it was sent, with its name in lower case."""
         return [(name.decode().lower(), value.decode("utf-8", "replace")) for name, value in self.http.raw_headers]
 
     async def read_body(self) -> bytes:
@@ -144,12 +150,8 @@ class Request:
         items = ",".join(value for name, value in self.header_list if name == header).split(",")
         return [item.strip() for item in items if item]
 
-    @property
-    def client_certificate(self) -> ClientCertificate | None:
-        return self.connection.client_certificate
 
-
-# Answers a request, or raises ApiError.
+# Answers a request, or raises ApiError, which it may do before it is awaited.
 Handler = Callable[[Request], Awaitable[Response]]
 # Answers the paths under one first segment, given the segments that follow. None means that there is no such page.
 Pages = Callable[[Request, list[str]], Awaitable[Response | None]]

@@ -129,5 +129,6 @@ def _negotiate(header: str, offer: Offer) -> Format:
         shape_version = f"{group}/{version}" if shape or group or version else ""
         form = Format(media, shape, shape_version, parameters.get("pretty") == "1")
         if media in offered and parameters.get("stream", "") in ("", "watch") and _ALLOWS[offer](form):
-            return form
+            # The commonest format can then be told by its identity.
+            return PLAIN_JSON if form == PLAIN_JSON else form
     raise errors.not_acceptable(refusal)

@@ -7,9 +7,8 @@ This is the only file that uses private parts of aiohttp's server. `check_server
 """
 
 import asyncio
-from enum import Enum, auto
 from http import HTTPStatus
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from aiohttp.http import HttpProcessingError, HttpVersion11
 from aiohttp.http_exceptions import LineTooLong
@@ -42,20 +41,21 @@ LINGER_SECONDS = 5
 # aiohttp stops reading a body that nobody has asked for at twice this size.
 _READ_AHEAD_BYTES = 32 * 1024
 
-
-class Phase(Enum):
-    IDLE = auto()
-    READING_HEAD = auto()
-    READING_BODY = auto()
+# Plain strings, since every request passes several phases, and Python 3.11 is slow to look up a member of an enum.
+Phase = Literal[
+    "idle",
+    "reading head",
+    "reading body",
     # Runs to its end even if the client leaves, so that a commit is never cut off.
-    ANSWERING = auto()
+    "answering",
     # These two are cancelled if the client leaves.
-    QUEUED = auto()
-    STREAMING = auto()
+    "queued",
+    "streaming",
     # Reads an end of file if the client leaves.
-    UPGRADED = auto()
+    "upgraded",
     # A head was refused, and whatever else arrives is dropped.
-    LINGERING = auto()
+    "lingering",
+]
 
 
 def check_server_hooks() -> None:
@@ -80,9 +80,10 @@ class _Passthrough:
 
 class HttpProtocol(RequestHandler):
     def __init__(self, server: Server, unfinished_heads: UnfinishedHeads) -> None:
+        self._event_loop = asyncio.get_running_loop()
         super().__init__(
             server,
-            loop=asyncio.get_running_loop(),
+            loop=self._event_loop,
             access_log=None,  # type: ignore[arg-type]
             max_line_size=2 * LARGEST_HEAD,
             max_field_size=2 * LARGEST_HEAD,
@@ -92,7 +93,7 @@ class HttpProtocol(RequestHandler):
             # Upstream takes no compressed bodies, and a small one can expand without bound.
             auto_decompress=False,
         )
-        self.phase = Phase.IDLE
+        self.phase: Phase = "idle"
         # Answers the present request, if there is one.
         self.task: asyncio.Task[Any] | None = None
         self.client_certificate: ClientCertificate | None = None
@@ -101,7 +102,8 @@ class HttpProtocol(RequestHandler):
         self.writable.set()
         # aiohttp forgets its own reference on closing, when unsent bytes can still hold the socket open.
         self._socket: asyncio.Transport | None = None
-        self._deadline: float | None = real_monotonic() + IDLE_SECONDS
+        # When `check_deadlines` first saw the present phase. So a request need not read the clock.
+        self._phase_seen_at: float | None = None
         self._stalled_since: float | None = None
         self._body: StreamReader = EMPTY_PAYLOAD
         # What has arrived since the latest request ended.
@@ -119,7 +121,7 @@ class HttpProtocol(RequestHandler):
         super().connection_lost(exc)
         self._unfinished_heads.release(self)
         self.writable.set()
-        if self.task and self.phase in (Phase.QUEUED, Phase.STREAMING):
+        if self.task and self.phase in ("queued", "streaming"):
             self.task.cancel()
         elif not self.task and not self._body.is_eof():
             # aiohttp would go on waiting to drain a refused body, and keep the connection's buffers alive.
@@ -138,22 +140,24 @@ class HttpProtocol(RequestHandler):
         self._stalled_since = None
 
     def data_received(self, data: bytes) -> None:
-        if self.phase is Phase.LINGERING:
+        phase = self.phase
+        if phase == "lingering":
             return
-        if data and self.phase is not Phase.UPGRADED and self._body.is_eof():
+        if data and phase != "upgraded" and self._body.is_eof():
             if self._head_bytes > LARGEST_HEAD:
                 self._refuse_head(_head_too_large())
                 return
             self._head_bytes += len(data)
-            if self.phase is Phase.IDLE:
-                self._enter(Phase.READING_HEAD, REQUEST_SECONDS)
-        super().data_received(data)
+            if phase == "idle":
+                self.phase = "reading head"
+                self._phase_seen_at = None
+        RequestHandler.data_received(self, data)
         if self._messages:
             self._has_whole_head = True
-        elif self.phase is Phase.READING_HEAD and not self._has_whole_head:
+            if self.task:
+                self._fail_malformed_body()
+        elif self.phase == "reading head" and not self._has_whole_head:
             self._unfinished_heads.grow(self, len(data))
-        if self.task:
-            self._fail_malformed_body()
 
     def handle_error(
         self, request: BaseRequest, status: int = 500, exc: BaseException | None = None, message: str | None = None
@@ -170,29 +174,48 @@ class HttpProtocol(RequestHandler):
     def begin_request(self, request: BaseRequest) -> None:
         """Raises 431."""
         may_be_too_large = self._head_bytes > LARGEST_HEAD
-        self.task = asyncio.current_task()
+        self.task = asyncio.current_task(self._event_loop)
+        self.phase = "answering"
         self._body = request.content
         self._head_bytes = 0
         self._has_whole_head = False
-        self._unfinished_heads.release(self)
-        self._enter(Phase.ANSWERING)
-        self._fail_malformed_body()
+        if self in self._unfinished_heads.sizes:
+            self._unfinished_heads.release(self)
+        if self._messages:
+            self._fail_malformed_body()
         if may_be_too_large and _head_size(request) > LARGEST_HEAD:
             raise _head_too_large()
 
-    def end_request(self) -> None:
+    def end_request(self) -> bool:
+        """Whether some of its body has yet to arrive."""
         self.task = None
-        self._enter(Phase.IDLE, IDLE_SECONDS)
+        self.phase = "idle"
+        self._phase_seen_at = None
+        if self._body.is_eof():
+            return False
         if self._body.exception():
             # aiohttp would try to drain the body, and log that it cannot.
             self._body.feed_eof()
+            return False
+        return True
+
+    def body_at_hand(self, request: BaseRequest) -> bytes | None:
+        """The whole body, if it has arrived already, as most do with their heads. None leaves it to `read_body`."""
+        content = self._body
+        if not content.is_eof() or content.exception() or "Expect" in request.headers:
+            return None
+        body = content.read_nowait()
+        if len(body) > LARGEST_BODY:
+            raise _body_too_large()
+        return body
 
     async def read_body(self, request: BaseRequest) -> bytes:
         if (request.content_length or 0) > LARGEST_BODY:
             raise _body_too_large()
         if "Expect" in request.headers and request.version == HttpVersion11 and self.transport:
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        self._enter(Phase.READING_BODY, REQUEST_SECONDS)
+        self.phase = "reading body"
+        self._phase_seen_at = None
         parts: list[bytes] = []
         size = 0
         try:
@@ -204,7 +227,7 @@ class HttpProtocol(RequestHandler):
         except (OSError, RequestPayloadError, HttpProcessingError):
             raise errors.bad_request("the request's body is malformed, or broke off") from None
         finally:
-            self._enter(Phase.ANSWERING)
+            self.phase = "answering"
         return b"".join(parts)
 
     async def write_chunk(self, chunk: bytes) -> None:
@@ -219,17 +242,23 @@ class HttpProtocol(RequestHandler):
         self.set_parser(_Passthrough(reader))  # type: ignore[arg-type]
 
     def check_deadlines(self, now: float) -> None:
-        # An upgraded connection may be a terminal whose user has paused its output.
-        if self._stalled_since and now - self._stalled_since >= STALLED_SECONDS and self.phase is not Phase.UPGRADED:
-            self.abort()
-        elif self._deadline is None or now < self._deadline:
-            return
-        elif self.phase is Phase.READING_HEAD:
-            self._refuse_head(_too_slow())
-        elif self.phase is Phase.READING_BODY:
-            self._body.set_exception(_too_slow())
-        else:
-            self.abort()
+        """Call it every second. A phase's time counts from the first call that sees it."""
+        if self._phase_seen_at is None:
+            self._phase_seen_at = now
+        seconds = now - self._phase_seen_at
+        match self.phase:
+            case "upgraded":
+                pass  # It may be a terminal whose user has paused its output.
+            case _ if self._stalled_since and now - self._stalled_since >= STALLED_SECONDS:
+                self.abort()
+            case "idle" if seconds >= IDLE_SECONDS:
+                self.abort()
+            case "lingering" if seconds >= LINGER_SECONDS:
+                self.abort()
+            case "reading head" if seconds >= REQUEST_SECONDS:
+                self._refuse_head(_too_slow())
+            case "reading body" if seconds >= REQUEST_SECONDS:
+                self._body.set_exception(_too_slow())
 
     def abort(self) -> None:
         if self._socket:
@@ -237,12 +266,8 @@ class HttpProtocol(RequestHandler):
 
     def _fail_malformed_body(self) -> None:
         """aiohttp queues a bad chunk as if it were the next request, and leaves the body's reader waiting."""
-        if self._messages and not self._body.is_eof():
+        if not self._body.is_eof():
             self._body.set_exception(RequestPayloadError("a chunk is malformed"))
-
-    def _enter(self, phase: Phase, seconds: float | None = None) -> None:
-        self.phase = phase
-        self._deadline = None if seconds is None else real_monotonic() + seconds
 
     def _refuse_head(self, error: ApiError) -> None:
         """aiohttp has no request yet that this could be the response to."""
@@ -255,7 +280,8 @@ class HttpProtocol(RequestHandler):
             f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
         )
         self.transport.write(head.encode() + body)
-        self._enter(Phase.LINGERING, LINGER_SECONDS)
+        self.phase = "lingering"
+        self._phase_seen_at = None
 
 
 def closing_refusal(error: ApiError) -> StreamResponse:

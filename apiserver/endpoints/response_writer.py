@@ -9,17 +9,26 @@ from aiohttp.web_response import StreamResponse
 
 from apiserver.endpoints.encoders import failure
 from apiserver.endpoints.messages import Request, Response
-from apiserver.endpoints.protocol import Phase
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta.errors import ApiError
-from apiserver.turns import give_way, in_a_thread, next_turn
+from apiserver.turns import give_way, in_a_thread
 
 # A longer body is sent in slices of this size, so that a client that reads slowly holds no encrypted copy of it.
 _SLICE_BYTES = 512 * 1024
-# A longer body goes out at once, while the processor still has it cached, and the next one reuses its memory.
-_HELD_BACK_BYTES = 32 * 1024
+# The socket takes a body of this size at once.
+_SMALL_BYTES = 32 * 1024
 # From this size on, a copy that joins a chunk to its framing costs more than TLS records for the framing do.
 _UNCOPIED_BYTES = 64 * 1024
+
+
+def small_answer(request: Request, response: Response) -> web_response.Response | None:
+    """A short body as a response that aiohttp can be left to send. Any other answer gives None, and needs `send`."""
+    if response.chunks or response.pieces or response.upgrade or len(response.body) > _SMALL_BYTES:
+        return None
+    unsent = web_response.Response(status=response.status, body=response.body, headers=_headers(request, response))
+    if not _can_be_reused(request, response):
+        unsent.force_close()
+    return unsent
 
 
 async def send(request: Request, response: Response) -> StreamResponse:
@@ -62,7 +71,7 @@ async def _only(body: bytes) -> AsyncGenerator[bytes]:
 
 async def _stream(request: Request, response: Response, chunks: AsyncGenerator[bytes]) -> StreamResponse:
     sent = StreamResponse(status=response.status, headers=_headers(request, response))
-    request.connection.phase = Phase.STREAMING
+    request.connection.phase = "streaming"
     async with aclosing(chunks):
         await _begin(request, response, sent)
         is_chunked = "Transfer-Encoding" in sent.headers
@@ -85,13 +94,13 @@ async def _write_in_slices(sent: StreamResponse, chunk: bytes) -> None:
 
 async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade], Awaitable[None]]) -> StreamResponse:
     upgrade = Upgrade(request.http, request.connection, [*request.response_headers, *response.headers])
-    request.connection.phase = Phase.UPGRADED
+    request.connection.phase = "upgraded"
     try:
         await upgrade.serve(run)
     except ApiError as error:
         if upgrade.accepted is not None:
             raise
-        request.connection.phase = Phase.ANSWERING
+        request.connection.phase = "answering"
         return await _body(request, failure(request, error))
     assert upgrade.accepted is not None, "an upgrade must accept or raise"
     await upgrade.accepted.write_eof()
@@ -101,24 +110,16 @@ async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade]
 async def _begin(request: Request, response: Response, sent: StreamResponse) -> None:
     if not _can_be_reused(request, response):
         sent.force_close()
-    if len(response.body) < _HELD_BACK_BYTES:
-        await _let_others_go_first()
     await sent.prepare(request.http)
-
-
-def _let_others_go_first() -> Awaitable[None]:
-    """Answers that are ready then leave together. To wake a client for each one is a good part of what a GET costs."""
-    return next_turn()
 
 
 def _can_be_reused(request: Request, response: Response) -> bool:
     """Whether it is certain where the client's next request begins, and where this response ends."""
-    if "upgrade" in request.headers or request.http.version != HttpVersion11:
-        return False
-    if request.http.content.exception():
+    http = request.http
+    if "upgrade" in request.headers or http.version != HttpVersion11 or http.content.exception():
         return False
     may_never_come = "expect" in request.headers or response.status in (408, 413)
-    return not may_never_come or request.http.content.is_eof()
+    return not may_never_come or http.content.is_eof()
 
 
 def _headers(request: Request, response: Response) -> list[tuple[str, str]]:

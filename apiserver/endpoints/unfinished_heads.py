@@ -13,16 +13,16 @@ class UnfinishedHeads:
     """One for a server. Past the bound, the connections that began first are closed."""
 
     def __init__(self) -> None:
-        self._sizes: dict[Connection, int] = {}
+        self.sizes: dict[Connection, int] = {}
         self._total = 0
 
     def grow(self, connection: Connection, size: int) -> None:
-        self._sizes[connection] = self._sizes.get(connection, 0) + size
+        self.sizes[connection] = self.sizes.get(connection, 0) + size
         self._total += size
         while self._total > MOST_BYTES:
-            oldest = next(iter(self._sizes))
+            oldest = next(iter(self.sizes))
             self.release(oldest)
             oldest.abort()
 
     def release(self, connection: Connection) -> None:
-        self._total -= self._sizes.pop(connection, 0)
+        self._total -= self.sizes.pop(connection, 0)

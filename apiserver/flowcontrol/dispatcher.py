@@ -37,7 +37,7 @@ class FlowControl:
         self._schemas: list[FlowSchema] = []
         self._levels: dict[str, Level] = {}
         self._next_sharing = 0.0
-        self._dispatched = Counter(_PREFIX + "dispatched_requests_total", "Requests that were let in.", *_LABELS)
+        self.dispatched = Counter(_PREFIX + "dispatched_requests_total", "Requests that were let in.", *_LABELS)
         self._rejected = Counter(_PREFIX + "rejected_requests_total", "Requests answered with 429.", *_LABELS, "reason")
         self._waits = Histogram(_PREFIX + "request_wait_duration_seconds", "Time in a queue.", *_LABELS, "execute")
         self._queued: defaultdict[Labels, int] = defaultdict(int)
@@ -47,17 +47,16 @@ class FlowControl:
     def classify(self, user: User, info: RequestInfo) -> tuple[FlowSchema, Level]:
         # The schema `exempt` is fixed and comes first, so the admin's requests need none of the others compiled.
         if MASTERS in user.groups:
-            return self._exempt()
+            if self._exempt_versions != (self._stored_schemas.version, self._stored_levels.version):
+                self._read_exempt()
+            return self._exempt
         self._follow_configuration()
         schema = next((each for each in self._schemas if each.matches(user, info)), self._catch_all)
         return schema, self._levels[schema.level]
 
-    def count_exempt(self, schema: FlowSchema) -> None:
-        self._dispatched.increment((schema.name, schema.level))
-
     async def acquire(self, schema: FlowSchema, flow: str, seats: int, patience: float) -> Callable[[], None]:
         """Waits for seats, and returns the function that gives them back. Raises 429."""
-        labels = (schema.name, schema.level)
+        labels = schema.labels
         level = self._levels[schema.level]
         if self._clock.monotonic() >= self._next_sharing:
             self._share_out()
@@ -65,7 +64,7 @@ class FlowControl:
         ticket = level.queues.try_acquire(seats) or await self._wait(level, labels, flow, seats, patience)
         started = real_monotonic()
         self._waits.observe((*labels, "true"), started - arrived)
-        self._dispatched.increment(labels)
+        self.dispatched.increment(labels)
         self._executing[labels] += 1
         self._seats[labels] += seats
 
@@ -80,7 +79,7 @@ class FlowControl:
         self._follow_configuration()
         if self._clock.monotonic() >= self._next_sharing:
             self._share_out()
-        yield from (self._dispatched, self._rejected, self._waits)
+        yield from (self.dispatched, self._rejected, self._waits)
         for name, description, values in (
             ("current_inqueue_requests", "Requests that wait for seats.", self._queued),
             ("current_executing_requests", "Requests that have seats.", self._executing),
@@ -107,14 +106,11 @@ class FlowControl:
         finally:
             self._queued[labels] -= 1
 
-    def _exempt(self) -> tuple[FlowSchema, Level]:
-        versions = (self._stored_schemas.version, self._stored_levels.version)
-        if versions != self._exempt_versions:
-            self._exempt_versions = versions
-            level = Level("exempt")
-            level.configure(self._stored_levels.get("exempt") or DEFAULT_LEVELS["exempt"], 0, 0)
-            self._exempt_pair = FlowSchema(self._stored_schemas.get("exempt") or self._defaults["exempt"]), level
-        return self._exempt_pair
+    def _read_exempt(self) -> None:
+        self._exempt_versions = (self._stored_schemas.version, self._stored_levels.version)
+        level = Level("exempt")
+        level.configure(self._stored_levels.get("exempt") or DEFAULT_LEVELS["exempt"], 0, 0)
+        self._exempt = FlowSchema(self._stored_schemas.get("exempt") or self._defaults["exempt"]), level
 
     def _follow_configuration(self) -> None:
         versions = (self._stored_schemas.version, self._stored_levels.version)

@@ -12,6 +12,8 @@ class FlowSchema:
         self.name: str = obj["metadata"]["name"]
         self.uid: str = obj["metadata"].get("uid", "")
         self.level: str = spec["priorityLevelConfiguration"]["name"]
+        # Of its requests in the metrics.
+        self.labels = (self.name, self.level)
         self.precedence: int = spec["matchingPrecedence"]
         self._method = spec.get("distinguisherMethod", {}).get("type")
         self._rules = [_Rule(rule) for rule in spec.get("rules", ())]

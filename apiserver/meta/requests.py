@@ -3,7 +3,7 @@
 import msgspec
 
 
-class RequestInfo(msgspec.Struct, kw_only=True):
+class RequestInfo(msgspec.Struct, gc=False):
     """Read from the method and the URL alone: the resource that it names need not exist."""
 
     # get, list, watch, create, update, patch, delete or deletecollection; off the resource paths, the method.

@@ -15,7 +15,6 @@ from apiserver.endpoints.connect.node_routes import NodeRoutes
 from apiserver.endpoints.connect.options import command_options, connect_options, log_options
 from apiserver.endpoints.connect.real_kubelet import RealKubelets
 from apiserver.endpoints.messages import Request, Response
-from apiserver.endpoints.protocol import Phase
 from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.registry.admission import attributes_of
@@ -41,7 +40,7 @@ class Connecter:
 
     async def answer(self, request: Request, call: Call) -> Response:
         # Nothing is written here, and a backend may never answer. So the work ends if the client leaves.
-        request.connection.phase = Phase.STREAMING
+        request.connection.phase = "streaming"
         if call.subresource == "log":
             # To Kubernetes a log is a plain GET, which admission never sees.
             return await self._log(request, call)

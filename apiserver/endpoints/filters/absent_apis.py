@@ -3,8 +3,8 @@
 import logging
 
 from apiserver.catalog.release import Release
-from apiserver.endpoints.filters.warning_headers import warning_headers
 from apiserver.endpoints.messages import Handler, Request, Response
+from apiserver.endpoints.warning_headers import warning_headers
 from apiserver.meta.errors import ApiError
 from apiserver.meta.text import printable
 

@@ -1,7 +1,7 @@
 """Sends a request to the extension server that has taken over its group version, if one has."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 
 from apiserver.aggregation.aggregator import Aggregator, is_available
 from apiserver.aggregation.extensions import Extensions
@@ -18,9 +18,9 @@ _OWN_HEADERS = ("host", "audit-id", "cache-control", "x-kubernetes-pf-")
 
 
 def with_aggregation(handler: Handler, aggregator: Aggregator) -> Handler:
-    async def handle(request: Request) -> Response:
+    def handle(request: Request) -> Awaitable[Response]:
         if not aggregator.has_remotes:
-            return await handler(request)
+            return handler(request)
         segments = request.path.split("/")
         match segments:
             case ["", "apis", group, version, *_] | ["", "openapi", "v3", "apis", group, version]:
@@ -28,11 +28,11 @@ def with_aggregation(handler: Handler, aggregator: Aggregator) -> Handler:
             case _:
                 api_service = None
         if api_service is None:
-            return await handler(request)
+            return handler(request)
         if "." in segments or ".." in segments:
             # The extension server might resolve them, and serve a path other than the one that was authorized.
             raise errors.bad_request("a path may not have the segments '.' or '..'")
-        return await _forward(request, aggregator.extensions, api_service)
+        return _forward(request, aggregator.extensions, api_service)
 
     return handle
 

@@ -1,5 +1,7 @@
 """Answers 403 unless the user has the right to do what the request asks."""
 
+from collections.abc import Awaitable
+
 from apiserver.auth.access import Access, enforce
 from apiserver.auth.authentication import is_public
 from apiserver.auth.identities import ANONYMOUS
@@ -8,7 +10,12 @@ from apiserver.meta.users import ADMIN
 
 
 def with_authorization(handler: Handler, access: Access) -> Handler:
-    async def handle(request: Request) -> Response:
+    def handle(request: Request) -> Awaitable[Response]:
+        if not request.audit and (request.user is ADMIN or access.allows_as_master(request.user, request.info)):
+            return handler(request)
+        return after_authorizing(request)
+
+    async def after_authorizing(request: Request) -> Response:
         user = request.user
         needs_no_right = user is ADMIN or (user is ANONYMOUS and access.is_roles_only and is_public(request.info))
         if request.audit:

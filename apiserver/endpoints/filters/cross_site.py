@@ -1,5 +1,6 @@
 """Keeps web pages out of a server that has no sign-in. One could reach it directly, or by rebinding a DNS name."""
 
+from collections.abc import Awaitable
 from urllib.parse import urlsplit
 
 from apiserver.config import Config
@@ -14,12 +15,12 @@ def with_cross_site_check(handler: Handler, config: Config) -> Handler:
         return handler
     local_names = {"localhost", "127.0.0.1", "::1", config.host}
 
-    async def handle(request: Request) -> Response:
+    def handle(request: Request) -> Awaitable[Response]:
         host = request.headers.get("host", "localhost")
         own_origin = f"http://{host}"
         if _name_in(host) not in local_names or request.headers.get("origin", own_origin) != own_origin:
             raise ApiError(403, "Forbidden", _REFUSAL)
-        return await handler(request)
+        return handler(request)
 
     return handle
 

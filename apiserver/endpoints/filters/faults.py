@@ -1,5 +1,6 @@
 """Lets a request meet the faults that a test has injected."""
 
+from collections.abc import Awaitable
 from functools import partial
 
 from apiserver.endpoints.faults import Injector
@@ -10,12 +11,12 @@ def with_faults(handler: Handler, injector: Injector | None) -> Handler:
     if injector is None:
         return handler
 
-    async def handle(request: Request) -> Response:
+    def handle(request: Request) -> Awaitable[Response]:
         if request.call is None:
-            return await handler(request)
+            return handler(request)
         answer = partial(handler, request)
         if injector.interceptor:
             answer = partial(injector.interceptor, request, answer)
-        return await injector.around(request.call, request.info.verb, answer)
+        return injector.around(request.call, request.info.verb, answer)
 
     return handle

@@ -1,11 +1,13 @@
 """Priority and fairness: a request waits for seats at its priority level, or is answered with 429."""
 
 import math
+from collections.abc import Awaitable
 
 from apiserver.endpoints.connect.handler import SUBRESOURCES
 from apiserver.endpoints.messages import Handler, Request, Response
-from apiserver.endpoints.protocol import Phase
 from apiserver.flowcontrol.dispatcher import FlowControl
+from apiserver.flowcontrol.levels import Level
+from apiserver.flowcontrol.schemas import FlowSchema
 from apiserver.meta.durations import go_duration_nanos
 from apiserver.registry.registry import Registry
 
@@ -20,25 +22,27 @@ def with_flow_control(handler: Handler, flow_control: FlowControl | None, regist
     if flow_control is None:
         return handler
 
-    async def handle(request: Request) -> Response:
+    def handle(request: Request) -> Awaitable[Response]:
         if request.info.subresource in SUBRESOURCES:
-            return await handler(request)
+            return handler(request)
         schema, level = flow_control.classify(request.user, request.info)
         request.response_headers += (
             ("X-Kubernetes-Pf-Flowschema-Uid", schema.uid),
             ("X-Kubernetes-Pf-Prioritylevel-Uid", level.uid),
         )
         if level.is_exempt:
-            flow_control.count_exempt(schema)
-            return await handler(request)
+            flow_control.dispatched.counts[schema.labels] += 1
+            return handler(request)
+        return with_seats(request, schema, level)
 
+    async def with_seats(request: Request, schema: FlowSchema, level: Level) -> Response:
         seats = min(_seats_for(request, registry), level.widest)
         flow = schema.flow(request.user, request.info)
-        request.connection.phase = Phase.QUEUED
+        request.connection.phase = "queued"
         try:
             release = await flow_control.acquire(schema, flow, seats, _patience(request))
         finally:
-            request.connection.phase = Phase.ANSWERING
+            request.connection.phase = "answering"
         if request.info.verb != "watch":
             # A long list does its work while it is being sent.
             request.when_answered.append(lambda _: release())

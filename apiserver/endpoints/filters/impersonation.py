@@ -1,5 +1,7 @@
 """Lets a user act as another, given the right to."""
 
+from collections.abc import Awaitable
+
 from apiserver.auth import impersonation
 from apiserver.auth.access import Access
 from apiserver.auth.constrained_impersonation import impersonate_in, modes_for
@@ -10,9 +12,13 @@ from apiserver.meta.users import User
 
 
 def with_impersonation(handler: Handler, access: Access) -> Handler:
-    async def handle(request: Request) -> Response:
-        may_ask = impersonation.PREFIX in "".join(request.headers) and request.user is not ANONYMOUS
-        if may_ask and (wanted := impersonation.wanted_user(request.header_list)):
+    def handle(request: Request) -> Awaitable[Response]:
+        if impersonation.PREFIX in "".join(request.headers).lower() and request.user is not ANONYMOUS:
+            return after_impersonating(request)
+        return handler(request)
+
+    async def after_impersonating(request: Request) -> Response:
+        if wanted := impersonation.wanted_user(request.header_list):
             request.user, constraint = await _impersonate(request, access, wanted)
             if request.audit:
                 request.audit.impersonated = request.user

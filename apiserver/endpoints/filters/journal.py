@@ -1,5 +1,7 @@
 """Tells the journal what it cannot learn from a request's answer alone."""
 
+from collections.abc import Awaitable
+
 from msgspec.structs import replace
 
 from apiserver.endpoints.messages import Handler, Request, Response
@@ -14,7 +16,7 @@ def with_used_rights(handler: Handler, journal: Journal | None) -> Handler:
     if journal is None:
         return handler
 
-    async def handle(request: Request) -> Response:
+    def handle(request: Request) -> Awaitable[Response]:
         info = request.info
         # Authorization checks nothing for the admin.
         if request.user is ADMIN:
@@ -22,7 +24,7 @@ def with_used_rights(handler: Handler, journal: Journal | None) -> Handler:
         # client-go's informers fall back to a list wherever such a watch fails, so they need both rights.
         if info.verb == "watch" and request.flag("sendInitialEvents"):
             journal.usage.note(request.user, replace(info, verb="list"))
-        return await handler(request)
+        return handler(request)
 
     return handle
 
@@ -32,19 +34,22 @@ def with_author(handler: Handler, journal: Journal | None) -> Handler:
     if journal is None:
         return handler
 
-    async def handle(request: Request) -> Response:
+    def handle(request: Request) -> Awaitable[Response]:
         call = request.call
         verb = request.info.verb
         if call is None or verb not in WRITES:
-            return await handler(request)
+            return handler(request)
         call.author = Author(request.user.name, verb, request.agent)
         if call.resource.name == LEASES or call.subresource == "proxy":
-            return await handler(request)
+            return handler(request)
+        return noting(request, journal.writes_under_way)
+
+    async def noting(request: Request, writes_under_way: list[str]) -> Response:
         line = f"{request.method} {request.path} as {request.user.name}"
-        journal.writes_under_way.append(line)
+        writes_under_way.append(line)
         try:
             return await handler(request)
         finally:
-            journal.writes_under_way.remove(line)
+            writes_under_way.remove(line)
 
     return handle

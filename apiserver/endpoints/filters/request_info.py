@@ -1,5 +1,7 @@
 """Reads a request's method and URL as a RequestInfo."""
 
+from collections.abc import Awaitable
+
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.meta.errors import ApiError
 from apiserver.meta.requests import RequestInfo
@@ -16,56 +18,54 @@ _VERBS = {
 
 
 def with_request_info(handler: Handler) -> Handler:
-    async def handle(request: Request) -> Response:
-        request.info, request.path_name = _request_info(request)
-        return await handler(request)
+    def handle(request: Request) -> Awaitable[Response]:
+        request.info = _request_info(request)
+        return handler(request)
 
     return handle
 
 
-def _request_info(request: Request) -> tuple[RequestInfo, str]:
-    """Also gives the name as the path has it, since a list's RequestInfo may take one from its field selector."""
+def _request_info(request: Request) -> RequestInfo:
     parts = request.path.strip("/").split("/")
-    if parts[0] == "api" and len(parts) > 2:
-        group = ""
-        _, version, *rest = parts
-    elif parts[0] == "apis" and len(parts) > 3:
-        _, group, version, *rest = parts
+    count = len(parts)
+    # `at` is the position of the next segment to read.
+    if parts[0] == "api" and count > 2:
+        group, version, at = "", parts[1], 2
+    elif parts[0] == "apis" and count > 3:
+        group, version, at = parts[1], parts[2], 3
     else:
-        return RequestInfo(verb=request.method.lower(), path=request.path), ""
+        return RequestInfo(request.method.lower(), request.path)
     verb = _VERBS.get(request.method, "")
-    if rest[0] == "watch" and len(rest) > 1:
+    if parts[at] == "watch" and count > at + 1:
         verb = "watch" if verb == "get" else ""
-        rest = rest[1:]
+        at += 1
     namespace = ""
-    if rest[0] == "namespaces" and len(rest) > 1:
-        namespace = rest[1]
-        if len(rest) > 2 and rest[2] not in ("status", "finalize"):
-            rest = rest[2:]
-    path_name = rest[1] if len(rest) > 1 else ""
-    name = path_name
+    if parts[at] == "namespaces" and count > at + 1:
+        namespace = parts[at + 1]
+        if count > at + 2 and parts[at + 2] not in ("status", "finalize"):
+            at += 2
+    name = parts[at + 1] if count > at + 1 else ""
+    subresource = ""
+    if count > at + 2:
+        # What follows /proxy is the proxied path. After any other subresource, more segments name nothing.
+        subresource = "proxy" if parts[at + 2] == "proxy" else "/".join(parts[at + 2 :])
+    info = RequestInfo(verb, request.path, parts[at], group, version, subresource, namespace, name)
+    request.path_name = name
     if not name:
-        if verb == "get":
-            verb = "watch" if request.flag("watch") else "list"
-            name = _selected_name(request)
-        elif verb == "delete":
-            verb = "deletecollection"
-    # What follows /proxy is the proxied path. After any other subresource, more segments name nothing.
-    subresource = "proxy" if rest[2:3] == ["proxy"] else "/".join(rest[2:])
-    info = RequestInfo(
-        verb=verb,
-        path=request.path,
-        resource=rest[0],
-        group=group,
-        version=version,
-        subresource=subresource,
-        namespace=namespace,
-        name=name,
-    )
-    if request.query and not path_name and verb in ("list", "watch", "deletecollection"):
+        _address_collection(request, info)
+    return info
+
+
+def _address_collection(request: Request, info: RequestInfo) -> None:
+    """Without a name in the path, a GET and a DELETE are other verbs, and take selectors."""
+    if info.verb == "get":
+        info.verb = "watch" if request.flag("watch") else "list"
+        info.name = _selected_name(request)
+    elif info.verb == "delete":
+        info.verb = "deletecollection"
+    if request.query and info.verb in ("list", "watch", "deletecollection"):
         info.field_selector = request.query.get("fieldSelector", "")
         info.label_selector = request.query.get("labelSelector", "")
-    return info, path_name
 
 
 def _selected_name(request: Request) -> str:
