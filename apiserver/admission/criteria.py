@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from apiserver.admission.review import Review
+from apiserver.admission.review import Action, Review
 from apiserver.catalog.resources import Resource
 from apiserver.meta import Object
 from apiserver.meta.selectors import from_object, matches_labels
@@ -17,26 +17,38 @@ class Criteria:
         self._namespaces = from_object(stated.get("namespaceSelector", {}))
         self._objects = from_object(stated.get("objectSelector", {}))
 
+    def _rules_for(self, action: Action) -> tuple[list[Object], list[Object]]:
+        """The rules that include the action, and those that exclude it, in some API version."""
+        included = [rule for rule in self._included or () if _covers_action(rule, action)]
+        return included, [rule for rule in self._excluded if _covers_action(rule, action)]
+
+    def may_match(self, action: Action) -> bool:
+        return self._included is None or bool(self._rules_for(action)[0])
+
     async def match(self, review: Review) -> Resource | None:
         """The version of the resource in which the write is to be shown, or None if it is of no concern."""
-        version = review.attributes.resource if self._included is None else self._version_among(self._included, review)
-        if version is None or self._version_among(self._excluded, review):
+        included, excluded = self._rules_for(review.action)
+        version = review.attributes.resource if self._included is None else self._version_among(included, review)
+        if version is None or (excluded and self._version_among(excluded, review)):
             return None
-        # The options of a CONNECT have no metadata, and match no selector.
-        objects = [obj for obj in (review.attributes.new, review.attributes.old) if obj and "metadata" in obj]
-        states = (obj["metadata"].get("labels") for obj in objects)
-        if self._objects and not any(matches_labels(self._objects, labels) for labels in states):
+        if self._objects and not self._selects_an_object(review):
             return None
         is_selected_by_namespace = self._namespaces and (review.namespace or review.is_namespace)
         if is_selected_by_namespace and not matches_labels(self._namespaces, await review.namespace_labels()):
             return None
         return version
 
-    def _version_among(self, rules: Sequence[Object], review: Review) -> Resource | None:
+    def _selects_an_object(self, review: Review) -> bool:
+        # The options of a CONNECT have no metadata, and match no selector.
+        objects = [obj for obj in (review.attributes.new, review.attributes.old) if obj and "metadata" in obj]
+        return any(matches_labels(self._objects, obj["metadata"].get("labels")) for obj in objects)
+
+    def _version_among(self, rules: list[Object], review: Review) -> Resource | None:
         own = review.attributes.resource
-        candidates = [rule for rule in rules if _covers_request(rule, review)]
-        if any(_covers_version(rule, own) for rule in candidates):
-            return own
+        candidates = [rule for rule in rules if "resourceNames" not in rule or review.name in rule["resourceNames"]]
+        for rule in candidates:
+            if _covers_version(rule, own):
+                return own
         if not self._takes_equivalents:
             return None
         return next((o for rule in candidates for o in review.equivalents if _covers_version(rule, o)), None)
@@ -50,15 +62,10 @@ def _covers_version(rule: Object, resource: Resource) -> bool:
     return _lists(rule, "apiGroups", resource.group) and _lists(rule, "apiVersions", resource.version)
 
 
-def _covers_request(rule: Object, review: Review) -> bool:
-    attributes = review.attributes
+def _covers_action(rule: Object, action: Action) -> bool:
     parts = (text.partition("/") for text in rule.get("resources", ()))
     return (
-        any(
-            parent in ("*", attributes.resource.plural) and child in ("*", attributes.subresource)
-            for parent, _, child in parts
-        )
-        and _lists(rule, "operations", review.attributes.operation)
-        and rule.get("scope", "*") in ("*", "Namespaced" if attributes.resource.namespaced else "Cluster")
-        and ("resourceNames" not in rule or review.name in rule["resourceNames"])
+        any(parent in ("*", action.plural) and child in ("*", action.subresource) for parent, _, child in parts)
+        and _lists(rule, "operations", action.operation)
+        and rule.get("scope", "*") in ("*", "Namespaced" if action.is_namespaced else "Cluster")
     )

@@ -1,9 +1,10 @@
 """A write as webhooks and policies see it, in whichever version of its resource they ask for."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from apiserver.admission.namespaces import Namespaces
-from apiserver.attributes import Attributes
+from apiserver.attributes import Attributes, Operation
 from apiserver.auth.identities import user_info
 from apiserver.catalog.normalise import with_empty_fields
 from apiserver.catalog.resources import Kind, Resource
@@ -11,10 +12,25 @@ from apiserver.context import Context
 from apiserver.meta import Object
 
 
+class Action(NamedTuple):
+    """What rules ask of a write, apart from its API version and its object's name."""
+
+    operation: Operation
+    plural: str
+    subresource: str
+    is_namespaced: bool
+
+
+def action_of(attributes: Attributes) -> Action:
+    resource = attributes.resource
+    return Action(attributes.operation, resource.plural, attributes.subresource, resource.namespaced)
+
+
 class Review:
     def __init__(self, context: Context, attributes: Attributes) -> None:
         self.context = context
         self.attributes = attributes
+        self.action = action_of(attributes)
         self.is_namespace = self.attributes.resource.name == "namespaces"
         self.name = attributes.name
         # A namespace counts as being inside itself.

@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import uuid
-from functools import partial
+from functools import lru_cache, partial
 
 from apiserver.admission.criteria import Criteria
-from apiserver.admission.review import Review
+from apiserver.admission.review import Action, Review, action_of
 from apiserver.admission.verdicts import read_verdict
 from apiserver.apis.shared.admission import REVIEW_GROUPS, REVIEW_VERSIONS
 from apiserver.attributes import Attributes
@@ -26,6 +26,7 @@ _EXEMPT_GROUP = "admissionregistration.k8s.io"
 # Each call holds a copy of the object, and a connection.
 _MOST_AT_ONCE = 32
 _MOST_OPERATIONS_ON_THE_LOOP = 1000
+_ACTIONS_REMEMBERED = 1024
 
 
 class Webhook:
@@ -35,13 +36,13 @@ class Webhook:
         self._stated = stated
         self.is_reinvoked = stated.get("reinvocationPolicy") == "IfNeeded"
         self._fails_open = stated["failurePolicy"] == "Ignore"
-        self._criteria = Criteria(stated, stated.get("rules", ()))
+        self.criteria = Criteria(stated, stated.get("rules", ()))
         versions = stated["admissionReviewVersions"] or ()
         self._review_version = next((version for version in versions if version in REVIEW_VERSIONS), "v1")
 
     async def match(self, review: Review) -> Resource | None:
         """The version in which this webhook is to see the write, if it is to see it at all."""
-        version = await self._criteria.match(review)
+        version = await self.criteria.match(review)
         if version is None or "matchConditions" not in self._stated:
             return version
         from apiserver.admission.evaluation import Evaluation
@@ -82,23 +83,29 @@ class _Webhooks:
     def __init__(self, context: Context, configurations: list[Object]) -> None:
         self._context = context
         self._all = [Webhook(c["metadata"]["name"], stated) for c in configurations for stated in c.get("webhooks", ())]
+        # An operator may bring dozens of webhooks, of which one or two concern a write.
+        self._eligible = lru_cache(maxsize=_ACTIONS_REMEMBERED)(self._find_eligible)
 
-    def _eligible(self, attributes: Attributes) -> list[Webhook]:
-        group = attributes.resource.group
+    def _find_eligible(self, group: str, action: Action) -> list[Webhook]:
         is_exempt_review = group in REVIEW_GROUPS and self._context.release.has(
             "ExcludeAdmissionWebhookVirtualResources"
         )
-        return [] if group == _EXEMPT_GROUP or is_exempt_review else self._all
+        if group == _EXEMPT_GROUP or is_exempt_review:
+            return []
+        return [webhook for webhook in self._all if webhook.criteria.may_match(action)]
 
 
 class ValidatingWebhooks(_Webhooks):
     async def admit(self, attributes: Attributes) -> None:
+        if not (eligible := self._eligible(attributes.resource.group, action_of(attributes))):
+            return
         review = Review(self._context, attributes)
-        matched = [
-            (webhook, version) for webhook in self._eligible(attributes) if (version := await webhook.match(review))
-        ]
+        matched = [(webhook, version) for webhook in eligible if (version := await webhook.match(review))]
         requests = [(webhook, await review.request(version)) for webhook, version in matched]
-        if not requests:
+        if len(requests) < 2:
+            # A task for a single call would only cost turns of the event loop.
+            for webhook, request in requests:
+                await webhook.call(review, request, may_patch=False)
             return
         seats = asyncio.Semaphore(_MOST_AT_ONCE)
 
@@ -115,11 +122,13 @@ class ValidatingWebhooks(_Webhooks):
 
 class MutatingWebhooks(_Webhooks):
     async def admit(self, attributes: Attributes) -> None:
+        if not (eligible := self._eligible(attributes.resource.group, action_of(attributes))):
+            return
         review = Review(self._context, attributes)
         rounds = attributes.mutation_rounds()
         reinvocation = rounds.webhooks
         rounds.begin(reinvocation, attributes.new)
-        for webhook in self._eligible(attributes):
+        for webhook in eligible:
             if rounds.is_second and webhook.key not in reinvocation.outdated:
                 continue
             version = await webhook.match(review)
@@ -149,7 +158,7 @@ async def _apply(review: Review, version: Resource, shown: Object | None, operat
         raise failure(str(error)) from None
     versions = review.attributes.versions
     result = await versions.decode(patched, version, failure)
-    if json.encode_sorted(result) == json.encode_sorted(shown):
+    if result == shown and json.encode_sorted(result) == json.encode_sorted(shown):
         return False
     review.attributes.new = await versions.convert(result, version, review.attributes.resource)
     return True
