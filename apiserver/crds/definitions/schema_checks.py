@@ -9,7 +9,7 @@ from apiserver.catalog.scalars import MismatchError
 from apiserver.cel import OverBudgetError
 from apiserver.cel.budget import PER_WRITE, Meter, within
 from apiserver.crds.definitions.rule_checks import compilation_problems, rule_problems
-from apiserver.crds.definitions.structural import branches, descendants, has_type, members, structural_problems
+from apiserver.crds.definitions.structural import branches, descendants, has_type, notable_members, structural_problems
 from apiserver.crds.resources.correlation import UNPAIRED
 from apiserver.crds.resources.expressions import RuleTree
 from apiserver.crds.resources.extensions import embedded_check
@@ -22,6 +22,7 @@ from apiserver.meta.features import minor_version
 from apiserver.meta.problems import MOST_PROBLEMS, Problem, Problems, forbidden, invalid, missing, under
 
 _UNSUPPORTED = ("id", "$ref", "additionalItems", "patternProperties", "definitions", "dependencies")
+_FOREIGN = frozenset({*_UNSUPPORTED, "$schema"})
 _KEYWORDS = fields(
     type=one_of("array", "boolean", "integer", "number", "object", "string"),
     uniqueItems=never("cannot be set to true, since checking it takes quadratic time"),
@@ -56,7 +57,8 @@ def _schema_problems(stored: bytes, minor: int) -> tuple[Problem, ...]:
 
 def _is_beyond_structure(schema: Object) -> bool:
     is_tuple = type(schema.get("items")) is list
-    return is_tuple or schema.get(PRESERVES) is False or any(schema.get(key) for key in (*_UNSUPPORTED, "$schema"))
+    is_foreign = not _FOREIGN.isdisjoint(schema) and any(map(schema.get, _FOREIGN))
+    return is_tuple or is_foreign or schema.get(PRESERVES) is False
 
 
 def _node(schema: Object, *, is_root: bool = False, in_metadata: bool = False, no_defaults: str = "") -> Problems:
@@ -73,7 +75,7 @@ def _node(schema: Object, *, is_root: bool = False, in_metadata: bool = False, n
         yield forbidden("default", f"must not be set {no_defaults}")
     if in_metadata and schema.get(EMBEDDED):
         yield forbidden(EMBEDDED, "must not be used inside of resource meta")
-    for path, inner in (*members(schema), *branches(schema)):
+    for path, inner in (*notable_members(schema), *branches(schema)):
         is_own = bool(is_root or schema.get(EMBEDDED)) and path.removeprefix("properties[")[:-1] in RESOURCE_FIELDS
         why = no_defaults
         if is_own and is_root:
@@ -144,6 +146,8 @@ def _defaults(schema: Object, place: tuple[str, ...] | None) -> Problems:
     if "default" in schema:
         yield from under("default", _default(schema, place))
     for name, inner in schema.get("properties", {}).items():
+        if inner.keys().isdisjoint(("default", "properties", "items")):
+            continue
         is_own = schema.get(EMBEDDED) and name in RESOURCE_FIELDS
         yield from under(f"properties[{name}]", _defaults(inner, (*(place or ()), name) if place or is_own else None))
     if items := part(schema, "items"):

@@ -8,6 +8,11 @@ from apiserver.meta import Object
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, under
 
 _INT_OR_STRING = [{"type": "integer"}, {"type": "string"}]
+_BARE_KEYWORDS = frozenset({"type", "description", "format"})
+_SCALAR_TYPES = ("string", "integer", "boolean", "number")
+_JUNCTORS = ("allOf", "anyOf", "oneOf", "not")
+# Besides `properties`, the keywords that hold schemas.
+_OTHER_HOLDERS = ("items", "additionalProperties", *_JUNCTORS)
 _NOT_IN_JUNCTORS = (
     *("type", "additionalProperties", "default", "title", "description", "nullable"),
     *(PRESERVES, EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, MAP_TYPE, RULES),
@@ -23,20 +28,38 @@ def members(schema: Object) -> Iterator[tuple[str, Object]]:
             yield keyword, inner
 
 
-def branches(schema: Object) -> Iterator[tuple[str, Object]]:
+def branches(schema: Object) -> list[tuple[str, Object]]:
     """The further schemas of the value itself."""
-    for keyword in ("allOf", "anyOf", "oneOf"):
-        for index, inner in enumerate(schema.get(keyword, ())):
-            yield f"{keyword}[{index}]", inner
-    if "not" in schema:
-        yield "not", schema["not"]
+    found = []
+    for keyword in _JUNCTORS:
+        if keyword == "not" and keyword in schema:
+            found.append((keyword, schema[keyword]))
+        elif keyword in schema:
+            found += [(f"{keyword}[{index}]", inner) for index, inner in enumerate(schema[keyword])]
+    return found
+
+
+def notable_members(schema: Object) -> list[tuple[str, Object]]:
+    """Without the bare scalars, which are most of a real schema, and in which nothing can be wrong."""
+    found = []
+    for name, inner in schema.get("properties", {}).items():
+        if not (inner.keys() <= _BARE_KEYWORDS and inner.get("type") in _SCALAR_TYPES):
+            found.append((f"properties[{name}]", inner))
+    for keyword in ("items", "additionalProperties"):
+        if keyword in schema and (inner := part(schema, keyword)) is not None:
+            found.append((keyword, inner))
+    return found
 
 
 def descendants(schema: Object) -> Iterator[Object]:
     pending = [schema]
     while pending:
         yield (node := pending.pop())
-        pending += [inner for _, inner in (*members(node), *branches(node))]
+        if "properties" in node:
+            pending += node["properties"].values()
+        if not node.keys().isdisjoint(_OTHER_HOLDERS):
+            pending += [inner for keyword in ("items", "additionalProperties") if (inner := part(node, keyword))]
+            pending += [inner for _, inner in branches(node)]
 
 
 def structural_problems(root: Object) -> Problems:
@@ -60,7 +83,7 @@ def has_type(schema: Object, wanted: str, why: str) -> Problems:
 
 
 def _structure(schema: Object, *, is_root: bool = False) -> Problems:
-    for path, inner in members(schema):
+    for path, inner in notable_members(schema):
         yield from under(path, _structure(inner))
     yield from _constraints(schema, may_be_int_or_string=True, in_first_of_all=True)
     if schema.get("type") == "array" and "items" not in schema:
