@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date
 from urllib.parse import SplitResult
 
 from apiserver.meta import names
@@ -24,7 +24,10 @@ _SPOKEN_UNITS = [
     (("w", "wk"), "week", 7 * 86400 * SECOND),
 ]
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
-_TIME = re.compile(r"(\d\d):(\d\d):(\d\d)(?:.(\d+))?(?:z|([+-])(\d\d):(\d\d))", re.ASCII | re.IGNORECASE)
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
+_TIME = re.compile(
+    r"t([01]\d|2[0-3]):([0-5]\d):([0-5]\d)(?:.(\d+))?(?:z|([+-])(\d\d):(\d\d))", re.ASCII | re.IGNORECASE
+)
 _URI = re.compile(r"(?:([A-Za-z][-+.A-Za-z0-9]*):(?://([^/?]*))?|(?=/))([^?]*)(?:\?(.*))?")
 _USER = re.compile(r"[-\w.:~!$&'()*+,;=%@]*", re.ASCII)
 _HOST = re.compile(r"""(?:[-\w.:~!$&'()*+,;=\[\]<>"\x80-\U0010ffff]|%25|%[89a-fA-F].)*+""", re.ASCII)
@@ -59,16 +62,20 @@ def duration_nanos(text: str) -> int:
 
 def instant_nanos(text: str) -> int:
     """A date, or a date and a time, as nanoseconds since the epoch. Raises ValueError."""
-    day = _date(text[:10])
-    is_timed = len(text) > 10
-    time = _TIME.fullmatch(text, 11) if text[10:11] in ("T", "t") else None
-    if is_timed and not time:
-        raise ValueError("not a time")
-    hour, minute, second, fraction, sign, zone_hours, zone_minutes = time.groups("0") if time else ("0",) * 7
-    moment = datetime(day.year, day.month, day.day, int(hour), int(minute), int(second), tzinfo=UTC)
+    seconds = (_date(text[:10]).toordinal() - _EPOCH_DAY) * 86400
+    if len(text) == 10:
+        return seconds * SECOND
+    hour, minute, second, fraction, sign, zone_hours, zone_minutes = _time_of(text).groups("0")
     offset = (int(zone_hours) * 3600 + int(zone_minutes) * 60) * (-1 if sign == "-" else 1)
-    seconds = (moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(seconds=1) - offset
+    seconds += int(hour) * 3600 + int(minute) * 60 + int(second) - offset
     return seconds * SECOND + int(fraction[:9].ljust(9, "0"))
+
+
+def _time_of(text: str) -> re.Match[str]:
+    """What follows the date."""
+    if not (time := _TIME.fullmatch(text, 10)):
+        raise ValueError("not a time")
+    return time
 
 
 def parse_uri(text: str) -> SplitResult:
@@ -189,7 +196,7 @@ _TESTS: dict[str, Test] = {
     "k8slongname": lambda text: minor_version() < 34 or not names.dns_subdomain(text),
     "date": _date,
     "duration": lambda text: duration_nanos(text) is not None,
-    "datetime": lambda text: len(text) > 10 and instant_nanos(text) is not None,
+    "datetime": lambda text: _date(text[:10]) and _time_of(text),
 }
 FORMATS = {name: _unless_refused(test) for name, test in _TESTS.items()}
 

@@ -11,5 +11,9 @@ _encode = json.JSONEncoder(sort_keys=True, default=repr).encode
 def identity(item: Any, keys: tuple[str, ...] = ()) -> Hashable:
     """Equal for two items that a set, or a list with these keys, may not both hold."""
     if keys and type(item) is dict:
-        item = item.get(keys[0]) if len(keys) == 1 else [item.get(key) for key in keys]
-    return item if type(item) is str else _encode(item).encode()
+        if len(keys) > 1:
+            return tuple([identity(item.get(key)) for key in keys])
+        item = item.get(keys[0])
+    if type(item) is str:
+        return item
+    return b"%d" % item if type(item) is int else _encode(item).encode()

@@ -16,6 +16,7 @@ Run = Callable[[Scope], Any]
 _Turns = Callable[[Scope], Iterator[Scope]]
 _KEY_TYPES = (str, int, bool, UInt, float)
 _APPEND_COST = 10
+_NOT_A_CONDITION = "no such overload: a condition must be a bool"
 
 
 def build(node: Node, variables: frozenset[str]) -> Run:
@@ -66,36 +67,43 @@ def _variable(name: str, variables: frozenset[str]) -> Run:
     return look_up
 
 
-def _field_reader(shape: Shape, spelling: str) -> Callable[[Any], Any]:
-    """What takes a field from its holder, or gives ABSENT."""
-    if shape.type == "optional" and shape.items:
-        shape = shape.items
-    name, child = shape.fields.get(spelling, (spelling, None))
-    convert = child.reader() if child else None
-    # In an object with a schema, a null is as good as no value.
-    hides_null = bool(child and child.has_schema)
+class _Field:
+    """A field that an expression selects."""
 
-    def read(holder: Any) -> Any:
+    __slots__ = ("_hides_null", "convert", "name")
+
+    def __init__(self, holder: Shape, spelling: str) -> None:
+        if holder.type == "optional" and holder.items:
+            holder = holder.items
+        self.name, shape = holder.fields.get(spelling, (spelling, None))
+        self.convert = shape.reader() if shape else None
+        # In an object with a schema, a null is as good as no value.
+        self._hides_null = bool(shape and shape.has_schema)
+
+    def read(self, holder: Any) -> Any:
+        """The field's value, or ABSENT."""
         if type(holder) is not dict and type(holder) not in (Lazy, Struct):
             if type(holder) is list:
                 raise EvaluationError("unsupported index type 'string' in list")
             return ABSENT
-        value = holder.get(name, ABSENT)
-        if value is ABSENT or (value is None and hides_null):
+        value = holder.get(self.name, ABSENT)
+        if value is ABSENT or (value is None and self._hides_null):
             return ABSENT
-        return convert(value) if convert else value
-
-    return read
+        return self.convert(value) if self.convert else value
 
 
 def _selection(operand: Run, shape: Shape, spelling: str) -> Run:
-    read = _field_reader(shape, spelling)
+    field = _Field(shape, spelling)
+    # The usual case, a field of plain JSON that is there, takes no further call.
+    name = None if field.convert else field.name
 
     def select(scope: Scope) -> Any:
         holder = operand(scope)
+        if name and type(holder) is dict and (value := holder.get(name)) is not None:
+            return value
         if type(holder) is Optional:
-            return Optional(read(holder.value))
-        value = read(holder)
+            return Optional(field.read(holder.value))
+        value = field.read(holder)
         if value is ABSENT:
             raise EvaluationError(f"no such key: {spelling}")
         return value
@@ -104,22 +112,22 @@ def _selection(operand: Run, shape: Shape, spelling: str) -> Run:
 
 
 def _optional_selection(operand: Run, shape: Shape, spelling: str) -> Run:
-    read = _field_reader(shape, spelling)
+    field = _Field(shape, spelling)
 
     def select(scope: Scope) -> Any:
         holder = operand(scope)
-        value = read(holder.value if type(holder) is Optional else holder)
+        value = field.read(holder.value if type(holder) is Optional else holder)
         return NONE if value is ABSENT else Optional(value)
 
     return select
 
 
 def _presence(operand: Run, shape: Shape, spelling: str) -> Run:
-    read = _field_reader(shape, spelling)
+    field = _Field(shape, spelling)
 
     def has(scope: Scope) -> bool:
         holder = operand(scope)
-        return read(holder.value if type(holder) is Optional else holder) is not ABSENT
+        return field.read(holder.value if type(holder) is Optional else holder) is not ABSENT
 
     return has
 
@@ -169,21 +177,21 @@ def _struct(node: Node, values: list[Run]) -> Run:
 
 def _call(node: Node, parts: list[Run]) -> Run:
     find = dispatcher(node.name, *node.overloads[:1])
+    match parts:
+        case [only]:
+            return lambda scope: find((type(value := only(scope)),))(value)
+        case [left, _] if node.children[1].form == "constant":
+            constant = node.children[1].value
+            kind = type(constant)
+            return lambda scope: find((type(value := left(scope)), kind))(value, constant)
+        case [left, right]:
+            return lambda scope: find((type(one := left(scope)), type(other := right(scope))))(one, other)
 
-    def call_with_one(scope: Scope) -> Any:
-        only = parts[0](scope)
-        return find((type(only),))(only)
-
-    def call_with_two(scope: Scope) -> Any:
-        first = parts[0](scope)
-        second = parts[1](scope)
-        return find((type(first), type(second)))(first, second)
-
-    def call_with_any(scope: Scope) -> Any:
+    def call(scope: Scope) -> Any:
         arguments = [part(scope) for part in parts]
         return find(tuple(map(type, arguments)))(*arguments)
 
-    return {1: call_with_one, 2: call_with_two}.get(len(parts), call_with_any)
+    return call
 
 
 def _operator(node: Node, parts: list[Run]) -> Run | None:
@@ -210,7 +218,7 @@ def _operator(node: Node, parts: list[Run]) -> Run | None:
 
 def _truth(value: Any) -> bool:
     if type(value) is not bool:
-        raise EvaluationError("no such overload: a condition must be a bool")
+        raise EvaluationError(_NOT_A_CONDITION)
     return value
 
 
@@ -235,8 +243,11 @@ def _logical(left: Run, right: Run, *, decisive: bool) -> Run:
 
     def decide(scope: Scope) -> bool:
         try:
-            if _truth(left(scope)) is decisive:
+            first: object = left(scope)
+            if first is decisive:
                 return decisive
+            if type(first) is not bool:
+                raise EvaluationError(_NOT_A_CONDITION)
         except FAILURES:
             second = right(scope)
             if type(second) is bool and second == decisive:

@@ -1,6 +1,7 @@
 """Compiles expressions, and evaluates them on plain JSON values."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from apiserver.cel import CompileError, EvaluationError, ExpressionError
@@ -59,9 +60,10 @@ class Program:
         """Raises EvaluationError or OverBudgetError. Inside `budget.metered`, it draws on that budget."""
         meter = current.get()
         if meter is None:
-            return within(Meter(PER_EXPRESSION), lambda: self.evaluate(variables))
+            return within(Meter(PER_EXPRESSION), partial(self.evaluate, variables))
         floor = meter.floor
-        meter.floor = max(floor, meter.left - PER_EXPRESSION)
+        if meter.left - PER_EXPRESSION > floor:
+            meter.floor = meter.left - PER_EXPRESSION
         try:
             meter.spend(self._weight)
             return self._run(variables)

@@ -2,8 +2,9 @@
 
 import base64
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from apiserver.catalog.custom_formats import duration_nanos, instant_nanos
@@ -42,12 +43,13 @@ class Shape:
     # Of a list's items, a map's values, or an optional's value.
     items: "Shape | None" = None
     # By their names in expressions, each with its name in JSON.
-    fields: dict[str, tuple[str, "Shape"]] = field(default_factory=dict)
+    fields: Mapping[str, tuple[str, "Shape"]] = field(default_factory=dict)
     list_type: str = ""
     list_keys: tuple[str, ...] = ()
     key_type: str = "string"
     # Whether the value is JSON that a schema describes. Any other is a CEL value already.
     has_schema: bool = False
+    _by_json_name: dict[str, "Shape"] | None = None
 
     def reader(self) -> Callable[[Any], Any] | None:
         """What turns JSON into this type, if anything must. An object's fields are turned as they are selected."""
@@ -76,14 +78,20 @@ class Shape:
         if len(left) != len(right):
             return False
         if kind is dict:
-            shapes = dict(self.fields.values())
-            return all(
-                shapes.get(key, self.items or UNKNOWN).equal(item, right.get(key, ABSENT)) for key, item in left.items()
-            )
+            for key, item in left.items():
+                other = right.get(key, ABSENT)
+                if not (item == other if type(item) is str else self._member(key).equal(item, other)):
+                    return False
+            return True
         if self.list_type in ("set", "map"):
             others = {identity(item, self.list_keys): item for item in right}
             right = [others.get(identity(item, self.list_keys), ABSENT) for item in left]
         return all(map((self.items or UNKNOWN).equal, left, right))
+
+    def _member(self, name: str) -> "Shape":
+        if self._by_json_name is None:
+            self._by_json_name = dict(self.fields.values())
+        return self._by_json_name.get(name) or self.items or UNKNOWN
 
     def join(self, left: list[Any], right: list[Any]) -> list[Any]:
         """`+` on a set is a union, and on a keyed list a merge in which the right side wins."""
@@ -159,15 +167,42 @@ def _collection_shape(name: str, schema: Object, inner: Any, limit: str, punctua
 
 
 def _object_shape(schema: Object, is_resource: bool) -> Shape:
-    shape = Shape("object", 0)
     properties = schema.get("properties", {})
     if is_resource:
         declared = properties.get("metadata", {}).get("properties", {})
         if not ({"kind", "apiVersion"} <= properties.keys() and {"name", "generateName"} <= declared.keys()):
             properties = {**properties, "kind": _TEXT, "apiVersion": _TEXT, "metadata": _METADATA}
-    for name, inner in properties.items():
-        if child := shape_of(inner):
-            shape.fields.update(dict.fromkeys(spellings(name), (name, child)))
-            if name in schema.get("required", ()) and inner.get("default") is None:
-                shape.least_bytes += len(name) + child.least_bytes + 4
+    fields = _Fields(properties)
+    shape = Shape("object", 0, fields=fields)
+    for name in properties.keys() & schema.get("required", ()):
+        if properties[name].get("default") is None and (child := fields.shape_named(name)):
+            shape.least_bytes += len(name) + child.least_bytes + 4
     return shape
+
+
+class _Fields(Mapping[str, tuple[str, Shape]]):
+    """An object's fields, worked out when they are first asked for. Rules reach only a small part of a large schema."""
+
+    def __init__(self, properties: Object) -> None:
+        self._properties = properties
+        self._shapes: dict[str, Shape | None] = {}
+
+    def shape_named(self, name: str) -> Shape | None:
+        """Always the same one, in every thread, since the checker tells objects apart by their shapes."""
+        if name not in self._shapes:
+            self._shapes.setdefault(name, shape_of(self._properties[name]))
+        return self._shapes[name]
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, tuple[str, Shape]]:
+        shapes = ((name, self.shape_named(name)) for name in self._properties)
+        return {spelling: (name, shape) for name, shape in shapes if shape for spelling in spellings(name)}
+
+    def __getitem__(self, spelling: str) -> tuple[str, Shape]:
+        return self._by_spelling[spelling]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_spelling)
+
+    def __len__(self) -> int:
+        return len(self._by_spelling)

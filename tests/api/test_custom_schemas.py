@@ -194,6 +194,18 @@ async def test_ratcheting_spares_only_the_values_that_it_can_pair_with_unchanged
     assert causes(await api.patch(ONE, {"spec": {"size": 4}}, expect=422)) == {"spec.size": "Invalid"}
 
 
+async def test_a_status_is_refused_for_repeats_alone(api):
+    ports = array({**struct(port=INTEGER, protocol=TEXT), "required": ["port", "protocol"]})
+    ports |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["port", "protocol"]}
+    schema = {"openAPIV3Schema": struct(spec=ANYTHING, status=struct(ports=ports))}
+    await define(api, served_version(schema=schema, subresources={"status": {}}))
+    await api.post(WIDGETS, widget())
+    tcp, udp = ({"port": 53, "protocol": name} for name in ("TCP", "UDP"))
+    await api.patch(f"{ONE}/status", {"status": {"ports": [tcp, udp]}})
+    refusal = await api.patch(f"{ONE}/status", {"status": {"ports": [tcp, udp, tcp]}}, expect=422)
+    assert causes(refusal) == {"status.ports[2]": "Duplicate"}
+
+
 async def test_without_the_subresource_a_status_is_a_field_like_any_other(api):
     await define(api)
     assert (await api.post(WIDGETS, {**widget(), "status": {"a": 1}}))["status"] == {"a": 1}

@@ -3,8 +3,6 @@
 Fields pair by name, and the items of a keyed list by their keys. The items of any other list have no old value.
 """
 
-from collections.abc import Iterable
-from itertools import repeat
 from typing import Any
 
 from apiserver.catalog.custom import LIST_KEYS, part
@@ -19,9 +17,9 @@ def old_field(old: Any, name: str) -> Any:
     return old.get(name, UNPAIRED) if type(old) is dict else UNPAIRED
 
 
-def old_items(schema: Object, items: list[Any], old: Any) -> Iterable[Any]:
+def old_items(schema: Object, items: list[Any], old: Any) -> list[Any]:
     if type(old) is not list or LIST_KEYS not in schema:
-        return repeat(UNPAIRED, len(items))
+        return [UNPAIRED] * len(items)
     keys = tuple(schema[LIST_KEYS])
     by_key = {identity(item, keys): item for item in reversed(old)}
     return [by_key.get(identity(item, keys), UNPAIRED) for item in items]

@@ -1,7 +1,7 @@
 """A schema's x-kubernetes-validations: compiled when a value first reaches them, and run over an object."""
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +17,13 @@ if TYPE_CHECKING:
     from apiserver.cel.programs import Environment, Program
 
 _LONGEST_MESSAGE = 5 * 1024
+_LEADS_TO_RULES = (RULES, "properties", "items", "additionalProperties")
 _PATH_STEP = re.compile(r"\.([^.\[\]]+)|\['((?:\\[abfnrtv'\\]|[^'\\])*)'\]")
 _ESCAPED = dict(zip("abfnrtv'\\", "\a\b\f\n\r\t\v'\\", strict=True))
+# The way to a value, which is spelled out only if a rule fails: the way to its parent, a step's form, and the step.
+_Trail = tuple["_Trail", str, str | int] | None
+# The schema, the value and the old value of the nearest place that has one. Below it, failures are ratcheted together.
+_Paired = tuple[Object, Any, Any]
 
 
 def follow(schema: Object, path: str) -> tuple[str, Object]:
@@ -41,14 +46,14 @@ def follow(schema: Object, path: str) -> tuple[str, Object]:
     return spelled.removeprefix("."), schema
 
 
-@dataclass
 class Findings:
-    problems: list[Problem] = field(default_factory=list)
-    # Rules that fail on a value which the update left alone. They are only warned of.
-    ratcheted: list[Problem] = field(default_factory=list)
-    is_cut_off: bool = False
-    # By the id of a value: whether the update left it alone. Many failures may lie below one large value.
-    unchanged: dict[int, bool] = field(default_factory=dict)
+    def __init__(self, problems: list[Problem]) -> None:
+        self.problems = problems
+        # Rules that fail on a value which the update left alone. They are only warned of.
+        self.ratcheted: list[Problem] = []
+        self.is_cut_off = False
+        # By the id of a value: whether the update left it alone. Many failures may lie below one large value.
+        self.unchanged: dict[int, bool] = {}
 
     def is_ratcheted(self, schema: Object, value: Any, old: Any) -> bool:
         if type(value) not in (dict, list):
@@ -109,11 +114,10 @@ class RuleTree:
         self.schema = schema
         self._is_resource = is_resource
         self.rules = [Rule(facts, self) for facts in schema.get(RULES, ())]
-        self.fields = {name: tree for name, inner in schema.get("properties", {}).items() if (tree := RuleTree(inner))}
-        self.items, self.values = (
-            RuleTree(inner) or None if (inner := part(schema, keyword)) else None
-            for keyword in ("items", "additionalProperties")
-        )
+        properties = schema.get("properties", {})
+        self.fields = {name: tree for name, inner in properties.items() if (tree := _with_rules(inner)) is not None}
+        self.items = _with_rules(part(schema, "items"))
+        self.values = _with_rules(part(schema, "additionalProperties"))
         self._environments: dict[bool, Environment] = {}
 
     def __bool__(self) -> bool:
@@ -134,50 +138,64 @@ class RuleTree:
         return self._environments[has_optional_old]
 
     def run(self, value: Any, old: Any, *, ratchets: bool) -> Findings:
-        findings = Findings()
-        self._visit(value, old, "", (self.schema, value, old if ratchets else UNPAIRED), findings)
+        findings = Findings([])
+        self._visit(value, old, None, (self.schema, value, old if ratchets else UNPAIRED), findings)
         return findings
 
-    def _visit(self, value: Any, old: Any, path: str, paired: tuple[Object, Any, Any], findings: Findings) -> None:
-        """`paired` is the nearest value that has an old one. A failure below it is ratcheted if it is unchanged."""
+    def _visit(self, value: Any, old: Any, trail: _Trail, paired: _Paired, findings: Findings) -> None:
         if value is None or findings.is_cut_off or len(findings.problems) >= MOST_PROBLEMS:
             return
         if old is not UNPAIRED and paired[2] is not UNPAIRED:
             paired = (self.schema, value, old)
         if self.rules:
-            self._run_own(value, old, path, paired, findings)
-        if type(value) is dict:
+            self._run_own(value, old, trail, paired, findings)
+        if type(value) is dict and (self.fields or self.values is not None):
             for name, item in value.items():
                 if name in self.fields:
-                    self.fields[name]._visit(item, old_field(old, name), shortened(f"{path}.{name}"), paired, findings)
+                    self.fields[name]._visit(item, old_field(old, name), (trail, ".{}", name), paired, findings)
                 if self.values is not None:
-                    self.values._visit(item, old_field(old, name), shortened(f"{path}[{name}]"), paired, findings)
+                    self.values._visit(item, old_field(old, name), (trail, "[{}]", name), paired, findings)
         elif type(value) is list and self.items is not None:
-            for index, (item, before) in enumerate(zip(value, old_items(self.schema, value, old), strict=True)):
-                self.items._visit(item, before, f"{path}[{index}]", paired, findings)
+            olds = old_items(self.schema, value, old)
+            for index, item in enumerate(value):
+                self.items._visit(item, olds[index], (trail, "[{}]", index), paired, findings)
 
     @cached_property
-    def _read(self) -> Any:
-        return (self.shape and self.shape.reader()) or (lambda value: value)
+    def _reader(self) -> Callable[[Any], Any] | None:
+        return self.shape.reader() if self.shape else None
 
-    def _run_own(self, value: Any, old: Any, path: str, paired: tuple[Object, Any, Any], findings: Findings) -> None:
+    def _run_own(self, value: Any, old: Any, trail: _Trail, paired: _Paired, findings: Findings) -> None:
         has_old = old is not UNPAIRED and old is not None
+        read = self._reader
         for rule in self.rules:
             try:
-                variables = {"self": self._read(value)}
-                if rule.has_optional_old:
-                    variables["oldSelf"] = Optional(self._read(old)) if has_old else NONE
-                elif has_old:
-                    variables["oldSelf"] = self._read(old)
+                variables = {"self": read(value) if read else value}
+                if has_old:
+                    before = read(old) if read else old
+                    variables["oldSelf"] = Optional(before) if rule.has_optional_old else before
+                elif rule.has_optional_old:
+                    variables["oldSelf"] = NONE
                 elif rule.is_transition:
                     continue
                 if rule.program.evaluate(variables) is not True:
                     is_ratcheted = not rule.is_transition and findings.is_ratcheted(*paired)
                     found = findings.ratcheted if is_ratcheted else findings.problems
-                    found.append(rule.failure(variables).under(path.removeprefix(".")))
+                    found.append(rule.failure(variables).under(_spelled(trail)))
             except (CompileError, EvaluationError, OverBudgetError, ValueError, TypeError, AttributeError) as error:
                 findings.is_cut_off = isinstance(error, OverBudgetError)
                 why = f"{error} evaluating rule: {rule.summary}"
-                findings.problems.append(invalid(path.removeprefix("."), self.schema.get("type", ""), why))
+                findings.problems.append(invalid(_spelled(trail), self.schema.get("type", ""), why))
                 if findings.is_cut_off:
                     return
+
+
+def _with_rules(schema: Object | None) -> RuleTree | None:
+    return None if schema is None or schema.keys().isdisjoint(_LEADS_TO_RULES) else RuleTree(schema) or None
+
+
+def _spelled(trail: _Trail) -> str:
+    steps = []
+    while trail:
+        trail, form, step = trail
+        steps.append(form.format(shortened(str(step))))
+    return shortened("".join(reversed(steps))).removeprefix(".")

@@ -1,6 +1,5 @@
 """What Kubernetes adds to OpenAPI: sets and keyed lists have no repeats, and embedded resources are whole."""
 
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -54,20 +53,31 @@ def _everywhere(schema: Object, check_for: Callable[[Object], Check | None]) -> 
 def _distinct(schema: Object) -> Check | None:
     keys = tuple(schema.get(LIST_KEYS, ()))
 
-    def check_items(items: list[Any]) -> Problems:
-        seen = Counter[Any]()
+    def check_items(items: Any) -> Problems:
+        if type(items) is not list:
+            return
+        seen: dict[Any, int] = {}
         for index, item in enumerate(items):
             if keys and item is not None and type(item) is not dict:
                 yield invalid(f"[{index}]", item, "must be an object for an array of list-type map")
                 return
             mark = identity(item, keys)
-            seen[mark] += 1
+            seen[mark] = seen.get(mark, 0) + 1
             if seen[mark] == 2:
                 yield duplicate(
                     f"[{index}]", {key: item[key] for key in keys if key in item} if keys and item else item
                 )
 
-    return _only(list, check_items) if schema.get(LIST_TYPE) in ("set", "map") else None
+    return check_items if schema.get(LIST_TYPE) in ("set", "map") else None
+
+
+def _whole(schema: Object) -> Check | None:
+    return _only(dict, _EMBEDDED) if schema.get(EMBEDDED) else None
+
+
+def extension_check(schema: Object) -> Check | None:
+    """For a value itself. `list_check` and `embedded_check` go through its parts too."""
+    return _distinct(schema) or _whole(schema)
 
 
 def list_check(schema: Object) -> Check:
@@ -75,4 +85,4 @@ def list_check(schema: Object) -> Check:
 
 
 def embedded_check(schema: Object) -> Check:
-    return _everywhere(schema, lambda inner: _only(dict, _EMBEDDED) if inner.get(EMBEDDED) else None) or (lambda _: ())
+    return _everywhere(schema, _whole) or (lambda _: ())

@@ -3,8 +3,8 @@
 Given an old value, a check ratchets: it lets pass what the update did not change, even if the schema now refuses it.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -14,6 +14,7 @@ from apiserver.catalog.custom_lists import identity
 from apiserver.cel.budget import spend
 from apiserver.cel.patterns import pattern
 from apiserver.crds.resources.correlation import UNPAIRED, is_unchanged, old_field, old_items
+from apiserver.crds.resources.extensions import extension_check
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, holds, max_items
 from apiserver.meta.problems import (
@@ -50,69 +51,95 @@ def naming_its_field(problem: Problem) -> Problem:
     return problem._replace(detail=f"{problem.field} {problem.detail}".lstrip())
 
 
+# Values whose schemas use one of Kubernetes' extensions, each with the check for it.
+Extended = list[tuple[Check, Any]]
+
+
 class Keywords:
     """One node of a schema. Its checks are chosen when it first meets a value of each type."""
 
     def __init__(self, schema: Object) -> None:
         self._schema = schema
         self._checks: dict[type, list[Check]] = {}
+        # The scalar types that have turned out to need no check. Most fields are such, and are passed without a call.
+        self._unchecked: tuple[type, ...] = ()
+        self._extension: Check | None = None
+        self._fields: dict[str, Keywords] = {}
+        self._values: Keywords | None = None
+        self._items: Keywords | None = None
+        self._required: Sequence[str] = ()
 
-    def problems(self, value: Any, old: Any = UNPAIRED) -> list[Problem]:
+    def problems(self, value: Any, old: Any = UNPAIRED, extended: Extended | None = None) -> list[Problem]:
+        """Unless it finds problems, it adds to `extended` all that the extensions have to check."""
         kind = type(value)
         checks = self._checks.get(kind)
         if checks is None:
-            checks = list(_checks(self._schema, kind))
-            self._checks[kind] = checks
+            checks = self._prepare(kind)
         found: list[Problem] = []
         for check in checks:
             found += check(value)
+        if self._extension and extended is not None:
+            extended.append((self._extension, value))
         if kind is dict:
-            self._check_fields(value, old, found)
+            self._check_fields(value, old, extended, found)
         elif kind is list and self._items:
-            spend(len(value))
-            for index, (item, before) in enumerate(zip(value, old_items(self._schema, value, old), strict=True)):
-                if inner := self._items.problems(item, before):
-                    found += under(f"[{index}]", inner)
-                    if len(found) >= MOST_PROBLEMS:
-                        break
+            self._check_items(self._items, value, old, extended, found)
         return [] if found and is_unchanged(self._schema, value, old) else found
 
     def reach(self, value: Any) -> int:
         """How much of a value this node has something to say about."""
+        if type(value) not in self._checks:
+            self._prepare(type(value))
         reached = 2 + ("format" in self._schema)
         if type(value) is dict:
             return reached + sum(self._fields[name].reach(item) for name, item in value.items() if name in self._fields)
         return reached + (sum(map(self._items.reach, value)) if type(value) is list and self._items else 0)
 
-    def _check_fields(self, value: Object, old: Any, found: list[Problem]) -> None:
+    def _prepare(self, kind: type) -> list[Check]:
+        schema = self._schema
+        checks = list(_checks(schema, kind))
+        self._extension = extension_check(schema)
+        if kind is dict:
+            self._fields = {name: Keywords(inner) for name, inner in schema.get("properties", {}).items()}
+            self._values = Keywords(inner) if (inner := part(schema, "additionalProperties")) else None
+            self._required = schema.get("required", ())
+        elif kind is list:
+            self._items = Keywords(inner) if (inner := part(schema, "items")) else None
+        elif not checks:
+            self._unchecked = (*self._unchecked, kind)
+        # Last, because another thread takes this as the sign that the rest is there.
+        self._checks[kind] = checks
+        return checks
+
+    def _check_fields(self, value: Object, old: Any, extended: Extended | None, found: list[Problem]) -> None:
         fields = self._fields
         values = self._values
         if values:
             spend(len(value))
         for name, item in value.items():
             node = fields.get(name, values)
-            if node and (inner := node.problems(item, old if old is UNPAIRED else old_field(old, name))):
+            if node is None or type(item) in node._unchecked:
+                continue
+            if inner := node.problems(item, old if old is UNPAIRED else old_field(old, name), extended):
                 found += under(name, inner)
                 if len(found) >= MOST_PROBLEMS:
                     return
-        required = self._schema.get("required", ())
-        if len(required) > _FEW:
-            spend(len(required))
-        for name in required:
+        if len(self._required) > _FEW:
+            spend(len(self._required))
+        for name in self._required:
             if name not in value:
                 found.append(missing(name))
 
-    @cached_property
-    def _fields(self) -> dict[str, "Keywords"]:
-        return {name: Keywords(inner) for name, inner in self._schema.get("properties", {}).items()}
-
-    @cached_property
-    def _values(self) -> "Keywords | None":
-        return Keywords(inner) if (inner := part(self._schema, "additionalProperties")) else None
-
-    @cached_property
-    def _items(self) -> "Keywords | None":
-        return Keywords(inner) if (inner := part(self._schema, "items")) else None
+    def _check_items(
+        self, node: "Keywords", items: list[Any], old: Any, extended: Extended | None, found: list[Problem]
+    ) -> None:
+        spend(len(items))
+        olds = old_items(self._schema, items, old)
+        for index, item in enumerate(items):
+            if type(item) not in node._unchecked and (inner := node.problems(item, olds[index], extended)):
+                found += under(f"[{index}]", inner)
+                if len(found) >= MOST_PROBLEMS:
+                    return
 
 
 def _checks(schema: Object, kind: type) -> Iterator[Check]:

@@ -81,6 +81,9 @@ def _text(value: Any, _: Dropped) -> Any:
     return value
 
 
+_OWN_FIELDS: dict[str, Pruner] = {"apiVersion": _text, "kind": _text, "metadata": _metadata}
+
+
 def _drops_null(schema: Object | None) -> bool:
     return schema is not None and not schema.get("nullable") and schema.get("default") is None
 
@@ -102,11 +105,10 @@ class _Node:
         self._preserves = preserves
         self._properties = schema.get("properties", {})
         self._values = part(schema, "additionalProperties")
-        self._fields: dict[str, Pruner] = (
-            {"apiVersion": _text, "kind": _text, "metadata": _metadata} if is_resource else {}
-        )
-        # Values of these types need no pruner, unless they stand where a resource has its own fields.
-        self._kept_types = frozenset() if is_resource else frozenset({str, bool})
+        self._fields: dict[str, Pruner] = dict(_OWN_FIELDS) if is_resource else {}
+        # Under which names a scalar needs no pruner: under any, or under these.
+        self._keeps_any_scalar = not is_resource and (preserves or "additionalProperties" in schema)
+        self._keeps_scalar = self._properties.keys() - _OWN_FIELDS.keys() if is_resource else self._properties
 
     @cached_property
     def _others(self) -> Pruner | None:
@@ -119,43 +121,44 @@ class _Node:
     def _items(self) -> Pruner:
         return pruner(part(self._schema, "items") or {}, in_preserved_list=self._preserves)
 
-    def prune(self, value: Any, dropped: Dropped) -> Any:
-        if type(value) is dict:
-            return self._prune_object(value, dropped)
-        if type(value) is list:
-            return self._prune_list(value, dropped)
-        return plain(value)
-
     def _field(self, name: str) -> Pruner | None:
         if name not in self._properties:
             return self._others
         return self._fields.setdefault(name, pruner(self._properties[name]))
 
-    def _prune_object(self, value: Object, dropped: Dropped) -> Object:
-        result = {}
+    def prune(self, value: Any, dropped: Dropped) -> Any:
+        if type(value) is not dict:
+            return self._prune_list(value, dropped) if type(value) is list else plain(value)
+        result = value.copy()
         for name, item in value.items():
+            kind = type(item)
+            is_normal = kind is str or kind is bool or (kind is int and -(2**63) <= item < 2**63)
+            if is_normal and (self._keeps_any_scalar or name in self._keeps_scalar):
+                continue
             prune = self._fields.get(name) or self._field(name)
             if prune is None:
                 dropped.add(f".{name}")
-            elif type(item) in self._kept_types:
-                result[name] = item
-            elif item is not None or prune is _metadata or not _drops_null(self._properties.get(name, self._values)):
+                del result[name]
+            elif item is None and prune is not _metadata and _drops_null(self._properties.get(name, self._values)):
+                del result[name]
+            else:
                 seen = len(dropped.paths)
                 try:
                     result[name] = prune(item, dropped)
                 except MismatchError as error:
                     if not dropped.includes_misfits:
                         raise error.under(f".{name}") from None
+                    del result[name]
                 if len(dropped.paths) > seen:
                     dropped.place(seen, f".{name}")
         return result
 
     def _prune_list(self, value: list[Any], dropped: Dropped) -> list[Any]:
-        prune = self._items
-        result: list[Any] = []
+        result = value.copy()
         for index, item in enumerate(value):
-            seen = len(dropped.paths)
-            result.append(item if type(item) is str else prune(item, dropped))
-            if len(dropped.paths) > seen:
-                dropped.place(seen, f"[{index}]")
+            if type(item) is not str:
+                seen = len(dropped.paths)
+                result[index] = self._items(item, dropped)
+                if len(dropped.paths) > seen:
+                    dropped.place(seen, f"[{index}]")
         return result

@@ -29,10 +29,12 @@ _MOST_WARNINGS = 100
 
 
 def _warnings(obj: Object, old: Object | None) -> Iterable[str]:
+    if "finalizers" not in obj["metadata"]:
+        return ()
     known = {"kubernetes", ORPHAN, FOREGROUND, *(at(old, "metadata", "finalizers") or ())}
     return [
         f"metadata.finalizers: {quote(name)}: prefer a domain-qualified finalizer name, as in example.com/name"
-        for name in sorted(set(obj["metadata"].get("finalizers", ())))
+        for name in sorted(set(obj["metadata"]["finalizers"]))
         if "/" not in name and name not in known
     ]
 
@@ -100,7 +102,9 @@ class CustomResourceStrategy(Strategy):
         obj["metadata"]["generation"] = 1
 
     def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        if json.encode_sorted({**obj, "metadata": None}) != json.encode_sorted({**old, "metadata": None}):
+        new, before = {**obj, "metadata": None}, {**old, "metadata": None}
+        # To Python, `true` equals 1.
+        if new != before or json.encode_sorted(new) != json.encode_sorted(before):
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
 
     async def _conclude(
@@ -111,14 +115,11 @@ class CustomResourceStrategy(Strategy):
         if self._scale:
             problems += self._scale.problems(obj, only_status=only_status)
         ratchets = not only_status or context.release.minor >= 33
-        examine = partial(
-            context.release.run,
-            partial(validator.examine, obj, old, problems, only_status=only_status, ratchets=ratchets),
-        )
+        examine = partial(context.release.run, validator.examine, obj, old, problems, only_status, ratchets)
         findings = await (
             attributes.compute(within, Meter(PER_WRITE), examine) if attributes.is_large else metered(examine)
         )
-        problems += [problem if problem.field else problem.under(_WHOLE_OBJECT) for problem in findings.problems]
-        attributes.warnings += [
-            f"{problem.field}: {problem.message}" for problem in findings.ratcheted[:_MOST_WARNINGS]
-        ]
+        for problem in findings.problems:
+            problems.append(problem if problem.field else problem.under(_WHOLE_OBJECT))
+        for problem in findings.ratcheted[:_MOST_WARNINGS]:
+            attributes.warnings.append(f"{problem.field}: {problem.message}")
