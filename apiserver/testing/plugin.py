@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pytest
 
-from apiserver.testing import versions
+from apiserver.testing import overhead, versions
 from apiserver.testing.not_run import NotRunSummary
 
 if TYPE_CHECKING:
@@ -52,6 +52,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("apiserver_controllers", "none, default, all, or names with commas between", default="default")
 
 
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    overhead.PlainImports().install(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     options = (
         "nodes=0, load=[], controllers='default', services={}, service_account_admission=False, full_cluster=False"
@@ -62,6 +66,7 @@ def pytest_configure(config: pytest.Config) -> None:
         f"runtime_config={{}}, latency=0, sweep=False): configures the apiserver fixture",
     )
     config.pluginmanager.register(NotRunSummary())
+    config.pluginmanager.register(overhead.HeapFreezer(config, _FIXTURES), overhead.FREEZER_NAME)
     if config.getoption("apiserver_keep") and config.getoption("numprocesses", None):
         raise pytest.UsageError("--apiserver-keep needs the terminal, so it does not go with -n")
     if config.getoption("apiserver_spread") < 1:

@@ -1,0 +1,73 @@
+"""Spares a suite two costs that come from having a whole server in its process."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Container, Sequence
+from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+import pytest
+
+# `-p no:apiserver-gc` turns the HeapFreezer off.
+FREEZER_NAME = "apiserver-gc"
+_SERVER = "apiserver.testing.api_server"
+
+
+class PlainImports:
+    """Imports the server's modules from their usual bytecode.
+
+    pytest rewrites the `assert`s of every module in a plugin's package. In a new environment, as in each CI run, that
+    would compile some 350 modules again.
+    """
+
+    def install(self, config: pytest.Config) -> None:
+        sys.meta_path.insert(0, self)
+        config.add_cleanup(self._remove)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path, target) if name.startswith("apiserver.") else None
+
+    def _remove(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+
+
+class HeapFreezer:
+    """Keeps Python's garbage collector from searching the suite's modules again and again.
+
+    A cluster that has ended is garbage, and every few of them make Python search all the objects of the process.
+    Nearly all of those are modules, classes and functions, which stay anyway. So what exists once the tests are
+    collected is frozen. No fixture has run by then, so no test's object is among it.
+    """
+
+    def __init__(self, config: pytest.Config, fixtures: Container[str]) -> None:
+        self._fixtures = fixtures
+        self._has_frozen = False
+        # Clean-ups run in reverse, so this one follows pytest's own collections.
+        config.add_cleanup(self._unfreeze)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if gc.isenabled() and not session.config.getoption("collectonly") and self._has_clusters(session):
+            # What is garbage already must still be finalised, since that may raise a ResourceWarning.
+            gc.collect()
+            gc.disable()
+            try:
+                import_module(_SERVER)
+                gc.freeze()
+                self._has_frozen = True
+            except Exception:
+                pass  # The fixture imports it again, and so reports the error with the test that needs it.
+            finally:
+                gc.enable()
+
+    def _has_clusters(self, session: pytest.Session) -> bool:
+        names = (name for item in session.items for name in getattr(item, "fixturenames", ()))
+        return _SERVER in sys.modules or any(name in self._fixtures for name in names)
+
+    def _unfreeze(self) -> None:
+        if self._has_frozen:
+            gc.unfreeze()
