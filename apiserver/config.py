@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+import msgspec
+
 AUTHORIZATION_MODES = ("Node", "RBAC", "Webhook", "AlwaysAllow", "AlwaysDeny")
 
 
@@ -24,32 +26,30 @@ class EtcdConfig:
     password: str = field(default="", repr=False)
 
 
-@dataclass(frozen=True, kw_only=True)
-class NodeConfig:
+class NodeConfig(msgspec.Struct, frozen=True, kw_only=True):
     """How one simulated node differs from the usual one."""
 
     name: str = ""
-    labels: dict[str, str] = field(default_factory=dict)
+    labels: dict[str, str] = {}
     taints: tuple[dict[str, str], ...] = ()
-    capacity: dict[str, str] = field(default_factory=dict)
+    capacity: dict[str, str] = {}
 
 
-@dataclass(frozen=True, kw_only=True)
-class ImageConfig:
+class ImageConfig(msgspec.Struct, frozen=True, kw_only=True):
     """One entry of an image map: what the images whose names match the glob stand for."""
 
     pattern: str
     is_simulated: bool = False
     entrypoint: tuple[str, ...] = ()
     cmd: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = {}
     # Empty for the server's own.
     working_dir: str = ""
     # None if it is not known.
     user: int | None = 0
     group: int = 0
     # By path in the container, a file or folder of this machine.
-    files: dict[str, Path] = field(default_factory=dict)
+    files: dict[str, Path] = {}
     # An unpacked image, in place of this machine's files.
     root: Path | None = None
 
@@ -64,8 +64,7 @@ class RealNodesConfig:
     address_types: tuple[str, ...] = ("InternalIP", "ExternalIP", "Hostname")
 
 
-@dataclass(frozen=True, kw_only=True)
-class OidcConfig:
+class OidcConfig(msgspec.Struct, frozen=True, kw_only=True):
     """What the --oidc-* flags say."""
 
     issuer_url: str
@@ -79,8 +78,7 @@ class OidcConfig:
     signing_algorithms: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RequestHeaderConfig:
+class RequestHeaderConfig(msgspec.Struct, frozen=True, kw_only=True):
     """What the --requestheader-* flags say: which front proxies are believed, and where they name their users."""
 
     client_ca_file: Path
@@ -91,8 +89,7 @@ class RequestHeaderConfig:
     extra_headers_prefix: tuple[str, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
-class AuthorizationWebhookConfig:
+class AuthorizationWebhookConfig(msgspec.Struct, frozen=True, kw_only=True):
     """What the --authorization-webhook-* flags say."""
 
     kubeconfig: Path
@@ -102,8 +99,10 @@ class AuthorizationWebhookConfig:
     unauthorized_seconds: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Config:
+    """One server's settings."""
+
     host: str = "127.0.0.1"
     port: int = 0
     plain_http: bool = False

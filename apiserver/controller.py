@@ -1,6 +1,7 @@
 """What every controller is, the scheduler and the kubelet among them: informers that fill a queue, and `reconcile`."""
 
 from collections.abc import Hashable
+from functools import cached_property
 
 from apiserver.client.events import Recorder
 from apiserver.client.objects import controller_of, key_of
@@ -35,7 +36,6 @@ class Controller:
         self.clock = context.clock
         self.informers = context.informers
         self.client = context.client.acting_as(self.field_manager, self.component)
-        self.events = Recorder(self.component, self.client, context.clock, context.supervisor)
         self.queue: WorkQueue[Key] = WorkQueue(
             self.component,
             self._sync_and_handle,
@@ -48,6 +48,10 @@ class Controller:
         self.subscriptions: list[Unsubscribe] = []
         if self.resource:
             self.informer = self.watch(self.resource, self.on_change)
+
+    @cached_property
+    def events(self) -> Recorder:
+        return Recorder(self.component, self.client, self.clock, self.context.supervisor)
 
     def watch(self, resource: str, handler: Handler) -> Informer:
         """Subscribes for as long as the controller runs."""
@@ -90,7 +94,8 @@ class Controller:
         for unsubscribe in self.subscriptions:
             unsubscribe()
         await self.queue.stop()
-        await self.events.stop()
+        if "events" in vars(self):
+            await self.events.stop()
 
     async def _sync_and_handle(self, key: Key) -> None:
         await self.informers.sync()

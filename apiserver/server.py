@@ -15,7 +15,6 @@ from apiserver.auth.credentials import obtain_credentials
 from apiserver.auth.kubeconfig import kubeconfig_for, read_kubeconfig, signed_in_by_certificate, write_kubeconfig
 from apiserver.cacher.feed import Feed
 from apiserver.catalog.release import Release, release_for
-from apiserver.catalog.resources import metrics_resources
 from apiserver.client.latency import Latency
 from apiserver.client.network import Network
 from apiserver.client.outbound import Outbound
@@ -190,9 +189,9 @@ class Server:
         feed = Feed(self._store, await self._store.revision(), self.supervisor)
         parts.push_async_callback(_cancel, self.supervisor.start_service(feed.run(), "the feed"))
         parts.callback(self.supervisor.add_backlog("the feed", feed.is_behind))
-        if not config.etcd:
-            await feed.look_for_empty_store()
         registry = Registry(feed, clock, config, self.release)
+        if first and not config.etcd:
+            await feed.look_for_empty(registry.built_ins.versions)
         parts.callback(registry.stop)
         latency = Latency(clock, self.supervisor)
         informers = SharedInformers(registry, latency if config.latency else None)
@@ -224,12 +223,8 @@ class Server:
         )
         self._crds = CrdController(registry, installer, self.context)
         parts.push_async_callback(self._crds.stop)
-        for resource in self.release.installed:
-            strategy = self._crds.definition_strategy if resource.name == DEFINITIONS else strategy_for
-            installer.install(resource, strategy, listed=resource in self.release.served)
-        if config.nodes:
-            for resource in metrics_resources(self.release.minor):
-                installer.install(resource, strategy_for)
+        own_strategies = {DEFINITIONS: self._crds.definition_strategy}
+        registry.start(lambda resource: installer.make(resource, own_strategies.get(resource.name, strategy_for)))
         await registry.settled()
         await self._crds.start()
         if not config.read_only:

@@ -1,7 +1,8 @@
 """Which group versions extension servers have taken over, and what they serve."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import msgspec
 
 from apiserver.aggregation.extensions import Extensions
 from apiserver.apis.apiregistration.initial import API_SERVICES, CUSTOM_PRIORITIES, PRIORITIES
@@ -14,8 +15,7 @@ _OWN_GROUP = "apiregistration.k8s.io"
 _METRICS_GROUP = "metrics.k8s.io"
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(msgspec.Struct, frozen=True):
     """What an extension server said at its latest check."""
 
     # As aggregated discovery lists them. None if its document cannot be read.

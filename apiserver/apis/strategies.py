@@ -7,7 +7,9 @@ group. The module is imported when the resource is first used, so a kind costs n
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
+from types import ModuleType
 
 from apiserver.catalog.builtin import package_of
 from apiserver.catalog.release import Release
@@ -34,10 +36,10 @@ def strategy_for(resource: Resource, context: Context, backend: Backend) -> Stra
 
 def initial_objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     """What every cluster has from the start, from the groups that have an `initial.py`."""
-    for group in _groups_with_initial_objects():
-        yield from import_module(f"{__package__}.{group}.initial").objects(config, release)
+    return chain.from_iterable(module.objects(config, release) for module in _initial_modules())
 
 
 @cache
-def _groups_with_initial_objects() -> list[str]:
-    return sorted(file.parent.name for file in _HERE.glob("*/initial.py"))
+def _initial_modules() -> list[ModuleType]:
+    groups = sorted(file.parent.name for file in _HERE.glob("*/initial.py"))
+    return [import_module(f"{__package__}.{group}.initial") for group in groups]

@@ -3,6 +3,7 @@
 import base64
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -59,6 +60,17 @@ def read_kubeconfig(path: Path) -> Object:
     return found
 
 
+def create_kubeconfig(path: Path, kubeconfig: Object) -> None:
+    """For a new file in a folder that nobody else knows of yet."""
+    with open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+        file.write(_as_json(kubeconfig))
+
+
+def _as_json(kubeconfig: Object) -> bytes:
+    """JSON is YAML too, and it spares the start the import of a YAML library."""
+    return msgspec.json.format(json.encode(kubeconfig)) + b"\n"
+
+
 def write_kubeconfig(path: Path, ours: Object) -> None:
     """Replaces our entries and keeps all others. A reader sees the old file or the new, never a part."""
     path = path.resolve()
@@ -67,8 +79,7 @@ def write_kubeconfig(path: Path, ours: Object) -> None:
     for section in _SECTIONS:
         others = [entry for entry in existing.get(section) or [] if entry.get("name") != ENTRY_NAME]
         merged[section] = others + ours[section]
-    # JSON is YAML too, and it spares the start the import of a YAML library.
-    content = msgspec.json.format(json.encode(merged)) + b"\n" if merged == ours else yaml.encode(merged)
+    content = _as_json(ours) if merged == ours else yaml.encode(merged)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:

@@ -73,8 +73,8 @@ class Cacher:
         self._settled = asyncio.Event()
         self._key_changed = asyncio.Event()
         feed.follow(key_prefix, self)
-        if feed.is_store_empty:
-            self._become_ready(feed.revision)
+        if revision := feed.empty_since.pop(key_prefix, None):
+            self._become_ready(revision)
         else:
             self._start_listing()
 

@@ -20,7 +20,7 @@ class Lister(Protocol):
 
 class Dispatcher:
     def __init__(self, supervisor: Supervisor) -> None:
-        self._supervisor = supervisor
+        self.supervisor = supervisor
         self._jobs: deque[Job] = deque()
         self._has_task = False
         self.submitted = 0
@@ -34,7 +34,7 @@ class Dispatcher:
         self.submitted += 1
         if not self._has_task:
             self._has_task = True
-            self._supervisor.start(self._finish_all(), "the informers")
+            self.supervisor.start(self._finish_all(), "the informers")
         return self.submitted
 
     async def finish(self, number: int) -> None:
@@ -56,6 +56,6 @@ class Dispatcher:
             for _ in self._jobs[0]:
                 return
         except Exception as error:
-            self._supervisor.report("an informer", error)
+            self.supervisor.report("an informer", error)
         self._jobs.popleft()
         self.finished += 1

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing
 from typing import Protocol
 
@@ -35,18 +35,25 @@ class Feed:
         # By key prefix, which is one or two segments of a key.
         self._followers: dict[str, list[Follower]] = {}
         self._progress = asyncio.Event()
-        # A revision at which the store is known to have held nothing at all.
-        self._empty_at: int | None = None
+        # The key prefixes that have no cacher yet, each with a revision since which it has had no key.
+        self.empty_since: dict[str, int] = {}
+        # Called with such a prefix before its first change is applied, and must make its cacher.
+        self.on_first_key: Callable[[str], None] = lambda key_prefix: None
 
-    @property
-    def is_store_empty(self) -> bool:
-        return self.revision == self._empty_at
-
-    async def look_for_empty_store(self) -> None:
-        """If it finds one, the cachers that are made before the first write need not list."""
-        page = await self.store.range("", chr(sys.maxunicode), limit=1)
-        if not page.entries:
-            self._empty_at = page.revision
+    async def look_for_empty(self, key_prefixes: Iterable[str]) -> None:
+        """The cacher of an empty prefix need not list. It reads one key of each prefix that has any."""
+        revision = self.revision
+        empty = dict.fromkeys(key_prefixes, revision)
+        known = set(empty)
+        start = ""
+        while entries := (await self.store.range(start, chr(sys.maxunicode), revision=revision, limit=1)).entries:
+            key = entries[0].key
+            short, long = _possible_prefixes(key)
+            key_prefix = short if short in known else long
+            empty.pop(key_prefix, None)
+            # "0" is the character after "/".
+            start = f"{key_prefix}0" if key.startswith(f"{key_prefix}/") else f"{key}\0"
+        self.empty_since = empty
 
     async def run(self) -> None:
         lost = False
@@ -116,6 +123,8 @@ class Feed:
     async def _start_over(self) -> None:
         newest = await self.store.revision()
         log.warning("storage lacks the history after revision %d: listing again", self.revision)
+        for key_prefix in list(self.empty_since):
+            self.on_first_key(key_prefix)
         self.revision = newest
         self.last_written = 0
         for followers in self._followers.values():
@@ -126,10 +135,22 @@ class Feed:
         for change in batch.changes:
             if change.revision <= self.revision:
                 continue  # `reach` has taken it already.
-            first, _, rest = change.key.partition("/")
-            second = rest.partition("/")[0]
-            for follower in self._followers.get(first) or self._followers.get(f"{first}/{second}") or ():
+            followers = self._followers.get(change.key.partition("/")[0]) or self._followers_of(change.key)
+            for follower in followers:
                 follower.apply(change)
         self.revision = max(self.revision, batch.revision)
         self.trouble = ""
         self.notify()
+
+    def _followers_of(self, key: str) -> Iterable[Follower]:
+        for key_prefix in _possible_prefixes(key):
+            if key_prefix in self.empty_since:
+                self.on_first_key(key_prefix)
+            if followers := self._followers.get(key_prefix):
+                return followers
+        return ()
+
+
+def _possible_prefixes(key: str) -> tuple[str, str]:
+    first, _, rest = key.partition("/")
+    return first, f"{first}/{rest.partition('/')[0]}"

@@ -6,7 +6,7 @@ so no index function and no handler runs inside a change of the cacher.
 
 import asyncio
 from collections.abc import Callable, Collection, Iterable
-from functools import partial
+from functools import cached_property, partial
 
 from apiserver.cacher.cacher import Cacher
 from apiserver.cacher.dispatcher import Dispatcher, Job
@@ -62,12 +62,14 @@ class FeedIndex:
 
 
 class FeedInformer:
-    def __init__(
-        self, cacher: Cacher, dispatcher: Dispatcher, decode: Callable[[Record], Object], *, keeps_decoded: bool
-    ) -> None:
+    """It is empty until it is told to `follow` a cacher."""
+
+    _cacher: Cacher
+
+    def __init__(self, dispatcher: Dispatcher, decode: Callable[[Record], Object], *, keeps_decoded: bool) -> None:
         self.version = 0
-        self._cacher = cacher
-        self._supervisor = cacher.feed.supervisor
+        self._has_cacher = False
+        self._supervisor = dispatcher.supervisor
         self._dispatcher = dispatcher
         self._decode = decode
         self._keeps_decoded = keeps_decoded
@@ -85,8 +87,15 @@ class FeedInformer:
         # The feed's changes, held back while it lists from storage.
         self._backlog: list[Change] | None = None
         self._listing: asyncio.Task[None] | None = None
-        self._listing_tried = asyncio.Event()
         self._listing_error: ApiError | None = None
+
+    @cached_property
+    def _listing_tried(self) -> asyncio.Event:
+        return asyncio.Event()
+
+    def follow(self, cacher: Cacher) -> None:
+        self._cacher = cacher
+        self._has_cacher = True
         cacher.feed.follow(cacher.key_prefix, self)
         if cacher.is_following:
             self._take_listing(list(cacher.contents.records.values()), cacher.revision)
@@ -94,6 +103,8 @@ class FeedInformer:
             self.history_lost()
 
     async def sync(self) -> None:
+        if not self._has_cacher:
+            return
         cacher = self._cacher
         if cacher.feed.revision < cacher.last_written:
             await cacher.feed.reach(cacher.last_written)
@@ -105,6 +116,8 @@ class FeedInformer:
             raise error
 
     def is_empty(self) -> bool:
+        if not self._has_cacher:
+            return True
         if self._records or self._listing or self._undecodable:
             return False
         return self._cacher.feed.revision >= self._cacher.last_written and self._dispatcher.finished >= self._last_job
@@ -128,7 +141,7 @@ class FeedInformer:
     def index(self, function: IndexFunction) -> FeedIndex:
         if function not in self._declared:
             self._declared[function] = FeedIndex(function, self._read, self._supervisor)
-            self._submit(self._fill(self._declared[function]))
+            self._begin(self._fill(self._declared[function]))
         return self._declared[function]
 
     def subscribe(self, handler: Handler) -> Unsubscribe:
@@ -147,11 +160,12 @@ class FeedInformer:
             is_wanted = False
             self._handlers = [each for each in self._handlers if each is not handler]
 
-        self._submit(introduce())
+        self._begin(introduce())
         return unsubscribe
 
     def stop(self) -> None:
-        self._cacher.feed.unfollow(self._cacher.key_prefix, self)
+        if self._has_cacher:
+            self._cacher.feed.unfollow(self._cacher.key_prefix, self)
         if self._listing:
             self._listing.cancel()
             self._end_listing()
@@ -209,6 +223,13 @@ class FeedInformer:
 
     def _submit(self, job: Job) -> None:
         self._last_job = self._dispatcher.submit(job)
+
+    def _begin(self, job: Job) -> None:
+        """For a job that goes through the objects. With none here and none on their way, it is done at once."""
+        if self._records or self._dispatcher.finished < self._last_job:
+            self._submit(job)
+        else:
+            next(job, None)
 
     def _take_listing(self, records: list[Record], revision: int) -> None:
         self._listed_at = revision
@@ -288,11 +309,9 @@ class FeedInformer:
 
 
 class LateInformer(FeedInformer):
-    def __init__(
-        self, cacher: Cacher, dispatcher: Dispatcher, decode: Callable[[Record], Object], latency: Latency
-    ) -> None:
+    def __init__(self, dispatcher: Dispatcher, decode: Callable[[Record], Object], latency: Latency) -> None:
+        super().__init__(dispatcher, decode, keeps_decoded=True)
         self._latency = latency
-        super().__init__(cacher, dispatcher, decode, keeps_decoded=True)
 
     def apply(self, change: Change) -> None:
         self._latency.later(f"a change of {self._cacher.name}", partial(super().apply, change))

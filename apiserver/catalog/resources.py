@@ -75,7 +75,7 @@ class Resource(Kind):
         """Each name that kubectl takes for it before the first dot."""
         return frozenset((self.plural, self.singular, self.kind.lower(), *self.short_names))
 
-    @property
+    @cached_property
     def is_stored(self) -> bool:
         return "watch" in self.verbs
 
@@ -91,7 +91,7 @@ class Catalog:
     def __init__(self) -> None:
         self._resources: dict[tuple[str, str], Resource] = {}
         # By each name that kubectl takes before the first dot.
-        self._by_word: dict[str, list[Resource]] = {}
+        self._by_word: dict[str, tuple[Resource, ...]] = {}
         self._custom_in_version: Counter[str] = Counter()
         # Rises with each change, so that what is derived from the catalog can tell when it is stale.
         self.generation = 0
@@ -99,10 +99,17 @@ class Catalog:
     def __iter__(self) -> Iterator[Resource]:
         return iter(self._resources.values())
 
+    def copy(self) -> "Catalog":
+        other = Catalog()
+        other._resources = self._resources.copy()
+        other._by_word = self._by_word.copy()
+        other._custom_in_version = self._custom_in_version.copy()
+        return other
+
     def add(self, resource: Resource) -> None:
         self._resources[resource.api_version, resource.plural] = resource
         for word in resource.words:
-            self._by_word.setdefault(word, []).append(resource)
+            self._by_word[word] = (*self._by_word.get(word, ()), resource)
         if resource.is_custom:
             self._custom_in_version[resource.api_version] += 1
         self.generation += 1
@@ -110,7 +117,7 @@ class Catalog:
     def remove(self, resource: Resource) -> None:
         del self._resources[resource.api_version, resource.plural]
         for word in resource.words:
-            self._by_word[word].remove(resource)
+            self._by_word[word] = tuple(each for each in self._by_word[word] if each is not resource)
             if not self._by_word[word]:
                 del self._by_word[word]
         if resource.is_custom:

@@ -4,8 +4,9 @@ import asyncio
 import logging
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 from typing import TypeVar
+
+import msgspec
 
 from apiserver.client.objects import controller_of, key_of, reference_to
 from apiserver.client.protocols import Client
@@ -52,20 +53,17 @@ _BLANK: Object = {
 }
 
 
-@dataclass(slots=True)
-class _Budget:
+class _Budget(msgspec.Struct):
     tokens: float = _BURST
     last_seen: float = 0
 
 
-@dataclass(slots=True)
-class _Similar:
-    messages: dict[str, None] = field(default_factory=dict)
+class _Similar(msgspec.Struct):
+    messages: dict[str, None] = {}
     last_seen: float = 0
 
 
-@dataclass(slots=True)
-class _Repeats:
+class _Repeats(msgspec.Struct):
     """One Event object."""
 
     name: str = ""

@@ -9,6 +9,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import msgspec
+
 from apiserver.meta import Object
 
 
@@ -33,8 +35,7 @@ class TerminalSize(NamedTuple):
 Write = Callable[[bytes], Awaitable[None]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stdio:
+class Stdio(msgspec.Struct, frozen=True, kw_only=True):
     """The client's end of an exec or an attach. A stream that the client did not ask for is None."""
 
     # Ends when the client closes its input. The client is held back while nobody reads.

@@ -154,5 +154,11 @@ class Informers(Protocol):
         The informers of one that has gone or been redefined stand still. Ask for them again.
         """
 
+    def subscribe_to_used_resources(self, handler: Callable[[Resource], None]) -> Unsubscribe:
+        """The handler is given, at once, each of `stored_resources` that may have objects.
+
+        It is given each other built-in one before its first object is stored.
+        """
+
     async def sync(self) -> None:
         """Returns once every informer holds this server's own writes, and its handlers have been told of them."""

@@ -7,8 +7,9 @@ import asyncio
 import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
-from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+
+import msgspec
 
 from apiserver.client.latency import LateKeys, Latency
 from apiserver.client.workers import Workers
@@ -34,19 +35,17 @@ _BRIEF_ROUND_SECONDS = 0.005
 _LONGEST_REST_SECONDS = 0.2
 
 
-@dataclass(slots=True)
-class _Round:
+class _Round(msgspec.Struct):
     """The keys that were pending at one moment."""
 
     keys_left: int
     began: float
 
 
-@dataclass(slots=True)
-class _Family(Generic[Item]):
+class _Family(msgspec.Struct, Generic[Item]):
     workers: int = 0
     # The keys that wait for one of those workers to finish.
-    held: OrderedDict[Item, None] = field(default_factory=OrderedDict)
+    held: OrderedDict[Item, None] = msgspec.field(default_factory=OrderedDict)
 
 
 class WorkQueue(Generic[Item]):

@@ -26,15 +26,16 @@ class EveryResource:
         self._informers = informers
         self._handler = handler
         self._on_withdrawn = on_withdrawn
+        # Of the resources that may have objects.
         self.informers: dict[str, Informer] = {}
         self._subscriptions: dict[str, Unsubscribe] = {}
-        self._unsubscribe = informers.subscribe_to_resources(self._refresh)
-        for resource in informers.stored_resources():
-            self._refresh(resource)
+        self._resource_subscriptions = (
+            informers.subscribe_to_resources(self._refresh),
+            informers.subscribe_to_used_resources(self._refresh),
+        )
 
     def stop(self) -> None:
-        self._unsubscribe()
-        for unsubscribe in self._subscriptions.values():
+        for unsubscribe in (*self._resource_subscriptions, *self._subscriptions.values()):
             unsubscribe()
 
     def _refresh(self, resource: Resource) -> None:

@@ -1,7 +1,8 @@
 """Empties a namespace that is being deleted, and then lets it go."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+
+import msgspec
 
 from apiserver.client.objects import is_deleting, key_of
 from apiserver.client.protocols import Informer, Key
@@ -26,15 +27,14 @@ _REASONS = {
 }
 
 
-@dataclass
-class _Remains:
+class _Remains(msgspec.Struct):
     """What keeps a namespace from going."""
 
     # As upstream, no condition tells of pods, or of what waits for them.
     has_pods: bool = False
-    failures: list[ApiError] = field(default_factory=list)
-    resources: Counter[str] = field(default_factory=Counter)
-    finalizers: Counter[str] = field(default_factory=Counter)
+    failures: list[ApiError] = []
+    resources: Counter[str] = msgspec.field(default_factory=Counter)
+    finalizers: Counter[str] = msgspec.field(default_factory=Counter)
 
     def messages(self) -> dict[str, str]:
         """By the type of each condition that holds."""
@@ -113,10 +113,11 @@ class NamespaceController(Controller):
         remains = _Remains()
         informers = self._content_informers()
         # Pods go first, so that none outlives the policies that confine it.
-        for name, informer in {"pods": informers["pods"], **informers}.items():
+        in_order = dict.fromkeys(("pods", *(resource.name for resource in self.informers.stored_resources())))
+        for name in filter(informers.__contains__, in_order):
             try:
                 resource = self.client.resource(name)
-                left = await self._delete_all(name, informer, namespace) if resource.namespaced else []
+                left = await self._delete_all(name, informers[name], namespace) if resource.namespaced else []
             except ApiError as error:
                 remains.failures.append(error)
                 continue

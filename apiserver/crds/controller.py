@@ -89,8 +89,9 @@ class CrdController:
             await self._refresh(name)
             if grants_names and not self._context.latency.seconds:
                 await self._grant_names(name.partition(".")[2])
-            if family := self._registration.families.get(name):
-                await self._registry.cachers[family.stored.key_prefix].settled()
+            family = self._registration.families.get(name)
+            if family and (stored := self._registry.stored_version(family.stored.key_prefix)):
+                await stored.cacher.settled()
 
     def _changed(self, old: Object | None, new: Object | None) -> None:
         name = (new or old or {})["metadata"]["name"]

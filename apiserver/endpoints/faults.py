@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
 from typing import Protocol
 
 import msgspec
@@ -36,8 +35,7 @@ class Restartable(Protocol):
     async def restart(self) -> None: ...
 
 
-@dataclass(eq=False)
-class Injected:
+class Injected(msgspec.Struct, eq=False):
     id: int
     fault: faults.Fault
     # The key prefix of its resource, and the subresource. None stands for any.

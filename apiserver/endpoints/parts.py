@@ -1,6 +1,6 @@
 """What the filters and the handlers are made from."""
 
-from dataclasses import dataclass
+import msgspec
 
 from apiserver.aggregation.aggregator import Aggregator
 from apiserver.audit.auditor import Auditor
@@ -13,8 +13,7 @@ from apiserver.journal import Journal
 from apiserver.registry.registry import Registry
 
 
-@dataclass(frozen=True, kw_only=True)
-class Parts:
+class Parts(msgspec.Struct, frozen=True, kw_only=True):
     """A part is None if the server's settings turn it off."""
 
     config: Config

@@ -7,7 +7,8 @@ had the least service goes next.
 import asyncio
 import random
 from collections import deque
-from dataclasses import dataclass, field
+
+import msgspec
 
 # What a request is charged when it starts. The charge is corrected when it ends.
 _GUESSED_SECONDS = 0.003
@@ -17,27 +18,24 @@ class RejectedError(Exception):
     """Its argument is upstream's word for the reason: concurrency-limit, queue-full or time-out."""
 
 
-@dataclass(frozen=True)
-class Queuing:
+class Queuing(msgspec.Struct, frozen=True):
     queues: int
     hand_size: int
     length_limit: int
 
 
-@dataclass(eq=False)
-class _Queue:
+class _Queue(msgspec.Struct, eq=False):
     number: int
     # The seat-seconds that it has had. A queue that was idle starts level with the others.
     service: float
-    waiting: deque["Ticket"] = field(default_factory=deque)
+    waiting: deque["Ticket"] = msgspec.field(default_factory=deque)
     executing: int = 0
 
     def service_after_next(self) -> float:
         return self.service + self.waiting[0].seats * _GUESSED_SECONDS
 
 
-@dataclass(eq=False)
-class Ticket:
+class Ticket(msgspec.Struct, eq=False):
     seats: int
     # Both are None for a request that did not have to wait.
     queue: _Queue | None = None

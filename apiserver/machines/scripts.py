@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
@@ -61,8 +60,7 @@ class ScriptData(
         return matches_labels(parse_labels(self.labels or ""), labels_of(pod))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Invocation:
+class Invocation(msgspec.Struct, frozen=True, kw_only=True):
     """One call of a function that stands in for a container, or for a command in it."""
 
     pod: Object
@@ -80,8 +78,7 @@ class Invocation:
 Function = Callable[[Invocation], Awaitable[int]]
 
 
-@dataclass(frozen=True, eq=False)
-class Script:
+class Script(msgspec.Struct, frozen=True, eq=False):
     data: ScriptData
     on_exec: Function | None = None
     main: Function | None = None

@@ -47,13 +47,14 @@ class LocalClient:
         self._guard: Callable[[], None] | None = None
         self._shows_managers = True
         self._find = registry.find_for_server if is_internal else registry.find
+        self._find_resource = registry.resource_for_server if is_internal else registry.resource
 
     @property
     def catalog(self) -> Catalog:
         return self._registry.catalog
 
     def resource(self, name: str) -> Resource:
-        return self._find(name).resource
+        return self._find_resource(name)
 
     def acting_as(self, field_manager: str, component: str) -> "LocalClient":
         client = copy(self)

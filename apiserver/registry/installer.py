@@ -27,16 +27,18 @@ class Installer:
         self._admission = admission
         self._backend = _Backend(registry)
 
-    def install(self, resource: Resource, make_strategy: MakeStrategy, *, listed: bool = True) -> Collection:
-        """The first version given for a key prefix is the one that is stored. One not `listed` has no paths."""
+    def install(self, resource: Resource, make_strategy: MakeStrategy, *, listed: bool = True) -> None:
+        """Serves a version of a custom resource. One that is not `listed` has no paths."""
+        self._registry.add(self.make(resource, make_strategy), listed=listed)
+
+    def make(self, resource: Resource, make_strategy: MakeStrategy) -> Collection:
+        """The first version given for a key prefix is the one that is stored."""
         registry = self._registry
         stored = registry.stored_version(resource.key_prefix) if resource.is_stored else None
         strategy = partial(make_strategy, resource, self._context, self._backend)
-        collection = Collection(
+        return Collection(
             resource, strategy, self._context, self._admission, registry.feed, stored, is_upgraded=self._is_upgraded
         )
-        registry.add(collection, listed=listed)
-        return collection
 
 
 class _Backend:

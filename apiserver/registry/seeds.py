@@ -9,6 +9,7 @@ from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.names import new_uid
 from apiserver.meta.times import timestamp
+from apiserver.registry.collection import Collection
 from apiserver.registry.registry import Registry
 from apiserver.storage.protocol import ConflictError
 
@@ -57,24 +58,32 @@ async def seed_new_memory(registry: Registry, objects: Seeds) -> None:
     informers are empty.
     """
     created = timestamp(registry.clock.now())
-    remaining = list(objects)
+    at_once: list[tuple[str, Object]] = []
+    deferred: dict[str, list[tuple[str, Object]]] = {}
     for resources in _DEFERRED:
-        _defer(registry, resources, [each for each in remaining if each[0] in resources], created)
-        remaining = [each for each in remaining if each[0] not in resources]
-    await seed(registry, remaining, created)
+        together: list[tuple[str, Object]] = []
+        deferred |= dict.fromkeys(resources, together)
+        _defer(registry, resources, together, created)
+    for each in objects:
+        deferred.get(each[0], at_once).append(each)
+    await seed(registry, at_once, created)
 
 
 def _defer(registry: Registry, resources: tuple[str, ...], objects: Seeds, created: str) -> None:
-    collections = [registry.find_for_server(resource) for resource in resources]
-
     async def store_deferred() -> None:
+        collections = [registry.find_for_server(resource) for resource in resources]
         await seed(registry, objects, created)
         await registry.feed.reach(registry.feed.last_written)
         for collection in collections:
             collection.before_first_use = None
 
-    for collection in collections:
-        collection.before_first_use = store_deferred
+    def hold(collection: Collection) -> None:
+        if collection.resource.name in resources:
+            collection.before_first_use = store_deferred
+
+    for collection in registry.awake:
+        hold(collection)
+    registry.on_wake.append(hold)
 
 
 async def _store(registry: Registry, resource: str, obj: Object, created: str) -> None:
@@ -90,7 +99,9 @@ async def _store(registry: Registry, resource: str, obj: Object, created: str) -
             return
     else:
         return
-    value, _ = json.encode_stored(wanted)
+    value, offset = json.encode_stored(wanted)
+    if record is None:
+        collection.expect(key, value, offset, wanted)
     with suppress(ConflictError):
         collection.cacher.note_write(await registry.store.put(key, value, expected=record.revision if record else 0))
 

@@ -7,10 +7,10 @@ import socket
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import aiohttp
+import msgspec
 from yarl import URL
 
 from apiserver.client.connector import Connector
@@ -69,8 +69,7 @@ class Upgraded(NamedTuple):
     headers: Headers
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(msgspec.Struct, frozen=True):
     # Returns a connected socket, or raises ApiError or OSError.
     connect: Callable[[], Awaitable[socket.socket]]
     # The name that its certificate must have.

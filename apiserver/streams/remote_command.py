@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 from functools import partial
 
 import msgspec
@@ -36,8 +35,7 @@ _LONGEST_RESIZE = 1024
 _CUT_OFF = "the stream ended without an exit code"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(msgspec.Struct, frozen=True, kw_only=True):
     """Which streams the client asks for."""
 
     stdin: bool = False

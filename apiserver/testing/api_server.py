@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, overload
 
 from apiserver.auth.identities import account_username
-from apiserver.auth.kubeconfig import kubeconfig_for, write_kubeconfig
+from apiserver.auth.kubeconfig import create_kubeconfig, kubeconfig_for
 from apiserver.catalog.release import release_for
 from apiserver.config import Config, as_full_cluster
 from apiserver.inspection.history import Change, history
@@ -119,9 +119,8 @@ class ApiServer:
             self._authority_pem = server.credentials.trust_pem
             token = server.credentials.admin_token
             self.kubeconfig = self._folder / "kubeconfig"
-            write_kubeconfig(self.kubeconfig, server.admin_kubeconfig())
-            (self._folder / "ca.crt").write_bytes(self._authority_pem)
-            stack.enter_context(redirected(self.kubeconfig, self.url, self._folder / "ca.crt", token))
+            create_kubeconfig(self.kubeconfig, server.admin_kubeconfig())
+            stack.enter_context(redirected(self.kubeconfig, self.url, self._authority_file, token))
             self._stack = stack.pop_all()
         return self
 
@@ -297,7 +296,7 @@ class ApiServer:
         token = self._thread.run(self._thread.server.context.access.issue_account_token(namespace, service_account))
         token_file = Path(tempfile.mkdtemp(dir=self._folder), "token")
         token_file.write_text(token)
-        self._stack.enter_context(as_in_a_pod(self.url, token_file, self._folder / "ca.crt"))
+        self._stack.enter_context(as_in_a_pod(self.url, token_file, self._authority_file()))
 
     def kubeconfig_for(
         self,
@@ -409,8 +408,15 @@ class ApiServer:
     def _client(self) -> LocalClient:
         return LocalClient(self._thread.server.registry, field_manager="apiserver", component=TEST)
 
+    def _authority_file(self) -> Path:
+        """Only the generated Python clients need one, so it is written when it is first asked for."""
+        path = self._folder / "ca.crt"
+        if not path.exists():
+            path.write_bytes(self._authority_pem)
+        return path
+
     def _write_kubeconfig(self, token: str, path: Path, namespace: str = "default") -> Path:
-        write_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, {"token": token}, namespace))
+        create_kubeconfig(path, kubeconfig_for(self.url, self._authority_pem, {"token": token}, namespace))
         return path
 
 

@@ -6,8 +6,9 @@ import inspect
 import linecache
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from apiserver.client.objects import key_of
 from apiserver.codec import yaml
@@ -28,8 +29,7 @@ Condition = str | Object | Callable[[Object], object] | None
 _MOST_NAMES = 10
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(msgspec.Struct, frozen=True):
     """One object by its name, or all that have some labels."""
 
     resource: str

@@ -10,12 +10,13 @@ still running, and to the developer's own cluster again only when the last has e
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from apiserver.meta.client_variables import IN_CLUSTER, OVERRIDES
 from apiserver.private_parts import private_part
@@ -24,8 +25,7 @@ _VARIABLES = ("KUBECONFIG", *IN_CLUSTER, *OVERRIDES)
 GENERATED_CLIENTS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
 
-@dataclass(frozen=True)
-class _Settings:
+class _Settings(msgspec.Struct, frozen=True):
     """Where the process's clients lead."""
 
     # None for a variable that is not set.
@@ -34,11 +34,10 @@ class _Settings:
     defaults: dict[Any, Any]
 
 
-@dataclass(eq=False)
-class _Redirection:
+class _Redirection(msgspec.Struct, eq=False):
     kubeconfig: Path
     url: str
-    authority: Path
+    authority_file: Callable[[], Path]
     token: str
     # What it has replaced: the developer's own settings for the oldest, and an older server's for the others.
     replaced: _Settings
@@ -50,11 +49,11 @@ _active: list[_Redirection] = []
 
 
 @contextmanager
-def redirected(kubeconfig: Path, url: str, authority: Path, token: str) -> Iterator[None]:
+def redirected(kubeconfig: Path, url: str, authority_file: Callable[[], Path], token: str) -> Iterator[None]:
     """Raises StartupError, and changes nothing, if a client library cannot be redirected."""
     _check_client_hooks()
     with _lock:
-        redirection = _Redirection(kubeconfig, url, authority, token, _current_settings())
+        redirection = _Redirection(kubeconfig, url, authority_file, token, _current_settings())
         _active.append(redirection)
         _apply(_settings_for(redirection))
     try:
@@ -134,7 +133,7 @@ def _settings_for(redirection: _Redirection) -> _Settings:
         if holder.__name__ == "Configuration":
             configuration = holder()
             configuration.host = redirection.url
-            configuration.ssl_ca_cert = str(redirection.authority)
+            configuration.ssl_ca_cert = str(redirection.authority_file())
             configuration.api_key = dict.fromkeys(("authorization", "BearerToken"), f"Bearer {redirection.token}")
             defaults[holder] = configuration
     return _Settings({**dict.fromkeys(_VARIABLES), "KUBECONFIG": str(redirection.kubeconfig)}, defaults)

@@ -7,7 +7,7 @@ while the uids and times that the manifests state stay as they are.
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import msgspec
 
@@ -36,8 +36,7 @@ class _LoadClock(Clock):
         return epoch_seconds(_LOAD_TIME)
 
 
-@dataclass(frozen=True)
-class _Template:
+class _Template(msgspec.Struct, frozen=True):
     # Each key's value, cut at every uid and load time. Those are the parts with an odd index.
     values: dict[str, list[bytes]]
     # The uids that the server gave out.

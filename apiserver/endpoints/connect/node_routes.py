@@ -4,8 +4,9 @@ The metrics are those of upstream's pkg/kubelet/metrics/collectors/resource_metr
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from apiserver.client.indexes import by_node
 from apiserver.codec import json
@@ -27,16 +28,15 @@ class _Used(NamedTuple):
     memory: float
 
 
-@dataclass
-class _Scrape:
+class _Scrape(msgspec.Struct):
     """A node's counters of CPU seconds when they were last read. None of them may fall."""
 
     moment: float = 0
     node: float = 0
     # By uid.
-    pods: dict[str, float] = field(default_factory=dict)
+    pods: dict[str, float] = {}
     # By the pod's uid and the id of the container's run.
-    containers: dict[tuple[str, str], float] = field(default_factory=dict)
+    containers: dict[tuple[str, str], float] = {}
 
 
 class NodeRoutes:

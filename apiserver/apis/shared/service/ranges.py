@@ -1,6 +1,7 @@
 """The ranges that addresses and node ports come from, and the order in which they are given out."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from ipaddress import ip_network
 from random import SystemRandom
 
@@ -13,14 +14,15 @@ _FEWEST_ADDRESSES = 8
 _LEAST_KEPT = 16
 
 
-def configured_networks(text: str) -> list[Network]:
+@lru_cache(maxsize=8)
+def configured_networks(text: str) -> tuple[Network, ...]:
     """Reads `--service-cluster-ip-range`. The first network's family is the cluster's default."""
 
     def refuse(why: str) -> StartupError:
         return StartupError(f"--service-cluster-ip-range {text!r}: {why}")
 
     try:
-        networks = [ip_network(part.strip(), strict=False) for part in text.split(",")]
+        networks = tuple(ip_network(part.strip(), strict=False) for part in text.split(","))
     except ValueError:
         raise refuse("expected a CIDR such as 10.0.0.0/16, or an IPv4 and an IPv6 one with a comma between") from None
     if len(networks) > len({family(network) for network in networks}):
