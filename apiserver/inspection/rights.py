@@ -14,7 +14,8 @@ from apiserver.meta.requests import RequestInfo
 from apiserver.meta.users import AUTHENTICATED, User
 
 _GROUP = "rbac.authorization.k8s.io"
-_OWN_ROUTES = tuple(f"/debug/{page}" for page in ("cachers", "faults", "history", "rbac", "settle", "usage"))
+_OWN_PAGES = ("cachers", "faults", "history", "rbac", "scripts", "settle", "usage")
+_OWN_ROUTES = tuple(f"/debug/{page}" for page in _OWN_PAGES)
 # Applying a ClusterRole of one of these names would replace the cluster's own.
 _BUILT_IN_ROLES = ("admin", "cluster-admin", "edit", "view")
 # A right: its API group, its resource and its verb. A path stands for the resource, and has None for a group.
