@@ -124,7 +124,7 @@ class ContainerLog:
                 await self._changed.wait()
 
     def _tail(self, lines: int) -> tuple[int, list[_Block]]:
-        """The position of the whole blocks among the last lines, and the part of a block that comes before them."""
+        """For `tailLines`: the position of the first block that is wanted whole, and the end of the block before it."""
         position = self._end
         for block in reversed(self._blocks):
             if lines < block.lines:

@@ -16,7 +16,7 @@ from apiserver.meta import Object
 
 
 class Pods(Protocol):
-    """What the kubelet keeps on the machines. Only it knows more of them."""
+    """The kubelet's running pods. This layer only needs to stop them."""
 
     async def shut_down(self) -> None: ...
 

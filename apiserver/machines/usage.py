@@ -15,7 +15,7 @@ from apiserver.meta.quantity import amount
 from apiserver.meta.selectors import matches_labels, parse_labels
 
 RESOURCES = ("cpu", "memory")
-# Beside those in a measured usage: all the CPU time since the container started.
+# A third key that a measured usage has: the total CPU time since the container started.
 CPU_SECONDS = "cpu seconds"
 # By container, and then by resource.
 PodUsage = dict[str, dict[str, Fraction]]
@@ -72,7 +72,7 @@ class Reading(NamedTuple):
 
 class Meter(Protocol):
     def read(self) -> Reading | None:
-        """None where this system does not tell."""
+        """Returns None on a system where usage cannot be measured."""
 
 
 class Usage:

@@ -21,14 +21,14 @@ def _by_address(pod: Object) -> list[str]:
 class Addresses:
     def __init__(self, pods: Informer) -> None:
         self._in_use = pods.index(_by_address)
-        # By range, how many addresses to pass over, so that one which was just given up is not given out again.
-        self._given: dict[str, int] = {}
-        # Addresses that pods have been given, and that no stored status may show yet: by pod, and all of them.
+        # By CIDR, the offset at which the next search starts. So an IP that was just freed is not reused at once.
+        self._next_offsets: dict[str, int] = {}
+        # IPs that pods have been given, but that may not be in their stored status yet: by pod, and as one set.
         self._promises: dict[Key, list[str]] = {}
         self._promised: set[str] = set()
 
     def promise(self, key: Key, status: Object) -> None:
-        """Keeps the addresses in these fields of a status from other pods, however long it takes to store them."""
+        """Reserves the `podIPs` in `status` for this pod, however long it takes to store that status."""
         if "podIPs" in status:
             self._promises[key] = [address["ip"] for address in status["podIPs"]]
             self._promised.update(self._promises[key])
@@ -37,7 +37,7 @@ class Addresses:
         self._promised.difference_update(self._promises.pop(key, ()))
 
     def allocate(self, pod: Object, node: Object) -> Object | None:
-        """The fields of the pod's status. None if a range is used up."""
+        """Returns `podIP` and `podIPs` for the pod's status, or None if a CIDR is used up."""
         if pod["spec"].get("hostNetwork"):
             addresses = _node_addresses(node)
         else:
@@ -48,19 +48,19 @@ class Addresses:
 
     def _free_address(self, cidr: str) -> str:
         network = _network(cidr)
-        start = self._given.get(cidr, 0)
+        start = self._next_offsets.get(cidr, 0)
         # The first two are the network's and its gateway's, and the last is for broadcasts.
         usable = min(network.num_addresses - 3, _MOST_IN_A_RANGE)
-        for given in range(start, start + usable):
-            address = str(network[2 + given % usable])
+        for offset in range(start, start + usable):
+            address = str(network[2 + offset % usable])
             if not self._in_use.keys(address) and address not in self._promised:
-                self._given[cidr] = given + 1
+                self._next_offsets[cidr] = offset + 1
                 return address
         return ""
 
 
 def host_addresses(node: Object) -> Object:
-    """The fields of a pod's status."""
+    """Returns `hostIP` and `hostIPs` for the status of a pod on this node."""
     addresses = _node_addresses(node)
     return {"hostIP": addresses[0], "hostIPs": [{"ip": address} for address in addresses]}
 

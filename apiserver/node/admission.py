@@ -24,7 +24,7 @@ _IMAGE = re.compile(
     r"(?:@[A-Za-z][\w+.-]*:[0-9a-fA-F]{32,})?",
     re.ASCII,
 )
-# Any other must be allowed in the kubelet's configuration.
+# A kubelet allows any other sysctl only with --allowed-unsafe-sysctls.
 _SAFE_SYSCTLS = {
     "kernel.shm_rmid_forced",
     "net.ipv4.ip_local_port_range",
@@ -46,8 +46,8 @@ _ANY = "0.0.0.0"
 _HostPort = tuple[str, int, str]
 
 
-class _Lack(NamedTuple):
-    """CPU is in millicores."""
+class _Shortage(NamedTuple):
+    """A resource of which the node has too little for a pod. CPU is in millicores."""
 
     resource: str
     requested: int
@@ -89,7 +89,7 @@ def rejection(pod: Object, node: Object, neighbours: Sequence[Object]) -> Refuse
         return Refused(f"OutOf{lack.resource}", f"Node didn't have enough resource: {lack}")
     if not selects_node(spec, node):
         return Refused("NodeAffinity", "Predicate NodeAffinity failed: the node does not match the pod's selector")
-    if (ports := _host_ports(pod)) and any(_clash(ports, _host_ports(other)) for other in neighbours):
+    if (ports := _host_ports(pod)) and any(_ports_conflict(ports, _host_ports(other)) for other in neighbours):
         return Refused("NodePorts", "Predicate NodePorts failed: another pod on the node has one of its host ports")
     if untolerated(spec, node, ("NoExecute",)):
         return Refused("TaintToleration", "Predicate TaintToleration failed: the pod does not tolerate a taint")
@@ -124,16 +124,16 @@ def security_context(pod: Object, container: Object) -> Object:
     return {**pod["spec"].get("securityContext", {}), **container.get("securityContext", {})}
 
 
-def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) -> _Lack | None:
+def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) -> _Shortage | None:
     allocatable = usage.amounts(node["status"].get("allocatable"))
     if "pods" in allocatable and len(neighbours) >= allocatable["pods"].value:
-        return _Lack("pods", requested=1, used=len(neighbours), capacity=math.ceil(allocatable["pods"].value))
+        return _Shortage("pods", requested=1, used=len(neighbours), capacity=math.ceil(allocatable["pods"].value))
     wanted = usage.of_spec(spec, "requests")
     if not wanted:
         return None
     total = usage.add(wanted, *(usage.of_pod(other, "requests") for other in neighbours))
     for resource, quantity in wanted.items():
-        # An extended resource that the node does not list may be one of the whole cluster.
+        # An extended resource that the node does not list may be a cluster-level one, which a kubelet ignores.
         if resource in allocatable:
             is_lacking = total[resource].value > allocatable[resource].value
         else:
@@ -142,7 +142,7 @@ def _lacking_resource(spec: Object, node: Object, neighbours: Sequence[Object]) 
             scale = 1000 if resource == "cpu" else 1
             capacity = allocatable[resource].value if resource in allocatable else 0
             amounts = (quantity.value, total[resource].value - quantity.value, capacity)
-            return _Lack(resource, *(math.ceil(scale * each) for each in amounts))
+            return _Shortage(resource, *(math.ceil(scale * each) for each in amounts))
     return None
 
 
@@ -151,8 +151,8 @@ def is_image_name(image: str) -> bool:
     return _IMAGE.fullmatch(image) is not None
 
 
-def _clash(ours: set[_HostPort], theirs: set[_HostPort]) -> bool:
-    """A port that is taken on every address is taken on each one."""
+def _ports_conflict(ours: set[_HostPort], theirs: set[_HostPort]) -> bool:
+    """A port on 0.0.0.0 conflicts with the same port on any `hostIP`."""
     taken = {port[1:] for port in theirs}
     return any(
         port in theirs or (_ANY, *port[1:]) in theirs or (port[0] == _ANY and port[1:] in taken) for port in ours

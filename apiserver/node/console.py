@@ -32,7 +32,7 @@ class Console:
         self.log = ContainerLog()
         self._container = container
         self._now = now
-        # Those of attached clients, and those of commands too.
+        # `_viewers` has the outboxes of attached clients. `_outboxes` has those of exec'd commands as well.
         self._viewers: list[Outbox] = []
         self._outboxes: set[Outbox] = set()
         # An empty chunk ends the input.
@@ -41,11 +41,11 @@ class Console:
         self._input_has_ended = False
         self._has_exited = False
         self._closed = asyncio.Event()
-        # In real time, when the log would have taken in all that has been written, at its highest rate.
+        # For the rate limit: the real time at which all output so far would be logged, at the highest allowed rate.
         self._logged_by = 0.0
 
     def stdio(self) -> Stdio:
-        """The container's own end."""
+        """The streams as the container's program sees them."""
         tty = self._container.get("tty", False)
         return Stdio(
             stdin=self._read_input() if self._container.get("stdin") else None,

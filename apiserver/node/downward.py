@@ -27,7 +27,7 @@ def field_value(pod: Object, path: str) -> str:
 
 
 def resource_value(pod: Object, selector: Object, sources: Sources, own_name: str = "") -> str:
-    """A limit that is not set is the pod's, or else all that the node has. Raises ConfigError."""
+    """For a `resourceFieldRef`. An unset limit is the pod's, or else the node's allocatable. Raises ConfigError."""
     name = selector.get("containerName") or own_name
     container = next((each for each in containers(pod["spec"]) if each["name"] == name), None)
     if container is None:

@@ -57,7 +57,7 @@ async def whole_environment(
     for source in container.get("envFrom", ()):
         for key, value in _all_keys(source, pod, sources).items():
             variables[source.get("prefix", "") + key] = value.decode(errors="replace")
-            room = _taken(room, len(key) + len(value))
+            room = _room_left(room, len(key) + len(value))
     for variable in container.get("env", ()):
         if reference := variable.get("valueFrom", {}).get("fileKeyRef"):
             text = _value_from_file(reference, read_file, sources) if read_file else None
@@ -67,7 +67,7 @@ async def whole_environment(
             text = expand(variable.get("value", ""), variables)
         if text is not None:
             variables[variable["name"]] = text
-            room = _taken(room, len(text))
+            room = _room_left(room, len(text))
     return variables
 
 
@@ -79,7 +79,7 @@ def command_line(container: Object, variables: Mapping[str, str], image: ImageCo
     room = _MOST_CHARACTERS
     for word in (*container.get("command", ()), *container.get("args", ())):
         words.append(expand(word, variables))
-        room = _taken(room, len(words[-1]))
+        room = _room_left(room, len(words[-1]))
     return words
 
 
@@ -90,13 +90,13 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     def replacement(match: re.Match[str]) -> str:
         nonlocal room
         value = "$" if match[1] is None else variables.get(match[1], match[0])
-        room = _taken(room, len(value))
+        room = _room_left(room, len(value))
         return value
 
     return _REFERENCE.sub(replacement, text)
 
 
-def _taken(room: int, size: int) -> int:
+def _room_left(room: int, size: int) -> int:
     if size > room:
         raise ConfigError(_TOO_LARGE)
     return room - size
@@ -136,7 +136,7 @@ def _all_keys(source: Object, pod: Object, sources: Sources) -> Mapping[str, byt
 
 
 def _one_key(source: Object, pod: Object, sources: Sources) -> tuple[Mapping[str, bytes], str]:
-    """The data and the key, which that lacks only if it is optional."""
+    """Returns the ConfigMap's or Secret's data, and the key. The data may lack the key only if it is optional."""
     resource, reference = _either(source, "configMapKeyRef", "secretKeyRef")
     data = sources.data(resource, reference, pod)
     if reference["key"] not in data and not reference.get("optional"):

@@ -17,10 +17,10 @@ from apiserver.meta.conditions import condition
 from apiserver.meta.times import micro_timestamp, timestamp
 from apiserver.meta.well_known import LEASES, NODE_LEASE_NAMESPACE, SIMULATED
 
-# The kubelet's figures.
+# As a real kubelet's Lease.
 _LEASE_SECONDS = 40
 _RENEW_SECONDS = 10
-_ROOM = {"cpu": "32", "ephemeral-storage": "1Ti", "memory": "128Gi", "pods": "110"}
+_DEFAULT_CAPACITY = {"cpu": "32", "ephemeral-storage": "1Ti", "memory": "128Gi", "pods": "110"}
 _FIRST_NODE = ipaddress.IPv4Address("172.18.0.1")
 _FIRST_POD = ipaddress.IPv4Address("10.128.0.0")
 _HEALTH = (
@@ -41,7 +41,7 @@ class Fleet(Controller):
         self._machines = context.machines
         self._pods_by_node = self.informers.informer("pods").index(by_node)
         self._renewed_at: dict[str, float] = {}
-        # Nodes that have gone down and owe their last heartbeat, with its time.
+        # By node, when it went down. Its Lease is renewed once more with that time, from which its timeout counts.
         self._went_down_at: dict[str, float] = {}
         self.subscriptions.append(self._machines.subscribe_to_outages(self._outage_changed))
 
@@ -88,9 +88,9 @@ class Fleet(Controller):
             await self._renew(obj, now)
             self._renewed_at[name] = now
         self.queue.requeue_at(key_of(obj), self._renewed_at.get(name, now) + _RENEW_SECONDS)
-        # A test's own verdict on a node stands. Unknown is the node lifecycle controller's, on a Lease that ran out.
+        # A Ready condition that a test has set is kept. Unknown comes from an expired Lease, and is ours to repair.
         if condition(obj, "Ready").get("status", "Unknown") == "Unknown":
-            room = obj["status"].get("capacity", _ROOM)
+            room = obj["status"].get("capacity", _DEFAULT_CAPACITY)
             status = {"capacity": room, "allocatable": room, **obj["status"], "conditions": _healthy(now)}
             obj = await self.client.update_status(self.resource, obj, status)
             self.events.normal(obj, "NodeReady", f"Node {name} status is now: NodeReady", host=name)
@@ -146,7 +146,7 @@ def _node(number: int, described: NodeConfig, now: float, is_dual_stack: bool, r
         "operatingSystem": labels["kubernetes.io/os"],
         "architecture": labels["kubernetes.io/arch"],
     }
-    room = {**_ROOM, **described.capacity}
+    room = {**_DEFAULT_CAPACITY, **described.capacity}
     status = {
         "capacity": room,
         "allocatable": room,

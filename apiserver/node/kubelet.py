@@ -56,9 +56,9 @@ class Kubelet(Controller):
         self._workers = pods.workers
         self._runtime = pods.runtime
         self._runtime_controllers = pods.runtime.controllers(context)
-        # The version of each pod that this kubelet wrote last, so that the echo of its write costs nothing.
+        # The resourceVersion of this kubelet's last write to each pod. The watch event of that write needs no work.
         self._written: dict[Key, str] = {}
-        # The pods that have news other than a change of their object.
+        # The pods that need a sync although their object has not changed, as after a report of the runtime.
         self._woken: set[Key] = set()
         # Workers whose pods have gone, and whose tasks are still ending.
         self._closing: set[PodWorker] = set()
@@ -82,7 +82,7 @@ class Kubelet(Controller):
             worker.owner = self
             self._addresses.promise(key, worker.pod_addresses)
         for key, worker in self._workers.items():
-            # No kubelet has heard of what came meanwhile.
+            # A ConfigMap or a Secret may have changed while no kubelet was running.
             worker.sources_changed()
             self.wake(key)
         self._machines.kubelet = PodStreams(self._machines, self._workers, self._nodes)
@@ -153,7 +153,7 @@ class Kubelet(Controller):
             worker = PodWorker(obj, self, self._runtime, {} if "hostIP" in obj["status"] else host_addresses(node))
             self._workers[key] = worker
             worker.start()
-        if self._is_echo(worker, obj):
+        if self._is_own_write(worker, obj):
             worker.machine.pod = obj
         else:
             self._woken.discard(key)
@@ -176,7 +176,7 @@ class Kubelet(Controller):
                 machine.stop(grace_seconds=0)
             self._record_events(worker)
             if (due := worker.due) is not None:
-                # No pod can have this name, so the key comes to `forget` again, and a new pod may have the old one.
+                # No pod has this key, so the queue passes it to `forget` again. The old key is free for a new pod.
                 worker.key = (pod["metadata"]["namespace"], f"{pod['metadata']['name']}/{pod['metadata']['uid']}")
                 self._workers[worker.key] = worker
                 self._addresses.promise(worker.key, worker.pod["status"])
@@ -193,7 +193,7 @@ class Kubelet(Controller):
         node = self._nodes.get(name)
         return node if node is not None and SIMULATED in labels_of(node) else None
 
-    def _is_echo(self, worker: PodWorker, pod: Object) -> bool:
+    def _is_own_write(self, worker: PodWorker, pod: Object) -> bool:
         key = key_of(pod)
         if key in self._woken or self._written.get(key) != pod["metadata"]["resourceVersion"]:
             return False
@@ -204,7 +204,7 @@ class Kubelet(Controller):
         with worker.changing() as machine:
             worker.update(pod, self._pending_resize(worker, pod, node))
             if is_finished(pod):
-                # Someone else may have said so.
+                # Another writer may have set the final phase.
                 machine.stop(grace_seconds=0)
             if worker.problem:
                 worker.warn_once("Failed", worker.problem)
@@ -228,7 +228,7 @@ class Kubelet(Controller):
         return [each for each in others if each is not pod and key_of(each) in self._workers and not is_finished(each)]
 
     async def _write_statuses(self, worker: PodWorker, pod: Object) -> Object:
-        """Those that a watcher must see, and then the present one."""
+        """Writes the intermediate statuses that a watcher must see, and then the current one."""
         key = key_of(pod)
         written = None
         while worker.snapshots and not is_finished(pod):
@@ -255,7 +255,7 @@ class Kubelet(Controller):
         if worker.problem and not machine.is_finished:
             status = {**status, "reason": "InvalidAnnotation", "message": worker.problem}
         if (release := self.context.release).minor < 33:
-            # Its API would keep the fields of features that are off, which a kubelet does not report.
+            # This version's API keeps status fields whose gate is off, but a kubelet would not report them.
             release.disabled_fields(self.client.resource(self.resource)).drop({"status": status}, pod)
         pod = await self.client.update_status(self.resource, pod, status)
         machine.pod = pod
@@ -298,7 +298,7 @@ class Kubelet(Controller):
             worker.certificates_changed()
 
     def _scripts_changed(self) -> None:
-        """At once, so that the test's next step, such as a jump of the clock, comes after it."""
+        """Applies them without queueing, so that the test's next step, such as `advance_clock`, comes after that."""
         for key, worker in self._workers.items():
             if worker.scripts_changed():
                 self.wake(key)

@@ -51,7 +51,7 @@ from apiserver.node.states import (
 FIRST_BACKOFF_SECONDS = 10
 LONGEST_BACKOFF_SECONDS = 300
 _BACKOFF_RESET_SECONDS = 600
-# All of a pod's containers take their turn in one turn of the event loop.
+# All of a pod's containers are handled without yielding to the event loop, so their number is limited.
 MOST_CONTAINERS = 250
 TOO_MANY_CONTAINERS = Refused("TooManyContainers", f"a node runs at most {MOST_CONTAINERS} containers of one pod")
 # What a container has between SIGTERM and SIGKILL, however little of its grace period is left.
@@ -79,13 +79,13 @@ class PodMachine:
         self.ephemeral = [Container(each, Role.EPHEMERAL) for each in spec.get("ephemeralContainers", ())]
         self._lasting = [*self.init, *self.regular]
         self.containers = [*self.init, *self.regular, *self.ephemeral]
-        # How many init containers have had their turn and let the next one start.
+        # How many init containers have succeeded, or as sidecars have passed their startup probe.
         self.initialized = 0
-        # It stays so when a rule restarts all containers.
+        # Whether all init containers have done so. It stays true when a rule restarts all containers.
         self.was_initialized = False
-        # The container whose exit did so last.
+        # The container whose exit last triggered RestartAllContainers.
         self.restarter: Container | None = None
-        self._has_held_back = False
+        self._has_blocked_container = False
         # The resources that the node has granted to the pod as a whole.
         self.resources: Object = spec.get("resources", {})
         # Once the pod is stopping: when its grace period ends.
@@ -107,7 +107,7 @@ class PodMachine:
     def is_starting(self) -> bool:
         if self.state is not PodState.RUNNING:
             return False
-        return self._has_held_back or any(
+        return self._has_blocked_container or any(
             container.state is State.POST_START or (container.state in STARTING and not container.is_resting)
             for container in self._lasting
         )
@@ -129,7 +129,7 @@ class PodMachine:
             self.must_be_shown |= action is PodAction.ADMIT
 
     def step_failed(self, action: PodAction, messages: Sequence[str]) -> None:
-        """For the volumes and the sandbox, which are tried again."""
+        """Mounting the volumes or creating the sandbox has failed. It is retried, with a Warning Event each time."""
         if action is POD_ON_ENTRY.get(self.state):
             is_mount = action is PodAction.MOUNT
             reason = "FailedMount" if is_mount else "FailedCreatePodSandBox"
@@ -237,7 +237,7 @@ class PodMachine:
             self._stop_containers()
 
     def skip_restarts(self, container: Container, until: float) -> None:
-        """Counts the restarts of a steady crash loop without going through them, but for the last two."""
+        """After a jump of the clock: adds a crash loop's restarts to its count, and leaves the last two to run."""
         assert container.due is not None
         period = container.due - container.created_at
         skipped = int((until - container.due) // period) - 2
@@ -255,7 +255,7 @@ class PodMachine:
         return restarts_after(container, exit_code, self.pod["spec"]["restartPolicy"])
 
     def wait_to_restart(self, container: Container, seconds: float) -> None:
-        """Of a container that is in BACKOFF. The wait is counted from its exit."""
+        """Sets the restart timer of a container that is in BACKOFF. The wait is counted from its exit."""
         assert container.last_end
         container.backoff = seconds
         container.due = container.last_end.finished_at + seconds
@@ -348,12 +348,12 @@ class PodMachine:
         if is_over:
             self.stop(self._grace_seconds)
             return
-        self._has_held_back = self._start_in_order(due)
+        self._has_blocked_container = self._start_in_order(due)
         # A hook that hangs is a reason to add a debugging container, so it does not hold one back.
         self._start_in_order(self.ephemeral)
 
     def _start_in_order(self, containers: Sequence[Container]) -> bool:
-        """Returns whether one is held back."""
+        """Returns whether a container has to wait for the one before it."""
         is_blocked = False
         for container in containers:
             if container.state is State.QUEUED:
@@ -384,7 +384,7 @@ class PodMachine:
             else:
                 container.is_outdated = container.is_unhealthy = False
                 self.fire(container, Event.RESTART_ALL)
-                # It may have been on its way up.
+                # It may have been starting, and then its run must be released.
                 self.actions.append((Action.RELEASE, container))
         self.must_be_shown = True
 

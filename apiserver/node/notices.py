@@ -38,7 +38,7 @@ class _Repeat:
 
 class Notices:
     def __init__(self) -> None:
-        # How often each has happened since the last were recorded, in the order in which they first did.
+        # The Events that the kubelet has yet to record, with their counts, in the order of their first occurrence.
         self.unrecorded: dict[tuple[Notice, Subject], int] = {}
         self._repeats: dict[Subject, _Repeat] = {}
 
@@ -47,7 +47,7 @@ class Notices:
             self.unrecorded[notice, subject] = self.unrecorded.get((notice, subject), 0) + times
 
     def add_lasting(self, notices: Sequence[Notice], subject: Subject, rhythm: Rhythm, now: float) -> None:
-        """They come due again and again, until `end`. A subject has one such cause at a time."""
+        """Adds Events that repeat until `end` is called. A subject has one set of them at a time."""
         for notice in notices:
             self.add(notice, subject)
         repeat = self._repeats.get(subject)
@@ -64,7 +64,7 @@ class Notices:
         return min(repeat.due for repeat in self._repeats.values()) if self._repeats else None
 
     def take_due(self, now: float) -> Iterator[tuple[Subject, Sequence[Notice], int]]:
-        """Each with how often it has come due, which after a jump of the clock is more than once."""
+        """Yields each repeat that is due, and how often. After a jump of the clock that can be more than once."""
         for subject, repeat in list(self._repeats.items()):
             if times := repeat.advance(now):
                 yield subject, repeat.notices, times

@@ -17,15 +17,24 @@ LOGS = f"{_PREFIX}logs"
 ANNOTATIONS = (BEHAVIOR, EXIT_CODE, RUN_SECONDS, LOGS)
 _BEHAVIORS = get_args(Behavior)
 _HELM_TESTS = {"test", "test-success"}
-# What a script says of how a container lives and ends.
-_LIFE = ("behavior", "run_seconds", "exit_code", "reason", "message", "start_seconds", "ready_seconds", "stop_seconds")
+# The fields of a script that decide how a container starts and exits.
+_LIFECYCLE_FIELDS = (
+    "behavior",
+    "run_seconds",
+    "exit_code",
+    "reason",
+    "message",
+    "start_seconds",
+    "ready_seconds",
+    "stop_seconds",
+)
 
 
 class Plan(NamedTuple):
     behavior: str
     # From its first start until it succeeds, crashes or is evicted. After a restart it ends at once.
     run_seconds: float = 0
-    # Of a crash.
+    # Used only if it crashes.
     exit_code: int = 1
     reason: str = ""
     message: str = ""
@@ -69,8 +78,8 @@ def annotation_problem(pod: Object) -> str:
 
 
 @lru_cache(maxsize=8)
-def _names_a_test(hooks: str) -> bool:
-    """It is asked once for each container."""
+def _has_helm_test_hook(hooks: str) -> bool:
+    """Cached, since it is called for each container of a pod."""
     return any(hook.strip() in _HELM_TESTS for hook in hooks.split(","))
 
 
@@ -91,7 +100,7 @@ def _annotated_plan(pod: Object, role: Role) -> Plan:
 
 
 def _usual_behavior(pod: Object) -> str:
-    is_helm_test = _names_a_test(annotation(pod, "helm.sh/hook"))
+    is_helm_test = _has_helm_test_hook(annotation(pod, "helm.sh/hook"))
     return "succeed" if is_helm_test or controller_of(pod).get("kind") == "Job" else "run"
 
 
@@ -107,15 +116,15 @@ def _scripted_plan(plan: Plan, script: Script, role: Role) -> Plan:
     plan = plan._replace(ports=data.ports, on_exec=script.on_exec, is_scripted=True)
     if data.logs is not None:
         plan = plan._replace(logs=data.logs)
-    if not _decides_life(script, role):
+    if not _decides_lifecycle(script, role):
         return plan
-    said = {name: value for name in _LIFE if (value := getattr(data, name)) is not None}
+    said = {name: value for name in _LIFECYCLE_FIELDS if (value := getattr(data, name)) is not None}
     if data.behavior is None and data.exit_code is not None:
         said["behavior"] = "crash" if data.exit_code else "succeed"
     return plan._replace(main=script.main, **said)
 
 
-def _decides_life(script: Script, role: Role) -> bool:
+def _decides_lifecycle(script: Script, role: Role) -> bool:
     """A script for a whole pod is about its main containers. Another container must be picked by name or image."""
     data = script.data
     if role is Role.REGULAR or data.container is not None:

@@ -46,15 +46,15 @@ class PodCertificates:
         self.follow()
         for name, each in self._all:
             if not each.files and (volume is None or name == volume["name"]):
-                raise ConfigError(each.lack)
+                raise ConfigError(each.why_missing)
 
     def files_of(self, volume: Object) -> dict[str, bytes]:
-        """By relative path."""
+        """The volume's keys and certificates, by relative path."""
         return {path: text for name, each in self._all if name == volume["name"] for path, text in each.files.items()}
 
 
 class _Certificate:
-    """Of one projection."""
+    """The key and the certificate of one projection."""
 
     def __init__(self, projection: Object, host: Host, supervisor: Supervisor, on_answer: Callable[[], None]) -> None:
         self._projection = projection
@@ -67,7 +67,8 @@ class _Certificate:
         self.due = -math.inf
         # The name of the open request, and its private key.
         self._open: tuple[str, bytes] | None = None
-        self.lack = "credential bundle is not issued yet"
+        # Why there is no certificate, for the FailedMount Event.
+        self.why_missing = "credential bundle is not issued yet"
 
     def follow(self) -> None:
         if self._open:
@@ -81,9 +82,11 @@ class _Certificate:
         if request is None:
             self.due = self._host.now() + _RETRY_SECONDS
         elif refusal := condition(request, "Denied") or condition(request, "Failed"):
-            self.lack = f"PodCertificateRequest {name}: {refusal['type']}: {refusal['reason']}: {refusal['message']}"
+            self.why_missing = (
+                f"PodCertificateRequest {name}: {refusal['type']}: {refusal['reason']}: {refusal['message']}"
+            )
             if self.files:
-                self._host.warn_once("FailedMount", f"the certificate is not renewed: {self.lack}")
+                self._host.warn_once("FailedMount", f"the certificate is not renewed: {self.why_missing}")
         elif condition(request, "Issued"):
             chain = request["status"]["certificateChain"].encode()
             contents = {"credentialBundlePath": key + chain, "keyPath": key, "certificateChainPath": chain}
@@ -98,7 +101,7 @@ class _Certificate:
             key, stub = await asyncio.to_thread(_new_key, self._projection["keyType"])
             self._open = (await self._host.sources.request_certificate(self._request_for(stub)), key)
         except (ApiError, ConfigError) as error:
-            self.lack = f"cannot create a PodCertificateRequest: {error}"
+            self.why_missing = f"cannot create a PodCertificateRequest: {error}"
             self.due = self._host.now() + _RETRY_SECONDS
         self._on_answer()
 

@@ -7,7 +7,7 @@ START_ERROR = "StartError"
 
 
 class Refused(NamedTuple):
-    """It cannot be created, and waits with this reason."""
+    """The container cannot be created, and waits with this reason. The kubelet also uses it to reject a pod."""
 
     reason: str
     message: str
@@ -25,7 +25,7 @@ class Started(NamedTuple):
 
 
 class Exited(NamedTuple):
-    """Without a Started before it, it started and ended at once, unless the reason is START_ERROR."""
+    """If no Started came first, the container started and exited at once. With START_ERROR, it never started."""
 
     exit_code: int
     # By default Completed or Error.
@@ -36,7 +36,7 @@ class Exited(NamedTuple):
 
 
 class Resting(NamedTuple):
-    """Only the server's clock will end the step that it is in. So the cluster can be at rest meanwhile."""
+    """The container's current step ends only by a timer on the server's clock. So `settle` need not wait for it."""
 
 
 class HookDone(NamedTuple):

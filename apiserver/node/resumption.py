@@ -10,7 +10,7 @@ from apiserver.node.states import Container, Role, State, Termination
 
 
 def resumed(pod: Object, now: float) -> PodMachine:
-    """Its time is that of the status' last change, so that what has come due since then happens in order."""
+    """The machine's time is set to the status' last change, so that the timers due since then fire in order."""
     status = pod["status"]
     machine = PodMachine(pod, min(_time(status, "startTime", now), now), _first_state(pod))
     if machine.is_finished:
@@ -76,7 +76,7 @@ def _back_off(machine: PodMachine, container: Container, restarts: int) -> None:
 
 
 def _backoff(restarts: int) -> float:
-    """The wait after a run that had so many before it."""
+    """The back-off after the exit of a container that has this restart count."""
     if restarts <= 0:
         return 0
     return min(FIRST_BACKOFF_SECONDS << min(restarts - 1, 10), LONGEST_BACKOFF_SECONDS)

@@ -23,7 +23,7 @@ class RunningPods:
 
 
 def running_pods(context: Context) -> RunningPods:
-    """Those that an earlier kubelet of this server has left on the machines, or none yet."""
+    """Returns the pods that ran before the server's restart. At the first start there are none."""
     machines = context.machines
     if not isinstance(machines.pods, RunningPods):
         machines.pods = RunningPods(context)

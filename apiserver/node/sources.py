@@ -69,7 +69,7 @@ class Sources:
         if obj is not None:
             return _Data(obj.get("data", {}), obj.get("binaryData", {}))
         if (resource, name) == (CONFIGMAPS, ROOT_CA_CONFIGMAP):
-            # A real cluster always has it. Here its publisher may be off, which must not hold every pod.
+            # A real cluster always has it. Here its controller may be off, which must not block every pod.
             return {"ca.crt": self._credentials.trust_pem if self._credentials else b""}
         if reference.get("optional"):
             return {}
@@ -80,7 +80,7 @@ class Sources:
         return [name for name in names if name and not self.get(SECRETS, name, pod["metadata"]["namespace"])]
 
     async def services(self, pod: Object) -> list[Object]:
-        """Those that a container finds in its environment."""
+        """The Services for which the pod's containers get environment variables."""
         services = await self._client.select("services", "default", fields="metadata.name=kubernetes")
         if pod["spec"].get("enableServiceLinks", True):
             services += await self._client.select("services", pod["metadata"]["namespace"])

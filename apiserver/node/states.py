@@ -23,7 +23,7 @@ class State(Enum):
     PULL_FAILED = auto()
     PULL_BACKOFF = auto()
     CREATING = auto()
-    HELD = auto()  # It lacks something that its spec names, or its spec asks for what cannot be.
+    HELD = auto()  # It cannot be created as its spec says, and waits, as with CreateContainerConfigError.
     POST_START = auto()
     RUNNING = auto()
     PRE_STOP = auto()
@@ -149,17 +149,17 @@ class Container:
 
     # How often it has started, or failed to.
     runs: int = 0
-    # The image of its latest run, which the spec may have left behind.
+    # The image of its latest run. The spec may name a newer one by now.
     image: str = ""
     created_at: float = 0
     started_at: float = 0
     first_started_at: float | None = None
-    # Its latest run has got past the postStart hook. Until then, the status tells nothing of that run.
+    # Its latest run has got past the postStart hook. Until then, the status does not show that run.
     has_passed_hook: bool = False
     hook_failure: str = ""
     has_passed_startup: bool = False
     is_ready: bool = False
-    # It has ended while its pod is stopping. A kubelet tells of that only when the last container has.
+    # It has exited while its pod is stopping. A kubelet reports that only once all containers have exited.
     is_exit_hidden: bool = False
 
     last_end: Termination | None = None
@@ -197,7 +197,7 @@ class Container:
 
     @property
     def shown_runs(self) -> int:
-        """How many runs its status tells of. Only those have a log."""
+        """How many runs its status shows. Only those have a log."""
         is_hidden = self.state in ALIVE and not self.has_passed_hook
         return self.runs - is_hidden
 
@@ -208,7 +208,7 @@ class Container:
 
     @property
     def holds_back_the_next(self) -> bool:
-        """A script's slow start does not, so that each container is up after its own `start_seconds`."""
+        """Whether the next container must wait for it. A script's `start_seconds` delay only this container."""
         return self.state in STARTING and (not self.is_resting or self.hook("postStart") is not None)
 
     def begin_run(self, now: float) -> None:

@@ -31,7 +31,7 @@ class Snapshot:
     """The part of a pod's status that the kubelet owns, at one moment."""
 
     fields: Object
-    # By type, without their times. Ready is yet to be checked against the readiness gates.
+    # By type, without timestamps. Ready has not been checked against the readiness gates yet.
     conditions: dict[str, Object]
     has_address: bool
     moment: float = field(compare=False)
@@ -100,7 +100,7 @@ def _pod_resources(machine: PodMachine) -> Object:
 
 
 def _outcome(machine: PodMachine) -> str:
-    """The phase in which the pod ends, or nothing while that is open. The conditions tell it before the phase does."""
+    """The phase in which the pod will end, or "" while that is not known. Conditions show it before `phase` does."""
     if machine.reason:
         return "Failed"
     if any(each.state in ALIVE or each.is_exit_hidden for each in (*machine.init, *machine.regular)):
@@ -216,10 +216,10 @@ def _own_conditions(machine: PodMachine, has_sandbox: bool) -> dict[str, Object]
 
 
 def _conditions(pod: Object, snapshot: Snapshot) -> list[Object]:
-    """Those of others come first, as a kubelet has it."""
+    """Conditions that others have written come first, as with a real kubelet."""
     own = snapshot.conditions
     if "readinessGates" in pod["spec"] and own["Ready"]["status"] == "True":
-        own = {**own, "Ready": _gates_open(pod)}
+        own = {**own, "Ready": _ready_by_readiness_gates(pod)}
     known = {each["type"]: each for each in pod["status"].get("conditions", ())}
     conditions = [each for type_, each in known.items() if type_ not in own and type_ != _RESIZE_PENDING]
     generation = pod["metadata"].get("generation", 0)
@@ -263,7 +263,7 @@ def _containers_ready(machine: PodMachine, outcome: str) -> Object:
     return {"status": "True"}
 
 
-def _gates_open(pod: Object) -> Object:
+def _ready_by_readiness_gates(pod: Object) -> Object:
     statuses = {each["type"]: each["status"] for each in reversed(pod["status"].get("conditions", ()))}
     closed = []
     for gate in pod["spec"].get("readinessGates", ()):

@@ -27,7 +27,7 @@ def kind_of(volume: Object) -> str:
 
 
 def used_volumes(pod: Object) -> list[Object]:
-    """A volume that no container mounts holds nothing up."""
+    """The volumes that some container uses. A kubelet does not wait for the others."""
     if "volumes" not in pod["spec"]:
         return []
     used = set()
@@ -74,7 +74,7 @@ def bound_claim(pod: Object, volume: Object, sources: Sources) -> Object:
 
 
 def files_of(pod: Object, volume: Object, sources: Sources, certificates: Mapping[str, bytes]) -> dict[str, File]:
-    """By relative path, all but the tokens, which have to be asked for. Raises ConfigError."""
+    """The volume's files by relative path, except for tokens, which `tokens_of` requests. Raises ConfigError."""
     mode = volume[kind_of(volume)].get("defaultMode", _USUAL_MODE)
     files = {path: File(content, mode) for path, content in certificates.items()}
     for reference, data in _keyed_sources(pod, volume, sources):

@@ -28,7 +28,7 @@ from apiserver.node.states import ALIVE, ON_ENTRY, Action, Container, State
 from apiserver.node.status import Snapshot, take_snapshot
 from apiserver.node.volumes import check_volume, used_volumes
 
-# A jump of the clock, or a long row of init containers, makes many states at once. A watcher sees the first of them.
+# A jump of the clock, or many init containers, can pass through many states at once. Only so many are written.
 _MOST_SNAPSHOTS = 16
 # The steps that a runtime takes time over, as `settle` names them.
 _UNDER_WAY = {
@@ -52,7 +52,7 @@ class Owner(Protocol):
         """Why the pod's node cannot run it."""
 
     def allocate_addresses(self, pod: Object) -> Object | None:
-        """The fields of the pod's status. None if its node has no address left."""
+        """Returns `podIP` and `podIPs` for the pod's status, or None if its node has no IP left."""
 
 
 class PodWorker:
@@ -66,7 +66,7 @@ class PodWorker:
         # The fields of its status that the kubelet has chosen, and that may not be stored yet.
         self.host_addresses = host_addresses
         self.pod_addresses: Object = {}
-        # What is wrong with its annotations. It is not admitted until they are mended.
+        # What is wrong with its apiserver.test/ annotations. The pod is not admitted until they are corrected.
         self.problem = ""
         # The states that it has been through and that a watcher must see, oldest first. The kubelet takes them.
         self.snapshots: deque[Snapshot] = deque()
@@ -76,14 +76,14 @@ class PodWorker:
         # The run whose reports count, and that run's timer.
         self._runs: dict[Container, Run] = {}
         self._run_timers: dict[Container, tuple[float, Callable[[], None]]] = {}
-        # By attempt, the last two runs that the status tells of and the one after them, for their logs.
+        # The runs whose logs are kept, by attempt: the last two that the status shows, and one that is starting.
         self._history: dict[Container, dict[int, Run]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._warnings: set[str] = set()
         # What the supervisor has been told is outstanding, and what ends that.
         self._outstanding: tuple[str, Callable[[], None]] | None = None
         self._is_working = False
-        self._has_news = False
+        self._needs_sync = False
         self._is_closed = False
         self._certificates = PodCertificates(self, self._supervisor, self.certificates_changed)
         self._sandbox = runtime.make_sandbox(self)
@@ -140,7 +140,7 @@ class PodWorker:
         return self._certificates.files_of(volume)
 
     def set_timer(self, container: Container, moment: float | None, callback: Callable[[], None]) -> None:
-        self._has_news = True
+        self._needs_sync = True
         if moment is None:
             self._run_timers.pop(container, None)
         else:
@@ -160,11 +160,11 @@ class PodWorker:
         return task.cancel
 
     def restart(self, container: Container) -> None:
-        self._has_news = True
+        self._needs_sync = True
         self.machine.replace(container)
 
     def retry(self, container: Container) -> None:
-        self._has_news = True
+        self._needs_sync = True
         self.machine.retry_step()
         self.machine.retry(container)
 
@@ -172,7 +172,7 @@ class PodWorker:
 
     @contextmanager
     def changing(self) -> Iterator[PodMachine]:
-        """For a change that happens now: what was due before it happens first, and what it causes right after."""
+        """Wraps a change of the machine. Timers that are due fire first, and the resulting actions run after it."""
         if self._is_working:
             yield self.machine
             return
@@ -190,10 +190,10 @@ class PodWorker:
 
     def scripts_changed(self) -> bool:
         """Returns whether anything has come of that."""
-        self._has_news = False
+        self._needs_sync = False
         with self.changing():
             self._sandbox.refresh()
-        return self._has_news or bool(self.machine.notices.unrecorded)
+        return self._needs_sync or bool(self.machine.notices.unrecorded)
 
     def sources_changed(self) -> bool:
         """Returns whether anything has come of that."""
@@ -215,7 +215,7 @@ class PodWorker:
             self.owner.wake(self.key)
 
     def count_as_outstanding(self) -> None:
-        """Tells the supervisor whether the pod is on its way. One that only waits for the clock or an object is not."""
+        """Tells the supervisor whether the pod has a step in progress. Waiting for a timer or an object is none."""
         step = self._step_under_way()
         if self._outstanding and self._outstanding[0] != step:
             self._outstanding[1]()
@@ -281,22 +281,22 @@ class PodWorker:
     def _reporting(self) -> Iterator[PodMachine]:
         """For what a runtime reports, which may be its answer to a call or may come later."""
         is_late = not self._is_working
-        self._has_news = True
+        self._needs_sync = True
         with self.changing() as machine:
             yield machine
         if is_late:
             self.owner.wake(self.key)
 
-    def _timers(self, but_for: Collection[Container] = ()) -> list[float]:
+    def _timers(self, excluding: Collection[Container] = ()) -> list[float]:
         if self.machine.is_finished:
             return []
         timers = [self.machine.due]
-        timers += [container.due for container in self.machine.containers if container not in but_for]
+        timers += [container.due for container in self.machine.containers if container not in excluding]
         timers += [moment for moment, _ in self._run_timers.values()]
         return [due for due in timers if due is not None]
 
     def _catch_up(self, now: float) -> None:
-        """Goes through the timers one by one, so that a jump of the clock ends as the same time passing would."""
+        """Fires the timers in order, so that a jump of the clock has the same result as that much time passing."""
         machine = self.machine
         while (due := min(self._timers(), default=None)) is not None and due <= now:
             machine.now = max(due, machine.now)
@@ -305,8 +305,8 @@ class PodWorker:
             machine.tick()
             self._carry_out()
             looping = {container for container in machine.containers if _is_in_steady_loop(container)}
-            # One that is not looping may end the pod, and the loops with it.
-            until = min([now, *self._timers(but_for=looping)])
+            # Another container's timer may end the pod, so restarts are skipped only up to the next such timer.
+            until = min([now, *self._timers(excluding=looping)])
             for container in looping:
                 machine.skip_restarts(container, until)
         machine.now = max(now, machine.now)
@@ -469,7 +469,7 @@ class PodWorker:
 
     def _report(self, container: Container, sender: list[Run], report: Report) -> None:
         if self._is_working:
-            self._has_news = True
+            self._needs_sync = True
             self._handle(container, sender[0], report)
         elif not self._is_closed:
             with self._reporting():

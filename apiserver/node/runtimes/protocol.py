@@ -33,7 +33,7 @@ class Host(Protocol):
     def sources(self) -> Sources: ...
 
     def now(self) -> float:
-        """The pod's time. While the kubelet works through what a jump of the clock made due, it lags behind."""
+        """The pod's time. After a jump of the clock it lags behind, while the kubelet fires the timers in order."""
 
     def certificate_files(self, volume: Object) -> dict[str, bytes]:
         """What the volume's podCertificate projections hold now, by relative path."""
@@ -48,7 +48,7 @@ class Host(Protocol):
         """Runs work in the background, for no longer than the pod lasts. Returns what cancels it."""
 
     def restart(self, container: Container) -> None:
-        """The container should be something else than what runs."""
+        """Replaces the running container, since its script or its runtime has changed."""
 
     def retry(self, container: Container) -> None:
         """What has kept the container from running may have changed."""
@@ -78,7 +78,7 @@ class Run(Protocol):
         """SIGKILL."""
 
     def release(self) -> None:
-        """Gives up all but the log, whether it has ended or not. Its reports no longer count."""
+        """Frees everything except the log, whether the run has ended or not. Its further reports are ignored."""
 
     async def exec(self, command: Sequence[str], stdio: Stdio) -> int:
         """Raises ApiError if the command cannot start."""
@@ -112,7 +112,7 @@ class Sandbox(Protocol):
     def create(self, container: Container, image: ImageConfig, report: Reporter) -> Run: ...
 
     def adopt(self, container: Container, report: Reporter) -> Run | None:
-        """Stands in for the run that an earlier server started. None if that has ended with the server."""
+        """Takes over a container that an earlier server started. Returns None if it ended with that server."""
 
     def refresh(self) -> None:
         """The pod, an object that it names, or the test's scripts have changed. It is also called after `close`."""

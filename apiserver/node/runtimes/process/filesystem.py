@@ -25,7 +25,7 @@ _OWN = {
     Path("/run"): ["--tmpfs"],
     TEMPORARY: ["--tmpfs"],
 }
-# Each entry of a rebuilt folder is a mount. Bubblewrap takes quadratic time over them, and at most 3,000.
+# Each entry of a rebuilt folder is a mount. Bubblewrap takes at most 3,000 mounts, in quadratic time.
 _MOST_ENTRIES = 500
 # As many links in one path as Linux follows.
 _MOST_LINKS = 40
@@ -35,7 +35,7 @@ class Mount(NamedTuple):
     source: Path
     target: Path
     is_read_only: bool
-    # The machine's own files, in which no place for another mount may be made.
+    # These are the machine's own files, so no mount point may be created inside them.
     is_host_path: bool = False
     # For an image's files, as in a Layer.
     copy: Path | None = None
@@ -55,7 +55,7 @@ class Filesystem:
         """`words` is all the text in which the container may name a path: its command, its variables and the like."""
         self._hidden = hidden
         self._words = words
-        # By path in the container, the option that puts something there, without its last word, which is that path.
+        # By path in the container, the bubblewrap option that mounts something there, without that path.
         self._options: dict[Path, list[str]] = dict(_OWN)
         self._read_only: set[Path] = set()
         self._volumes: list[Path] = []
@@ -69,7 +69,7 @@ class Filesystem:
     def mount(self, mounts: Sequence[Mount], hidden_in_host_paths: Hidden) -> None:
         for mount in sorted(mounts, key=lambda each: len(each.target.parts)):
             target = self._resolve(mount.target)
-            self._make_room(target, is_folder=mount.source.is_dir())
+            self._make_mount_point(target, is_folder=mount.source.is_dir())
             self._clear(target)
             self._volumes.append(target)
             if mount.is_host_path or mount.copy:
@@ -77,14 +77,14 @@ class Filesystem:
             else:
                 self._options[target] = ["--bind", str(mount.source)]
             if mount.is_read_only:
-                # Not until the end, so that the place for a mount inside it can be made.
+                # It is remounted read-only last, so that mount points can first be created inside it.
                 self._read_only.add(target)
 
     def make_folder(self, path: Path) -> None:
         """As a container's working directory is made if it is missing."""
         path = self._resolve(path)
-        if path != ROOT and path not in self._options and not (self._is_machines(path) and path.is_dir()):
-            self._make_room(path, is_folder=True)
+        if path != ROOT and path not in self._options and not (self._shows_machines_files(path) and path.is_dir()):
+            self._make_mount_point(path, is_folder=True)
             self._options[path] = ["--dir"]
 
     def options(self, *, is_root_read_only: bool, is_superuser: bool, is_images_user: bool) -> list[str]:
@@ -124,7 +124,7 @@ class Filesystem:
             target = ROOT
         else:
             target = self._resolve(layer.target)
-            self._make_room(target, is_folder=layer.source.is_dir())
+            self._make_mount_point(target, is_folder=layer.source.is_dir())
             self._clear(target)
         self._show(layer.source, target, self._hidden, layer.copy)
 
@@ -173,13 +173,13 @@ class Filesystem:
             self._read_only.discard(path)
             self._copied.pop(path, None)
 
-    def _holder(self, path: Path) -> Path:
+    def _nearest_mount(self, path: Path) -> Path:
         """The mount or link that decides what is at this path."""
         return next((each for each in (path, *path.parents) if each in self._options), ROOT)
 
-    def _is_machines(self, path: Path) -> bool:
+    def _shows_machines_files(self, path: Path) -> bool:
         """Whether the container finds the machine's files at this path."""
-        holder = self._holder(path)
+        holder = self._nearest_mount(path)
         is_shown = holder in self._options and self._options[holder][0] in ("--ro-bind-try", "--symlink")
         return is_shown and not self._is_in_volume(path)
 
@@ -205,7 +205,7 @@ class Filesystem:
     def _link_at(self, path: Path) -> str | None:
         if self._is_in_volume(path):
             return None
-        holder = self._holder(path)
+        holder = self._nearest_mount(path)
         match self._options.get(holder):
             case ["--symlink", link]:
                 return link
@@ -217,14 +217,14 @@ class Filesystem:
                 return None
         return os.readlink(source) if os.path.islink(source) else None
 
-    def _make_room(self, path: Path, *, is_folder: bool) -> None:
-        """Nothing can be made in a read-only folder. So that is replaced by a new one with the same entries."""
+    def _make_mount_point(self, path: Path, *, is_folder: bool) -> None:
+        """No mount point can be created in a read-only folder. So that is replaced by a tmpfs with the same entries."""
         if os.path.isdir(path) if is_folder else os.path.isfile(path):
             return
-        if self._is_machines(path.parent):
+        if self._shows_machines_files(path.parent):
             folder = next(each for each in path.parents if os.path.isdir(each))
             self._options[folder] = ["--tmpfs"]
             self._show_entries(folder, folder, self._hidden)
         elif not self._is_in_volume(path):
             # A folder that is rebuilt already becomes the container's own in the same way.
-            self._read_only.discard(self._holder(path.parent))
+            self._read_only.discard(self._nearest_mount(path.parent))

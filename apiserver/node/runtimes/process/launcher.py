@@ -28,12 +28,12 @@ class ShimGoneError(LaunchError):
 
 
 class Channel:
-    """To one shim."""
+    """The connection to one shim: the process that the spawner forks to carry out one request."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
         self._received = b""
-        # Those that came with its answers. Whoever takes them closes them.
+        # The file descriptors that came with its answers. Whoever takes them from here must close them.
         self.descriptors: list[int] = []
 
     async def answer(self) -> Object:
@@ -107,7 +107,7 @@ class Launcher:
             self._control.shutdown(socket.SHUT_RDWR)
         self._control.close()
         if await asyncio.to_thread(self._process.wait):
-            # It died before it could do this.
+            # The spawner died before it could remove the folder.
             await asyncio.to_thread(spawner.remove_tree, str(self._folder))
 
     async def open(self, request: Object, descriptors: Sequence[int]) -> Channel:

@@ -12,7 +12,7 @@ _IN_A_CONTAINER = (
     "--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
 )
 _CONTAINER_MARKS = (".dockerenv", "run/.containerenv", "run/secrets/kubernetes.io")
-# A setting of the kernel, its value that is in the way, a value that is not, and what it means.
+# A sysctl, the value that prevents the sandbox, a value that allows it, and the explanation for the user.
 _SETTINGS = (
     (
         "kernel.apparmor_restrict_unprivileged_userns",

@@ -44,7 +44,7 @@ class Pipes:
             self._close(descriptor)
 
     def last_words(self) -> str:
-        """What a process that could not start has said."""
+        """The error output of a process that could not start."""
         try:
             return os.read(self._outputs[-1][0], _LONGEST_LAST_WORDS).decode(errors="replace").strip()
         except OSError:

@@ -1,4 +1,4 @@
-"""The way into the process runtime. It runs a container as a process if it can, and else has it simulated.
+"""The process runtime as the kubelet sees it. For each container, it chooses between a process and a simulation.
 
 See `node.runtimes.protocol`.
 """
@@ -40,7 +40,7 @@ class ProcessPod:
         self._images = pods.context.config.images
         advice = "give it a command, or a script with on_exec" if self._images is None else _MAP_ADVICE
         self._simulated = SimulatedPod(host, pods.context.machines, pods.disks, advice, self._map_ports)
-        # Of each container that has been asked for, whether it was a process then.
+        # For each container that has been started, whether it was a process. A new script can change that.
         self._was_process: dict[Container, bool] = {}
         self._is_closed = False
 
@@ -111,7 +111,7 @@ class ProcessPod:
             self._processes.map_ports(ports)
 
     def _is_process(self, container: Container) -> bool:
-        """Also if the map lacks its image, so that it cannot start."""
+        """True also if the map lacks its image. The container then fails to pull, and is not simulated."""
         if self._simulated.plan(container).is_scripted:
             return False
         if self._images is None:
@@ -120,7 +120,7 @@ class ProcessPod:
         return image is None or not image.is_simulated
 
     def _with_user(self, spec: Object, image: ImageConfig) -> Object:
-        """If the image's user is not known, it must not be root where the container says so."""
+        """Fills in `runAsUser` from the image. If the image's user is unknown, `runAsNonRoot` gets a usual one."""
         security = security_context(self._host.pod, spec)
         if "runAsUser" in security:
             return spec
@@ -145,7 +145,7 @@ class ProcessPod:
         self._host.warn_once("Simulated", f"the container {container.name} {why}")
         pod = self._host.pod
         namespace, name = pod["metadata"]["namespace"], pod["metadata"]["name"]
-        if self._pods.is_first_time((namespace, controller_of(pod).get("name", name), container.name, image)):
+        if self._pods.note_first_warning((namespace, controller_of(pod).get("name", name), container.name, image)):
             not_run_log.warning("the container %s of the pod %s/%s %s", container.name, namespace, name, why)
 
 
@@ -166,8 +166,8 @@ class ProcessPods:
     async def close(self) -> None:
         await self.runtime.close()
 
-    def is_first_time(self, container: tuple[str, ...]) -> bool:
-        """So that the log names a workload's container once, and not for each of its pods."""
+    def note_first_warning(self, container: tuple[str, ...]) -> bool:
+        """Returns True only the first time, so that the log names a workload's container once and not for each pod."""
         if container in self._named:
             return False
         if len(self._named) >= _MOST_NAMED:

@@ -32,7 +32,7 @@ _SERVICES_FOLDER = Path("/run")
 
 
 class Hidden:
-    """Paths without links in their folders, which need not exist. The last part of each pattern is a glob."""
+    """Hidden paths, which need not exist. Their folders are already resolved. A pattern's last part is a glob."""
 
     def __init__(self, paths: Iterable[Path], patterns: Iterable[Path] = ()) -> None:
         self._paths = set(paths)
@@ -80,7 +80,7 @@ class PrivateFiles:
 
 
 def _paths_in(setting: object) -> Iterator[Path]:
-    """Every file and folder that the server was given, so that a new kind of key is hidden without a word here."""
+    """Every file and folder that the server was given, so that a new setting's files are hidden by default."""
     if isinstance(setting, Path):
         yield setting
     elif isinstance(setting, tuple):
@@ -103,7 +103,7 @@ def _usual_places() -> list[Path]:
 
 
 def _bound_sockets() -> set[Path]:
-    """Those of this machine's programs that have an absolute path. A read-only mount would not stop a connection."""
+    """The machine's Unix sockets that have an absolute path. A read-only mount would not prevent connecting to them."""
     lines = os.fsdecode(Path("/proc/self/net/unix").read_bytes()).splitlines()
     names = {line.split(maxsplit=7)[-1] for line in lines if " /" in line}
     paths = (Path(os.path.realpath(name)) for name in names if name.startswith("/"))

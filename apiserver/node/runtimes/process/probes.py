@@ -28,7 +28,7 @@ _SYNC_SECONDS = (0.3, 1, 2)
 class Probeable(Run, Protocol):
     @property
     def address(self) -> str:
-        """The pod's."""
+        """The pod's IP."""
 
     async def dial(self, port: int, host: str = "") -> socket.socket:
         """From the node, to the pod's address or to this host."""
@@ -39,7 +39,7 @@ class _NotTriedError(Exception):
 
 
 class Prober:
-    """For one run of one container. Its attempts return what went wrong, or nothing."""
+    """The probes and hooks of one run of a container. Each attempt returns its failure's message, or ""."""
 
     def __init__(self, container: Object, run: Probeable, report: Reporter, clock: Clock, version: str) -> None:
         """`version` is the node's, such as "1.34"."""
@@ -59,19 +59,19 @@ class Prober:
 
     async def probe(self) -> None:
         """Lasts until it is cancelled, or no probe has anything left to say."""
-        if "startupProbe" in self._container and not await self._follow("startupProbe"):
+        if "startupProbe" in self._container and not await self._probe_periodically("startupProbe"):
             return
         self._report(Probed("startupProbe", has_passed=True))
         async with asyncio.TaskGroup() as probes:
             if "readinessProbe" in self._container:
-                probes.create_task(self._follow("readinessProbe"))
+                probes.create_task(self._probe_periodically("readinessProbe"))
             else:
                 self._report(Probed("readinessProbe", has_passed=True))
             if "livenessProbe" in self._container:
-                probes.create_task(self._follow("livenessProbe"))
+                probes.create_task(self._probe_periodically("livenessProbe"))
 
-    async def _follow(self, name: Probe) -> bool:
-        """Returns with a verdict that is final: a startup probe's first, or a liveness probe's failure."""
+    async def _probe_periodically(self, name: Probe) -> bool:
+        """Returns only with a final result: a startup probe's success or failure, or a liveness probe's failure."""
         probe = self._container[name]
         title = name.removesuffix("Probe").title()
         is_readiness = name == "readinessProbe"

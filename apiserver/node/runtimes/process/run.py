@@ -48,7 +48,7 @@ class ProcessRun:
         self._request: Object = {}
         self._main: Channel | None = None
         self._pid = 0
-        # Of the main process, and of each command that was run in the container and may have left something behind.
+        # The channels of the main process, and of each exec'd command, which may have left processes behind.
         self._channels: set[Channel] = set()
         self._is_released = False
 
@@ -72,7 +72,7 @@ class ProcessRun:
 
     def terminate(self) -> None:
         if self._main:
-            if self._sandbox.is_isolated and "target" not in self._request and _is_deaf(self._pid):
+            if self._sandbox.is_isolated and "target" not in self._request and _ignores_sigterm(self._pid):
                 self._report(Resting())
             self._main.signal(signal.SIGTERM)
 
@@ -199,8 +199,8 @@ class ProcessRun:
         return message.decode(errors="replace")
 
 
-def _is_deaf(pid: int) -> bool:
-    """Whether SIGTERM is lost on a container's first process, which gets only a signal that it catches or blocks."""
+def _ignores_sigterm(pid: int) -> bool:
+    """A container's first process is PID 1, which gets a signal only if it catches or blocks that signal."""
     try:
         masks = re.findall(rb"^Sig(?:Cgt|Blk):\s*(\w+)", Path(f"/proc/{pid}/status").read_bytes(), re.MULTILINE)
     except OSError:

@@ -83,10 +83,10 @@ class ProcessRuntime:
             # It may be used again, by a server that has become the leader once more.
             del self.folder, self.launcher
 
-    async def lack_of_sandbox(self) -> str:
+    async def why_no_sandbox(self) -> str:
         """Why bubblewrap cannot be used here. Empty if it can."""
         if self._trial is None:
-            self._trial = self.in_background(self._find_lack(), "trying bubblewrap", ends_soon=True)
+            self._trial = self.in_background(self._find_obstacle(), "trying bubblewrap", ends_soon=True)
         return await asyncio.shield(self._trial)
 
     def filesystem(self, words: Iterable[str], hidden: Hidden, layers: Sequence[Layer]) -> Filesystem:
@@ -94,11 +94,11 @@ class ProcessRuntime:
         text = "\n".join([self.path, str(self.working_directory), sys.base_prefix, *sys.path, *words])
         return Filesystem(hidden, text, self.working_directory, layers)
 
-    async def _find_lack(self) -> str:
-        lack = await self._try_bubblewrap() if self.bubblewrap else obstacles.NOT_INSTALLED
-        if lack:
-            log.warning("pods run without a sandbox, as plain processes of this machine: %s", lack)
-        return lack
+    async def _find_obstacle(self) -> str:
+        obstacle = await self._try_bubblewrap() if self.bubblewrap else obstacles.NOT_INSTALLED
+        if obstacle:
+            log.warning("pods run without a sandbox, as plain processes of this machine: %s", obstacle)
+        return obstacle
 
     async def _try_bubblewrap(self) -> str:
         namespaces: list[int] = []

@@ -62,7 +62,7 @@ class PodSandbox:
         self._preparing = asyncio.Lock()
         self._services: list[asyncio.Task[None]] = []
         self._channels: set[Channel] = set()
-        # All that may still use the network or the folder.
+        # The tasks that may still use the pod's network or folder. The clean-up waits for them.
         self._users: set[asyncio.Future[Any]] = set()
         self._mapped_ports: Mapping[int, int] = {}
         self._is_closed = False
@@ -82,7 +82,7 @@ class PodSandbox:
 
     async def prepare(self) -> None:
         """Gives the pod its network, where there can be one. Raises OSError."""
-        if await self.runtime.lack_of_sandbox() or self._is_closed:
+        if await self.runtime.why_no_sandbox() or self._is_closed:
             return
         if self._making_network is None:
             self._making_network = self.use(self._make_network(), ends_soon=True)
@@ -130,8 +130,8 @@ class PodSandbox:
         """How the spawner is to start a container. Raises ConfigError, ApiError and OSError."""
         for reason, message in warnings_for(self.host.pod, container):
             self.host.warn_once(reason, message)
-        if lack := await self.runtime.lack_of_sandbox():
-            return await self._plain_request(container, image, lack)
+        if obstacle := await self.runtime.why_no_sandbox():
+            return await self._plain_request(container, image, obstacle)
         await self.prepare()
         async with self._preparing:
             return await self._isolated_request(container, image)
@@ -229,17 +229,17 @@ class PodSandbox:
             "tty": container.get("tty", False),
         }
 
-    async def _plain_request(self, container: Object, image: ImageConfig, lack: str) -> Object:
+    async def _plain_request(self, container: Object, image: ImageConfig, obstacle: str) -> Object:
         if sources_of(image):
-            raise ConfigError(f'cannot show the files of the image "{container["image"]}": {lack}')
+            raise ConfigError(f'cannot show the files of the image "{container["image"]}": {obstacle}')
         mounts = [mount["mountPath"] for mount in container.get("volumeMounts", ())]
         if needed := [path for path in mounts if path != SERVICE_ACCOUNT_PATH]:
-            raise ConfigError(f"cannot mount {', '.join(needed)}: {lack}")
-        self.host.warn_once("NoSandbox", f"commands run as plain processes of this machine: {lack}")
+            raise ConfigError(f"cannot mount {', '.join(needed)}: {obstacle}")
+        self.host.warn_once("NoSandbox", f"commands run as plain processes of this machine: {obstacle}")
         security = security_context(self.host.pod, container)
         user = security.get("runAsUser", _NOBODY if security.get("runAsNonRoot") else 0)
         if user and os.geteuid() == 0:
-            # The pod's folder is root's alone.
+            # Only root can enter the pod's folder, so it cannot be this user's HOME.
             request = await self._base_request(container, image, "/", has_network=False)
             return {**request, "user": user, "group": security.get("runAsGroup", _NOBODY)}
         home = self._folder / "home"

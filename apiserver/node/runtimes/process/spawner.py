@@ -59,7 +59,7 @@ def main(folder: str) -> None:
     while descriptors := socket.recv_fds(control, 1, MOST_DESCRIPTORS)[1]:
         if os.fork() == 0:
             try:
-                # Or else the server would not notice that the spawner has died. The number 0 stays taken.
+                # Closes the shim's copy of the control socket, so that the server notices the spawner's death.
                 os.dup2(os.open(os.devnull, os.O_RDONLY), control.fileno())
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 _serve(socket.socket(fileno=descriptors[0]), descriptors[1:])
@@ -315,11 +315,11 @@ def _can_be_copied(path: str) -> bool:
 def _namespaces_to_join(target: Request, ids: list[int]) -> dict[str, int]:
     """By bubblewrap's option. It builds the container in the first user namespace, and runs it in the second."""
     processes = os.open(f"/proc/{target['pid']}/ns/pid", os.O_RDONLY)
-    # Only there can a /proc of these processes be mounted. It has just the user and the group 0.
+    # A /proc of these processes can be mounted only in the user namespace that owns them, which maps only id 0.
     owner = fcntl.ioctl(processes, _NS_GET_USERNS)
     namespaces = {"--pidns": processes, "--userns": owner}
     if any(ids):
-        # In the target's own, the same user may also look at its files, through /proc/1/root.
+        # In the target's own user namespace, the same user may also read its files, through /proc/1/root.
         is_same = ids == target["ids"]
         own = os.open(f"/proc/{target['pid']}/ns/user", os.O_RDONLY) if is_same else _user_namespace_in(owner, *ids)
         namespaces["--userns2"] = own

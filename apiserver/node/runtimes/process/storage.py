@@ -69,7 +69,7 @@ class PodStorage:
         return mounts
 
     def read_file(self, volume: str, path: str) -> str:
-        """Of an emptyDir. Raises ConfigError and OSError."""
+        """Reads a file of an emptyDir, for a `fileKeyRef`. Raises ConfigError and OSError."""
         file = inside(self._folder / volume, PurePosixPath(path), may_create=False)
         # A container may have left a pipe there, which must not block the server.
         with open(os.open(file, os.O_RDONLY | os.O_NONBLOCK), "rb") as opened:
@@ -149,7 +149,7 @@ class PodStorage:
 
 
 def inside(root: Path, part: PurePosixPath, *, may_create: bool) -> Path:
-    """A container may have left a link in the volume that leads out of it."""
+    """Resolves a path in a volume. Raises ConfigError if a symbolic link, which a container can make, leads out."""
     path = Path(os.path.realpath(root / part))
     if not path.is_relative_to(root):
         raise ConfigError(f'the subPath "{part}" leads out of its volume')

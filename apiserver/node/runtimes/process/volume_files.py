@@ -15,11 +15,11 @@ from apiserver.node.runtimes.process.spawner import remove_tree
 
 class VolumeFiles(NamedTuple):
     folder: Path
-    # Whether the volumes' objects outlast the server, and these files do not.
+    # True on etcd: the PersistentVolumes outlast the server there, but these files do not.
     are_outlived: bool
 
     def of(self, volume_name: str) -> Path:
-        """A claim's `volumeName` may be any text."""
+        """The volume's folder. A PVC's `volumeName` is not validated, so it must not be used as a path unchanged."""
         return self.folder / (volume_name.replace("/", "_") if volume_name.strip(".") else "_")
 
 

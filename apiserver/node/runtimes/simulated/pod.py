@@ -1,4 +1,4 @@
-"""The way into the simulated runtime. See `node.runtimes.protocol`."""
+"""The simulated runtime, and its sandbox for one pod. They implement `node.runtimes.protocol`."""
 
 from collections.abc import Callable, Sequence
 
@@ -85,10 +85,10 @@ class SimulatedPod:
             plan = self._new_plan(container)
             if plan != old:
                 self._plans[container] = plan
-                self._follow(container, old, plan)
+                self._apply_new_plan(container, old, plan)
 
     def close(self) -> None:
-        """The runs are all that it has."""
+        """There is nothing to free besides the runs, which are released already."""
 
     def ports_changed(self) -> None:
         if self._on_ports:
@@ -103,10 +103,10 @@ class SimulatedPod:
         try:
             return plan_for(self.host.pod, container, self._scripts.values())
         except ValueError:
-            # The kubelet reports the annotation that makes no sense. Until it is mended, the container stays as it is.
+            # The kubelet reports the invalid annotation. Until it is corrected, the container keeps its plan.
             return self._plans.get(container) or Plan("run")
 
-    def _follow(self, container: Container, old: Plan, plan: Plan) -> None:
+    def _apply_new_plan(self, container: Container, old: Plan, plan: Plan) -> None:
         if plan.main is not old.main or (plan.fails_to_pull and not old.fails_to_pull):
             self.host.restart(container)
             return

@@ -96,7 +96,7 @@ class SimulatedRun:
         self._report(HookDone(hook))
 
     def probe(self) -> None:
-        """None is tried: it reports what the plan says they would find."""
+        """No probe is run. The results that are reported come from the plan."""
         container = self._container
         self._is_probed = True
         passed = {"startupProbe": container.has_passed_startup, "readinessProbe": container.is_ready}
@@ -148,7 +148,7 @@ class SimulatedRun:
         if self._is_over:
             return
         self._due = None
-        if self._started_at is None and self._has_come(self._created_at + self._plan.start_seconds):
+        if self._started_at is None and self._is_due_or_schedule(self._created_at + self._plan.start_seconds):
             self._begin()
         if self._started_at is not None:
             self._end_if_due()
@@ -156,8 +156,8 @@ class SimulatedRun:
             self._report_probes()
         self._host.set_timer(self._container, None if self._is_over else self._due, self._tick)
 
-    def _has_come(self, moment: float) -> bool:
-        """If it has not, the next tick comes no later than that."""
+    def _is_due_or_schedule(self, moment: float) -> bool:
+        """Returns whether the moment has come. If it has not, schedules the next tick for no later than that."""
         if moment <= self._host.now():
             return True
         self._due = moment if self._due is None else min(self._due, moment)
@@ -175,14 +175,16 @@ class SimulatedRun:
         plan = self._plan
         first_start = self._container.first_started_at or self._created_at
         stop_seconds = plan.stop_seconds or (_MAIN_STOP_SECONDS if plan.main else 0)
-        if self._terminated_at is not None and self._has_come(self._terminated_at + stop_seconds):
-            # A server shuts down in good order. Any other container was stopped with its work undone,
-            # and so was a function that has not returned.
+        if self._terminated_at is not None and self._is_due_or_schedule(self._terminated_at + stop_seconds):
+            # A long-running container exits with 0 on SIGTERM. Any other is stopped with its work undone,
+            # and so is a script's `main` that has not returned.
             is_server = self._container.role is Role.SIDECAR or self._host.pod["spec"]["restartPolicy"] == "Always"
             self._exit(Exited(0 if is_server and not plan.main else _TERMINATED))
         elif plan.main:
             return
-        elif plan.behavior in ("succeed", "crash", "evict") and self._has_come(first_start + plan.run_seconds):
+        elif plan.behavior in ("succeed", "crash", "evict") and self._is_due_or_schedule(
+            first_start + plan.run_seconds
+        ):
             if plan.behavior == "evict":
                 self._report(Evicted(plan.message or "The node was low on resource: memory."))
                 self._exit(Exited(_KILLED))
@@ -191,9 +193,9 @@ class SimulatedRun:
                 self._exit(Exited(exit_code, plan.reason, plan.message, is_predictable=True))
 
     def _report_probes(self) -> None:
-        """A probe passes once the container is up. It takes a tick of its own, so that the state before is seen."""
+        """Probes pass once the container is up, each in its own tick, so that a watcher sees the state before it."""
         assert self._started_at is not None
-        is_up = self._has_come(self._started_at + self._plan.ready_seconds)
+        is_up = self._is_due_or_schedule(self._started_at + self._plan.ready_seconds)
         if is_up and self._unpassed_probes:
             if self._unpassed_probes.pop(0) == "startupProbe":
                 self._report(Probed("startupProbe", has_passed=True))

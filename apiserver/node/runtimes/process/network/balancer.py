@@ -28,7 +28,7 @@ class Affinity:
             del self._latest[oldest]
         backend, _ = self._latest.pop(client, (None, now))
         if backend is None or backend not in candidates:
-            # Not in turn: a test that relied on that would fail under kube-proxy.
+            # Not round robin: a test that relied on that would fail under kube-proxy.
             backend = SystemRandom().choice(candidates)
         self._latest[client] = (backend, now)
         return backend
@@ -51,7 +51,7 @@ class Balancer:
             raise ConnectionRefusedError(errno.ECONNREFUSED, "no endpoint is on the client's node")
         backend = self.affinity.choose(client, candidates)
         if isinstance(self.cluster.route_at(backend), Balancer):
-            # kube-proxy translates an address only once. Here a Service that is its own endpoint would never end.
+            # kube-proxy translates an address only once. Here a Service that is its own endpoint would loop.
             raise ConnectionRefusedError(errno.ECONNREFUSED, "the endpoint is a Service")
         return await self.cluster.dial(backend), backend
 

@@ -51,14 +51,14 @@ class ClusterNetwork:
         # Where the server listens for the claims on each address, and on which ports.
         self._listening: dict[Address, tuple[Listeners, set[Target]]] = {}
         # The addresses whose state in the kernel may be out of date.
-        self._unsettled: set[Address] = set()
+        self._stale: set[Address] = set()
         # Addresses that nobody claims any more. The router keeps them for the connections that are still open.
         self._draining: set[Address] = set()
         self._changing = asyncio.Lock()
         self._joining_a_node = asyncio.Lock()
 
     async def close(self) -> None:
-        """Once every pod has left. It can be used again."""
+        """Call it once every pod has left. The network can be used again afterwards."""
         await self.name_server.stop()
         if self._router:
             await self._router.close()
@@ -84,17 +84,17 @@ class ClusterNetwork:
     async def claim(self, owner: Hashable, claim: Claim | None) -> None:
         """Replaces what this owner claimed before."""
         if old := self.claims.pop(owner, None):
-            self._unsettled.update(old.routes)
+            self._stale.update(old.routes)
             for address in old.routes.keys() - (claim.routes.keys() if claim else set()):
                 del self._claims_on[address][owner]
                 if not self._claims_on[address]:
                     del self._claims_on[address]
         if claim:
             self.claims[owner] = claim
-            self._unsettled.update(claim.routes)
+            self._stale.update(claim.routes)
             for address in claim.routes:
                 self._claims_on.setdefault(address, {})[owner] = claim
-        await self._settle()
+        await self._sync_kernel()
 
     async def join(
         self, hostname: str, node: str, interfaces: Sequence[Interface], *, is_host_network: bool
@@ -113,8 +113,8 @@ class ClusterNetwork:
                     if is_host_network:
                         self._node_links[node] = link
                     self._links.update(dict.fromkeys(link.addresses, link))
-                    self._unsettled.update(link.addresses)
-                await self._settle()
+                    self._stale.update(link.addresses)
+                await self._sync_kernel()
             except BaseException:
                 close_all(namespaces)
                 if link:
@@ -132,10 +132,10 @@ class ClusterNetwork:
         # A newer pod may have been given an address already.
         for address in [each for each in link.addresses if self._links.get(each) is link]:
             del self._links[address]
-            self._unsettled.add(address)
+            self._stale.add(address)
             for listeners in (self._router.listeners, *(each.listeners for each in self._links.values())):
                 listeners.hang_up_on(address)
-        await self._settle()
+        await self._sync_kernel()
         await link.listeners.close()
         await self._router.delete_link(link, unless=lambda: self.is_closing)
 
@@ -156,25 +156,25 @@ class ClusterNetwork:
                     await router.close()
                     raise
                 self._router = router
-                self._unsettled.update(self._claims_on)
+                self._stale.update(self._claims_on)
             return self._router
 
-    async def _settle(self) -> None:
+    async def _sync_kernel(self) -> None:
         async with self._changing:
             if self._router is None:
-                self._unsettled.clear()
+                self._stale.clear()
                 return
-            self._unsettled.update(filterfalse(self._router.listeners.has_clients_at, self._draining))
-            while self._router and self._unsettled:
-                address = self._unsettled.pop()
+            self._stale.update(filterfalse(self._router.listeners.has_clients_at, self._draining))
+            while self._router and self._stale:
+                address = self._stale.pop()
                 try:
-                    await self._settle_address(self._router, address)
+                    await self._sync_address(self._router, address)
                     await give_way()
                 except asyncio.CancelledError:
-                    self._unsettled.add(address)
+                    self._stale.add(address)
                     raise
 
-    async def _settle_address(self, router: Router, address: Address) -> None:
+    async def _sync_address(self, router: Router, address: Address) -> None:
         """While hostNetwork pods run on a node, their namespace has its address, and so its node ports."""
         claims = list(self._claims_on.get(address, {}).values())
         link = self._links.get(address)

@@ -23,7 +23,7 @@ _AUTHORITY = Record("SOA", f"ns.dns.{_DOMAIN} hostmaster.{_DOMAIN} 1 7200 1800 8
 
 
 def answer(zone: Zone, wire: bytes, *, is_udp: bool) -> bytes:
-    """Empty for what is no query."""
+    """Returns the encoded response, which is empty if the message is not a query."""
     try:
         query = dns.message.from_wire(wire)
         response = dns.message.make_response(query, recursion_available=True)

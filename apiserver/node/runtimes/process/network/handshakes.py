@@ -53,7 +53,7 @@ def hold_back_handshakes(listener: socket.socket) -> None:
 
 
 class Handshakes:
-    """Those of one IP family in one namespace."""
+    """Reads and answers the SYNs of one IP family in one network namespace."""
 
     def __init__(self, reader: socket.socket, writer: socket.socket) -> None:
         self._reader = reader
@@ -79,7 +79,7 @@ class Handshakes:
         self._writer.close()
 
     async def syns(self) -> AsyncIterator[Syn]:
-        """Of every connection to an address of the namespace, whoever listens there."""
+        """Yields the SYN of every connection to an address of the namespace, whoever listens there."""
         while True:
             try:
                 packet, ancillary, _, sender = self._reader.recvmsg(2048, 64)

@@ -36,7 +36,7 @@ class Listeners:
             await listener.close()
 
     def has_clients_at(self, address: Address) -> bool:
-        """Only TCP's count. kube-proxy ends the UDP flows of a Service that has gone."""
+        """Only TCP connections count. kube-proxy ends the UDP flows of a Service that has gone."""
         return self._tcp.has_clients_at(address)
 
     def hang_up_on(self, address: Address) -> None:
@@ -45,7 +45,7 @@ class Listeners:
             listener.hang_up_on(address)
 
     async def close(self) -> None:
-        """With their connections, and the namespace."""
+        """Closes the listeners, their connections, and the namespace."""
         await self._tcp.close()
         for target in list(self._udp):
             await self.discard(target)

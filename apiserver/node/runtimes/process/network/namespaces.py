@@ -18,7 +18,7 @@ _AF_NETLINK = 16
 async def make_namespaces(
     launcher: Launcher, shared: Sequence[int] = (), hostname: str = "node", sysctls: Mapping[str, str] | None = None
 ) -> list[int]:
-    """Of the user, the network, the host name and IPC. The first of them are those in `shared`. Raises OSError."""
+    """Returns the user, network, UTS and IPC namespaces. The first ones are `shared`, the rest new. Raises OSError."""
     return await launcher.ask({"type": "namespaces", "hostname": hostname, "sysctls": sysctls or {}}, shared)
 
 
@@ -36,7 +36,7 @@ class SocketMaker:
         self._router = router
         self._channel: Channel | None = None
         self._asking = asyncio.Lock()
-        # Its caller was cancelled before the answer came.
+        # An answer is still unread, since its caller was cancelled. It must be skipped before the next request.
         self._owes_answer = False
 
     async def make(self, request: Object, network: Callable[[], int]) -> socket.socket:
@@ -90,7 +90,7 @@ class Namespace:
         close_all(self._descriptors)
 
     async def new_socket(self, family: int, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
-        """It does not block."""
+        """Returns a non-blocking socket inside this namespace."""
         made = await self._maker.make({"socket": [family, kind, protocol]}, self.descriptor)
         made.setblocking(False)
         return made

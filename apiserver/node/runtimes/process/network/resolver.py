@@ -4,7 +4,7 @@ from apiserver.meta import Object
 from apiserver.meta.addresses import Address
 from apiserver.node.downward import CLUSTER_DOMAIN, full_hostname, short_hostname
 
-# The machine's may hand every name under .local to multicast DNS, as Ubuntu's does, and so cluster.local too.
+# Replaces the machine's nsswitch.conf. Ubuntu's sends names under .local, so cluster.local too, to multicast DNS.
 NAME_SERVICE_SWITCH = "passwd: files\ngroup: files\nhosts: files dns\n"
 _USUAL_HOSTS = (
     ("127.0.0.1", "localhost"),
@@ -14,7 +14,7 @@ _USUAL_HOSTS = (
     ("fe00::1", "ip6-allnodes"),
     ("fe00::2", "ip6-allrouters"),
 )
-# A node's own name server knows nothing of the cluster, and there is no way out. So it is one that refuses.
+# For `dnsPolicy: Default`. Pods cannot reach the machine's name server, so this is an address that refuses queries.
 _NODES_NAME_SERVER = "127.0.0.1"
 _MOST_NAME_SERVERS = 3
 
