@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeVar, TypeVarTuple
 
+import msgspec
+
 from apiserver.catalog.resources import Kind, Resource
 from apiserver.codec.json import encode_sorted
 from apiserver.meta import Object
@@ -66,8 +68,7 @@ class Rounds:
             seen_by.first_result = encode_sorted(obj)
 
 
-@dataclass(slots=True)
-class Attributes:
+class Attributes(msgspec.Struct):
     """One attempt at a write. A write that loses a race is tried again from the start, with new attributes."""
 
     operation: Operation

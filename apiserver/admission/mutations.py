@@ -64,4 +64,4 @@ def _atomic_parts(layout: Layout, value: Any, path: str) -> Iterator[str]:
             yield from _atomic_parts(layout.element, item, f"{path}[{index}]")
     else:
         for name in filter(layout.schema.fields.__contains__, value):
-            yield from _atomic_parts(layout.child(name)[1], value[name], f"{path}.{name}")
+            yield from _atomic_parts(layout.children[name][1], value[name], f"{path}.{name}")

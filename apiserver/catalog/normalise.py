@@ -109,6 +109,7 @@ def _list_reader(schema: Schema) -> Reader:
     items = schema.items
     assert items
     read = _reader(items)
+    plain = _PLAIN_TYPES.get(items.form)
 
     def read_list(value: Any, dropped: list[str]) -> Any:
         if type(value) is not list:
@@ -116,7 +117,9 @@ def _list_reader(schema: Schema) -> Reader:
         result = []
         try:
             for item in value:
-                result.append(zero_value(items) if item is None else read(item, dropped))
+                if type(item) is not plain:
+                    item = zero_value(items) if item is None else read(item, dropped)
+                result.append(item)
         except MismatchError as error:
             raise error.under(f"[{len(result)}]") from None
         return result

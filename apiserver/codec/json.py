@@ -3,7 +3,9 @@
 import json
 import math
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -18,6 +20,7 @@ _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LONGEST_PATH_STEP = 1000
 _MOST_KEYS_LEFT_UNSORTED = 3000
+_WIDEST_MAP_LEFT_UNSORTED = 64
 # A key and its value take at least five bytes.
 _FEW_KEYS_BYTES = 5 * _MOST_KEYS_LEFT_UNSORTED
 
@@ -26,9 +29,29 @@ def encode_sorted(value: Any) -> bytes:
     """Equal values give equal bytes, which tells `true` from `1` where Python's `==` does not."""
     # msgspec's sort is quadratic for keys that are in order but for one, as those of a stored map are after a patch.
     unsorted = encode(value)
-    if len(unsorted) > _FEW_KEYS_BYTES and unsorted.count(b'":') > _MOST_KEYS_LEFT_UNSORTED:
+    if len(unsorted) > _FEW_KEYS_BYTES and unsorted.count(b'":') > _MOST_KEYS_LEFT_UNSORTED and _has_wide_map(value):
         value = _with_sorted_keys(value)
     return _encode_sorted(value)
+
+
+def _has_wide_map(value: Any) -> bool:
+    return any(max(map(len, level)) > _WIDEST_MAP_LEFT_UNSORTED for level in levels(value))
+
+
+def levels(value: Any) -> Iterator[list[Any]]:
+    """The objects and lists of a value, one depth at a time, beginning with the value itself."""
+    level = [value] if type(value) in (dict, list) else []
+    while level:
+        yield level
+        groups = (parent.values() if type(parent) is dict else parent for parent in level if parent)
+        level = [child for group in groups for child in group if type(child) is dict or type(child) is list]
+
+
+def is_same(value: Any, other: Any) -> bool:
+    """As `==`, but `true` is not `1`."""
+    if value is other:
+        return True
+    return bool(value == other) and (encode(value) == encode(other) or encode_sorted(value) == encode_sorted(other))
 
 
 def _with_sorted_keys(value: Any) -> Any:
@@ -63,13 +86,7 @@ def decode(raw: bytes, repeated: list[str] | None = None) -> Any:
 
 def check_nesting(value: Any, deepest: int = DEEPEST_NESTING) -> None:
     """Raises DecodeError."""
-    level = [value] if type(value) in (dict, list) else []
-    for _ in range(deepest):
-        children = (parent.values() if type(parent) is dict else parent for parent in level if parent)
-        level = [child for group in children for child in group if type(child) is dict or type(child) is list]
-        if not level:
-            return
-    if level:
+    if any(islice(levels(value), max(deepest, 0), None)):
         raise DecodeError(TOO_DEEP)
 
 
@@ -79,14 +96,15 @@ def stored_head(api_version: str, kind: str) -> bytes:
     return b'{"apiVersion":%b,"kind":%b,"metadata":{' % (encode(api_version), encode(kind))
 
 
-def encode_stored(obj: Object) -> tuple[bytes, int]:
+def encode_stored(obj: Object, *, is_small: bool = False) -> tuple[bytes, int]:
     """An object's bytes at rest, without its resourceVersion, and the length of their head."""
+    sort = _encode_sorted if is_small else encode_sorted
     rest = obj.copy()
     head = stored_head(rest.pop("apiVersion"), rest.pop("kind"))
     metadata = rest.pop("metadata").copy()
     metadata.pop("resourceVersion", None)
-    tail = b"," + encode_sorted(rest)[1:] if rest else b"}"
-    return head + encode_sorted(metadata)[1:] + tail, len(head)
+    tail = b"," + sort(rest)[1:] if rest else b"}"
+    return head + sort(metadata)[1:] + tail, len(head)
 
 
 def _decode_leniently(raw: bytes, repeated: list[str]) -> Any:

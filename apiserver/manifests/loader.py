@@ -2,7 +2,6 @@
 
 import logging
 from contextlib import suppress
-from dataclasses import replace
 
 from apiserver.codec import json
 from apiserver.manifests import ManifestError
@@ -77,7 +76,7 @@ async def put(registry: Registry, obj: Object) -> Object:
     if not config.get("status") or "status" not in resource.subresources:
         return created
     status = {"apiVersion": obj["apiVersion"], "kind": obj["kind"], "metadata": {"name": call.name}}
-    return await _apply(replace(call, subresource="status"), {**status, "status": config["status"]})
+    return await _apply(call.copy_with(subresource="status"), {**status, "status": config["status"]})
 
 
 async def _current(call: Call) -> Object | None:

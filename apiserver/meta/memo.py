@@ -1,13 +1,11 @@
 """Remembers what a function made of a JSON value. The pods of one template, and their parts, come again and again."""
 
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
 
 from apiserver.meta.features import IN_FORCE, Features
-from apiserver.meta.problems import MOST_PROBLEMS, Problem, Problems
 
 Result = TypeVar("Result")
 _encode = msgspec.json.Encoder().encode
@@ -36,7 +34,3 @@ def remembered(function: Callable[[Any], Result]) -> Callable[[Any], Result]:
         return result
 
     return look_up
-
-
-def remembered_check(check: Callable[[Any], Problems]) -> Callable[[Any], tuple[Problem, ...]]:
-    return remembered(lambda value: tuple(islice(check(value), MOST_PROBLEMS)))

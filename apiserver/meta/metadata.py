@@ -2,7 +2,6 @@
 
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, fields, immutable, non_negative
-from apiserver.meta.memo import remembered_check
 from apiserver.meta.names import dns_label, labels, path_segment, qualified_name
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, quote, too_long, under
 
@@ -46,11 +45,12 @@ def _finalizers(names: list[str]) -> Problems:
 _COMMON = fields(
     namespace=dns_label,
     generation=non_negative,
-    labels=remembered_check(labels),
+    labels=labels,
     annotations=annotations,
-    ownerReferences=remembered_check(_owner_references),
+    ownerReferences=_owner_references,
     finalizers=_finalizers,
 )
+_CHANGEABLE = ("labels", "annotations", "ownerReferences", "finalizers", "generateName")
 _FIXED = immutable("uid", "deletionTimestamp", "deletionGracePeriodSeconds")
 
 
@@ -64,15 +64,20 @@ template_metadata = fields(labels=labels, annotations=annotations)
 claim_template_metadata = fields(_only_labels_and_annotations, labels=labels, annotations=annotations)
 
 
-def check_metadata(metadata: Object, name_rule: Check) -> Problems:
+def check_metadata(metadata: Object, name_rule: Check, old: Object | None = None) -> Problems:
+    """An update has only those fields checked that it changes."""
+    if old:
+        metadata = {
+            name: metadata[name] for name in _CHANGEABLE if name in metadata and metadata[name] != old.get(name)
+        }
+    elif name := metadata.get("name"):
+        yield from under("name", list(name_rule(name)) or path_segment(name))
+    else:
+        yield missing("name", "name or generateName is required")
     if prefix := metadata.get("generateName"):
         # A generated suffix follows, so the prefix may end in a dash.
         completed = prefix[:-1] + "a" if len(prefix) > 1 and prefix.endswith("-") else prefix
         yield from under("generateName", name_rule(completed))
-    if name := metadata.get("name"):
-        yield from under("name", list(name_rule(name)) or path_segment(name))
-    else:
-        yield missing("name", "name or generateName is required")
     yield from _COMMON(metadata)
 
 

@@ -103,6 +103,16 @@ def amount(text: str) -> Fraction:
 
 
 @lru_cache(maxsize=2048)
+def nanos(text: str) -> int:
+    """A valid quantity in billionths, which is exact. Integers compare and add far quicker than fractions."""
+    return int(amount(text) * _NANOS)
+
+
+def is_whole(text: str) -> bool:
+    return nanos(text) % _NANOS == 0
+
+
+@lru_cache(maxsize=2048)
 def canonical(text: str) -> str:
     quantity = parse_quantity(text)
     return text if _looks_canonical(text) else str(quantity)

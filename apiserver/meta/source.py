@@ -6,7 +6,11 @@ The source lives only in memory. Values enter it through `Source.constant`, so a
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
+
+_LONGEST_KEPT = 2048
 
 
 class Source:
@@ -16,7 +20,7 @@ class Source:
         self._name = name
         self._lines = [f"def function({', '.join(parameters)}):"]
         self._indent = " "
-        self._values: dict[str, Any] = {}
+        self._values: dict[str, Any] = {"__builtins__": __builtins__}
 
     def constant(self, value: Any) -> str:
         """An expression for this value."""
@@ -51,8 +55,16 @@ class Source:
         self._indent = self._indent[:-1]
 
     def build(self) -> Callable[..., Any]:
-        # The name stands for the file in tracebacks and profiles.
-        exec(compile("\n".join(self._lines), f"<{self._name}>", "exec"), self._values)
-        function: Callable[..., Any] = self._values.pop("function")
+        text = "\n".join(self._lines)
         self._lines = []
-        return function
+        code = (_compiled if len(text) <= _LONGEST_KEPT else _compiled.__wrapped__)(self._name, text)
+        # Each function gets a copy, since Python adapts code to the globals that it runs with.
+        return FunctionType(code.replace(), self._values)
+
+
+# Many short functions differ only in their constants.
+@lru_cache(maxsize=256)
+def _compiled(name: str, text: str) -> CodeType:
+    # The name stands for the file in tracebacks and profiles.
+    module = compile(text, f"<{name}>", "exec")
+    return next(each for each in module.co_consts if isinstance(each, CodeType))

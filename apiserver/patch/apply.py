@@ -24,7 +24,7 @@ def claims(layout: Layout, config: Any, *, strict: bool = True) -> FieldSet:
             fields[step] = {} if is_whole else _as_member(_claims_below(step, layout.item, item, strict))
         return fields
     for name, value in config.items():
-        step, child = layout.child(name)
+        step, child = layout.children[name]
         if type(value) is not child.container or value == {}:
             fields[step] = {}
             if strict and type(value) in (dict, list):
@@ -56,7 +56,7 @@ def _check_within(step: str, layout: Layout, value: Any) -> None:
                 _check_within(f"i:{index}", layout.element, item)
         elif type(value) is dict and layout.schema.form in (Form.STRUCT, Form.MAP):
             for name, item in value.items():
-                _check_within(*layout.child(name), item)
+                _check_within(*layout.children[name], item)
     except ShapeError as error:
         raise error.under(spelled(step)) from None
 
@@ -92,7 +92,7 @@ def merge(layout: Layout, live: Any, config: Any) -> Any:
         return config
     if layout.container is list:
         return _merge_items(layout, live, config)
-    return live | {name: merge(layout.child(name)[1], live.get(name), value) for name, value in config.items()}
+    return live | {name: merge(layout.children[name][1], live.get(name), value) for name, value in config.items()}
 
 
 def _merge_items(layout: Layout, live: list[Any], config: list[Any]) -> list[Any]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from apiserver.codec.json import encode_sorted
-from apiserver.patch.fieldsets import SELF, FieldSet
+from apiserver.patch.fieldsets import LEAF, SELF, FieldSet
 from apiserver.patch.layout import NO_KEYS, Layout
 
 _ABSENT: Any = object()
@@ -20,22 +20,26 @@ def compare(layout: Layout, old: Any, new: Any, depth: int = 0) -> tuple[FieldSe
 
     Raises ShapeError for a list that has changed, and has an item without keys.
     """
+    if not old:
+        return _parts(layout, new), {}
     changed: FieldSet = {}
     removed: FieldSet = {}
     is_list = layout.container is list
-    before = _by_step(layout, old) if is_list else old or {}
+    before = _by_step(layout, old) if is_list else old
     after = _by_step(layout, new) if is_list else new or {}
     # Python's `==` takes `true` for 1. A built-in type never has both in one place.
-    is_typed = bool(layout.schema.name)
+    is_typed = layout.is_built_in
     may_skip = depth < _DEEPEST_SHORTCUT
+    added = 0
     for name, value in after.items():
         previous = before.get(name, _ABSENT)
-        if may_skip and previous == value and (is_typed or _is_same(previous, value)):
+        if previous is value or (may_skip and previous == value and (is_typed or _is_same(previous, value))):
             continue
-        step, child = (name, layout.item) if is_list else layout.child(name)
+        step, child = (name, layout.item) if is_list else layout.children[name]
         if previous is _ABSENT:
-            changed[step] = everything(child, value) if child.container else {}
-        elif _both_divide(child, previous, value):
+            added += 1
+            changed[step] = everything(child, value) if child.container else LEAF
+        elif child.container and _both_divide(child, previous, value):
             changed_below, removed_below = compare(child, previous, value, depth + 1)
             if changed_below:
                 changed[step] = changed_below
@@ -43,36 +47,43 @@ def compare(layout: Layout, old: Any, new: Any, depth: int = 0) -> tuple[FieldSe
                 removed[step] = removed_below
         elif may_skip or previous != value or not _is_same(previous, value):
             changed[step] = everything(child, value)
-            parts = everything(child, previous)
-            if parts:
-                del parts[SELF]
+            if parts := _parts(child, previous):
                 removed[step] = parts
-    for name in before.keys() - after.keys():
-        step, child = (name, layout.item) if is_list else layout.child(name)
-        removed[step] = everything(child, before[name])
+    if len(after) - added < len(before):
+        for name in before.keys() - after.keys():
+            step, child = (name, layout.item) if is_list else layout.children[name]
+            removed[step] = everything(child, before[name])
     return changed, removed
 
 
 def everything(layout: Layout, value: Any) -> FieldSet:
     """The node for a value and all that is in it."""
     if type(value) is not layout.container or not value:
-        return {}
-    node: FieldSet = {SELF: {}}
-    if layout.container is list:
+        return LEAF
+    node: FieldSet = {SELF: LEAF}
+    if type(value) is list:
         child = layout.item
         for item in value:
             step = layout.step_to(item)
-            node[step] = {} if step in node else everything(child, item)
+            node[step] = LEAF if step in node else everything(child, item)
         if NO_KEYS in node:
             raise layout.keys_omitted()
-    elif layout.schema.fields or layout.element.container:
-        known = layout.children
+    elif layout.has_nested_fields:
+        children = layout.children
         for name, item in value.items():
-            step, child = known.get(name) or layout.child(name)
-            node[step] = everything(child, item) if child.container else {}
+            step, child = children[name]
+            node[step] = everything(child, item) if child.container else LEAF
     else:
         for name in value:
-            node["f:" + name] = {}
+            node["f:" + name] = LEAF
+    return node
+
+
+def _parts(layout: Layout, value: Any) -> FieldSet:
+    """As `everything`, without the value itself."""
+    node = everything(layout, value)
+    if node:
+        del node[SELF]
     return node
 
 

@@ -16,6 +16,8 @@ from apiserver.meta.problems import quote
 
 FieldSet = dict[str, Any]
 SELF = "."
+# A member without children. Most nodes are this one, so nothing may change it.
+LEAF: FieldSet = {}
 
 
 def is_member(node: FieldSet) -> bool:

@@ -12,31 +12,35 @@ from apiserver.patch import ShapeError
 NO_KEYS = "k:{}"
 
 
+class _Children(dict[str, tuple[str, "Layout"]]):
+    """For each member of an object: the step to it, and its layout. A named field's are made when first asked for."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+
+    def __missing__(self, name: str) -> tuple[str, "Layout"]:
+        field = self._schema.fields.get(name)
+        if field is None:
+            return "f:" + name, layout_of(self._schema.items or ANY)
+        child = self[name] = ("f:" + name, Layout(field.schema, field))
+        return child
+
+
 class Layout:
     def __init__(self, schema: Schema, field: Field | None = None) -> None:
         self.schema = schema
         # dict or list where a value's parts are owned one by one, and None where it is owned whole.
         self.container: Any = _container(schema, field)
-        # The fields that tell a list's items apart, each with its default. A set has none.
+        # The fields that tell a list's items apart, in order, each with its default. A set has none.
         self.keys = _keys(schema, field) if self.container is list else {}
-        # Most lists have one key, a name, and their steps are quicker to spell than to encode.
-        self._only_key = next(iter(self.keys)) if len(self.keys) == 1 else ""
-        self._start_of_step = "k:{" + encode(self._only_key).decode() + ":"
-        # The named fields that `child` has met so far.
-        self.children: dict[str, tuple[str, Layout]] = {}
-
-    def child(self, name: str) -> tuple[str, "Layout"]:
-        """The step to a member of an object, and that member's layout."""
-        if name not in self.children:
-            field = self.schema.fields.get(name)
-            if field is None:
-                return "f:" + name, self.element
-            self.children[name] = ("f:" + name, Layout(field.schema, field))
-        return self.children[name]
+        self.children = _Children(schema)
+        self.is_built_in = bool((schema.items or schema).name)
+        # False for a map of scalars, such as labels.
+        self.has_nested_fields = bool(schema.fields or _container(schema.items or ANY, None))
 
     def at(self, step: str) -> "Layout":
         """The layout that a step of a field set leads to."""
-        return self.child(step[2:])[1] if step[0] == "f" else self.item
+        return self.children[step[2:]][1] if step[0] == "f" else self.item
 
     @cached_property
     def element(self) -> "Layout":
@@ -52,15 +56,15 @@ class Layout:
         """The step to an item of a list: by its keys, or in a set by its value."""
         if not self.keys or type(item) is not dict:
             return "v:" + encode_sorted(item).decode()
-        if self._only_key and type(item.get(self._only_key)) is str:
-            return self._start_of_step + encode(item[self._only_key]).decode() + "}"
         keys = {}
         for name, default in self.keys.items():
             if name in item:
                 keys[name] = item[name]
             elif default is not None:
                 keys[name] = default
-        return "k:" + encode_sorted(keys).decode()
+        text = encode(keys).decode()
+        # The keys are in order already, unless one of them holds an object.
+        return "k:" + (text if text.count("{") == 1 else encode_sorted(keys).decode())
 
     def keys_omitted(self) -> ShapeError:
         return ShapeError(f"an item omits all key fields: {', '.join(self.keys)}")
@@ -90,7 +94,7 @@ def _keys(schema: Schema, field: Field | None) -> dict[str, Any]:
     if not schema.list_type and field and field.merge_key:
         names = (field.merge_key,)
     item_fields = (schema.items or ANY).fields
-    return {name: _default(item_fields.get(name)) for name in names}
+    return {name: _default(item_fields.get(name)) for name in sorted(names)}
 
 
 def _default(field: Field | None) -> Any:

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from apiserver.catalog.schema import Form
 from apiserver.meta import Object
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
-from apiserver.patch.fieldsets import FieldSet, difference, is_well_formed, paths, union_of
+from apiserver.patch.fieldsets import FieldSet, difference, is_well_formed, paths, union, union_of
 from apiserver.patch.layout import Layout
 
 APPLY = "Apply"
@@ -19,9 +21,11 @@ _ORDERING_FIELDS = ("operation", "time", "manager", "apiVersion", "subresource")
 _ANCIENT = "ancient-changes"
 # A refusal lists conflicts until their paths have this many characters. Each repeats the names above it.
 _MOST_CONFLICT_CHARACTERS = 200_000
+# By API version: the fields that a write sets, and those that it removes.
+Differences = dict[str, tuple[FieldSet, FieldSet]]
 
 
-class Manager(NamedTuple):
+class Manager(msgspec.Struct):
     name: str
     operation: str
     api_version: str
@@ -95,10 +99,10 @@ def by_version(entries: list[Object]) -> dict[str, list[Object]]:
     return groups
 
 
-def release(entries: list[Object], fields: FieldSet) -> list[Object]:
-    if not fields:
-        return entries
-    return [{**entry, "fieldsV1": difference(fields_of(entry), fields)} for entry in entries]
+def release(entries: list[Object], differences: Differences) -> list[Object]:
+    """The entries without the fields that a write has set or removed."""
+    touched = {version: union(*fields) for version, fields in differences.items()}
+    return [{**entry, "fieldsV1": difference(fields_of(entry), touched[entry["apiVersion"]])} for entry in entries]
 
 
 def fitted(layout: Layout, fields: FieldSet) -> FieldSet:

@@ -71,7 +71,7 @@ def _remove(layout: Layout, value: Any, unwanted: FieldSet) -> Any:
         return items or None
     members = {}
     for name, member in value.items():
-        step, child = layout.child(name)
+        step, child = layout.children[name]
         node = unwanted.get(step)
         if node is None:
             members[name] = member

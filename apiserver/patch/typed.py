@@ -24,6 +24,8 @@ _EXPECTED: dict[Form, tuple[str, tuple[type, ...]]] = {
     Form.INT64: _NUMERIC,
     Form.DOUBLE: _NUMERIC,
 }
+# The usual type of each form that has no parts. A member of that type needs no further look.
+_SCALARS = {form: types[0] for form, (_, types) in _EXPECTED.items() if types[0] not in (dict, list)}
 
 
 def check_shape(schema: Schema, value: Any, *, is_open: bool = False) -> None:
@@ -50,7 +52,15 @@ def _check_items(schema: Schema, items: list[Any], is_open: bool) -> None:
 def _check_fields(schema: Schema, members: dict[str, Any], is_open: bool) -> None:
     # An object whose schema names no field is free-form. A built-in type, such as ObjectMeta, never is.
     takes_any_name = not schema.name and (is_open or not schema.fields)
+    scalars = schema.compiled.get("scalar types")
+    if scalars is None:
+        scalars = schema.compiled["scalar types"] = {
+            name: _SCALARS.get(f.schema.form) for name, f in schema.fields.items()
+        }
+    of_others = _SCALARS.get(schema.items.form) if schema.items else None
     for name, member in members.items():
+        if type(member) is scalars.get(name, of_others):
+            continue
         inner = schema.fields[name].schema if name in schema.fields else schema.items
         try:
             if inner:

@@ -1,7 +1,8 @@
 """A call as admission and strategies see it."""
 
-from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from apiserver.attributes import Attributes, Operation, Refusal
 from apiserver.catalog.resources import Resource
@@ -40,11 +41,8 @@ async def admit(call: Call, attributes: Attributes) -> None:
     await call.collection.admission.validate(attributes)
 
 
-class _Versions:
-    __slots__ = ("_call",)
-
-    def __init__(self, call: Call) -> None:
-        self._call = call
+class _Versions(msgspec.Struct):
+    _call: Call
 
     def equivalents(self) -> list[Resource]:
         own = self._call.resource
@@ -62,8 +60,8 @@ class _Versions:
         return (await self._collection(target).from_stored([stored]))[0]
 
     async def decode(self, value: Any, version: Resource, refuse: Refusal, *, strict: bool = False) -> Object:
-        call = replace(
-            self._call, collection=self._collection(version), field_validation="Strict" if strict else "Ignore"
+        call = self._call.copy_with(
+            collection=self._collection(version), field_validation="Strict" if strict else "Ignore"
         )
         obj = await bodies.read(call, value, [], refuse)
         self._call.is_large = call.is_large

@@ -9,7 +9,6 @@ from apiserver.catalog.resources import Kind
 from apiserver.catalog.scalars import MismatchError
 from apiserver.codec import MOST_VALUES, json
 from apiserver.meta import Object, errors
-from apiserver.meta.checks import at
 from apiserver.meta.errors import ApiError
 from apiserver.meta.problems import quote
 from apiserver.registry.calls import Call
@@ -52,7 +51,7 @@ def _defaulted(call: Call, obj: Object, settled: Object) -> Object:
             in_release(strategy.default_patched, obj, settled)
         else:
             in_release(strategy.default, obj)
-    size = len(json.encode([item for name, item in obj.items() if name not in settled]))
+    size = len(json.encode([item for name, item in obj.items() if name not in settled] if settled else obj))
     if size > _LARGEST_WITH_DEFAULTS:
         raise errors.too_large(f"with its defaults, an object may take at most {LARGEST_VALUE} bytes in storage")
     call.weigh(size)
@@ -96,14 +95,11 @@ def without_managers(obj: Object) -> Object:
 
 def check_size(value: Any) -> None:
     """Refuses an object of so many values that its normal form would not fit in memory."""
-    level = [value] if type(value) in (dict, list) else []
     count = 0
-    while level:
+    for level in json.levels(value):
         count += sum(map(len, level))
         if count > MOST_VALUES:
             raise errors.too_large(f"an object may hold at most {MOST_VALUES} values")
-        groups = (parent.values() if type(parent) is dict else parent for parent in level)
-        level = [child for group in groups for child in group if child and type(child) in (dict, list)]
 
 
 def _bad_body(kind: Kind, why: str) -> ApiError:
@@ -134,7 +130,7 @@ def _normalised(call: Call, value: Any, repeated: list[str], refuse: Refusal) ->
     obj["apiVersion"] = kind.api_version
     obj["kind"] = kind.kind
     # An empty list asks for the managers to be cleared, and would be lost in normal form.
-    if at(value, "metadata", "managedFields") == []:
+    if (sent := value.get("metadata")) and sent.get("managedFields") == []:
         obj["metadata"]["managedFields"] = [{}]
     return obj
 

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
 
 from apiserver.attributes import Arguments, Result
 from apiserver.catalog.resources import Kind, Resource
@@ -12,10 +14,10 @@ from apiserver.registry.collection import Collection
 
 # The densest object of this size takes some tens of milliseconds to default and validate.
 _LARGE_BYTES = 32 * 1024
+_FROM_COLLECTION: Any = None
 
 
-@dataclass(slots=True)
-class Call:
+class Call(msgspec.Struct):
     user: User
     collection: Collection
     namespace: str = ""
@@ -25,27 +27,31 @@ class Call:
     field_manager: str = ""
     field_validation: str = "Warn"
     # The options as the client stated them, which a webhook's review repeats.
-    query: Mapping[str, str] = field(default_factory=dict)
+    query: Mapping[str, str] = {}
     is_part_of_collection: bool = False
     is_patch: bool = False
     # Shown to the client beside the answer.
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     # What admission adds to the request's audit event.
-    audit_annotations: dict[str, str] = field(default_factory=dict)
+    audit_annotations: dict[str, str] = {}
     # See `Attributes` for both.
     is_large: bool = False
-    empty_fields: list[Path] = field(default_factory=list)
+    empty_fields: list[Path] = []
     # Set where the journal is to name another than `user`, or a verb.
     author: Author | None = None
-    resource: Resource = field(init=False)
+    resource: Resource = _FROM_COLLECTION
+    # What the body is: a Scale for /scale, and for most calls the resource's own kind.
+    kind: Kind = _FROM_COLLECTION
 
     def __post_init__(self) -> None:
         self.resource = self.collection.resource
+        self.kind = self.resource.subresources.get(self.subresource, self.resource)
 
-    @property
-    def kind(self) -> Kind:
-        """What the body is: a Scale for /scale, and for most calls the resource's own kind."""
-        return self.resource.subresources[self.subresource] if self.subresource else self.resource
+    def copy_with(self, **changes: Any) -> "Call":
+        """The copy shares this call's warnings."""
+        copy = msgspec.structs.replace(self, **changes)
+        copy.__post_init__()
+        return copy
 
     def weigh(self, size: int) -> None:
         """Takes note of the bytes of a body or an object that this call works on."""

@@ -168,10 +168,12 @@ class Collection:
 
     def _record(self, key: str, revision: int, value: bytes, offset: int, obj: Object) -> Record:
         metadata = obj["metadata"]
-        labels = {_shared(name): text for name, text in metadata.get("labels", {}).items()}
-        selectable = [_shared(read(obj)) for read in self.strategy.selectable_fields.values()]
-        fields = (metadata["name"], _shared(metadata.get("namespace", "")), *selectable)
-        return Record(key, revision, value, offset, labels, fields)
+        labels = {_shared(name): text for name, text in metadata["labels"].items()} if "labels" in metadata else {}
+        fields = [metadata["name"], _shared(metadata.get("namespace", ""))]
+        for read in self.strategy.selectable_fields.values():
+            text = read(obj)
+            fields.append(text and _shared(text))
+        return Record(key, revision, value, offset, labels, tuple(fields))
 
     def _own_value(self, entry: Entry) -> tuple[bytes, int, Object] | None:
         if self._is_upgraded or self.strategy.decoding.restores_own_values:

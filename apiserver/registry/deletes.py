@@ -1,6 +1,5 @@
 """Deletion: at once, after a grace period, or when the last finalizer is gone."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -62,7 +61,7 @@ async def delete(call: Call, options: DeleteOptions, *, admit: bool = True) -> O
             last = await slot.put(obj)
             marked_uid = obj["metadata"].get("uid")
             if slot.written:
-                await strategy.committed(replace(attributes, new=obj))
+                await strategy.committed(msgspec.structs.replace(attributes, new=obj))
         if lingers:
             return Outcome(last, removed=False)
         revision = await slot.remove()
@@ -87,8 +86,8 @@ async def delete_collection(call: Call, options: DeleteOptions, selecting: ListO
         await give_way()
         metadata = record.decode()["metadata"]
         try:
-            one = replace(
-                call, namespace=metadata.get("namespace", ""), name=metadata["name"], is_part_of_collection=True
+            one = call.copy_with(
+                namespace=metadata.get("namespace", ""), name=metadata["name"], is_part_of_collection=True
             )
             await delete(one, options)
         except ApiError as error:

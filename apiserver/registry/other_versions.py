@@ -11,6 +11,9 @@ from apiserver.patch.layout import Layout, layout_of
 from apiserver.patch.typed import check_shape
 from apiserver.registry.calls import Call
 
+# The old and the new object, in the version of the call and in each version that has managers.
+InEachVersion = dict[str, list[Object]]
+
 
 def exists(call: Call, api_version: str) -> bool:
     return api_version == call.kind.api_version or api_version in call.collection.known_versions
@@ -37,6 +40,15 @@ async def converted(call: Call, objects: list[Object], api_version: str) -> list
     return objects if target is target.stored else await target.from_stored(objects)
 
 
+async def in_each_version(call: Call, entries: list[Object], old: Object, new: Object) -> InEachVersion:
+    """Raises ApiError."""
+    versions = {call.kind.api_version: [old, new]}
+    for entry in entries:
+        if (api_version := entry["apiVersion"]) not in versions and exists(call, api_version):
+            versions[api_version] = await converted(call, [old, new], api_version)
+    return versions
+
+
 async def check_fit(call: Call, objects: list[Object], failure: str) -> None:
     """Raises ApiError unless each custom resource fits its version's schema. As upstream it is a 500."""
     for obj in objects:
@@ -47,8 +59,8 @@ async def check_fit(call: Call, objects: list[Object], failure: str) -> None:
 
 
 async def check_stored(call: Call, stored: Object, entries: list[Object]) -> None:
-    """Raises ApiError if a definition has changed so that the owners of a stored object's fields cannot be told."""
-    if not call.resource.is_custom or call.kind.kind != call.resource.kind:
+    """Raises ApiError if a definition has changed so that the owners of a custom resource's fields cannot be told."""
+    if call.kind.kind != call.resource.kind:
         return
     for entry in entries:
         # A built-in version that is gone is only forgotten.
@@ -64,18 +76,19 @@ async def check_stored(call: Call, stored: Object, entries: list[Object]) -> Non
         await converted(call, [stored], api_version)
 
 
-async def check_written(call: Call, obj: Object, old: Object | None) -> None:
-    """Raises ApiError for a value of the wrong type. Validation does not see the parts that a write ignores."""
-    if call.resource.is_custom and "status" in call.resource.subresources:
-        ignored = obj.keys() - {"metadata", "status"} if call.subresource else obj.keys() & {"status"}
-        changed = {name: obj[name] for name in ignored if not old or obj[name] != old.get(name)}
-        await check_fit(call, [{**changed, "apiVersion": obj["apiVersion"]}], "failed to create typed object")
+async def check_update(call: Call, obj: Object, old: Object | None, entries: list[Object]) -> None:
+    """As `check_stored`. It also raises for a value of the wrong type where validation does not look."""
+    if old:
+        await check_stored(call, old, entries)
+    if "status" in call.resource.subresources:
+        ignored = (
+            obj.keys() - {"apiVersion", "kind", "metadata", "status"} if call.subresource else obj.keys() & {"status"}
+        )
+        if changed := {name: obj[name] for name in ignored if not old or obj[name] != old.get(name)}:
+            await check_fit(call, [{**changed, "apiVersion": obj["apiVersion"]}], "failed to create typed object")
 
 
 async def as_read_back(call: Call, obj: Object) -> Object:
     """A built-in kind's version that is not the stored one may gain fields on its way there and back."""
-    collection = call.collection
-    if call.resource.is_custom or collection.stored is collection:
-        return obj
-    (result,) = await collection.from_stored([await collection.to_stored(obj)])
+    (result,) = await call.collection.from_stored([await call.collection.to_stored(obj)])
     return result

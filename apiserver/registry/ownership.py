@@ -1,7 +1,7 @@
 """Keeps metadata.managedFields up to date: each write takes the fields that it changes from their managers."""
 
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from apiserver.catalog.normalise import without_defaults
@@ -9,40 +9,38 @@ from apiserver.codec import json
 from apiserver.meta import Object
 from apiserver.meta.checks import is_absent
 from apiserver.meta.errors import ApiError
-from apiserver.meta.memo import remembered
 from apiserver.meta.times import timestamp
 from apiserver.patch import ShapeError, managers
 from apiserver.patch.changes import compare
 from apiserver.patch.fieldsets import SELF, FieldSet, difference, of_path, union, union_of, without_subtrees
-from apiserver.patch.layout import Layout, layout_of
-from apiserver.patch.managers import UPDATE, Manager, fields_of
+from apiserver.patch.managers import UPDATE, Differences, Manager, fields_of
 from apiserver.registry import other_versions
 from apiserver.registry.calls import Call
+from apiserver.registry.other_versions import InEachVersion
 from apiserver.registry.subresources import Subresource
 
 _IDENTITY = ("name", "namespace", "creationTimestamp", "selfLink", "uid", "generation", "resourceVersion")
-_UNOWNED_METADATA = {*_IDENTITY, "managedFields"}
+_UNOWNED_METADATA = (*_IDENTITY, "managedFields")
 _UNOWNED_METADATA_STEPS = {SELF, *(f"f:{name}" for name in _UNOWNED_METADATA)}
 
 
 async def record_update(call: Call, obj: Object, old: Object | None) -> None:
     """Gives the caller the fields that its create, update or patch changed."""
-    stored = old["metadata"].get("managedFields", []) if old else []
-    entries = await call.compute(_starting_entries, call, obj, stored)
+    entries = old["metadata"].get("managedFields", []) if old else []
+    if "managedFields" in obj["metadata"] and not call.subresource:
+        entries = await call.compute(_sent_entries, call, obj["metadata"]["managedFields"], entries)
     # An object whose managers were cleared stays untracked until someone applies to it.
     if entries or old is None:
         try:
-            if old:
-                await other_versions.check_stored(call, old, entries)
-            await other_versions.check_written(call, obj, old)
-            new = await other_versions.as_read_back(call, obj)
-            if call.empty_fields and not call.resource.is_custom:
-                new = await call.compute(_with_empty_fields, call, new)
-            name = call.field_manager or "unknown"
-            if old or entries:
-                entries = await after_update(call, entries, name, old or blank(call), new)
+            new = obj
+            if call.resource.is_custom:
+                await other_versions.check_update(call, obj, old, entries)
             else:
-                entries = [await call.compute(_creators_entry, call, name, new)]
+                if call.collection.converts:
+                    new = await other_versions.as_read_back(call, new)
+                if call.empty_fields:
+                    new = await call.compute(_with_empty_fields, call, new)
+            entries = await after_update(call, entries, call.field_manager or "unknown", old or blank(call), new)
         except (ApiError, ShapeError):
             # As upstream's UpdateNoErrors: the write goes on, and the object loses its managers.
             # The next apply then finds every field owned by `before-first-apply`.
@@ -64,7 +62,7 @@ def _with_empty_fields(call: Call, obj: Object) -> Object:
             for step in steps:
                 parent = parent[step]
                 if layout.container:
-                    layout = layout.item if isinstance(step, int) else layout.child(step)[1]
+                    layout = layout.item if isinstance(step, int) else layout.children[step][1]
                 elif isinstance(step, int):
                     is_in_whole_list = True
             if type(parent) is dict and parent.get(last) is None and (last in parent or is_in_whole_list):
@@ -72,37 +70,24 @@ def _with_empty_fields(call: Call, obj: Object) -> Object:
     return result
 
 
-def _creators_entry(call: Call, name: str, obj: Object) -> Object:
-    schema = call.kind.schema
-    owned = _owned_part(obj)
-    if "generateName" in obj["metadata"]:
-        # Objects made from one template differ only in what nobody owns, so their fields are worked out once.
-        if "created fields" not in schema.compiled:
-            schema.compiled["created fields"] = remembered(partial(_created_fields, layout_of(schema), blank(call)))
-        fields = schema.compiled["created fields"](owned)
-    else:
-        fields = _created_fields(layout_of(schema), blank(call), owned)
-    manager = Manager(name, UPDATE, call.kind.api_version, call.subresource)
-    return manager.entry(within_reach(call, fields), now(call))
-
-
-def _created_fields(layout: Layout, nothing: Object, owned: Object) -> FieldSet:
-    return compare(layout, _owned_part(nothing), owned)[0]
-
-
 async def after_update(call: Call, entries: list[Object], name: str, old: Object, new: Object) -> list[Object]:
     """The entries once the manager of this name has changed `old` into `new`."""
+    versions = await other_versions.in_each_version(call, entries, old, new)
+    return await call.compute(_after_update, call, entries, name, versions)
+
+
+def _after_update(call: Call, entries: list[Object], name: str, versions: InEachVersion) -> list[Object]:
     manager = Manager(name, UPDATE, call.kind.api_version, call.subresource)
-    changed, removed = await changes(call, manager.api_version, old, new)
-    entries = await call.compute(up_to_date, call, entries)
-    own, others = managers.split(entries, manager) if changed else ({}, entries)
-    remaining = []
-    for version, group in managers.by_version(others).items():
-        touched = (changed, removed) if version == manager.api_version else await changes(call, version, old, new)
-        remaining += await call.compute(managers.release, group, union(*touched))
+    differences = changes(call, versions)
+    changed, removed = differences[manager.api_version]
+    if not entries:
+        return [manager.entry(changed, now(call))]
+    entries = up_to_date(call, entries)
     if not changed:
-        return remaining
-    return [*remaining, manager.entry(union(difference(fields_of(own), removed), changed), now(call))]
+        return managers.release(entries, differences)
+    own, others = managers.split(entries, manager)
+    kept = difference(fields_of(own), removed) if removed else fields_of(own)
+    return [*managers.release(others, differences), manager.entry(union(kept, changed), now(call))]
 
 
 def up_to_date(call: Call, entries: list[Object]) -> list[Object]:
@@ -118,13 +103,14 @@ def _fitted(call: Call, entry: Object) -> Object:
     return {**entry, "fieldsV1": managers.fitted(layout, fields_of(entry))}
 
 
-async def changes(call: Call, api_version: str, old: Object, new: Object) -> tuple[FieldSet, FieldSet]:
-    """The fields that a write sets, and those that it removes, as this version names them."""
-    if api_version != call.kind.api_version:
-        old, new = await other_versions.converted(call, [old, new], api_version)
-    layout = other_versions.layout_in(call, api_version)
-    changed, removed = await call.compute(compare, layout, _owned_part(old), _owned_part(new))
-    return within_reach(call, changed), within_reach(call, removed)
+def changes(call: Call, versions: InEachVersion) -> Differences:
+    """For each API version, the fields that a write sets and those that it removes, as that version names them."""
+    differences = {}
+    for api_version, (old, new) in versions.items():
+        layout = other_versions.layout_in(call, api_version)
+        changed, removed = compare(layout, _owned_part(old), _owned_part(new))
+        differences[api_version] = within_reach(call, changed), within_reach(call, removed)
+    return differences
 
 
 def keep_times_if_unchanged(call: Call, obj: Object, old: Object) -> None:
@@ -154,16 +140,14 @@ def _without_times(entries: list[Object]) -> list[bytes]:
 
 def undo_broken_entries(call: Call, obj: Object, before: list[Object] | None) -> None:
     """Mutating admission may edit the managers, but not leave them unreadable."""
-    entries = obj["metadata"].get("managedFields")
-    if entries is not before and not managers.are_valid(entries or []):
+    if not managers.are_valid(obj["metadata"].get("managedFields", [])):
         set_entries(obj, before or [])
         call.warnings.append(".metadata.managedFields was left invalid by admission, and has been put back")
 
 
-def _starting_entries(call: Call, obj: Object, stored: list[Object]) -> list[Object]:
-    """A client may send its own entries, or clear them all with an empty one. A subresource takes neither."""
-    sent: list[Object] | None = obj["metadata"].get("managedFields")
-    if not sent or call.subresource or sent == stored:
+def _sent_entries(call: Call, sent: list[Object], stored: list[Object]) -> list[Object]:
+    """A client may send its own entries, or clear them all with an empty one."""
+    if not sent or sent == stored:
         return stored
     if sent == [{}]:
         return []
@@ -177,8 +161,8 @@ def _starting_entries(call: Call, obj: Object, stored: list[Object]) -> list[Obj
 
 def _owned_part(obj: Object) -> Object:
     metadata = dict(obj.get("metadata") or {})
-    for name in _UNOWNED_METADATA & metadata.keys():
-        del metadata[name]
+    for name in _UNOWNED_METADATA:
+        metadata.pop(name, None)
     return {**obj, "apiVersion": None, "kind": None, "metadata": metadata}
 
 

@@ -1,12 +1,12 @@
 """Runs a kind's strategy on an object that is about to be stored: what the server sets, and what it refuses."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
-from functools import partial
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain, islice
 
+import msgspec
+
 from apiserver.attributes import Attributes
-from apiserver.codec.json import deep_copy, encode_sorted
+from apiserver.codec.json import deep_copy, encode_sorted, is_same
 from apiserver.meta import Object, errors
 from apiserver.meta.addresses import STRICT_ONLY
 from apiserver.meta.checks import each, holds
@@ -25,26 +25,26 @@ _QUALIFIED_FINALIZERS = each(
         "name is neither a standard finalizer name nor is it fully qualified",
     )
 )
-# An update that leaves these as they are cannot make its metadata invalid.
-_CHECKED_METADATA = ("labels", "annotations", "ownerReferences", "finalizers", "generateName")
 # More than fit in an answer's headers.
 _MOST_WARNINGS = 1000
 # Changes the object as the strategy says, and returns its problems.
-_Prepare = Callable[[Strategy, Object, Attributes], list[Problem]]
+_Prepare = Callable[[Subresource | None, Strategy, Object, Attributes], list[Problem]]
+# One of the three functions below. Each raises ApiError for an object that is invalid.
+Step = Callable[[Collection, Attributes, Subresource | None], Awaitable[None]]
 
 
-async def for_create(collection: Collection, attributes: Attributes) -> None:
-    await _run(collection, attributes, _create, None)
+def for_create(collection: Collection, attributes: Attributes, part: Subresource | None) -> Awaitable[None]:
+    return _run(collection, attributes, _create, part)
 
 
-async def for_update(collection: Collection, attributes: Attributes, part: Subresource | None) -> None:
+def for_update(collection: Collection, attributes: Attributes, part: Subresource | None) -> Awaitable[None]:
     """Given a `part`, that prepares and validates the object in the strategy's place."""
-    await _run(collection, attributes, partial(_update, part), part)
+    return _run(collection, attributes, _update, part)
 
 
-async def for_restore(collection: Collection, attributes: Attributes) -> None:
+def for_restore(collection: Collection, attributes: Attributes, part: Subresource | None) -> Awaitable[None]:
     """Judges it as an update that changes nothing, which allows all that an existing object may have."""
-    await _run(collection, replace(attributes, old=deep_copy(attributes.new)), _restore, None)
+    return _run(collection, msgspec.structs.replace(attributes, old=deep_copy(attributes.new)), _restore, part)
 
 
 async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare, part: Subresource | None) -> None:
@@ -52,7 +52,7 @@ async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare
     obj = attributes.new
     assert obj is not None
     in_release = collection.context.release.run
-    problems = await attributes.compute(in_release, prepare, strategy, obj, attributes)
+    problems = await attributes.compute(in_release, prepare, part, strategy, obj, attributes)
     if problems and attributes.old:
         problems = _without_inherited_addresses(problems, attributes.old)
     if strategy.validation.conclude:
@@ -65,7 +65,7 @@ async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare
     attributes.warnings += await attributes.compute(in_release, _warnings, strategy, part, obj, attributes.old)
 
 
-def _create(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
+def _create(_: Subresource | None, strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
     if strategy.generation_fields:
         obj["metadata"]["generation"] = 1
     _drop_repeated_owners(attributes, obj["metadata"])
@@ -91,8 +91,9 @@ def _update(part: Subresource | None, strategy: Strategy, obj: Object, attribute
     if not part or part.drops_disabled_fields_since <= strategy.context.release.minor:
         _drop_disabled_fields(strategy, obj, old)
     metadata = obj["metadata"]
-    if _differs(obj, old, strategy.generation_fields):
-        metadata["generation"] = old_metadata.get("generation", 0) + 1
+    for name in strategy.generation_fields:
+        if not is_same(obj.get(name), old.get(name)):
+            metadata["generation"] = old_metadata.get("generation", 0) + 1
     _keep_identity(metadata, old_metadata)
     validation = strategy.validation
     problems = _metadata_problems(validation, metadata, old_metadata)
@@ -113,7 +114,7 @@ def _not_inherited(strategy: Strategy, found: Iterable[Problem], old: Object) ->
     return [problem for problem in problems if problem not in inherited]
 
 
-def _restore(strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
+def _restore(_: Subresource | None, strategy: Strategy, obj: Object, attributes: Attributes) -> list[Problem]:
     if not managers.are_valid(obj["metadata"].get("managedFields", [])):
         del obj["metadata"]["managedFields"]
     problems = _metadata_problems(strategy.validation, obj["metadata"], None)
@@ -139,9 +140,10 @@ def _warnings(strategy: Strategy, part: Subresource | None, obj: Object, old: Ob
     warn = strategy.validation.warnings
     warnings = list(islice(warn(obj, old), _MOST_WARNINGS)) if warn else []
     if not strategy.resource.is_custom:
-        inert = {each.name: each.gate for each in strategy.context.release.inert_fields(strategy.resource).find(obj)}
-        for name, gate in inert.items():
-            warnings.append(f"the field {name} is stored, but nothing in this cluster acts on it ({gate})")
+        for _, name, gate in strategy.context.release.inert_fields(strategy.resource).find(obj):
+            warning = f"the field {name} is stored, but nothing in this cluster acts on it ({gate})"
+            if warning not in warnings:
+                warnings.append(warning)
     return warnings
 
 
@@ -157,19 +159,15 @@ def _has_same_spec(obj: Object, old: Object) -> bool:
     return bool(obj["spec"] == old["spec"] and obj["metadata"].get("annotations") == old["metadata"].get("annotations"))
 
 
-def _differs(obj: Object, old: Object, names: Iterable[str]) -> bool:
-    # Python's `==` takes `true` for 1, which matters where a field holds any JSON.
-    pairs = ((obj.get(name), old.get(name)) for name in names)
-    return any(new is not before and encode_sorted(new) != encode_sorted(before) for new, before in pairs)
-
-
 def _keep_identity(metadata: Object, old: Object) -> None:
     """Restores what a client may leave out of an update. What it sets differently is refused later."""
     metadata.pop("selfLink", None)
     carry_over(metadata, old, "creationTimestamp")
     if "deletionTimestamp" in old:
         carry_over(metadata, old, "deletionTimestamp")
-    carry_over(metadata, old, *(name for name in ("uid", "deletionGracePeriodSeconds") if name not in metadata))
+    for name in ("uid", "deletionGracePeriodSeconds"):
+        if name in old and name not in metadata:
+            metadata[name] = old[name]
 
 
 def _drop_repeated_owners(attributes: Attributes, metadata: Object) -> None:
@@ -183,9 +181,7 @@ def _drop_repeated_owners(attributes: Attributes, metadata: Object) -> None:
 
 
 def _metadata_problems(validation: Validation, metadata: Object, old: Object | None) -> list[Problem]:
-    problems = []
-    if old is None or any(metadata.get(name) != old.get(name) for name in _CHECKED_METADATA):
-        problems = under("metadata", check_metadata(metadata, validation.check_name))
+    problems = under("metadata", check_metadata(metadata, validation.check_name, old))
     if validation.demands_qualified_finalizers and "finalizers" in metadata:
         problems += under("metadata.finalizers", _QUALIFIED_FINALIZERS(metadata["finalizers"]))
     return problems

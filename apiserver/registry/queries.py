@@ -37,14 +37,14 @@ class _Token(msgspec.Struct):
 
 
 async def get(call: Call, resource_version: str = "") -> tuple[Record | None, Source]:
-    if call.collection.before_first_use:
-        await call.collection.before_first_use()
     collection = call.collection
+    if collection.before_first_use:
+        await collection.before_first_use()
     key = collection.key(call.namespace, call.name)
     if not collection.resource.is_stored:
         return next((record for record in await _computed(call) if record.key == key), None), Source.STORAGE
     record, source = await reads.get(collection.cacher, key, parse_revision(resource_version))
-    return record and await collection.show_one(record), source
+    return await collection.show_one(record) if record and collection.converts else record, source
 
 
 async def select(call: Call, options: ListOptions) -> Items:

@@ -10,13 +10,14 @@ from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.patch import PatchError, ShapeError, managers, pruning
 from apiserver.patch.apply import claims, merge
-from apiserver.patch.fieldsets import FieldSet, difference, intersection, union, union_of
+from apiserver.patch.fieldsets import FieldSet, difference, intersection, union_of
 from apiserver.patch.layout import layout_of
 from apiserver.patch.managers import APPLY, Manager, fields_of
 from apiserver.patch.typed import check_shape
 from apiserver.registry import bodies, last_applied, other_versions, ownership, writes
 from apiserver.registry.calls import Call
-from apiserver.registry.other_versions import converted, layout_in
+from apiserver.registry.other_versions import InEachVersion, converted, layout_in
+from apiserver.registry.subresources import carry_over
 
 
 async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Object, bool]:
@@ -24,13 +25,16 @@ async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Objec
     repeated: list[str] = []
     call.weigh(len(body))
     config = await call.compute(_decode, body, repeated)
-    # YAML's aliases can make a large configuration of a small body.
-    call.weigh(len(json.encode(config)))
+    if b"*" in body:
+        # YAML's aliases can make a large configuration of a small body.
+        call.weigh(len(json.encode(config)))
     unknown: list[str] = []
     claimed = await call.compute(_checked_claims, call, config, unknown)
 
     async def transform(old: Object | None) -> Object:
-        live = json.deep_copy(old)
+        live = old and bodies.without_managers(old)
+        if live and old:
+            carry_over(live["metadata"], old["metadata"], "managedFields")
         uid = config["metadata"].get("uid")
         if uid and live is None:
             why = f"uid mismatch: the configuration is for the object with uid {uid}, which does not exist"
@@ -45,7 +49,7 @@ async def apply(call: Call, body: bytes, *, force: bool) -> tuple[Record | Objec
             merged = await call.compute(bodies.decoding_of(call).normalise, merged)
         return await call.compute(_accepted, call, merged, live, repeated)
 
-    return await writes.update_with_owners(call, transform, may_create=True)
+    return await writes.update(call, transform, may_create=True, sets_owners=True)
 
 
 def _decode(body: bytes, repeated: list[str]) -> Any:
@@ -91,7 +95,8 @@ def _refuse(why: str) -> ApiError:
 async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, *, force: bool) -> Object:
     """The object that results, with its managers. It is not in normal form, and shares parts with the arguments."""
     entries = live["metadata"].get("managedFields")
-    await other_versions.check_stored(call, live, entries or [])
+    if call.resource.is_custom:
+        await other_versions.check_stored(call, live, entries or [])
     if not entries:
         entries = await ownership.after_update(call, [], "before-first-apply", ownership.blank(call), live)
     manager = Manager(call.field_manager, APPLY, call.kind.api_version, call.subresource)
@@ -99,7 +104,9 @@ async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, 
     merged: Object = await call.compute(merge, layout_of(call.kind.schema), live, config)
     if last and (last["apiVersion"] != manager.api_version or difference(fields_of(last), claimed)):
         merged = await _pruned(call, merged, last, [*others, manager.entry(claimed, None)])
-    others = await _released(call, others, live, merged, force=force)
+    if others:
+        versions = await other_versions.in_each_version(call, others, live, merged)
+        others = await call.compute(_released, call, others, versions, force)
     time = last.get("time") if merged == live else ownership.now(call)
     merged = {**merged, "metadata": dict(merged["metadata"])}
     ownership.set_entries(merged, [*others, manager.entry(ownership.ownable(claimed), time)])
@@ -133,28 +140,27 @@ async def _pruned(call: Call, merged: Object, last: Object, entries: list[Object
     return result
 
 
-async def _released(call: Call, entries: list[Object], live: Object, merged: Object, *, force: bool) -> list[Object]:
+def _released(call: Call, entries: list[Object], versions: InEachVersion, force: bool) -> list[Object]:
     """The entries without the fields that the apply changes. Unless it is forced, taking one is a conflict."""
-    remaining = []
+    differences = ownership.changes(call, versions)
     contested = []
-    tolerated = last_applied.fields_to_take_over(call, live)
-    for version, group in managers.by_version(entries).items():
-        changed, removed = await ownership.changes(call, version, live, merged)
-        remaining += await call.compute(managers.release, group, union(changed, removed))
-        if force:
-            continue
-        for entry in group:
-            if taken := difference(intersection(fields_of(entry), changed), tolerated):
-                contested.append((entry, taken))
+    for entry in () if force else entries:
+        changed, _ = differences[entry["apiVersion"]]
+        if taken := intersection(fields_of(entry), changed):
+            contested.append((entry, taken))
     if contested:
-        raise managers.conflict(contested)
-    return remaining
+        live, _ = versions[call.kind.api_version]
+        tolerated = last_applied.fields_to_take_over(call, live)
+        if contested := [(entry, rest) for entry, taken in contested if (rest := difference(taken, tolerated))]:
+            raise managers.conflict(contested)
+    return managers.release(entries, differences)
 
 
 def _accepted(call: Call, merged: Object, live: Object | None, repeated: list[str]) -> Object:
     touched = {name for name, value in merged.items() if not live or name not in live or value is not live[name]}
     settled = bodies.set_aside(merged, touched)
-    obj = bodies.accept(call, json.deep_copy(merged), repeated, _refuse, settled)
+    obj = bodies.accept(call, bodies.without_managers(merged), repeated, _refuse, settled)
+    carry_over(obj["metadata"], merged["metadata"], "managedFields")
     if call.resource.is_custom:
         _restore_nulls(call.kind.schema, merged, obj)
     bodies.place(call, obj)

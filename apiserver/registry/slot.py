@@ -25,7 +25,7 @@ _ROOM_FOR_DELETION = 1024
 
 
 def _is_too_deep(value: bytes) -> bool:
-    if value.count(b"{") + value.count(b"[") - value.count(b"{}") < DEEPEST_NESTING:
+    if len(value) < 2 * DEEPEST_NESTING or value.count(b"{") + value.count(b"[") - value.count(b"{}") < DEEPEST_NESTING:
         return False
     try:
         json.check_nesting(msgspec.json.decode(value))
@@ -35,10 +35,10 @@ def _is_too_deep(value: bytes) -> bool:
 
 
 class Slot:
-    """One object's key, and what a write believes it to hold.
+    """One object's key, and the record that a write expects to find there.
 
-    The belief may come from the cache. A write that succeeds has proved it. Any other outcome (an error,
-    a dry run, no change) counts only once storage has confirmed it.
+    The expected revision may be stale, since it comes from the cache. The compare-and-swap checks it.
+    Any other outcome (an error, a dry run, no change) is given only after a read of storage has confirmed it.
     """
 
     def __init__(self, call: Call, name: str) -> None:
@@ -70,7 +70,8 @@ class Slot:
                 except ApiError:
                     await self._confirm()
                     raise
-                await self._confirm()
+                if not self._confirmed:
+                    await self._confirm()
                 return result
             except ConflictError as conflict:
                 self._learn(conflict.current)
@@ -80,30 +81,32 @@ class Slot:
         if not self.record:
             return None
         self._call.weigh(len(self.record.value))
-        return (await self._collection.show_one(self.record)).decode()
+        shown = await self._collection.show_one(self.record) if self._collection.converts else self.record
+        return shown.decode()
 
     async def put(self, obj: Object) -> Record:
         """Stores the object unless that would change nothing. Raises ConflictError."""
-        if self._collection.before_first_use:
-            await self._collection.before_first_use()
+        call = self._call
         collection = self._collection
-        expected = self.record.revision if self.record else 0
+        if collection.before_first_use:
+            await collection.before_first_use()
+        revision = self.record.revision if self.record else 0
         stored = await collection.to_stored(obj)
-        value, offset = await self._call.compute(json.encode_stored, stored)
-        await self._call.compute(self._check_limits, stored, value)
-        if self._call.dry_run or (self.record and value == self.record.value):
+        value, offset = await call.compute(self._encoded, stored)
+        if call.dry_run or (self.record and value == self.record.value):
             await self._confirm()
-        revision = expected
-        if not self._call.dry_run and value != self._stored_value:
+        if call.dry_run or value == self._stored_value:
+            self.record = Record(self._key, revision, value, offset)
+        else:
             self._refuse_if_read_only()
             # A Scale can add a custom resource's `spec` itself, whose defaults only reading it back brings.
-            if self._call.subresource != "scale":
+            if call.subresource != "scale":
                 collection.stored.expect(self._key, value, offset, stored)
-            revision = await self._store.put(self._key, value, expected=expected, ttl=collection.strategy.ttl_seconds)
+            revision = await self._store.put(self._key, value, expected=revision, ttl=collection.strategy.ttl_seconds)
             self._wrote(revision, value)
-            collection.stored.note_write(Record(self._key, revision, value, offset))
-        self.record = Record(self._key, revision, value, offset)
-        return await collection.show_one(self.record)
+            self.record = Record(self._key, revision, value, offset)
+            collection.stored.note_write(self.record)
+        return await collection.show_one(self.record) if collection.converts else self.record
 
     async def remove(self) -> int:
         """Returns the deletion's revision. Raises ConflictError."""
@@ -116,7 +119,9 @@ class Slot:
         self._wrote(revision, None)
         return revision
 
-    def _check_limits(self, stored: Object, value: bytes) -> None:
+    def _encoded(self, stored: Object) -> tuple[bytes, int]:
+        """Raises ApiError for an object that is too large or too deep to store."""
+        value, offset = json.encode_stored(stored, is_small=not self._call.is_large)
         room = _ROOM_FOR_DELETION if "deletionTimestamp" in stored["metadata"] else 0
         if len(value) > LARGEST_VALUE + room:
             raise errors.too_large(f"an object may take at most {LARGEST_VALUE} bytes in storage")
@@ -126,6 +131,7 @@ class Slot:
             was_too_deep = self.record and _is_too_deep(self.record.value)
             if not was_too_deep:
                 raise errors.bad_request(f"with its defaults and managedFields, {TOO_DEEP}")
+        return value, offset
 
     def _refuse_if_read_only(self) -> None:
         if self._collection.context.config.read_only:

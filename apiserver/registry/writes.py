@@ -37,32 +37,47 @@ async def create(call: Call, obj: Object) -> Record:
     """Takes over `obj`, which `bodies.accept` has made."""
     bodies.place_in_namespace(call, obj["metadata"])
     await ownership.record_update(call, obj, None)
-    obj = await _admit_new(call, obj)
-    metadata = obj["metadata"]
-    generates_name = "generateName" in metadata and "name" not in metadata
-    pristine = json.encode(obj) if generates_name else b""
-    for attempts_left in reversed(range(_NAME_ATTEMPTS if generates_name else 1)):
-        if generates_name:
-            obj["metadata"]["name"] = metadata["generateName"][:_LONGEST_PREFIX] + new_suffix()
-        name = obj["metadata"].get("name", "")
-        try:
-            return await _insert(call, Slot(call, name), obj)
-        except ConflictError as conflict:
-            holder = conflict.current
-            if attempts_left:
-                obj = msgspec.json.decode(pristine)
+    attributes = await _admit_new(call, obj)
+    assert attributes.new is not None
+    metadata = attributes.new["metadata"]
+    try:
+        if "generateName" in metadata and "name" not in metadata:
+            return await _insert_with_generated_name(call, attributes)
+        return await _insert(call, attributes, Slot(call, metadata.get("name", "")))
+    except ConflictError as conflict:
+        holder = conflict.current
     terminating = bool(holder and "deletionTimestamp" in call.collection.cacher.decode(holder).decode()["metadata"])
-    raise errors.already_exists(call.resource, name, terminating=terminating)
+    raise errors.already_exists(call.resource, attributes.new["metadata"].get("name", ""), terminating=terminating)
+
+
+async def _insert_with_generated_name(call: Call, attributes: Attributes) -> Record:
+    """Raises ConflictError if each name that it tries is taken."""
+    pristine = json.encode(attributes.new)
+    attempts_left = _NAME_ATTEMPTS
+    while True:
+        assert attributes.new is not None
+        metadata = attributes.new["metadata"]
+        metadata["name"] = metadata["generateName"][:_LONGEST_PREFIX] + new_suffix()
+        try:
+            return await _insert(call, attributes, Slot(call, metadata["name"]))
+        except ConflictError:
+            attempts_left -= 1
+            if not attempts_left:
+                raise
+            attributes.new = msgspec.json.decode(pristine)
 
 
 async def replace(call: Call, obj: Object) -> tuple[Record | Object, bool]:
-    """A PUT of what `bodies.accept` has made. Returns the result, and whether it was created."""
+    """A PUT, which takes over what `bodies.accept` has made. Returns the result, and whether it was created."""
     bodies.place(call, obj)
+    # An attempt changes its object, so one that follows a lost race needs a new one.
+    unused = [obj]
+    pristine = json.encode(obj)
 
     async def transform(old: Object | None) -> Object:
-        check_uid(call, obj, old)
-        copy: Object = json.deep_copy(obj)
-        return copy
+        wanted: Object = unused.pop() if unused else msgspec.json.decode(pristine)
+        check_uid(call, wanted, old)
+        return wanted
 
     return await update(call, transform, may_create=call.collection.strategy.creates_on_update)
 
@@ -76,37 +91,35 @@ def check_uid(call: Call, obj: Object, old: Object | None) -> None:
         raise errors.conflict(call.resource, call.name, why)
 
 
-async def update(call: Call, transform: Transform, *, may_create: bool = False) -> tuple[Record | Object, bool]:
-    """The caller comes to own what it changes. Returns the result, and whether it was created."""
+async def update(
+    call: Call, transform: Transform, *, may_create: bool = False, sets_owners: bool = False
+) -> tuple[Record | Object, bool]:
+    """Returns the result, and whether it was created.
 
-    async def owning(old: Object | None) -> Object:
-        obj = await transform(old)
-        await ownership.record_update(call, obj, old)
-        return obj
-
-    return await update_with_owners(call, owning, may_create=may_create)
-
-
-async def update_with_owners(call: Call, transform: Transform, *, may_create: bool) -> tuple[Record | Object, bool]:
-    """As `update`, for a transform that decides itself who owns what."""
+    The caller comes to own what it changes, unless the transform `sets_owners` itself.
+    """
     collection = call.collection
     handler = collection.handler(call.subresource) if call.subresource else None
 
     async def attempt(slot: Slot) -> tuple[Record | Object, bool]:
         old = await slot.current()
+        if old is None and (not may_create or call.subresource):
+            raise errors.not_found(call.resource, call.name)
+        shown = old
+        if old and isinstance(handler, Projection):
+            shown = scale_ownership.with_managers(call, handler.show(old), old)
+        obj = await transform(shown)
+        if not sets_owners:
+            await ownership.record_update(call, obj, shown)
         if old is None:
-            if not may_create or call.subresource:
-                raise errors.not_found(call.resource, call.name)
-            obj = await transform(None)
             obj["metadata"].pop("resourceVersion", None)
             await collection.context.access.authorize_create(call.user, call.resource, call.namespace, call.name)
-            return await _insert(call, slot, await _admit_new(call, obj)), True
-        if isinstance(handler, Projection):
-            return await _update_projection(call, slot, handler, transform, old), False
-        change = attributes_of(call, "UPDATE", await transform(old), old)
+            return await _insert(call, await _admit_new(call, obj), slot), True
+        change = attributes_of(call, "UPDATE", obj, shown)
         await _mutate(call, change)
-        part = handler if isinstance(handler, Subresource) else None
-        return await _overwrite(call, change, slot, part, admit=True), False
+        if isinstance(handler, Projection):
+            return await _update_parent(call, change, slot, handler, old), False
+        return await _overwrite(call, change, slot, handler if isinstance(handler, Subresource) else None), False
 
     return await Slot(call, call.name).retrying(attempt)
 
@@ -130,15 +143,9 @@ async def restore(call: Call, obj: Object) -> Record:
     """Stores an object from a dump as it was, with its uid and status. It was admitted once, so only validated."""
     bodies.place(call, obj)
     obj["metadata"].pop("resourceVersion", None)
-    slot = Slot(call, call.name)
-    attributes = attributes_of(call, "CREATE", obj)
-
-    async def write() -> Record:
-        await preparation.for_restore(call.collection, attributes)
-        return await slot.put(obj)
-
     try:
-        return await _within_reservation(call, attributes, slot, write)
+        attributes = attributes_of(call, "CREATE", obj)
+        return await _commit(call, attributes, Slot(call, call.name), preparation.for_restore, None, admit=False)
     except ConflictError:
         raise errors.already_exists(call.resource, call.name) from None
 
@@ -152,48 +159,42 @@ async def act(call: Call, action: Action, body: Object) -> Object:
     return await action.run(attributes.new, attributes, call.collection.context)
 
 
-async def _admit_new(call: Call, obj: Object) -> Object:
+async def _admit_new(call: Call, obj: Object) -> Attributes:
+    metadata = obj["metadata"]
     for name in _SERVER_OWNED:
-        obj["metadata"].pop(name, None)
-    obj = await _mutate(call, attributes_of(call, "CREATE", obj))
-    bodies.place_in_namespace(call, obj["metadata"])
-    return obj
+        if name in metadata:
+            del metadata[name]
+    attributes = attributes_of(call, "CREATE", obj)
+    bodies.place_in_namespace(call, (await _mutate(call, attributes))["metadata"])
+    return attributes
 
 
 async def _mutate(call: Call, attributes: Attributes) -> Object:
     assert attributes.new is not None
     managers = attributes.new["metadata"].get("managedFields")
     await call.collection.admission.mutate(attributes)
-    ownership.undo_broken_entries(call, attributes.new, managers)
+    if attributes.new["metadata"].get("managedFields") is not managers:
+        ownership.undo_broken_entries(call, attributes.new, managers)
+    # A webhook or a policy may have made the object large.
+    attributes.is_large = call.is_large
     return attributes.new
 
 
-async def _insert(call: Call, slot: Slot, obj: Object) -> Record:
-    collection = call.collection
-    attributes = attributes_of(call, "CREATE", obj)
-    metadata = obj["metadata"]
-    metadata["uid"] = new_uid()
-    metadata["creationTimestamp"] = timestamp(attributes.now)
-    if "status" in call.resource.subresources and not collection.strategy.keeps_status_on_create:
+def _insert(call: Call, attributes: Attributes, slot: Slot) -> Awaitable[Record]:
+    obj = attributes.new
+    assert obj is not None
+    obj["metadata"]["uid"] = new_uid()
+    obj["metadata"]["creationTimestamp"] = timestamp(attributes.now)
+    if "status" in call.resource.subresources and not call.collection.strategy.keeps_status_on_create:
         obj.pop("status", None)
         if not call.resource.is_custom:
             obj["status"] = zero_value(call.resource.schema.fields["status"].schema)
-
-    async def write() -> Record:
-        await preparation.for_create(collection, attributes)
-        await collection.admission.validate(attributes)
-        # Upstream checks this in storage, which a dry run does not reach.
-        if metadata.get("resourceVersion", "0") != "0" and not call.dry_run:
-            raise errors.bad_request("resourceVersion should not be set on objects to be created")
-        return await slot.put(obj)
-
-    return await _within_reservation(call, attributes, slot, write)
+    return _commit(call, attributes, slot, preparation.for_create, None, admit=True)
 
 
-async def _overwrite(
-    call: Call, attributes: Attributes, slot: Slot, part: Subresource | None, *, admit: bool
-) -> Record:
-    collection = call.collection
+def _overwrite(
+    call: Call, attributes: Attributes, slot: Slot, part: Subresource | None, *, admit: bool = True
+) -> Awaitable[Record]:
     obj = attributes.new
     old = attributes.old
     assert obj is not None and old is not None
@@ -201,31 +202,15 @@ async def _overwrite(
     _check_version(call, obj["metadata"], old["metadata"])
     # As upstream, before the strategy has had its say: a change that it will undo still moves the manager's time.
     ownership.keep_times_if_unchanged(call, obj, old)
-
-    async def write() -> Record:
-        await preparation.for_update(collection, attributes, part)
-        if admit:
-            await collection.admission.validate(attributes)
-        if not is_released(collection.strategy.deletion, obj, old):
-            return await slot.put(obj)
-        await slot.remove()
-        attributes.new = None
-        return Record("", int(old["metadata"]["resourceVersion"]), *json.encode_stored(obj))
-
-    return await _within_reservation(call, attributes, slot, write, reserve=part is None)
+    return _commit(call, attributes, slot, preparation.for_update, part, admit=admit)
 
 
-async def _update_projection(
-    call: Call, slot: Slot, projection: Projection, transform: Transform, old: Object
-) -> Object:
-    admission = call.collection.admission
-    view = scale_ownership.with_managers(call, projection.show(old), old)
-    change = attributes_of(call, "UPDATE", await transform(view), view)
-    await _mutate(call, change)
+async def _update_parent(call: Call, change: Attributes, slot: Slot, projection: Projection, old: Object) -> Object:
+    """Writes a change of a projection, such as a Scale, into the object that it shows."""
     assert change.new is not None
     if problems := list(projection.validate(change.new)):
         raise errors.invalid(call.kind.group, call.kind.kind, call.name, problems)
-    await admission.validate(change)
+    await call.collection.admission.validate(change)
     parent = json.deep_copy(old)
     if wanted_version := change.new["metadata"].get("resourceVersion"):
         parent["metadata"]["resourceVersion"] = wanted_version
@@ -247,18 +232,33 @@ def _check_version(call: Call, metadata: Object, old: Object) -> None:
         raise errors.modified(call.resource, call.name)
 
 
-async def _within_reservation(
-    call: Call, attributes: Attributes, slot: Slot, write: Callable[[], Awaitable[Record]], *, reserve: bool = True
+async def _commit(
+    call: Call, attributes: Attributes, slot: Slot, prepare: preparation.Step, part: Subresource | None, *, admit: bool
 ) -> Record:
-    """Runs a write once the kind has authorized it and reserved what it needs, and tells the kind of a change."""
-    strategy = call.collection.strategy
+    """Has the kind authorize the write and reserve what it needs. Then prepares, validates and stores the object."""
+    collection = call.collection
+    strategy = collection.strategy
+    obj = attributes.new
+    old = attributes.old
+    assert obj is not None
     finish = None
-    if reserve and strategy.validation.authorize:
+    if strategy.validation.authorize and not part:
         await strategy.validation.authorize(strategy.context, attributes)
-    if reserve and strategy.allocation:
+    if strategy.allocation and not part:
         finish = await strategy.allocation.reserve(attributes)
     try:
-        record = await write()
+        await prepare(collection, attributes, part)
+        if admit:
+            await collection.admission.validate(attributes)
+        if old and is_released(strategy.deletion, obj, old):
+            await slot.remove()
+            attributes.new = None
+            record = Record("", int(old["metadata"]["resourceVersion"]), *json.encode_stored(obj))
+        elif not old and obj["metadata"].get("resourceVersion", "0") != "0" and not call.dry_run:
+            # Upstream checks this in storage, which a dry run does not reach.
+            raise errors.bad_request("resourceVersion should not be set on objects to be created")
+        else:
+            record = await slot.put(obj)
     except Exception as error:
         if finish:
             await finish(None if isinstance(error, OutcomeUnknownError) else False)

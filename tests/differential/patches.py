@@ -121,7 +121,7 @@ def part_of(random, layout, value):
         return value
     if layout.container is dict:
         kept = [name for name in value if random.random() < 0.6]
-        return {name: part_of(random, layout.child(name)[1], value[name]) for name in kept}
+        return {name: part_of(random, layout.children[name][1], value[name]) for name in kept}
     items = [item for item in value if random.random() < 0.7]
     if not layout.keys:
         return items

@@ -27,16 +27,17 @@ class NamespaceStatus(Status):
             yield invalid("status.Phase", phase, f"may only be '{wanted}', given the `deletionTimestamp`")
 
 
+_finalizers = fields(spec=fields(finalizers=each(names.qualified_name, _standard_or_qualified)))
+
+
 class Finalize(Subresource):
     keeps = ("status",)
 
     def validate(self, obj: Object, old: Object) -> Problems:
-        return fields(spec=fields(finalizers=each(names.qualified_name, _standard_or_qualified)))(obj)
+        return _finalizers(obj)
 
 
-def _validate(obj: Object) -> Problems:
-    finalizers = each(names.qualified_name, _standard_or_qualified, indexed=False)
-    return fields(spec=fields(finalizers=finalizers))(obj)
+_validate = fields(spec=fields(finalizers=each(names.qualified_name, _standard_or_qualified, indexed=False)))
 
 
 def _start_terminating(obj: Object, now: float) -> None:

@@ -9,7 +9,7 @@ from apiserver.apis.shared.pod.resources import resource_amount
 from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import cidr, cidr_warnings, family, parse_cidr
-from apiserver.meta.checks import at, each, fields, one_of, positive, required, unique
+from apiserver.meta.checks import all_of, at, each, fields, one_of, positive, required, unique
 from apiserver.meta.conditions import condition
 from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problem, Problems, duplicate, forbidden, invalid, under
@@ -33,8 +33,8 @@ def _distinct(items: list[Object], *identity: str) -> Problems:
         seen.add(found)
 
 
-def _taints(taints: list[Object]) -> Problems:
-    return [*each(_taint)(taints), *_distinct(taints, "key", "effect")]
+_taints = all_of(each(_taint), lambda taints: _distinct(taints, "key", "effect"))
+_cidrs = each(cidr)
 
 
 def _amounts(stated: dict[str, str]) -> Problems:
@@ -42,7 +42,7 @@ def _amounts(stated: dict[str, str]) -> Problems:
 
 
 def _ranges(ranges: list[str]) -> Problems:
-    yield from each(cidr)(ranges)
+    yield from _cidrs(ranges)
     if minor_version() < 33:
         yield from unique()(ranges)
     if len(ranges) > 1 and any(parse_cidr(text) is None for text in ranges):

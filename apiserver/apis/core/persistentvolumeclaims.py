@@ -13,7 +13,7 @@ from apiserver.attributes import Attributes
 from apiserver.meta import Object, names
 from apiserver.meta.checks import at, entries, fields, one_of
 from apiserver.meta.features import minor_version
-from apiserver.meta.problems import Problems, forbidden, invalid, unsupported
+from apiserver.meta.problems import Problems, forbidden, invalid, under, unsupported
 from apiserver.meta.quantity import amount
 from apiserver.registry.deletion import Deletion
 from apiserver.registry.strategy import Strategy
@@ -112,7 +112,7 @@ def _resource_key(name: str) -> Problems:
 
 def _allocated(resources: dict[str, str]) -> Problems:
     for name, text in resources.items():
-        yield from _resource_key(name) or entries(value=non_negative_amount)({name: text})
+        yield from _resource_key(name) or under(f"[{name}]", non_negative_amount(text))
 
 
 _CLAIM = fields(spec=claim_spec)

@@ -1,6 +1,6 @@
 """/eviction: a delete that a PodDisruptionBudget can refuse."""
 
-from dataclasses import replace
+import msgspec
 
 from apiserver.apis.core.pod_status import set_condition
 from apiserver.apis.shared.pod.spec import is_finished, is_ready
@@ -32,7 +32,7 @@ class Evict(Action):
         given = body.get("deleteOptions", {})
         options = DeleteOptions.from_object(given)
         refuse_options("DeleteOptions", [*options.problems(), *dry_run_problems(given.get("dryRun", []))])
-        attributes = replace(attributes, dry_run=attributes.dry_run or "dryRun" in given)
+        attributes = msgspec.structs.replace(attributes, dry_run=attributes.dry_run or "dryRun" in given)
         if not (pod := await context.client.get("pods", attributes.name, attributes.namespace)):
             raise errors.not_found(attributes.resource, attributes.name)
         _check_preconditions(attributes, options, pod)

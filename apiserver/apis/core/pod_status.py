@@ -45,9 +45,12 @@ def set_condition(pod: Object, now: str, **wanted: str) -> None:
     current.update(wanted, lastProbeTime=None, lastTransitionTime=since)
 
 
+_addresses = each(ip)
+
+
 def _one_of_each_family(addresses: list[Object]) -> Problems:
     texts = [address["ip"] for address in addresses]
-    yield from each(ip)(texts)
+    yield from _addresses(texts)
     if len(texts) > 1 and any(parse_ip(text) is None for text in texts):
         yield Problem("InternalError", "", detail="the IP families of these addresses cannot be told")
     if len(texts) > 1 and sorted(family(parse_ip(text)) for text in texts) != ["IPv4", "IPv6"]:
@@ -76,6 +79,8 @@ _status = fields(
 _linux_user = fields(uid=unix_id, gid=unix_id, supplementalGroups=each(unix_id))
 _health = fields(health=even_if_absent("", one_of("Healthy", "Unhealthy", "Unknown")))
 _resource_health = fields(resources=all_of(each(_health), unique("resourceID")))
+_claim_name = fields(resourceClaimName=required(names.dns_subdomain))
+_condition_types = each(lambda stated: under("Type", names.qualified_name(stated["type"])))
 _keeps_class = immutable("status.qosClass")
 
 
@@ -118,7 +123,7 @@ def _extended_resource_claim(pod: Object) -> Problems:
     if not made.get("requestMappings"):
         yield missing("requestMappings")
         return
-    yield from fields(resourceClaimName=required(names.dns_subdomain))(made)
+    yield from _claim_name(made)
     requests = {each["name"]: each["resources"].get("requests", {}) for each in lasting_containers(pod["spec"])}
     seen = set()
     for index, mapping in enumerate(made["requestMappings"]):
@@ -196,8 +201,7 @@ class PodStatus(Status):
         notes = under("metadata.annotations", check_annotations(obj["metadata"].get("annotations", {}), obj["spec"]))
         if minor_version() < 33:
             # Upstream reported them under this path.
-            types = [stated["type"] for stated in obj["status"].get("conditions", ())]
-            notes += under("metadata.conditions", each(lambda name: under("Type", names.qualified_name(name)))(types))
+            notes += under("metadata.conditions", _condition_types(obj["status"].get("conditions", ())))
         return [*under("status", problems), *notes, *_keeps_class(obj, old), *check_annotations_kept(obj, old)]
 
     def warnings(self, obj: Object, old: Object) -> Iterable[str]:

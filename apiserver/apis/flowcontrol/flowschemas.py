@@ -32,13 +32,14 @@ _subject_details = {
         namespace=required(names.dns_label),
     ),
 }
+_subjects = {name: fields(**{name: required(check)}) for name, check in _subject_details.items()}
 
 
 def _subject(subject: Object) -> Problems:
     if not (own := _SUBJECT_FIELDS.get(subject["kind"])):
         yield unsupported("kind", subject["kind"], sorted(_SUBJECT_FIELDS))
         return
-    yield from fields(**{own: required(_subject_details[own])})(subject)
+    yield from _subjects[own](subject)
     for other in _subject_details:
         if other != own and other in subject:
             yield forbidden(other, f"may not be set when the kind is {subject['kind']}")

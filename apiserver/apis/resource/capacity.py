@@ -82,10 +82,14 @@ def request_policies(device: Object) -> Problems:
             yield forbidden(path, "allowMultipleAllocations must be true")
 
 
+_counter_names = entries(key=names.dns_label)
+_counter_names_without_keys = entries(key=names.dns_label, keyed=False)
+
+
 def _counters(counters: Object) -> Problems:
     if len(counters) > _MOST_COUNTERS and minor_version() >= 35:
         return [too_many("", len(counters), _MOST_COUNTERS)]
-    return entries(key=names.dns_label, keyed=minor_version() < 35)(counters)
+    return _counter_names(counters) if minor_version() < 35 else _counter_names_without_keys(counters)
 
 
 def _counter_sets(name: str, most: int) -> Check:

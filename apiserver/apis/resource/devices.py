@@ -62,18 +62,23 @@ def named_listing(most: int, check: Check, key: str = "name") -> Check:
     return listing(most, check, lambda item: item[key], key)
 
 
+_pool_name_length = max_bytes(253)
+_pool_name_parts = each(names.dns_subdomain, indexed=False)
+
+
 def any_pool_name(name: str) -> Problems:
     if not name:
         return [missing("")]
-    return [*max_bytes(253)(name), *each(names.dns_subdomain, indexed=False)(name.split("/"))]
+    return [*_pool_name_length(name), *_pool_name_parts(name.split("/"))]
 
 
 pool_name = required(any_pool_name)
 _c_identifier = matches(r"[A-Za-z_]\w*", "must be a C identifier")
+_identifier_length = max_bytes(_LONGEST_IDENTIFIER)
 
 
 def _identifier(name: str) -> Problems:
-    yield from max_bytes(_LONGEST_IDENTIFIER)(name)
+    yield from _identifier_length(name)
     for problem in _c_identifier(name):
         yield problem if minor_version() >= 33 else wrong_type("", name, problem.detail)
 
@@ -117,8 +122,12 @@ selectors = listing(32, fields(cel=required(fields(expression=_expression))))
 configuration = fields(opaque=required(fields(driver=csi_driver_name, parameters=even_if_absent(None, json_object))))
 
 
+_effect = one_of("NoExecute", "NoSchedule")
+_effect_or_none = one_of("NoExecute", "NoSchedule", "None")
+
+
 def taint_effect(effect: str) -> Problems:
-    return one_of("NoExecute", "NoSchedule", *(["None"] if minor_version() >= 35 else []))(effect)
+    return _effect_or_none(effect) if minor_version() >= 35 else _effect(effect)
 
 
 taint = fields(key=names.qualified_name, value=names.label_value, effect=required(taint_effect))

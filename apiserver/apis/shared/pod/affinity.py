@@ -25,6 +25,9 @@ def _node_label_operator(term: Object) -> Problems:
         yield missing("values", f"{operator} needs exactly one value")
 
 
+_node_names = each(names.dns_subdomain)
+
+
 def _node_field(term: Object) -> Problems:
     values = term.get("values", [])
     if term["operator"] not in ("In", "NotIn"):
@@ -32,7 +35,7 @@ def _node_field(term: Object) -> Problems:
     elif len(values) != 1:
         yield missing("values", "a field is compared with exactly one value")
     if term["key"] == "metadata.name":
-        yield from under("values", each(names.dns_subdomain)(values))
+        yield from under("values", _node_names(values))
     else:
         yield invalid("key", term["key"], "nodes can be selected only by the field metadata.name")
 
@@ -49,12 +52,16 @@ _weight = between(1, 100)
 _node_affinity = fields(**{REQUIRED: node_selector, PREFERRED: each(fields(weight=_weight, preference=_term()))})
 
 
+_keys = each(names.qualified_name)
+_namespaces = each(names.dns_label, indexed=False)
+
+
 def _label_keys(term: Object, *lists: str) -> Problems:
     for name in lists:
         if name in term and "labelSelector" not in term:
             yield forbidden(name, "needs a labelSelector")
         elif name in term:
-            yield from under(name, each(names.qualified_name)(term[name]))
+            yield from under(name, _keys(term[name]))
 
 
 def _keys_not_in_selector(term: Object) -> Problems:
@@ -81,7 +88,7 @@ def _matched_and_mismatched(term: Object) -> Problems:
 _pod_term = fields(
     _matched_and_mismatched,
     _keys_not_in_selector,
-    lambda term: under("namespace", each(names.dns_label, indexed=False)(term.get("namespaces", ()))),
+    lambda term: under("namespace", _namespaces(term.get("namespaces", ()))),
     labelSelector=label_selector,
     namespaceSelector=label_selector,
     topologyKey=all_of(required(), names.qualified_name),
@@ -147,7 +154,7 @@ def _toleration_agrees(toleration: Object) -> Problems:
     if "tolerationSeconds" in toleration and toleration.get("effect") != "NoExecute":
         yield invalid("effect", toleration.get("effect", ""), "must be NoExecute when tolerationSeconds is set")
     if operator in ("", "Equal"):
-        yield from under("operator", names.label_value(value))
+        yield from under("operator", names.label_value(value) if value else ())
     elif operator != "Exists":
         yield unsupported("operator", operator, ("Equal", "Exists"))
     elif value:

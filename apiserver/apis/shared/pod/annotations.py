@@ -43,6 +43,8 @@ def deletion_cost(text: str) -> int | None:
 
 
 def check_annotations(annotations: dict[str, str], spec: Object) -> Problems:
+    if "kubernetes.io/" not in "".join(annotations):
+        return
     known = {container["name"] for container in containers(spec)} if has_profiles(annotations) else ()
     for key, text in annotations.items():
         if key == MIRROR_ANNOTATION and "nodeName" not in spec:
@@ -95,8 +97,6 @@ def profiles_match_fields(annotations: dict[str, str], spec: Object) -> Problems
             elif field["type"] == "Localhost" and stated != field:
                 yield forbidden(f"{path}.localhostProfile", f"must match the annotation {key}")
 
-    if not has_profiles(annotations):
-        return
     of_pod = spec["securityContext"]
     yield from compare(
         POD_SECCOMP_ANNOTATION, _SECCOMP_TYPES, "securityContext.seccompProfile", of_pod.get("seccompProfile")

@@ -12,15 +12,17 @@ from apiserver.meta.checks import (
     each,
     fields,
     holds,
+    if_has,
+    if_mentions,
     matches,
     never,
     non_negative,
     one_of,
     positive,
     required,
+    unless_empty,
 )
 from apiserver.meta.features import feature_is_on, minor_version
-from apiserver.meta.memo import remembered_check
 from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, not_found, under
 
 _header_name = matches(r"[-A-Za-z0-9]+", "a header's name must consist of letters, digits or '-'")
@@ -39,16 +41,22 @@ _ACTIONS = {
 
 
 def _handler(handler: Object) -> Problems:
-    if not (actions := [name for name in _ACTIONS if name in handler]):
-        return [missing("", "must specify a handler type")]
-    surplus = [forbidden(name, "may not specify more than 1 handler type") for name in actions[1:]]
-    return under(actions[0], _ACTIONS[actions[0]](handler[actions[0]])) + surplus
+    has_action = False
+    for name, check in _ACTIONS.items():
+        if name in handler:
+            if has_action:
+                yield forbidden(name, "may not specify more than 1 handler type")
+            elif problems := check(handler[name]):
+                yield from under(name, problems)
+            has_action = True
+    if not has_action:
+        yield missing("", "must specify a handler type")
 
 
 def _probe(*, successes: Check, grace: Check) -> Check:
     counts = ("initialDelaySeconds", "timeoutSeconds", "periodSeconds", "failureThreshold")
     signs = dict.fromkeys(counts, non_negative)
-    return remembered_check(fields(_handler, successThreshold=successes, terminationGracePeriodSeconds=grace, **signs))
+    return fields(_handler, successThreshold=successes, terminationGracePeriodSeconds=grace, **signs)
 
 
 _killing_probe = _probe(successes=all_of(non_negative, holds(lambda count: count == 1, "must be 1")), grace=positive)
@@ -59,9 +67,10 @@ _SUPERVISION = {
     "startupProbe": _killing_probe,
     "readinessProbe": _probe(successes=non_negative, grace=_no_grace),
 }
+_container_port = all_of(unless_empty(port_number), lambda number: () if number else [missing("")])
 _port_numbers = each(
     fields(
-        containerPort=lambda number: port_number(number) if number else [missing("")],
+        containerPort=_container_port,
         hostPort=port_number,
         protocol=protocol,
     )
@@ -72,7 +81,7 @@ def _port_names(ports: list[Object]) -> Problems:
     seen = set()
     for index, port in enumerate(ports):
         if name := port.get("name"):
-            if problems := list(port_name(name)) or ([duplicate("", name)] if name in seen else ()):
+            if problems := port_name(name) or ([duplicate("", name)] if name in seen else ()):
                 yield from under(f"[{index}].name", problems)
             seen.add(name)
 
@@ -95,18 +104,19 @@ _COMMON = {
     "image": required(),
     "terminationMessagePolicy": one_of("FallbackToLogsOnError", "File"),
     "imagePullPolicy": one_of("Always", "IfNotPresent", "Never"),
-    "ports": remembered_check(all_of(_port_numbers, _port_names)),
+    "ports": all_of(_port_numbers, _port_names),
     "env": environment.variables,
     "envFrom": environment.imported_variables,
-    "resources": remembered_check(resources.container_resources),
+    "resources": resources.container_resources,
     "resizePolicy": _resize_policies,
     "securityContext": container_context,
 }
 _sidecar = fields(restarts.of_sidecar, **_COMMON, **_SUPERVISION)
 
 
+@if_has("resizePolicy")
 def _never_restarts_for_resize(container: Object) -> Problems:
-    for index, policy in enumerate(container.get("resizePolicy", ())):
+    for index, policy in enumerate(container["resizePolicy"]):
         if policy["restartPolicy"] == "RestartContainer" and minor_version() >= 36:
             why = "must not be RestartContainer for an init container that is no sidecar"
             yield invalid(f"resizePolicy[{index}].restartPolicy", policy["restartPolicy"], why)
@@ -141,34 +151,38 @@ def init(container: Object) -> Problems:
     return problems
 
 
-def within_pod(spec: Object) -> Problems:
+def _distinct_names(spec: Object) -> Problems:
     seen: set[str] = set()
-    claims = resources.claim_names(spec)
-    shared_ports: set[tuple[str, str, int]] = set()
-    targets = {container["name"] for container in lasting_containers(spec)} if "ephemeralContainers" in spec else ()
     for group in ("containers", "initContainers", "ephemeralContainers"):
-        if group not in spec:
-            continue
-        for path, container in located_containers(spec, (group,)):
-            name = container["name"]
-            if name in seen:
-                yield duplicate(f"{path}.name", name)
-            if name or group != "initContainers":
-                seen.add(name)
-            if (target := container.get("targetContainerName")) and target not in targets:
-                yield not_found(f"{path}.targetContainerName", target)
-            if "ports" in container and group == "containers":
-                yield from under(path, _host_port_conflicts(container, shared_ports))
-            elif "ports" in container and group == "initContainers":
-                # These run one at a time, so each is checked alone, and upstream reports it as the first.
-                yield from under(f"{group}[0]", _host_port_conflicts(container, set()))
-            if "lifecycle" in container and (group == "containers" or is_sidecar(container)):
-                yield from under(path, _sleeps_fit(container["lifecycle"], spec["terminationGracePeriodSeconds"]))
-            yield from under(path, _agrees_with_pod(container, spec, claims))
+        if group in spec:
+            for index, container in enumerate(spec[group] or ()):
+                name = container["name"]
+                if name in seen:
+                    yield duplicate(f"{group}[{index}].name", name)
+                if name or group != "initContainers":
+                    seen.add(name)
+
+
+@if_has("ephemeralContainers")
+def _targets_exist(spec: Object) -> Problems:
+    targets = {container["name"] for container in lasting_containers(spec)}
+    for index, container in enumerate(spec["ephemeralContainers"]):
+        if (target := container.get("targetContainerName")) and target not in targets:
+            yield not_found(f"ephemeralContainers[{index}].targetContainerName", target)
+
+
+@if_mentions("hostPort")
+def _distinct_host_ports(spec: Object) -> Problems:
+    taken: set[tuple[str, str, int]] = set()
+    for path, container in located_containers(spec, ("containers",)):
+        yield from under(path, _host_port_conflicts(container, taken))
+    for container in spec.get("initContainers", ()):
+        # These run one at a time, so each is checked alone, and upstream reports it as the first.
+        yield from under("initContainers[0]", _host_port_conflicts(container, set()))
 
 
 def _host_port_conflicts(container: Object, taken: set[tuple[str, str, int]]) -> Problems:
-    for index, port in enumerate(container["ports"]):
+    for index, port in enumerate(container.get("ports", ())):
         if "hostPort" in port:
             address = (port["protocol"], port.get("hostIP", ""), port["hostPort"])
             if address in taken:
@@ -176,19 +190,50 @@ def _host_port_conflicts(container: Object, taken: set[tuple[str, str, int]]) ->
             taken.add(address)
 
 
-def _sleeps_fit(lifecycle: Object, grace: int) -> Problems:
+@if_mentions("lifecycle")
+def _sleeps_fit(spec: Object) -> Problems:
     least = 0 if feature_is_on("PodLifecycleSleepActionAllowZero") else 1
-    for hook in HOOKS:
-        if lifecycle.get(hook, {}).keys() == {"sleep"} and not least <= lifecycle[hook]["sleep"]["seconds"] <= grace:
-            why = f"must be between {least} and terminationGracePeriodSeconds ({grace})"
-            yield invalid(f"lifecycle.{hook}.sleep", lifecycle[hook]["sleep"]["seconds"], why)
+    grace = spec["terminationGracePeriodSeconds"]
+    for path, container in located_containers(spec):
+        has_hooks = path.startswith("containers") or is_sidecar(container)
+        for hook in HOOKS if has_hooks else ():
+            handler = at(container, "lifecycle", hook) or {}
+            if handler.keys() == {"sleep"} and not least <= handler["sleep"]["seconds"] <= grace:
+                why = f"must be between {least} and terminationGracePeriodSeconds ({grace})"
+                yield invalid(f"{path}.lifecycle.{hook}.sleep", handler["sleep"]["seconds"], why)
 
 
-def _agrees_with_pod(container: Object, spec: Object, claims: set[str]) -> Problems:
-    if "claims" in container["resources"]:
-        yield from under("resources.claims", resources.used_claims(container["resources"]["claims"], claims))
-    if at(container, "securityContext", "procMount") == "Unmasked" and spec.get("hostUsers", True):
-        yield invalid("securityContext.procMount", "Unmasked", "needs hostUsers to be false")
-    for policy in container.get("resizePolicy", ()):
-        if spec["restartPolicy"] == "Never" and policy["restartPolicy"] != "NotRequired":
-            yield invalid("resizePolicy", policy["restartPolicy"], "must be NotRequired in a pod that never restarts")
+@if_mentions("claims")
+def _claims_are_declared(spec: Object) -> Problems:
+    declared = resources.claim_names(spec)
+    for path, container in located_containers(spec):
+        if claims := container["resources"].get("claims"):
+            yield from under(f"{path}.resources.claims", resources.used_claims(claims, declared))
+
+
+@if_mentions("procMount")
+def _unmasked_only_with_own_users(spec: Object) -> Problems:
+    for path, container in located_containers(spec):
+        if at(container, "securityContext", "procMount") == "Unmasked" and spec.get("hostUsers", True):
+            yield invalid(f"{path}.securityContext.procMount", "Unmasked", "needs hostUsers to be false")
+
+
+@if_mentions("resizePolicy")
+def _resizes_fit_restart_policy(spec: Object) -> Problems:
+    for path, container in located_containers(spec):
+        for policy in container.get("resizePolicy", ()):
+            if spec["restartPolicy"] == "Never" and policy["restartPolicy"] != "NotRequired":
+                why = "must be NotRequired in a pod that never restarts"
+                yield invalid(f"{path}.resizePolicy", policy["restartPolicy"], why)
+
+
+# The checks of a pod spec that relate its containers to each other, or to the pod.
+WITHIN_POD = (
+    _distinct_names,
+    _targets_exist,
+    _distinct_host_ports,
+    _sleeps_fit,
+    _claims_are_declared,
+    _unmasked_only_with_own_users,
+    _resizes_fit_restart_policy,
+)

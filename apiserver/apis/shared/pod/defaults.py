@@ -26,15 +26,13 @@ _RETIRED_ANNOTATIONS = [
 
 _HOST_LABEL = r"[a-zA-Z0-9]++(?:-++[a-zA-Z0-9]++)*+"
 _PATH_PART = r"[a-z0-9]++(?:(?:__|[._]|-++)[a-z0-9]++)*+"
-_IMAGE_REFERENCE = re.compile(
-    rf"""(?P<name>
+_IMAGE_REFERENCE = rf"""
+        (?P<name>
           (?:(?:{_HOST_LABEL}(?:\.{_HOST_LABEL})*+|\[[a-fA-F0-9:]++\])(?::[0-9]++)?/)?
           {_PATH_PART}(?:/{_PATH_PART})*+
         )
         (?::(?P<tag>\w[\w.-]{{0,127}}))?
-        (?:@(?P<digest>sha256:[a-f0-9]{{64}}|sha384:[a-f0-9]{{96}}|sha512:[a-f0-9]{{128}}))?""",
-    re.VERBOSE | re.ASCII,
-)
+        (?:@(?P<digest>sha256:[a-f0-9]{{64}}|sha384:[a-f0-9]{{96}}|sha512:[a-f0-9]{{128}}))?"""
 _is_image_id = re.compile(r"[a-f0-9]{64}").fullmatch
 _LONGEST_IMAGE_NAME = 255
 
@@ -58,7 +56,8 @@ def default_spec(spec: Object) -> None:
     for volume in spec.get("volumes", ()):
         _default_volume(volume)
     round_quantities(spec, "overhead")
-    round_quantities(spec.get("resources", {}), "limits", "requests")
+    if "resources" in spec:
+        round_quantities(spec["resources"], "limits", "requests")
 
 
 def default_pod(pod: Object, settled: Container[str] = ()) -> None:
@@ -135,7 +134,9 @@ def _repository(name: str) -> str:
 
 def _pull_policy(image: str) -> str:
     """An image is pulled each time if its tag is, or is taken to be, `latest`."""
-    form = _IMAGE_REFERENCE.fullmatch(image)
+    if ":" in image.rpartition("/")[2] and ":latest" not in image:
+        return "IfNotPresent"  # It has another tag or a digest, or it is malformed.
+    form = re.fullmatch(_IMAGE_REFERENCE, image, re.VERBOSE | re.ASCII)
     if not form or _is_image_id(image) or len(_repository(form["name"])) > _LONGEST_IMAGE_NAME:
         return "IfNotPresent"
     return "Always" if form["tag"] == "latest" or not (form["tag"] or form["digest"]) else "IfNotPresent"
@@ -178,10 +179,11 @@ def _default_volume(volume: Object) -> None:
         volume["image"].setdefault("pullPolicy", _pull_policy(volume["image"].get("reference", "")))
     if "azureDisk" in volume:
         volume["azureDisk"].setdefault("readOnly", False)
-    if claim := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
+    if "ephemeral" in volume and (claim := volume["ephemeral"].get("volumeClaimTemplate")):
         default_claim_spec(claim["spec"])
     for source in (volume, *projections(volume)):
-        for file in source.get("downwardAPI", {}).get("items", ()):
-            _default_field_reference(file)
+        if "downwardAPI" in source:
+            for file in source["downwardAPI"].get("items", ()):
+                _default_field_reference(file)
         if "serviceAccountToken" in source:
             source["serviceAccountToken"].setdefault("expirationSeconds", _TOKEN_SECONDS)

@@ -3,23 +3,32 @@
 Compare upstream's dropDisabledFields, in pkg/api/pod/util.go. A feature that the old object uses stays.
 """
 
+from collections.abc import Iterable
+
 from apiserver.apis.shared.pod.spec import containers, is_sidecar
 from apiserver.meta import Object
 from apiserver.meta.features import feature_is_on, minor_version
 
 
 def drop_disabled_fields(spec: Object, old_spec: Object | None) -> None:
-    if "volumes" in spec and not feature_is_on("ImageVolume"):
-        _drop_image_volumes(spec, old_spec or {})
+    old_spec = old_spec or {}
+    if "image" in _fields_of(spec.get("volumes", ())) and not feature_is_on("ImageVolume"):
+        _drop_image_volumes(spec, old_spec)
+    in_containers = _fields_of(containers(spec))
     # Before the gate existed, such a restartPolicy was refused.
-    if not feature_is_on("ContainerRestartRules") and minor_version() >= 34:
-        _drop_restart_policies(spec, old_spec or {})
-    if not feature_is_on("ProcMountType") and not _with_own_proc_mount(old_spec or {}):
+    if "restartPolicy" in in_containers and not feature_is_on("ContainerRestartRules") and minor_version() >= 34:
+        _drop_restart_policies(spec, old_spec)
+    if "securityContext" in in_containers and not feature_is_on("ProcMountType") and not _with_own_proc_mount(old_spec):
         for context in _with_own_proc_mount(spec):
             context["procMount"] = "Default"
-    for container in containers(spec):
-        if container.get("lifecycle", {}).keys() == {"stopSignal"} and not feature_is_on("ContainerStopSignals"):
-            del container["lifecycle"]
+    if "lifecycle" in in_containers and not feature_is_on("ContainerStopSignals"):
+        for container in containers(spec):
+            if container.get("lifecycle", {}).keys() == {"stopSignal"}:
+                del container["lifecycle"]
+
+
+def _fields_of(items: Iterable[Object]) -> set[str]:
+    return set().union(*items)
 
 
 def _with_own_proc_mount(spec: Object) -> list[Object]:
@@ -32,7 +41,8 @@ def _image_volumes(spec: Object) -> set[str]:
 
 
 def _drop_image_volumes(spec: Object, old_spec: Object) -> None:
-    if (names := _image_volumes(spec)) and not _image_volumes(old_spec):
+    if not _image_volumes(old_spec):
+        names = _image_volumes(spec)
         _drop_named(spec, "volumes", names)
         for container in containers(spec):
             _drop_named(container, "volumeMounts", names)

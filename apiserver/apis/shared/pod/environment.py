@@ -4,7 +4,7 @@ import re
 
 from apiserver.apis.shared.pod.spec import located_containers
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, each, even_if_absent, fields, holds, matches, required
+from apiserver.meta.checks import Check, each, even_if_absent, fields, holds, if_has, if_mentions, matches, required
 from apiserver.meta.problems import Problems, invalid, missing, not_found, under, unsupported
 
 _IDENTITY = ("metadata.name", "metadata.namespace", "metadata.uid")
@@ -64,8 +64,9 @@ def downward_file_source(file: Object) -> Problems:
         yield missing("", "needs one of fieldRef and resourceFieldRef")
 
 
+@if_has("valueFrom")
 def _has_one_value(variable: Object) -> Problems:
-    if "valueFrom" in variable and (len(variable["valueFrom"]) != 1 or "value" in variable):
+    if len(variable["valueFrom"]) != 1 or "value" in variable:
         return [invalid("valueFrom", "", "must name exactly one source, and cannot be combined with `value`")]
     return ()
 
@@ -86,6 +87,7 @@ _whole_object = fields(name=required(lambda name: names.dns_subdomain(re.sub(r".
 _imports = each(fields(prefix=_variable_name, configMapRef=_whole_object, secretRef=_whole_object))
 
 
+@if_mentions("fileKeyRef")
 def files_are_in_empty_dirs(spec: Object) -> Problems:
     """A variable can be read only from a file that an earlier container wrote."""
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}

@@ -2,7 +2,7 @@
 
 from apiserver.apis.shared.pod.spec import located_containers
 from apiserver.meta import Object, names
-from apiserver.meta.checks import at
+from apiserver.meta.checks import at, if_has, if_mentions
 from apiserver.meta.features import minor_version
 from apiserver.meta.problems import Problems, forbidden, invalid, missing, too_long, under, unsupported
 
@@ -23,9 +23,8 @@ _FOREIGN = {
 }
 
 
+@if_has("os")
 def operating_system(spec: Object) -> Problems:
-    if "os" not in spec:
-        return ()
     system = spec["os"]["name"]
     if system not in _FOREIGN:
         return [unsupported("os", system, _FOREIGN) if system else missing("os.name")]
@@ -38,6 +37,7 @@ def operating_system(spec: Object) -> Problems:
     return [forbidden(path, f"cannot be set for a {system} pod") for path in paths]
 
 
+@if_has("hostPID", "hostUsers", "hostNetwork")
 def host_namespaces(spec: Object) -> Problems:
     if spec.get("shareProcessNamespace") and "hostPID" in spec:
         yield invalid("securityContext.shareProcessNamespace", True, "cannot be combined with hostPID")
@@ -56,9 +56,9 @@ def host_namespaces(spec: Object) -> Problems:
                     yield invalid(f"{path}.ports[{index}].hostPort", port["hostPort"], why)
 
 
+@if_has("hostnameOverride")
 def hostname_override(spec: Object) -> Problems:
-    if (name := spec.get("hostnameOverride")) is None:
-        return
+    name = spec["hostnameOverride"]
     for other in ("setHostnameAsFQDN", "hostNetwork"):
         if spec.get(other):
             yield forbidden("hostnameOverride", f"may not be specified when {other} is true")
@@ -67,6 +67,7 @@ def hostname_override(spec: Object) -> Problems:
     yield from under("hostnameOverride", names.dns_subdomain(name))
 
 
+@if_mentions("hostProcess")
 def host_processes(spec: Object) -> Problems:
     """On Windows, either every container of a pod is a process of the host, or none is."""
     of_pod = at(spec["securityContext"], "windowsOptions", "hostProcess")

@@ -1,16 +1,13 @@
 """Checks of requests, limits and resource claims."""
 
 import math
-from collections.abc import Callable
-from functools import lru_cache
 
 from apiserver.apis.shared.pod import usage
 from apiserver.apis.shared.pod.spec import is_windows, located_containers
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, each, fields
+from apiserver.meta.checks import Check, each, fields, if_has
 from apiserver.meta.features import minor_version
 from apiserver.meta.problems import (
-    Problem,
     Problems,
     duplicate,
     forbidden,
@@ -20,7 +17,7 @@ from apiserver.meta.problems import (
     under,
     unsupported,
 )
-from apiserver.meta.quantity import amount
+from apiserver.meta.quantity import amount, nanos
 
 _OF_CONTAINERS = ("cpu", "memory", "ephemeral-storage")
 _COUNTED = (
@@ -32,7 +29,6 @@ _STANDARD = {
     *(prefix + name for prefix in ("", "requests.", "limits.") for name in _OF_CONTAINERS),
     *("storage", "requests.storage"),
 }
-_LONGEST_NAME = 320
 
 
 def resource_name(name: str) -> Problems:
@@ -72,15 +68,11 @@ def _fills_whole_pages(name: str, text: str) -> bool:
     return page > 0 and page.denominator == 1 and math.ceil(amount(text)) % page == 0
 
 
-def _entry_problems(check_name: Check, name: str, text: str) -> tuple[Problem, ...]:
+def _entry_problems(check_name: Check, name: str, text: str) -> Problems:
     problems = [*check_name(name), *resource_amount(name, text)]
     if usage.is_huge_pages(name) and not _fills_whole_pages(name, text):
         problems.append(invalid("", text, f"must be a whole number of pages of {name}"))
-    return tuple(under(f"[{name}]", problems))
-
-
-# Pods repeat the same few amounts, and exact arithmetic is slow.
-_known_entry_problems: Callable[[Check, str, str], tuple[Problem, ...]] = lru_cache(maxsize=1024)(_entry_problems)
+    return under(f"[{name}]", problems)
 
 
 def _requests_fit_limits(resources: Object) -> Problems:
@@ -90,15 +82,15 @@ def _requests_fit_limits(resources: Object) -> Problems:
         limit = limits.get(name)
         if limit == request:
             continue
-        may_overcommit = usage.is_native(name) and not usage.is_huge_pages(name)
+        may_overcommit = name in usage.CPU_AND_MEMORY or (usage.is_native(name) and not usage.is_huge_pages(name))
         if limit is None:
             if not may_overcommit:
                 yield missing("limits", f"{name} cannot be overcommitted, so it needs a limit")
         elif not may_overcommit and amount(request) != amount(limit):
             yield invalid("requests", request, f"must be equal to {name} limit of {limit}")
-        elif amount(request) > amount(limit):
+        elif nanos(request) > nanos(limit):
             yield invalid("requests", request, f"must be less than or equal to {name} limit of {limit}")
-    named = (*limits, *requests)
+    named = limits | requests
     if "cpu" not in named and "memory" not in named and any(map(usage.is_huge_pages, named)):
         yield forbidden("", "huge pages need cpu or memory too")
 
@@ -106,9 +98,11 @@ def _requests_fit_limits(resources: Object) -> Problems:
 def _requirements(check_name: Check) -> Check:
     def check_list(stated: dict[str, str]) -> Problems:
         for name, text in stated.items():
-            yield from (_known_entry_problems if len(name) < _LONGEST_NAME else _entry_problems)(check_name, name, text)
+            # Every pod and container may name these two, in any amount that is not negative.
+            if name not in usage.CPU_AND_MEMORY or text[0] == "-":
+                yield from _entry_problems(check_name, name, text)
 
-    return fields(_requests_fit_limits, limits=check_list, requests=check_list)
+    return fields(if_has("limits", "requests")(_requests_fit_limits), limits=check_list, requests=check_list)
 
 
 container_resources = _requirements(container_resource_name)
@@ -119,9 +113,9 @@ def overhead(stated: dict[str, str]) -> Problems:
     return container_resources({"limits": stated})
 
 
+@if_has("resources")
 def pod_level_resources(spec: Object) -> Problems:
-    if (own := spec.get("resources")) is None:
-        return
+    own = spec["resources"]
     is_alpha = minor_version() < 34
     if is_windows(spec) and not is_alpha:
         yield forbidden("resources", "may not be set for a Windows pod")

@@ -1,18 +1,18 @@
 """Checks of a container's own restartPolicy and its rules. Compare upstream's validateContainerRestartPolicy."""
 
 from apiserver.meta import Object
-from apiserver.meta.checks import each, even_if_absent, fields, max_items, one_of, required
+from apiserver.meta.checks import each, even_if_absent, fields, if_has, one_of, required
 from apiserver.meta.features import by_gate, feature_is_on, minor_version
-from apiserver.meta.problems import Problems, forbidden, missing, too_long, under
+from apiserver.meta.problems import Problems, forbidden, missing, too_long, too_many, under
 
 _MOST_RULES = 20
 _MOST_EXIT_CODES = 255
 
 
 def _at_most(limit: int, items: list[object]) -> Problems:
-    if minor_version() >= 36:
-        return max_items(limit)(items)
-    return [too_long("", limit)] if len(items) > limit else ()
+    if len(items) <= limit:
+        return ()
+    return [too_many("", len(items), limit) if minor_version() >= 36 else too_long("", limit)]
 
 
 _action = by_gate(
@@ -36,12 +36,14 @@ def _own_policy(container: Object) -> Problems:
     return _policy_and_rules(container)
 
 
+@if_has("restartPolicy", "restartPolicyRules")
 def of_regular_container(container: Object) -> Problems:
     if "restartPolicy" in container and minor_version() < 34:
         return [forbidden("restartPolicy", "may be set only for init containers")]
     return _own_policy(container)
 
 
+@if_has("restartPolicy", "restartPolicyRules")
 def of_one_shot_container(container: Object) -> Problems:
     if "restartPolicy" in container and minor_version() < 34:
         return under("restartPolicy", _only_always(container["restartPolicy"]))

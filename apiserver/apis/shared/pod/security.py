@@ -4,7 +4,7 @@ import re
 
 from apiserver.apis.shared.pod.volume_sources import descending_path
 from apiserver.meta import Object, names
-from apiserver.meta.checks import at, between, each, fields, holds, max_bytes, one_of, required
+from apiserver.meta.checks import at, between, each, fields, holds, if_has, if_mentions, max_bytes, one_of, required
 from apiserver.meta.problems import Problems, duplicate, invalid, missing, under
 
 unix_id = between(0, 2**31 - 1)
@@ -75,6 +75,7 @@ _SHARED = {
 }
 
 
+@if_has("privileged", "capabilities")
 def _escalation_agrees(context: Object) -> Problems:
     if context.get("allowPrivilegeEscalation") is False:
         if context.get("privileged"):
@@ -94,6 +95,7 @@ pod_context = fields(
 )
 
 
+@if_mentions("sysctls")
 def sysctls(spec: Object) -> Problems:
     seen = set()
     for index, name in enumerate(sysctl["name"] for sysctl in spec["securityContext"].get("sysctls", ())):

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from apiserver.apis.shared.pod.spec import STATUS_LISTS, containers, is_sidecar, lasting_containers
 from apiserver.meta import Object, names
 from apiserver.meta.conditions import condition
-from apiserver.meta.memo import remembered
-from apiserver.meta.quantity import Quantity, parse_quantity
+from apiserver.meta.quantity import Quantity, nanos, parse_quantity
 
 Amounts = dict[str, Quantity]
 CPU_AND_MEMORY = ("cpu", "memory")
@@ -123,28 +122,21 @@ def _while_resizing(pod: Object, side: str) -> dict[str, Amounts]:
     }
 
 
-def _counted(resources: Object, side: str) -> Amounts:
-    stated = resources.get(side, {})
-    counted = {}
-    for name in CPU_AND_MEMORY:
-        quantity = parse_quantity(stated.get(name, "0"))
-        if quantity.value.numerator > 0:
-            counted[name] = quantity
-    return counted
-
-
 def quality_of_service(spec: Object) -> str:
-    stated = [spec["resources"]] if "resources" in spec else [c["resources"] for c in lasting_containers(spec)]
-    return _class_of(stated)
-
-
-@remembered
-def _class_of(stated: list[Object]) -> str:
-    limits = [_counted(resources, "limits") for resources in stated]
-    if any(limits) and min(map(len, limits)) < len(CPU_AND_MEMORY):
-        return "Burstable"
-    requests = [_counted(resources, "requests") for resources in stated]
-    if not any(limits):
-        return "Burstable" if any(requests) else "BestEffort"
-    asked, allowed = ({name: total.value for name, total in add(*side).items()} for side in (requests, limits))
-    return "Guaranteed" if asked == allowed else "Burstable"
+    """Only CPU and memory count, and only amounts above zero."""
+    requested = dict.fromkeys(CPU_AND_MEMORY, 0)
+    limited = requested.copy()
+    has_all_limits = True
+    for holder in [spec] if "resources" in spec else lasting_containers(spec):
+        requests = holder["resources"].get("requests", ())
+        limits = holder["resources"].get("limits", ())
+        for name in CPU_AND_MEMORY:
+            if name in requests and (request := nanos(requests[name])) > 0:
+                requested[name] += request
+            if name in limits and (limit := nanos(limits[name])) > 0:
+                limited[name] += limit
+            else:
+                has_all_limits = False
+    if not any(requested.values()) and not any(limited.values()):
+        return "BestEffort"
+    return "Guaranteed" if has_all_limits and requested == limited else "Burstable"

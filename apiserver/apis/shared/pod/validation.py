@@ -1,14 +1,13 @@
 """The check of a whole pod spec, in a pod and in a template."""
 
 from apiserver.apis.shared.pod import affinity, containers, environment, hosts, resources, security
-from apiserver.apis.shared.pod.annotations import check_annotations, profiles_match_fields
-from apiserver.apis.shared.pod.spec import located_containers, projections
+from apiserver.apis.shared.pod.annotations import check_annotations, has_profiles, profiles_match_fields
+from apiserver.apis.shared.pod.spec import projections
 from apiserver.apis.shared.pod.volumes import volumes_and_mounts
 from apiserver.meta import Object, names
 from apiserver.meta.addresses import ip
-from apiserver.meta.checks import all_of, between, each, fields, holds, matches, one_of, required
+from apiserver.meta.checks import all_of, between, each, fields, holds, if_has, matches, one_of, required
 from apiserver.meta.features import by_gate
-from apiserver.meta.memo import remembered_check
 from apiserver.meta.metadata import template_metadata
 from apiserver.meta.problems import Problems, duplicate, forbidden, missing, under
 
@@ -58,7 +57,7 @@ def _scheduling_gates(gates: list[Object]) -> Problems:
 
 _preemption_policy = one_of("Never", "PreemptLowerPriority")
 _spec = fields(
-    containers.within_pod,
+    *containers.WITHIN_POD,
     resources.pod_level_resources,
     security.sysctls,
     hosts.operating_system,
@@ -105,44 +104,44 @@ def pod_template(template: Object) -> Problems:
     return problems + under("spec", (*_spec(spec), *volumes, *_at_creation(template)))
 
 
-@remembered_check
-def _named_spec(named: tuple[Object, str]) -> Problems:
-    spec, pod_name = named
-    return (*_spec(spec), *volumes_and_mounts(spec, pod_name), *_runnable(spec))
+def _volumes(pod: Object) -> Problems:
+    return under("spec", volumes_and_mounts(pod["spec"], pod["metadata"].get("name", "")))
 
 
-def check_pod(pod: Object) -> Problems:
-    metadata = pod["metadata"]
-    spec = pod["spec"]
-    # Only the claim of an ephemeral volume is named after the pod. Otherwise all pods of a template are checked as one.
-    has_own_claims = any("ephemeral" in volume for volume in spec.get("volumes", ()))
-    problems = under("spec", _named_spec((spec, metadata.get("name", "") if has_own_claims else "")))
-    if "annotations" in metadata:
-        problems += under("metadata.annotations", check_annotations(metadata["annotations"], spec))
-    return problems
-
-
-def check_new_pod(pod: Object) -> Problems:
-    problems = [*check_pod(pod), *under("spec", _at_creation(pod))]
-    if "nodeName" in pod["spec"] and "schedulingGates" in pod["spec"]:
-        problems.append(forbidden("spec.nodeName", "cannot be set until all schedulingGates have been cleared"))
-    return problems
+def _annotations(pod: Object) -> Problems:
+    annotations = pod["metadata"].get("annotations")
+    return under("metadata.annotations", check_annotations(annotations, pod["spec"])) if annotations else ()
 
 
 def _at_creation(holder: Object) -> Problems:
     if "ephemeralContainers" in holder["spec"]:
         yield forbidden("ephemeralContainers", "can be added only to an existing pod, through its subresource")
-    if annotations := holder["metadata"].get("annotations"):
-        yield from profiles_match_fields(annotations, holder["spec"])
+    if "annotations" in holder["metadata"] and has_profiles(holder["metadata"]["annotations"]):
+        yield from profiles_match_fields(holder["metadata"]["annotations"], holder["spec"])
 
 
-def _runnable(spec: Object) -> Problems:
-    """What a template may still leave for admission to put right."""
-    for path, container in located_containers(spec, ("containers", "initContainers")):
-        if problems := containers.unpadded_image(container.get("image", "")):
-            yield from under(f"{path}.image", problems)
-    for index, volume in enumerate(() if "serviceAccountName" in spec else spec.get("volumes", ())):
+@if_has("volumes")
+def _tokens_have_an_account(spec: Object) -> Problems:
+    for index, volume in enumerate(() if "serviceAccountName" in spec else spec["volumes"]):
         for position, source in enumerate(projections(volume)):
             if "serviceAccountToken" in source:
                 path = f"volumes[{index}].projected.sources[{position}].serviceAccountToken"
                 yield forbidden(path, "needs serviceAccountName to be set")
+
+
+@if_has("schedulingGates")
+def _gated_pod_has_no_node(spec: Object) -> Problems:
+    if "nodeName" in spec:
+        yield forbidden("nodeName", "cannot be set until all schedulingGates have been cleared")
+
+
+_unpadded_images = each(fields(image=containers.unpadded_image))
+# A template may still leave these for admission to put right.
+_runnable = fields(_tokens_have_an_account, containers=_unpadded_images, initContainers=_unpadded_images)
+check_pod = fields(_volumes, _annotations, spec=all_of(_spec, _runnable))
+check_new_pod = fields(
+    _volumes,
+    _annotations,
+    lambda pod: under("spec", _at_creation(pod)),
+    spec=all_of(_spec, _runnable, _gated_pod_has_no_node),
+)

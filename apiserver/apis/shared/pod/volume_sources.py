@@ -45,11 +45,14 @@ def _iscsi_session(source: Object) -> Problems:
         yield from under("initiatorname", _iscsi_name(source["initiatorName"]))
 
 
+_lun = fields(lun=required(_byte))
+
+
 def _fibre_channel(source: Object) -> Problems:
     if "targetWWNs" in source:
         if "wwids" in source:
             yield invalid("targetWWNs", source["targetWWNs"], "cannot be combined with wwids")
-        yield from fields(lun=required(_byte))(source)
+        yield from _lun(source)
     elif "wwids" not in source:
         yield missing("targetWWNs", "needs either targetWWNs or wwids")
 
@@ -111,7 +114,7 @@ def _projected_paths(volume: Object) -> Problems:
                 yield invalid("", path, "conflicting duplicate paths")
             seen.add(path)
         if "serviceAccountToken" in source:
-            yield from fields(path=_file_path)(source["serviceAccountToken"])
+            yield from under("path", _file_path(source["serviceAccountToken"]["path"]))
 
 
 _projection = fields(

@@ -4,52 +4,58 @@ from apiserver.apis.shared.pod.environment import no_backsteps
 from apiserver.apis.shared.pod.spec import located_containers
 from apiserver.apis.shared.pod.volume_sources import SOURCES, descending_path
 from apiserver.meta import Object, names
-from apiserver.meta.checks import at, each, fields, one_of, required
+from apiserver.meta.checks import at, each, fields, if_has, one_of, required
 from apiserver.meta.features import minor_version
-from apiserver.meta.problems import Problems, duplicate, forbidden, invalid, missing, not_found, under
+from apiserver.meta.problems import Problem, Problems, duplicate, forbidden, invalid, missing, not_found, under
 
 _RANK = {source: rank for rank, source in enumerate(SOURCES)}
 # Where upstream's paths differ from the fields' names: for a source's problems, and for a source too many.
 _REPORTED_AS = {"gcePersistentDisk": "persistentDisk"}
 _REFUSED_AS = {"cephfs": "cephFS", "downwardAPI": "downwarAPI"}
 _LONGEST_ISCSI_INTERFACE = 64
-_volume_name = fields(name=required(names.dns_label))
+_volume_name = required(names.dns_label)
 
 
-def _volume(volume: Object, pod_name: str, *, is_template: bool) -> Problems:
+def _volume(volume: Object, pod_name: str, *, is_template: bool) -> list[Problem]:
     name = volume["name"]
-    yield from _volume_name(volume)
-    sources = sorted(volume.keys() - {"name"}, key=_RANK.__getitem__)
+    problems = under("name", _volume_name(name))
+    sources = [field for field in volume if field != "name"]
     if not sources:
-        yield missing("", "must specify a volume type")
-        return
+        return [*problems, missing("", "must specify a volume type")]
+    sources.sort(key=_RANK.__getitem__)
     source = sources[0]
-    yield from under(_REPORTED_AS.get(source, source), SOURCES[source](volume[source]))
+    problems += under(_REPORTED_AS.get(source, source), SOURCES[source](volume[source]))
     for other in sources[1:]:
-        yield forbidden(_REFUSED_AS.get(other, other), "may not specify more than 1 volume type")
+        problems.append(forbidden(_REFUSED_AS.get(other, other), "may not specify more than 1 volume type"))
     if source == "image" and "reference" not in volume["image"] and (not is_template or minor_version() >= 36):
-        yield missing("image.reference")
+        problems.append(missing("image.reference"))
     iscsi = volume.get("iscsi", ())
     if "initiatorName" in iscsi and len(f"{name}:{iscsi['targetPortal']}") > _LONGEST_ISCSI_INTERFACE:
-        yield invalid("name", name, f"NAME:PORTAL may have {_LONGEST_ISCSI_INTERFACE} characters, given an initiator")
+        why = f"NAME:PORTAL may have {_LONGEST_ISCSI_INTERFACE} characters, given an initiator"
+        problems.append(invalid("name", name, why))
     if source == "ephemeral" and pod_name and name and names.dns_subdomain(f"{pod_name}-{name}"):
-        yield invalid("name", name, f"gives the claim the invalid name {pod_name}-{name}")
+        problems.append(invalid("name", name, f"gives the claim the invalid name {pod_name}-{name}"))
+    return problems
 
 
 def volumes_and_mounts(spec: Object, pod_name: str, *, is_template: bool = False) -> Problems:
     """A volume with a problem counts as absent for the containers that name it."""
     usable: dict[str, Object] = {}
-    volumes = spec.get("volumes", ())
-    own_claims = {f"{pod_name}-{volume['name']}" for volume in volumes if "ephemeral" in volume and pod_name}
-    for index, volume in enumerate(volumes):
-        problems = list(_volume(volume, pod_name, is_template=is_template))
+    own_claims = set()
+    for index, volume in enumerate(spec.get("volumes", ())):
+        problems = _volume(volume, pod_name, is_template=is_template)
         if volume["name"] in usable:
             problems.append(duplicate("name", volume["name"]))
-        if not problems:
+        if problems:
+            yield from under(f"volumes[{index}]", problems)
+        else:
             usable[volume["name"]] = volume
+        if "ephemeral" in volume and pod_name:
+            own_claims.add(f"{pod_name}-{volume['name']}")
+    for index, volume in enumerate(spec["volumes"] if own_claims else ()):
         if (claim := at(volume, "persistentVolumeClaim", "claimName")) in own_claims:
-            problems.append(invalid("persistentVolumeClaim.claimName", claim, "belongs to an ephemeral volume"))
-        yield from under(f"volumes[{index}]", problems)
+            path = f"volumes[{index}].persistentVolumeClaim.claimName"
+            yield invalid(path, claim, "belongs to an ephemeral volume")
     for path, container in located_containers(spec):
         if "volumeMounts" in container:
             yield from under(f"{path}.volumeMounts", _mounts(container, usable))
@@ -57,6 +63,7 @@ def volumes_and_mounts(spec: Object, pod_name: str, *, is_template: bool = False
             yield from under(f"{path}.volumeDevices", _devices(container, usable))
 
 
+@if_has("recursiveReadOnly")
 def _recursion_is_possible(mount: Object) -> Problems:
     if mount.get("recursiveReadOnly") in ("Enabled", "IfPossible"):
         if "readOnly" not in mount:
@@ -80,7 +87,7 @@ _mount_options = each(
 def _attachments(container: Object, own: str, other: str, usable: dict[str, Object]) -> Problems:
     """What mounts and devices have in common: each names a volume, at a path that nothing else takes."""
     field, other_field = ("mountPath", "devicePath") if own == "volumeMounts" else ("devicePath", "mountPath")
-    others = {attached["name"]: attached[other_field] for attached in container.get(other, ())}
+    others = {attached["name"]: attached[other_field] for attached in container[other]} if other in container else {}
     other_paths = set(others.values())
     paths = set()
     for index, attached in enumerate(container[own]):

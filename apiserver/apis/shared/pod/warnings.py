@@ -5,6 +5,7 @@ from itertools import chain, islice
 
 from apiserver.apis.shared.pod.spec import (
     APP_ARMOR_PREFIX,
+    CONTAINER_LISTS,
     POD_SECCOMP_ANNOTATION,
     PREFERRED,
     REQUIRED,
@@ -18,9 +19,8 @@ from apiserver.meta import Object, names
 from apiserver.meta.addresses import ip_warnings
 from apiserver.meta.checks import at
 from apiserver.meta.features import minor_version
-from apiserver.meta.memo import remembered
 from apiserver.meta.problems import quote
-from apiserver.meta.quantity import amount
+from apiserver.meta.quantity import is_whole
 
 # Some warnings compare every pair of a list's items. These bound the work that a huge list can cause.
 _MOST_WARNINGS = 1000
@@ -47,18 +47,13 @@ _DEPRECATED_VOLUMES = {
 def spec_warnings(holder: Object, prefix: str = "") -> list[str]:
     """`prefix` leads to a template, and ends in a dot. A pod has none."""
     spec = holder["spec"]
-    warnings = [f"{prefix}spec.{warning}" for warning in _of_spec(spec)]
+    found = chain.from_iterable([warn(spec) for fields, warn in _ABOUT_FIELDS if not spec.keys().isdisjoint(fields)])
+    warnings = [f"{prefix}spec.{warning}" for warning in islice(found, _MOST_WARNINGS)]
     annotations = holder["metadata"].get("annotations", {})
     if "kubernetes.io/" in "".join(annotations):
         replaced = _replaced_annotations(spec, in_template=bool(prefix))
         warnings += [annotation_warning(key, field, prefix) for key, field in replaced.items() if key in annotations]
     return warnings
-
-
-@remembered
-def _of_spec(spec: Object) -> tuple[str, ...]:
-    found = chain(_placement(spec), _volumes(spec), _pod_settings(spec), _containers(spec))
-    return tuple(islice(found, _MOST_WARNINGS))
 
 
 def annotation_warning(key: str, field: str, prefix: str = "") -> str:
@@ -113,29 +108,36 @@ def _placement(spec: Object) -> Iterator[str]:
             yield f"{path}.labelSelector: a null labelSelector matches no pod"
 
 
-def _fractional_bytes(path: str, stated: Object, resources: tuple[str, ...]) -> list[str]:
-    return [
-        f"{path}[{name}]: fractional byte value {quote(stated[name])} is invalid, must be an integer"
-        for name in resources
-        if name in stated and amount(stated[name]).denominator != 1
-    ]
+def _fractional_bytes(stated: Object, resources: tuple[str, ...] = ("memory", "ephemeral-storage")) -> Iterator[str]:
+    """Each warning is to follow the path of the resource list."""
+    for name in resources:
+        if name in stated and not is_whole(stated[name]):
+            yield f"[{name}]: fractional byte value {quote(stated[name])} is invalid, must be an integer"
 
 
 def _volumes(spec: Object) -> Iterator[str]:
-    for index, volume in enumerate(spec.get("volumes", ())):
-        path = f"volumes[{index}]"
+    for index, volume in enumerate(spec["volumes"]):
+        for warning in _of_volume(volume):
+            yield f"volumes[{index}]{warning}"
+
+
+def _of_volume(volume: Object) -> Iterator[str]:
+    if not _DEPRECATED_VOLUMES.isdisjoint(volume):
         for name in sorted(volume.keys() & _DEPRECATED_VOLUMES):
-            yield f"{path}.{name}: this volume type is deprecated"
+            yield f".{name}: this volume type is deprecated"
+    if "ephemeral" in volume:
         for side, stated in (at(volume, "ephemeral", "volumeClaimTemplate", "spec", "resources") or {}).items():
-            claim_path = f"{path}.ephemeral.volumeClaimTemplate.spec.resources.{side}"
-            yield from _fractional_bytes(claim_path, stated, ("storage",))
-        if {} in projections(volume):
-            yield f"{path}.projected: a source is empty"
-        files = [file for source in (volume, *projections(volume)) for file in _files(source)][:_MOST_COMPARED]
-        for position, (file, origin) in enumerate(files):
-            for other, other_origin in files[:position]:
-                if f"{file}/".startswith(f"{other}/") or other.startswith(f"{file}/"):
-                    yield f"{path}: overlapping paths: {quote(file)} ({origin}) with {quote(other)} ({other_origin})"
+            for warning in _fractional_bytes(stated, ("storage",)):
+                yield f".ephemeral.volumeClaimTemplate.spec.resources.{side}{warning}"
+    files = list(_files(volume))
+    if sources := projections(volume):
+        if {} in sources:
+            yield ".projected: a source is empty"
+        files += [file for source in sources for file in _files(source)]
+    for position, (file, origin) in enumerate(files[:_MOST_COMPARED]):
+        for other, other_origin in files[:position]:
+            if f"{file}/".startswith(f"{other}/") or other.startswith(f"{file}/"):
+                yield f": overlapping paths: {quote(file)} ({origin}) with {quote(other)} ({other_origin})"
 
 
 def _files(source: Object) -> Iterator[tuple[str, str]]:
@@ -162,7 +164,10 @@ def _pod_settings(spec: Object) -> Iterator[str]:
     for index, server in enumerate(at(spec, "dnsConfig", "nameservers") or ()):
         yield from ip_warnings(f"dnsConfig.nameservers[{index}]", server)
     if "overhead" in spec:
-        yield from _fractional_bytes("overhead", spec["overhead"], ("memory", "ephemeral-storage"))
+        yield from (f"overhead{warning}" for warning in _fractional_bytes(spec["overhead"]))
+
+
+def _grace_period(spec: Object) -> Iterator[str]:
     if spec["terminationGracePeriodSeconds"] < 0:
         yield "terminationGracePeriodSeconds: a negative value is treated as 1"
 
@@ -172,17 +177,25 @@ def _containers(spec: Object) -> Iterator[str]:
     for path, container in located_containers(spec):
         for side in ("limits", "requests"):
             if stated := container["resources"].get(side):
-                yield from _fractional_bytes(f"{path}.resources.{side}", stated, ("memory", "ephemeral-storage"))
+                for warning in _fractional_bytes(stated):
+                    yield f"{path}.resources.{side}{warning}"
         seen = set()
         for index, variable in enumerate(container.get("env", ())):
             name = variable["name"]
-            value = variable.get("value", "")
-            # PATH=$(PATH):/opt builds on the earlier value, and so does not hide it.
-            if name in seen and (f"$({name})" not in value or value == f"$({name})"):
+            if name in seen and not _builds_on_itself(variable):
                 yield f"{path}.env[{index}]: hides previous definition of {quote(name)}"
             seen.add(name)
-        ports += [(f"{path}.ports[{index}]", port) for index, port in enumerate(container.get("ports", ()))]
-    yield from _ports(ports)
+        for index, port in enumerate(container.get("ports", ())):
+            ports.append((f"{path}.ports[{index}]", port))
+    if ports:
+        yield from _ports(ports)
+
+
+def _builds_on_itself(variable: Object) -> bool:
+    """PATH=$(PATH):/opt builds on the earlier value, and so does not hide it."""
+    reference = f"$({variable['name']})"
+    value: str = variable.get("value", "")
+    return reference in value and value != reference
 
 
 def _ports(ports: list[tuple[str, Object]]) -> Iterator[str]:
@@ -207,3 +220,13 @@ def _port_clash(port: Object, other: Object) -> str:
     if "hostPort" not in port or "hostPort" not in other:
         return "overlapping"
     return "ambiguous" if same_port and ("hostIP" in port) != ("hostIP" in other) else ""
+
+
+# Each source of warnings, with the fields of the spec that it reads. It runs only if the spec has one of them.
+_ABOUT_FIELDS = (
+    (("nodeSelector", "topologySpreadConstraints", "affinity"), _placement),
+    (("volumes",), _volumes),
+    (("hostAliases", "imagePullSecrets", "dnsConfig", "overhead"), _pod_settings),
+    (("terminationGracePeriodSeconds",), _grace_period),
+    (CONTAINER_LISTS, _containers),
+)

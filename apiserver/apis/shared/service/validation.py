@@ -138,16 +138,20 @@ def check_spec_change(spec: Object, old: Object) -> Problems:
         yield forbidden("healthCheckNodePort", "field is immutable")
 
 
+_ip_mode = fields(ipMode=one_of("Proxy", "VIP"))
+
+
 def _mode_goes_with_ip(ingress: Object) -> Problems:
     if "ipMode" not in ingress:
         return [missing("ipMode", "must be specified when `ip` is set")] if "ip" in ingress else ()
     if "ip" not in ingress:
         return [forbidden("ipMode", "may not be specified when `ip` is not set")]
-    return under("ipMode", one_of("Proxy", "VIP")(ingress["ipMode"]))
+    return _ip_mode(ingress)
 
 
 not_an_ip = holds(lambda host: addresses.parse_ip(host) is None, "must be a DNS name, not an IP address")
 balancer_ingress = fields(ip=addresses.ip, hostname=all_of(names.dns_subdomain, not_an_ip))
+_ingresses = each(balancer_ingress, _mode_goes_with_ip)
 
 
 def check_status(service: Object) -> Problems:
@@ -155,7 +159,7 @@ def check_status(service: Object) -> Problems:
     ingresses = service["status"]["loadBalancer"].get("ingress", ())
     if ingresses and not facts.is_load_balancer(service["spec"]):
         return [forbidden(path, "may only be used when `spec.type` is 'LoadBalancer'")]
-    return under(path, each(balancer_ingress, _mode_goes_with_ip)(ingresses))
+    return under(path, _ingresses(ingresses))
 
 
 def balancer_warnings(obj: Object) -> Iterator[str]:
