@@ -16,7 +16,7 @@ _METRICS_GROUP = "metrics.k8s.io"
 
 
 class Offer(msgspec.Struct, frozen=True):
-    """What an extension server said at its latest check."""
+    """What an extension server serves, according to its latest discovery check."""
 
     # As aggregated discovery lists them. None if its document cannot be read.
     resources: list[Object] | None
@@ -63,7 +63,7 @@ class Aggregator:
             del self._offers[name]
 
     def priorities(self, group: str, version: str) -> tuple[int, int]:
-        """Of the group, and of the version in it."""
+        """Returns the APIService's `groupPriorityMinimum` and `versionPriority`."""
         name = f"{version}.{group}"
         if group == _OWN_GROUP:
             return 1_000_000, 1  # It has no APIService, and always comes first.
@@ -80,12 +80,12 @@ class Aggregator:
         self.generation += 1
         if old:
             self._remote.pop(old["metadata"]["name"], None)
-        # Without the core group or this one, a mistake in an APIService could never be undone.
+        # The core group and apiregistration.k8s.io are never proxied, or a wrong APIService could not be removed.
         if new and "service" in new["spec"] and new["spec"].get("group", "") not in ("", _OWN_GROUP):
             self._remote[new["metadata"]["name"]] = new
 
     def _is_simulated(self, api_service: Object) -> bool:
-        """metrics-server's manifests name a pod that never really runs on simulated nodes. Their own metrics stay."""
+        """metrics-server's pod never really runs on simulated nodes, so the built-in metrics API keeps answering."""
         spec = api_service["spec"]
         if spec["group"] != _METRICS_GROUP or is_available(api_service):
             return False

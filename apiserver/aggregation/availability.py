@@ -1,4 +1,4 @@
-"""Checks each APIService's extension server, and keeps its Available condition true."""
+"""Checks each APIService's extension server, and keeps its Available condition up to date."""
 
 import asyncio
 import logging
@@ -18,10 +18,10 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.well_known import ENDPOINT_SLICES, SERVICE_NAME_LABEL
 
 log = logging.getLogger(__name__)
-# Upstream's patience with a check, and how often it repeats one that passed.
+# As upstream: the timeout of a check, and the interval at which one that passed is repeated.
 CHECK_SECONDS = 5
 RECHECK_SECONDS = 30
-# Nothing tells of a server that has come up, and a test may be waiting for just that.
+# Short, since no watch event says that an extension server has come up, and a test may be waiting for it.
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 5
 _AUTHENTICATION = {"namespace": "kube-system", "name": "extension-apiserver-authentication"}
@@ -45,12 +45,12 @@ class AvailabilityController(Controller):
         self._watches_services = False
 
     async def prepare(self) -> None:
-        # Otherwise it waits for the first extension server, since it takes a new authority.
+        # Without these flags the ConfigMap waits for the first extension server, since it needs a new CA.
         if self.context.config.request_header:
             await self._publish_authentication()
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
-        """A change of status alone is passed over: servers that share a store and disagree would write without end."""
+        """Ignores a change of status alone. Two servers on one store that disagree would otherwise write in a loop."""
         if old and new and old["spec"] == new["spec"]:
             return
         for obj in (old, new):
@@ -84,7 +84,7 @@ class AvailabilityController(Controller):
         self._aggregator.note_offer(key[1], None)
 
     def _watch_services(self) -> None:
-        """Not before the first APIService that names one, since most clusters never have any."""
+        """Services are watched only from the first APIService that names one, since most clusters have none."""
         if not self._watches_services:
             self._watches_services = True
             self.watch("services", self._on_service)

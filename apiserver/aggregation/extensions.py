@@ -63,7 +63,7 @@ class Extensions:
         return self._context.config.services.get(f"{service['namespace']}/{service['name']}", "")
 
     def locate(self, api_service: Object) -> tuple[Backend, str]:
-        """Its extension server, and what goes before each path there. Raises ApiError."""
+        """Returns the APIService's extension server, and the path prefix of requests to it. Raises ApiError."""
         service = api_service["spec"]["service"]
         host = f"{service['name']}.{service['namespace']}.svc"
         if not (mapped := self.mapped_url(api_service)):
@@ -77,7 +77,7 @@ class Extensions:
         return Backend(partial(dial, address), host, tls), url.path.rstrip("/")
 
     def authentication_settings(self) -> dict[str, str]:
-        """The data of the ConfigMap from which extension servers learn whom to believe."""
+        """The data of the ConfigMap extension-apiserver-authentication: the CAs and headers to trust."""
         config = self._context.config
         data = {}
         if given := config.request_header:

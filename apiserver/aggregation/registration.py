@@ -46,7 +46,7 @@ class RegistrationController(Controller):
             await self.client.seed([(self.resource, local_api_service(name, "true"))])
 
     def _is_left_over(self, api_service: Object) -> bool:
-        """Of a built-in API that the store's last server had, as another version or with other settings."""
+        """Whether it is for a built-in API that only an earlier server had, as another version or with other flags."""
         if labels_of(api_service).get(AUTOMANAGED) != "onstart":
             return False
         version, _, group = api_service["metadata"]["name"].partition(".")

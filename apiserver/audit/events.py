@@ -40,7 +40,7 @@ class Event:
         self._status["code"] = code
 
     def encode_objects(self) -> None:
-        """Those that the level asks for. It may take long, and touches nothing that the event loop changes."""
+        """Encodes the request and response objects that the level asks for. It is safe to call in a thread."""
         if self.rule.level != "Metadata" and (sent := self._request_object()) is not None:
             self._objects["requestObject"] = self._encoded(sent)
         if self.rule.level == "RequestResponse" and self.notes.answer is not None:
@@ -112,7 +112,7 @@ def _without_empty(fields: Object) -> Object:
 
 
 def _source_addresses(request: AuditedRequest) -> list[str]:
-    """What proxies, or the client, claim in headers. Only the last is known: it is the other end of the connection."""
+    """`sourceIPs`: those that the forwarding headers claim, and last the connection's peer, which alone is certain."""
     addresses: list[str] = []
     for text in request.headers.get("x-forwarded-for", "").split(",")[:_MOST_SOURCES]:
         with suppress(ValueError):

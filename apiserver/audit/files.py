@@ -21,7 +21,7 @@ class StandardOutput:
         sys.stdout.buffer.flush()
 
     def close(self) -> None:
-        """It is not ours to close."""
+        """Standard output stays open."""
 
 
 class RotatingFile:
@@ -65,7 +65,7 @@ class RotatingFile:
         return self._path.with_stem(f"{self._path.stem}-{moment.strftime(_STAMP)[:-3]}")
 
     def _remove_old_backups(self) -> None:
-        """A limit of 0 is none."""
+        """A limit of 0 means no limit."""
         backups: dict[datetime, Path] = {}
         for path in self._path.parent.glob(f"{glob.escape(self._path.stem)}-*{glob.escape(self._path.suffix)}"):
             stamp = path.name.removeprefix(f"{self._path.stem}-").removesuffix(self._path.suffix)

@@ -35,7 +35,7 @@ class GroupResources(msgspec.Struct, rename="camel"):
 
 
 class Rule(msgspec.Struct, rename="camel"):
-    """A list that is empty stands for anything."""
+    """One rule of the policy. A list that is empty matches everything."""
 
     level: Level
     users: list[str] = []

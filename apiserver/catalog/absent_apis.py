@@ -26,7 +26,7 @@ PRERELEASE_VERSIONS = frozenset(
         "storagemigration.k8s.io/v1beta1",
     }
 )
-# Gates whose work is to add these resources. A suite that does not use them proves the same without.
+# Gates that only add these resources. They can be accepted, since a suite that never uses them is not affected.
 API_GATES = {
     "CoordinatedLeaderElection": ("leasecandidates.coordination.k8s.io",),
     "DRAResourcePoolStatus": ("resourcepoolstatusrequests.resource.k8s.io",),

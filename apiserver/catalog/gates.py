@@ -32,7 +32,7 @@ class Effect(StrEnum):
 
 
 class Stage(NamedTuple):
-    # "alpha", "beta", "stable", "deprecated" or "locked". Outside its life a gate is "unknown".
+    # "alpha", "beta", "stable", "deprecated" or "locked". It is "unknown" in a version that lacks the gate.
     name: str
     default: bool
 
@@ -51,7 +51,7 @@ class Gate(msgspec.Struct, frozen=True):
         return stage
 
     def actual(self, wanted: bool) -> bool:
-        """What the server does when the gate is set so."""
+        """Whether the server behaves as if the gate were on, when a user sets it to `wanted`."""
         return {Effect.ALWAYS_ON: True, Effect.ALWAYS_OFF: False}.get(self.effect, wanted)
 
 

@@ -30,7 +30,7 @@ class Release(Features):
         self.version = f"1.{minor}"
         self.git_version = f"v1.{minor}.{PATCHES[minor]}"
         self.types = types_of(minor)
-        # The gates that a real cluster with these settings has the other way.
+        # The gates for which this server does the opposite of a real cluster with these settings.
         self.unfollowed_gates = {name: value for name, value in wanted.items() if value != actual[name]}
         self.runtime_config = RuntimeConfig(runtime_config)
         self._known = tuple(map(self._with_enabled_subresources, known_resources(minor)))
@@ -59,7 +59,7 @@ class Release(Features):
         return told
 
     def why_absent(self, group: str, version: str, plural: str) -> str:
-        """For an API that is not served. "" unless a real cluster with these settings may have it."""
+        """Explains why an API is not served. Returns "" if a real cluster with these settings would lack it too."""
         group_version = f"{group}/{version}"
         api = f"{plural} in {group_version}" if plural else group_version
         known = [each for each in known_resources(self.minor) if each.api_version == group_version]
@@ -103,10 +103,10 @@ class Release(Features):
         return self.runtime_config.enables(resource)
 
     def _with_unserved(self) -> tuple[Resource, ...]:
-        """Those that are served, and those that have no paths but must exist all the same.
+        """The resources that are served, and those that are not but must exist inside the server.
 
         The latter are the stored version of whatever is served, and the stable resources of the default version.
-        So the server's own parts can watch these without asking, and find them empty.
+        So controllers can watch these without first checking the version, and find them empty.
         """
         served_prefixes = {resource.key_prefix for resource in self.served}
         stored: dict[str, Resource] = {}

@@ -18,7 +18,7 @@ class RuntimeConfig:
         return self._settings[setting] if setting else _maturity(resource.version) == "ga"
 
     def setting_for(self, group_version: str, plural: str) -> str:
-        """The most specific one that is given, or ""."""
+        """The most specific key of --runtime-config that covers the resource, or ""."""
         maturity = _maturity(group_version.rpartition("/")[2])
         names = (f"{group_version}/{plural}", group_version, f"api/{maturity}", "api/all")
         return next((name for name in names if name in self._settings), "")

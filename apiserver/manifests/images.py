@@ -12,7 +12,7 @@ from apiserver.manifests.documents import read_values
 from apiserver.meta.problems import quote
 
 ImageMap = tuple[ImageConfig, ...]
-# A map as users write it, the path of a file that holds one, or one that has been read.
+# An image map as a dict, as the path of a file, or already parsed.
 Images = Mapping[str, Any] | str | os.PathLike[str] | ImageMap
 
 _SIMULATED = "simulated"

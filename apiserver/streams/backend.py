@@ -28,7 +28,7 @@ def unreachable_service(why: str) -> ApiError:
 
 
 def unverified_tls() -> ssl.SSLContext:
-    """Kubernetes knows no authority for what pods serve, nor for kubelets unless it is given one."""
+    """Kubernetes does not verify pods' certificates, nor kubelets' unless it is given a CA."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
@@ -163,7 +163,7 @@ class _PausedBelowTls:
         self.resume_reading = tcp.resume_reading
 
     def close(self) -> None:
-        # TLS would wait for the peer's goodbye, which a paused socket never delivers.
+        # TLS would wait for the peer's close_notify, which a paused socket never delivers.
         self._tls.close()
         self._tcp.close()
 

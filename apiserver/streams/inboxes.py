@@ -1,8 +1,8 @@
 """What has arrived for the streams of one shared connection, and has not been read.
 
-Neither SPDY nor the channel protocols have windows. So a stream whose reader is behind holds the connection back.
-A connection that is not read does not show that its client has gone, since the close waits behind the unread data.
-Only a write finds that out. So a client that has been held back for a while is sent empty messages.
+Neither SPDY nor the channel protocols have flow control. So one slow reader stops the whole connection.
+While a connection is not being read, its client's disconnect goes unnoticed, since it waits behind the unread data.
+Only a write detects it. So a client that has been blocked for a while is sent empty messages.
 """
 
 import asyncio

@@ -27,7 +27,7 @@ _CHANNEL_NUMBERS = {"stdin": 0, "stdout": 1, "stderr": 2, "error": 3, "resize": 
 _INPUTS = ("stdin", "resize")
 
 _STREAM_CREATION_TIMEOUT = 30
-# A client that speaks v4 can end its input only by leaving, and expects `tar x` to finish all the same.
+# A client that speaks v4 can end its input only by disconnecting, and expects `tar x` to finish all the same.
 # So a command outlives its client by this many seconds, or until it has written this many bytes to nobody.
 _ORPHAN_SECONDS = 30
 _ORPHAN_BYTES = 1 << 20
@@ -194,7 +194,7 @@ class _Run:
             self._unheard += len(data)
             if self._unheard > _ORPHAN_BYTES:
                 self._wrote_enough.set()
-                # The session is about to be cancelled, and is held back until then.
+                # The session is about to be cancelled. Its write blocks until then.
                 await asyncio.Event().wait()
             await give_way()
 

@@ -1,6 +1,6 @@
 """Many streams over one connection, as Kubernetes uses SPDY: only the client opens them.
 
-Kubernetes' SPDY library has no windows. A stream whose reader is behind holds the whole connection back.
+Kubernetes' SPDY library has no flow control. So one slow reader stops the whole connection.
 """
 
 import asyncio

@@ -115,7 +115,7 @@ class Channels:
                     inbox.put(data)
                     with self._pipe.paused() if len(data) > _LARGE_MESSAGE else nullcontext():
                         await self._inboxes.wait_for_room(inbox, send_nothing)
-                # The wait for the next message may be long.
+                # Frees the message now, since the wait for the next one may be long.
                 del message, data
         except binascii.Error:
             pass  # Input that cannot be decoded ends the connection, as if the client had left.
@@ -156,7 +156,7 @@ class Channel:
         return await self._inbox.get()
 
     async def write(self, data: bytes) -> None:
-        """Even no bytes make a message."""
+        """Empty data is sent too, as a message with only the channel's number."""
         for start in range(0, len(data) or 1, CHUNK):
             await self._channels.send(self._number, data[start : start + CHUNK])
 

@@ -47,7 +47,7 @@ def _strategy(strategy: Object) -> Problems:
 
 
 def _template(template: Object) -> Problems:
-    """Before 1.34, a fault in the pod's spec showed only when the controller made a pod."""
+    """Before 1.34, the pod's spec was validated only when the controller created a pod."""
     yield from template_metadata(template["metadata"])
     if minor_version() >= 34:
         yield from pod_template(template)

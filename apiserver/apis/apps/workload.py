@@ -86,7 +86,7 @@ lasting_template = all_of(pod_template, runs_forever)
 
 
 def selects_template(spec: Object) -> Problems:
-    """For a selector that is well formed. One that is left out selects nothing."""
+    """Checks that a well-formed selector matches the template's labels. An absent selector matches nothing."""
     selector = spec.get("selector")
     labels = spec["template"]["metadata"].get("labels")
     if selector is None or not matches_labels(from_object(selector), labels):

@@ -59,7 +59,7 @@ _REVIEW = fields(
 
 
 def _field_selector(attributes: Object) -> str:
-    """As text, without the requirements that a field selector cannot say."""
+    """The field selector as text, without the requirements that its syntax cannot express."""
     selector = attributes.get("fieldSelector") or {}
     terms = []
     for term in selector.get("requirements", ()):
@@ -76,7 +76,7 @@ def _label_selector(attributes: Object) -> str:
 
 
 def _ignored_selectors(attributes: Object) -> str:
-    """RBAC pays no heed to selectors, but a review still says which of them make no sense."""
+    """RBAC ignores selectors, but a review's `evaluationError` still names those that are invalid."""
     notes = []
     for name, parse, operators in (
         ("fieldSelector", parse_fields, _FIELD_OPERATORS),

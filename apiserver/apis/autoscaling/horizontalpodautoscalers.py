@@ -72,7 +72,7 @@ def _rules_with_tolerance(obj: Object) -> list[Object]:
 
 
 def _drop_tolerances_of_v1(obj: Object, old: Object | None) -> None:
-    """They are inside an annotation, where the write pipeline does not look for the fields of a gate."""
+    """In v1 the tolerances are inside an annotation, where the write pipeline does not look for gated fields."""
     if feature_is_on("HPAConfigurableTolerance") or (old and _rules_with_tolerance(to_v2(old))):
         return
     converted = to_v2(obj)
@@ -82,7 +82,7 @@ def _drop_tolerances_of_v1(obj: Object, old: Object | None) -> None:
 
 
 def _check_empty_field(path: Path, obj: Object, old: Object | None) -> Problems:
-    """Only policies that are left out get the default ones."""
+    """An empty list of scaling policies is an error. Only an absent one gets the defaults."""
     if path[:2] == ("spec", "behavior") and path[-1] == "policies":
         yield missing(dotted(path), "must specify at least one Policy")
 

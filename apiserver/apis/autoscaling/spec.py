@@ -55,7 +55,7 @@ def _target_type(text: str) -> Problems:
 
 
 def _target(usual: str, other: str = "", *, barred: str = "") -> Check:
-    """A target needs one of two values. Where it may not have both, `barred` is the one to blame."""
+    """A target needs one of two values. If it may not have both, the error is reported at `barred`."""
 
     def has_a_value(target: Object) -> Problems:
         if usual not in target and other not in target:
@@ -88,7 +88,7 @@ def _metric(metric: Object) -> Problems:
     if present:
         yield from under(present[0], _SOURCE_CHECKS[present[0]](metric[present[0]]))
     if not expected:
-        # Upstream says so twice.
+        # Upstream reports this error twice.
         yield from [unsupported("type", metric["type"], sorted(SOURCES))] * 2
     elif expected not in present:
         yield missing(expected, "must populate information for the given metric source")

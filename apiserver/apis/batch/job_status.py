@@ -129,7 +129,7 @@ def _indexes(job: Object, old: Object) -> Problems:
 
 
 def _new_problems(check: Callable[[Object, Object], Problems], job: Object, old: Object) -> list[Problem]:
-    """What was already wrong does not block a write, so that a controller can mend it."""
+    """What was already wrong does not block a write, so that a controller can repair it."""
     found = list(check(job, old))
     known = list(check(old, old)) if found else []
     return [problem for problem in found if problem not in known]

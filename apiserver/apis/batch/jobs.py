@@ -72,7 +72,7 @@ def _selector_is_generated(job: Object) -> Problems:
 
 
 def _without_placement(template: Object) -> Object:
-    """A template less its scheduling directives."""
+    """A copy of the template without its scheduling directives."""
     metadata = {name: value for name, value in template["metadata"].items() if name not in ("labels", "annotations")}
     placing = ("nodeSelector", "tolerations", "schedulingGates")
     spec = {name: value for name, value in template["spec"].items() if name not in placing}

@@ -13,7 +13,7 @@ from apiserver.meta.well_known import ENDPOINT_SLICES
 
 NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
 _USUAL_PORT = 6443
-# Beside the simulated nodes. Nothing listens there.
+# The endpoint of the `kubernetes` Service, in the simulated nodes' range. Nothing listens there.
 _CONTROL_PLANE = {"IPv4": "172.18.0.1", "IPv6": "fd00:172:18::1"}
 
 
@@ -66,7 +66,7 @@ def objects(config: Config, release: Release) -> Iterator[tuple[str, Object]]:
     yield "services", service
     if config.full_cluster:
         yield from _kubernetes_endpoints(service)
-    # Only the real controller manager reads it, and logs errors without it. Other clusters start the emptier.
+    # Only the real controller manager reads it, and logs errors without it. So other clusters do without it.
     if config.controllers == ("none",):
         metadata = {"namespace": "kube-system", "name": "kube-apiserver-legacy-service-account-token-tracking"}
         today = datetime.fromtimestamp(real_time(), UTC).date()

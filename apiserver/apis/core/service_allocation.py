@@ -1,6 +1,6 @@
-"""Gives a Service its addresses and node ports, and takes them back.
+"""Allocates and releases a Service's cluster IPs and node ports.
 
-They are reserved before the Service is stored, and released after it has let go of them. A crash in between can
+They are reserved before the Service is stored, and released after the write that removes them. A crash in between can
 therefore leak one, but never give it out twice. Writes of Services run the repair that reclaims such leaks.
 """
 
@@ -55,7 +55,7 @@ class Allocator(Allocation):
         reserved = await self._reserve(attributes, attributes.new, old, dry_run=attributes.dry_run or is_doomed)
 
         async def finish(stored: bool | None) -> None:
-            # An update that lifts the last finalizer removes the Service, and leaves `new` empty.
+            # An update that removes the last finalizer removes the Service, and leaves `new` empty.
             if stored is False or attributes.new is None:
                 await self.release(reserved)
 

@@ -102,7 +102,7 @@ def _validate(obj: Object) -> Problems:
 
 
 def _validate_update(obj: Object, old: Object) -> Problems:
-    # Endpoints that stay as they were are not judged again.
+    # Endpoints that stay as they were are not validated again.
     changed = {**obj, "endpoints": None} if obj["endpoints"] == old["endpoints"] else obj
     return [*_validate(changed), *_FIXED(obj, old)]
 

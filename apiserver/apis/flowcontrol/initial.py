@@ -133,7 +133,7 @@ def dangling_condition(level: str, *, exists: bool) -> Object:
 
 
 def _default(name: str, spec: Object, status: Object) -> Object:
-    # Answers name these uids, which may be before the objects are stored.
+    # Response headers carry these UIDs, possibly before the objects are stored. So they are chosen here.
     metadata = {"name": name, "uid": new_uid(), "generation": 1, "annotations": {AUTO_UPDATE: "true"}}
     return {"metadata": metadata, "spec": spec, "status": status}
 

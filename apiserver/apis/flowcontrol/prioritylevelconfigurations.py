@@ -11,7 +11,7 @@ from apiserver.registry.tables import AGE, NAME, NONE, Column, Table, value_at
 from apiserver.registry.validation import Validation
 
 _QUEUING = {"queues": 64, "handSize": 8, "queueLengthLimit": 50}
-# A hand of queues is dealt from one hash of this many bits.
+# Shuffle sharding picks a flow's `handSize` queues from one hash of this many bits.
 _HASH_BITS = 60
 _RESERVED_ANNOTATION = "flowcontrol.k8s.io/v1beta3-preserve-zero-concurrency-shares"
 

@@ -17,7 +17,7 @@ _WINDOW = "15s"
 
 
 def sample_of(obj: Object, resource: Resource, now: float) -> Object:
-    """All but the figures."""
+    """A PodMetrics or NodeMetrics object without its usage."""
     metadata = {name: obj["metadata"][name] for name in ("name", "namespace", "labels") if name in obj["metadata"]}
     return {
         "apiVersion": resource.api_version,
@@ -29,7 +29,7 @@ def sample_of(obj: Object, resource: Resource, now: float) -> Object:
 
 
 def quantities(usages: Iterable[dict[str, Fraction]]) -> dict[str, str]:
-    """Their sum."""
+    """The sum of the usages, as quantities."""
     listed = list(usages)
     return {
         "cpu": str(Quantity(sum((usage["cpu"] for usage in listed), Fraction()))),

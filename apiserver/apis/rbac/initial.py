@@ -58,9 +58,9 @@ _BINDINGS = {
     "system:controller:cloud-provider": [_account("cloud-provider")],
     "system:controller:token-cleaner": [_account("token-cleaner")],
 }
-# The parts that each aggregated role gathers, in the order in which the controller finds them.
+# The `aggregate-to` roles whose rules each aggregated ClusterRole gets, in the order that the controller finds them.
 _GATHERED = {"view": ["view"], "edit": ["edit", "view"], "admin": ["edit", "view", "admin"]}
-# The aggregated role that gathers each of these.
+# For each of these roles, the ClusterRole into which it is aggregated.
 _GATHERERS = {"view": "edit", "edit": "admin", **{f"system:aggregate-to-{name}": name for name in _GATHERED}}
 
 

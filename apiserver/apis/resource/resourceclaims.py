@@ -89,7 +89,7 @@ class ClaimStatus(Status):
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
         super().prepare(obj, old, attributes)
         status = obj["status"]
-        # What a driver reported about a device goes when the device does.
+        # A device's entry in `status.devices` is dropped when the device is deallocated.
         released = set(map(_identity, results_of(old))) - set(map(_identity, results_of(obj)))
         if kept := [device for device in status.pop("devices", ()) if _identity(device) not in released]:
             status["devices"] = kept

@@ -1,4 +1,4 @@
-"""The further rights that a write to a claim's /status needs. It follows upstream's pkg/registry/resource/utils.go."""
+"""The extra permissions for writing a claim's /status. It follows upstream's pkg/registry/resource/utils.go."""
 
 from apiserver.apis.shared.devices import DeviceId
 from apiserver.attributes import Attributes
@@ -28,7 +28,7 @@ async def lacking_rights(context: Context, attributes: Attributes, claim: Object
     verbs = [f"arbitrary-node:{verb}"]
     if _is_on_allocated_node(attributes, status):
         verbs.insert(0, f"associated-node:{verb}")
-    # What was reported of a device that is released goes with it, whoever releases it.
+    # Deallocating a claim drops its `status.devices`, and needs no driver's permission.
     for driver in _drivers_that_changed(status, before) if "allocation" in status else ():
         if not any([await may(each, "driver", attributes.namespace, driver) for each in verbs]):
             needed = f'resource="resourceclaims/driver", verb="[{" ".join(verbs)}]" for {driver}'

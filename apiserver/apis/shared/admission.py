@@ -10,7 +10,7 @@ POLICIES = "validatingadmissionpolicies.admissionregistration.k8s.io"
 BINDINGS = "validatingadmissionpolicybindings.admissionregistration.k8s.io"
 MUTATING_POLICIES = "mutatingadmissionpolicies.admissionregistration.k8s.io"
 MUTATING_BINDINGS = "mutatingadmissionpolicybindings.admissionregistration.k8s.io"
-# Their resources store nothing. They tell who one is, and what one may do.
+# The groups of TokenReview, SubjectAccessReview and the like, which are never stored.
 REVIEW_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
 REVIEW_VERSIONS = ("v1", "v1beta1")
 # The reasons that a validation may give, with their HTTP statuses.

@@ -17,7 +17,7 @@ def extended_usage(claim: Object, informers: Informers) -> Amounts:
     for class_name, count in quota_usage.devices_by_class(claim).items():
         explicit = at(informers.informer(DEVICE_CLASSES).get(class_name), "spec", "extendedResourceName")
         used = add(used, dict.fromkeys(filter(None, (IMPLICIT_RESOURCE + class_name, explicit)), count))
-    # A pod is charged itself for what it asks, so the claim that the scheduler makes for it is not.
+    # A pod's extended resources are charged to the pod. So the claim that the scheduler creates for them is not.
     owner = controller_of(claim) if is_for_extended_resources(claim) else {}
     pod = informers.informer("pods").get(owner.get("name", ""), claim["metadata"]["namespace"])
     if pod and pod["metadata"]["uid"] == owner["uid"]:

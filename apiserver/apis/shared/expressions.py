@@ -99,7 +99,7 @@ class Scope:
     def __init__(self, *, has_params: bool = False, variables: Iterable[Object] = ()) -> None:
         self._has_params = has_params
         self._programs: dict[str, Program] = {}
-        # Each sees those before it. One that does not compile has the reason in place of its program.
+        # Each variable can use those before it. One that does not compile has the error in place of its program.
         self.variables: list[tuple[str, Program | str]] = []
         for variable in variables:
             program = self.compile(variable["expression"])

@@ -26,7 +26,7 @@ _COUNTED_BY_NAME = ("pods", "services", "configmaps", "secrets", "replicationcon
 _COMPUTE = ("cpu", "memory", "ephemeral-storage")
 _OF_STORAGE_CLASS = ".storageclass.storage.k8s.io/"
 _OF_DEVICE_CLASS = ".deviceclass.resource.k8s.io/devices"
-# What a request for all matching devices can come to.
+# What a request with `allocationMode: All` is charged: the most devices that it can get.
 _MOST_DEVICES = 32
 
 
@@ -64,14 +64,14 @@ def _may_be_of_devices(name: str) -> bool:
 
 def usage_of(resource: str, obj: Object, now: float) -> Amounts:
     used = {f"count/{resource}": _count(1)}
-    if resource == "pods" and _has_let_go(obj, now):
+    if resource == "pods" and _no_longer_counts(obj, now):
         return used
     if resource in _COUNTED_BY_NAME:
         used[resource] = _count(1)
     return used | _BEYOND_COUNT[resource](obj) if resource in _BEYOND_COUNT else used
 
 
-def _has_let_go(pod: Object, now: float) -> bool:
+def _no_longer_counts(pod: Object, now: float) -> bool:
     """A pod stuck past its grace period, on a lost node say, must not hold up its replacement."""
     deadline = pod["metadata"].get("deletionTimestamp")
     grace = pod["metadata"].get("deletionGracePeriodSeconds", 0)
@@ -140,7 +140,7 @@ MEASURED = _BEYOND_COUNT.keys()
 
 
 def unstated(spec: Object, limited: Iterable[str]) -> list[str]:
-    """Under a quota on cpu or memory each container must say what it takes. These are the ones that do not."""
+    """Under a quota on cpu or memory each container must state that resource. Returns the ones that do not."""
     if usage.has_own_resources(spec):
         return []
     found = []

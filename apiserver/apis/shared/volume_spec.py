@@ -53,7 +53,7 @@ SOURCES: dict[str, Check] = {
 
 
 def default_volume_spec(spec: Object) -> None:
-    """What an inline spec gets too."""
+    """The defaults that a VolumeAttachment's inline spec gets too."""
     round_quantities(spec, "capacity")
     if "hostPath" in spec:
         spec["hostPath"].setdefault("type", "")

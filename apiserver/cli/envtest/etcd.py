@@ -11,7 +11,7 @@ _HEALTHY = b'HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{"health":"true"}'
 _REFUSED = b"HTTP/1.1 501 Not Implemented\r\nConnection: close\r\n\r\nThis stand-in for etcd answers only /health.\n"
 # Nothing is stored and there are no peers, so these have nothing to change.
 _IDLE_FLAGS = ("--advertise-client-urls", "--listen-peer-urls", "--data-dir", "--unsafe-no-fsync")
-# A test of what happens beyond it would prove nothing here.
+# These are rejected. Nothing enforces the limit here, so a test of it would prove nothing.
 _LIMITS = ("--max-request-bytes",)
 
 

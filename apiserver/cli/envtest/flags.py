@@ -1,4 +1,4 @@
-"""kube-apiserver's flags as those of `apiserver serve`. Each one works, is said to have no effect, or is refused."""
+"""Translates kube-apiserver's flags into those of `apiserver serve`. Each works, gives a warning, or is rejected."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -74,7 +74,7 @@ def parse(arguments: Sequence[str]) -> list[tuple[str, str]]:
 
 
 def serving_certificate(flags: dict[str, str]) -> tuple[Path, Path] | None:
-    """With its key. envtest puts them into --cert-dir, under the names that kube-apiserver looks for."""
+    """The paths of the certificate and its key. envtest puts them into --cert-dir, under kube-apiserver's names."""
     if flags.get("tls-cert-file") and flags.get("tls-private-key-file"):
         return Path(flags["tls-cert-file"]), Path(flags["tls-private-key-file"])
     if flags.get("tls-cert-file") or "cert-dir" not in flags:

@@ -1,4 +1,4 @@
-"""Each flag of kube-apiserver 1.32 to 1.37, by what the stand-in does with it.
+"""Each flag of kube-apiserver 1.32 to 1.37, by what the envtest folder's `kube-apiserver` does with it.
 
 A flag is without effect only if no test's outcome should depend on it. Otherwise it works, or it is refused.
 """

@@ -24,7 +24,7 @@ FLAGS_VARIABLE = "APISERVER_FLAGS"
 # The folder's script puts it before envtest's own flags.
 VERSION_FLAG = "--kubernetes-version="
 _MOST_WARNINGS = 50
-# Once the server runs, most warnings are about what a test does on purpose. These are about the suite's settings.
+# The loggers whose warnings are shown after the start too. Other warnings are about what a test does on purpose.
 _ALWAYS_TOLD = ("apiserver.auth", "apiserver.endpoints.filters.absent_apis")
 
 
@@ -34,7 +34,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Messages(logging.Handler):
-    """What the person who runs the suite is told, the server's own warnings among it."""
+    """Prints messages, including the server's logged warnings, for the person who runs the suite."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
@@ -98,9 +98,9 @@ def _serve(arguments: Sequence[str], messages: _Messages) -> None:
 
 
 def _fill_in_defaults(options: argparse.Namespace) -> None:
-    """Those of kube-apiserver, where they are not those of `apiserver serve`."""
+    """Applies kube-apiserver's defaults, where they differ from those of `apiserver serve`."""
     if options.controllers is None:
-        # kube-apiserver runs none. But whoever asks for nodes wants pods to be made and scheduled.
+        # kube-apiserver runs no controllers. But whoever asks for nodes wants pods to be created and scheduled.
         options.controllers = "default" if options.nodes or options.full_cluster else "none"
     if not (options.authorization_mode or options.authorization_config):
         options.authorization_mode = "AlwaysAllow"
@@ -158,7 +158,7 @@ def _refuse(text: str, arguments: Sequence[str], output: Output) -> None:
         return
     from apiserver.cli.envtest.refusing_server import refuse_every_request
 
-    # Without a port and a certificate, no way is left to say it.
+    # Without a usable port and certificate, the reason cannot be reported at all.
     with suppress(StartupError, KeyError, ValueError, OverflowError, OSError):
         flags = dict(parse(arguments))
         if files := serving_certificate(flags):

@@ -1,4 +1,4 @@
-"""Brings a stand-in's lines to the person who runs the suite.
+"""Prints the messages of the envtest folder's programs where the person who runs the suite will see them.
 
 envtest sends its programs' output to /dev/null, and `go test ./...` drops what a passing package prints. So a refusal
 goes to the test program's stderr, beside the failure. Any other line goes to the stderr of `go test` itself.
@@ -44,7 +44,7 @@ class Output:
         self.is_discarded = self.is_under_envtest and leads_nowhere
 
     def tell(self, line: str, *, is_refusal: bool = False) -> bool:
-        """Once in a run, however many packages it has and however often envtest retries. False if nobody can see it."""
+        """Prints a line once in a run, however many servers it starts. Returns False if nobody can see it."""
         if not self.is_discarded:
             print(line, file=sys.stderr, flush=True)
             return True
@@ -105,7 +105,7 @@ def _stderr_of(pid: int) -> int:
         # Without O_NONBLOCK, opening a pipe whose reader has gone would wait for ever.
         return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK)
     # A socket cannot be opened again. A file can, but the process would then write over our line, from its own offset.
-    # So this asks for its very descriptor, which the kernel may refuse.
+    # So this duplicates the process's own descriptor, which the kernel may refuse.
     process = os.pidfd_open(pid)
     try:
         shared: int = ctypes.CDLL(None, use_errno=True).syscall(_SYS_PIDFD_GETFD, process, _STDERR, 0)

@@ -1,6 +1,6 @@
-"""Where a refusal can be printed nowhere, this answers each request of the suite with it.
+"""If the reason why the server cannot start can be printed nowhere, this answers each API request with it.
 
-To exit would leave only envtest's "timeout waiting for process". envtest also hides the errors of its wait for the
+Exiting would leave only envtest's "timeout waiting for process". envtest also hides the errors of its wait for the
 namespace `default`, so that wait is let through.
 """
 

@@ -1,4 +1,4 @@
-"""Who decides what a caller may do. The flags have kube-apiserver's names."""
+"""The flags for authorization. They have kube-apiserver's names."""
 
 import argparse
 from typing import Any

@@ -32,7 +32,7 @@ def settings(options: argparse.Namespace) -> dict[str, Any]:
     lists = {name: _items(name, getattr(options, f"requestheader_{name}")) for name in _LISTS}
     if lists["uid_headers"] and "x-remote-uid" not in map(str.lower, lists["uid_headers"]):
         raise StartupError("--requestheader-uid-headers must have X-Remote-Uid, which extension servers are sent")
-    # As on kube-apiserver, the lists have no effect without the authority.
+    # As on kube-apiserver, the lists have no effect without --requestheader-client-ca-file.
     authority = options.requestheader_client_ca_file
     return {
         "request_header": RequestHeaderConfig(client_ca_file=authority, **lists) if authority else None,

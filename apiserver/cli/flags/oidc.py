@@ -1,4 +1,4 @@
-"""One OpenID Connect issuer, by kube-apiserver's flags. `--authentication-config` can say more."""
+"""kube-apiserver's --oidc-* flags, for one issuer. `--authentication-config` is the more general way."""
 
 import argparse
 from typing import Any

@@ -1,4 +1,4 @@
-"""How callers sign in. The flags have kube-apiserver's names."""
+"""The flags for authentication. They have kube-apiserver's names."""
 
 import argparse
 from typing import Any

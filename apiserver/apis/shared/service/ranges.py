@@ -8,7 +8,7 @@ from random import SystemRandom
 from apiserver.config import StartupError
 from apiserver.meta.addresses import Network, family
 
-# kube-apiserver's least.
+# The smallest range that kube-apiserver accepts.
 _FEWEST_ADDRESSES = 8
 # The low end of a range is for users who choose their own values. It has the size that Kubernetes documents.
 _LEAST_KEPT = 16
