@@ -52,7 +52,7 @@ class ClusterRoleAggregation(Controller):
         for role in roles.values():
             await give_way()
             rules.update((json.encode_sorted(rule), rule) for rule in role["rules"] or ())
-        # The order counts for nothing, and roles that select each other would reorder their rules for ever.
+        # The order is ignored, or roles that select each other would reorder their rules for ever.
         if rules.keys() != set(map(json.encode_sorted, obj["rules"] or ())):
             await self.client.update(self.resource, {**obj, "rules": list(rules.values())})
 

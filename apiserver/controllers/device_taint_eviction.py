@@ -1,4 +1,4 @@
-"""Deletes the pods that use a device with a NoExecute taint, and reports on each DeviceTaintRule how far it is.
+"""Deletes the pods that use a device with a NoExecute taint, and writes each DeviceTaintRule's progress.
 
 It follows upstream's pkg/controller/devicetainteviction.
 """
@@ -35,7 +35,7 @@ def _by_selector_form(claim: Object) -> list[str]:
 
 
 def _eviction_time(taint: Object, result: Object) -> float:
-    """Only a toleration that names the effect holds eviction off. Of those, one without seconds does so for good."""
+    """Only a toleration that names the effect delays eviction. One without `tolerationSeconds` prevents it."""
     seconds = [
         max(toleration.get("tolerationSeconds", math.inf), 0)
         for toleration in result.get("tolerations", ())

@@ -22,7 +22,7 @@ from apiserver.meta.times import epoch_seconds, timestamp
 from apiserver.meta.well_known import LARGEST_COUNT
 from apiserver.turns import give_way
 
-# Upstream's patience with a pod whose disruption was announced, and that is not yet being deleted.
+# Upstream's DeletionTimeout: how long a pod counts as disrupted if no deletion follows its eviction.
 _DELETION_SECONDS = 120
 _HEALTHY = "healthy"
 _UNMANAGED = "unmanaged"
@@ -148,7 +148,7 @@ class DisruptionController(Controller):
         return disrupted
 
     async def _expected_count(self, budget: Object, pods: Groups[Object]) -> int:
-        """A budget in relative terms goes by how many pods their owners want."""
+        """For a percentage or `maxUnavailable`, the expected count is the scale of the pods' owners."""
         spec = budget["spec"]
         if isinstance(spec.get("minAvailable"), int):
             return len(pods.all)
@@ -193,7 +193,7 @@ def _announced_disruption(pod: Object) -> Object:
 
 
 class StaleDisruptionController(Controller):
-    """Takes back a DisruptionTarget that no deletion has followed, which a Job's failure policy would misread."""
+    """Resets a DisruptionTarget condition that no deletion has followed, which a Job's failure policy would misread."""
 
     resource = PODS
     component = "controllermanager"

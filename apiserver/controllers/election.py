@@ -37,7 +37,8 @@ class _Candidate:
         self._work = work
         self._guarded_context = replace(context, client=context.client.guarded_by(self._demand_leadership))
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        # The holder's spec, and since when it has been so. Timing it here needs no agreement between clocks.
+        # The Lease's spec as last seen, and when it changed.
+        # Expiry is timed locally, so servers' clocks need not agree.
         self._seen_spec: Object = {}
         self._seen_since = 0.0
         # When the last renewal began, and the revision that it wrote.

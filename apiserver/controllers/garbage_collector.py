@@ -155,7 +155,7 @@ class GarbageCollector(Controller):
             await self._collect(key, obj)
 
     async def _collect(self, key: Key, obj: Object) -> None:
-        """Deletes an object that has no living owner. Otherwise it only forgets the dead ones."""
+        """Deletes an object whose owners are all gone. Otherwise it only removes the references to those that are."""
         references = _owners(obj)
         fates = [await self._fate(reference, key, obj) for reference in references]
         living = [reference for reference, fate in zip(references, fates, strict=True) if fate is Fate.LIVING]
@@ -203,7 +203,8 @@ class GarbageCollector(Controller):
         if fate is Fate.UNKNOWN:
             self._warn_of_namespace(key, dependent, reference)
         elif reference["uid"] not in self._gone:
-            # The cache may say that an owner lives, but only storage that it has gone.
+            # The informer is trusted when it has the owner.
+            # That the owner is gone must be confirmed by a read from storage.
             fate = _fate_of(reference, await self.client.get(resource.name, reference["name"], namespace))
             if fate is Fate.GONE and await self._lives_elsewhere(resource, reference, namespace):
                 self._warn_of_namespace(key, dependent, reference)

@@ -97,7 +97,7 @@ async def _running(context: Context, names: list[str], components: Mapping[str, 
     try:
         for controller in controllers:
             await controller.prepare()
-        # What `prepare` stored would otherwise come as news, and be looked at once more.
+        # Otherwise the objects that `prepare` stored would arrive as changes, and be reconciled a second time.
         await context.informers.sync()
         for controller in controllers:
             controller.start()

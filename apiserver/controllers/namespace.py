@@ -1,4 +1,4 @@
-"""Empties a namespace that is being deleted, and then lets it go."""
+"""Empties a namespace that is being deleted, and then removes its finalizer."""
 
 from collections import Counter
 
@@ -28,9 +28,9 @@ _REASONS = {
 
 
 class _Remains(msgspec.Struct):
-    """What keeps a namespace from going."""
+    """What blocks a namespace's deletion."""
 
-    # As upstream, no condition tells of pods, or of what waits for them.
+    # As upstream, no condition reports pods, or objects that wait for them.
     has_pods: bool = False
     failures: list[ApiError] = []
     resources: Counter[str] = msgspec.field(default_factory=Counter)
@@ -53,7 +53,7 @@ def _tally(counts: Counter[str], verb: str) -> str:
 
 
 def _hold_of(obj: Object | None) -> object:
-    """All of an object that bears on how long it stays."""
+    """The parts of an object that decide how long its deletion takes."""
     return obj and (obj["metadata"].get("finalizers"), obj["metadata"].get("deletionTimestamp"))
 
 
@@ -95,7 +95,7 @@ class NamespaceController(Controller):
         remains = await self._empty(name)
         if remains.has_pods or remains.failures or remains.resources:
             await self._report(obj, remains.messages())
-            # No change tells that a webhook has stopped refusing, so the queue tries again.
+            # No watch event says that a webhook has stopped rejecting the deletes, so the queue retries.
             if remains.failures:
                 raise remains.failures[0]
         else:

@@ -1,7 +1,7 @@
 """Turns a node's conditions into taints, and declares a silent node unreachable and its pods unready.
 
 A simulated node is silent only while a test has taken it down, so no jump of the clock makes a healthy one look dead.
-What is written about a silent node bears the time at which it was due. One long jump thus goes all the way to eviction.
+A silent node's conditions and taints get the time at which they were due. So one long jump reaches the eviction.
 """
 
 from collections.abc import Iterator
@@ -101,7 +101,7 @@ class NodeLifecycle(Controller):
         self.queue.add(("", name))
 
     def _announce(self, node: Object, reason: str, what: str) -> None:
-        """These Events land in the namespace `default`, where a test that has not asked for them has its own."""
+        """Only if this controller was asked for, since nodes' Events go to `default` and mix with a test's own."""
         if self._judges_every_node:
             self.events.normal(node, reason, f"Node {node['metadata']['name']} event: {what}")
 
@@ -160,7 +160,7 @@ class NodeLifecycle(Controller):
 
     async def _declare_unknown(self, node: Object, due: float) -> None:
         name = node["metadata"]["name"]
-        # A real kubelet knows nothing of a jump of the clock, and gets the time to show that it lives.
+        # A real kubelet knows nothing of a jump of the clock, so its time until eviction counts from now.
         has_real_kubelet = SIMULATED not in labels_of(node) and self._has_lease(node)
         moment = self.clock.now() if has_real_kubelet else due
         conditions = node["status"].get("conditions", [])
@@ -173,7 +173,7 @@ class NodeLifecycle(Controller):
             self._with_pods_to_mark.add(name)
 
     async def _mark_pods(self, node: Object) -> None:
-        """Only once. A kubelet that says it is not ready still speaks for its own pods."""
+        """Marks the node's pods as not ready, once. A kubelet that reports NotReady still updates its pods itself."""
         name = node["metadata"]["name"]
         if name in self._with_pods_to_mark and _readiness(node) == "Unknown":
             for pod in filter(is_ready, self._pods.objects(name)):
@@ -222,7 +222,7 @@ def _readiness(node: Object) -> str:
 
 
 def _heartbeat(node: Object) -> object:
-    """It changes when somebody reports on the node, or overrules a verdict of Unknown."""
+    """A value that changes when the node's status is reported, or when somebody replaces a Ready of Unknown."""
     ready = condition(node, "Ready")
     return ready.get("lastHeartbeatTime"), _readiness(node) == "Unknown"
 

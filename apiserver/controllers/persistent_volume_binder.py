@@ -83,7 +83,7 @@ class ClaimBinder(Controller):
         if annotation(obj, BIND_COMPLETED):
             await self._check_binding(obj)
         elif obj["status"].get("phase") != "Pending" or is_deleting(obj):
-            # Any other phase was written by a test, and stands.
+            # Any other phase was written by a test, and is kept.
             return
         elif "volumeName" in obj["spec"]:
             await self._bind_to_named(obj)
@@ -213,7 +213,7 @@ class VolumeReclaimer(Controller):
         name = reference.get("name", "")
         claim = self._claims.get(name, namespace)
         if not claim or not is_reserved_for(obj, claim):
-            # Reclaiming cannot be undone, so storage has the last word.
+            # Reclaiming cannot be undone, so the claim is read from storage and not from the informer.
             claim = await self.client.get(CLAIMS, name, namespace) if name and namespace else None
         if not claim or not is_reserved_for(obj, claim):
             await self._reclaim(obj)
@@ -223,7 +223,7 @@ class VolumeReclaimer(Controller):
             await self._give_up(obj)
 
     async def _give_up(self, volume: Object) -> None:
-        """Its claim has been bound to another volume."""
+        """Unbinds or reclaims a volume whose claim has been bound to another one."""
         if is_provisioned(volume) and volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete":
             await self._reclaim(volume)
         else:
@@ -240,7 +240,7 @@ class VolumeReclaimer(Controller):
             self.events.normal(volume, "VolumeRecycled", "Volume recycled")
 
     async def _free(self, volume: Object) -> None:
-        """A reservation that a user made stays, for the next claim of that name."""
+        """Makes the volume available. A `claimRef` that a user wrote stays, for the next claim of that name."""
         spec = dict(volume["spec"])
         annotations = dict(volume["metadata"].get("annotations", {}))
         reference = spec.pop("claimRef")

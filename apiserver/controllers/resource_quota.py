@@ -1,7 +1,7 @@
-"""Counts what a namespace uses of each ResourceQuota. Admission only ever adds to that count; this gives back.
+"""Counts what a namespace uses of each ResourceQuota. Admission only raises `used`, and this lowers it.
 
 Admission charges a write before it is stored, so a count of the objects can miss one that is about to exist. While a
-write can be under way, this gives back only what it has seen objects let go of. The rest waits until the quota has
+write can be in flight, this subtracts only what it has seen objects free. A full recount waits until the quota has
 been left alone for longer than a write can take.
 """
 
@@ -21,7 +21,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.meta.quantity import Quantity, parse_quantity
 from apiserver.turns import give_way
 
-# Upstream's. It gives back what admission has charged for a write that then failed.
+# Upstream's resync period. A recount removes what admission has charged for a write that then failed.
 _RESYNC_SECONDS = 300
 # A count can miss a write that admission did not charge, so one that changed something is made once more.
 _RECOUNT_SECONDS = 1
@@ -37,7 +37,7 @@ _NOTHING = parse_quantity("0")
 class _Account:
     # When the quota was last written, on the monotonic clock.
     changed_at: float
-    # By resource, what objects have let go of and `used` still includes.
+    # By resource, the usage that objects have freed and that `used` still includes.
     freed: dict[str, Amounts] = field(default_factory=dict)
 
     def free(self, resource: str, amounts: Amounts) -> None:

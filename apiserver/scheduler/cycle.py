@@ -31,13 +31,16 @@ class Cycle:
 
     @property
     def likeness(self) -> Hashable:
-        """Pods with one likeness fit on the same nodes. None if there may be no other like this one."""
+        """A key that is equal for pods which fit on the same nodes. None if the pod cannot be grouped with others."""
         parts: list[tuple[Hashable, Hashable]] = [(type(plugin), plugin.likeness) for plugin in self.plugins]
         return None if any(each is None for _, each in parts) else tuple(part for part in parts if part[1] != ())
 
     @property
     def signature(self) -> Hashable:
-        """Of the plugins that judge a node by itself. None unless they all ask for their verdicts to be remembered."""
+        """The cache key for the results of the plugins that look at one node only.
+
+        None if any of them has no signature.
+        """
         signatures = tuple(plugin.signature for plugin in self._local)
         return None if None in signatures else signatures
 
@@ -46,7 +49,7 @@ class Cycle:
         return [plugin for plugin in self._counting if plugin.likeness != ()]
 
     def is_refused_by_itself(self, node: NodeInfo) -> bool:
-        """Whether the node will go on refusing the pod until the node or its own pods change."""
+        """Whether the pod is filtered out for a reason that only a change of this node, or of its pods, can remove."""
         rejection = self.filter(node)
         if rejection is None or rejection.cured_by & ~Change.POD_REMOVED:
             return False
@@ -56,7 +59,7 @@ class Cycle:
         return all(isinstance(self.snapshot.shared_domain(node, key), bool) for key in keys)
 
     def possible_nodes(self) -> Collection[NodeInfo]:
-        """No other node can pass the filters."""
+        """The nodes that are worth filtering. No other can pass."""
         nodes = self.snapshot.nodes
         if self._named is not None:
             return [nodes[name] for name in self._named if name in nodes]
@@ -66,7 +69,7 @@ class Cycle:
         return _first_rejection(self.plugins, node)
 
     def choose(self, preferred: str = "") -> NodeInfo | None:
-        """`preferred` names a node on which room has been made or kept for the pod. If that will do, it is taken."""
+        """`preferred` names a node on which room has been made or kept for the pod. It is taken if the pod fits."""
         node = self.snapshot.nodes.get(preferred)
         if node and not self.filter(node):
             return node

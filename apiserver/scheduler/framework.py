@@ -13,7 +13,7 @@ MAX_SCORE = 100
 
 
 class Change(Flag):
-    """What may happen in a cluster that gives a refused pod another chance."""
+    """The kinds of change after which an unschedulable pod is retried, like upstream's ClusterEvent."""
 
     NONE = 0
     NODES = auto()
@@ -27,7 +27,7 @@ class Rejection(NamedTuple):
     """The reasons are kube-scheduler's phrases, since people and programs search for them."""
 
     reasons: tuple[str, ...]
-    # Besides a change to the nodes, to the pod itself or to its own claims, which are always worth another try.
+    # The changes that may help. A change of the nodes, the pod itself or its own claims always causes a retry.
     cured_by: Change = Change.NONE
     preemption_helps: bool = False
 
@@ -67,9 +67,9 @@ class Plugin:
 
     # All that the verdicts and scores depend on, apart from the node. With None, every node is judged afresh.
     signature: Hashable = None
-    # Tallies, each with the topology key by which it is read.
+    # The counts of matching pods that it reads, each with the topology key by which they are summed.
     counted: Sequence[tuple[Tally, str]] = ()
-    # Of its score. With 0 it gives none.
+    # The weight of its score. With 0 it only filters.
     weight = 0
     # When to try the pod again at the latest, after `reserve` has returned False.
     waits_until = math.inf

@@ -82,7 +82,7 @@ class Observer:
             return
         left = self._snapshot.node_of(key)
         self._snapshot.remove_pod(key)
-        # A pod that begins to terminate keeps its room. It only stops counting for spread, for which POD_ADDED wakes.
+        # A pod that begins to terminate keeps its room. It only stops counting for spread, which POD_ADDED covers.
         keeps_room = known and is_placed and left == pod["spec"]["nodeName"] and known.takes_the_same_as(pod)
         if known and not keeps_room:
             self._queue.notice(Change.POD_REMOVED, left)

@@ -47,7 +47,7 @@ class Refusal(NamedTuple):
 
 
 class _Trials:
-    """What preemption would cost on each node, for the pods of one likeness. It holds for one layout."""
+    """Caches what preemption would cost on each node, for the pods of one `likeness`, until the nodes change."""
 
     def __init__(self, cycle: Cycle) -> None:
         self.ranking = Ranking()

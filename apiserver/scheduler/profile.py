@@ -33,7 +33,7 @@ class Profile:
             inventory.claims.index(extended.by_pod)
 
     def plugins_for(self, pod: PodInfo) -> Iterator[Plugin]:
-        """Those with nothing to say about this pod are left out. Raises UnschedulableError and NotReadyError."""
+        """Plugins that do not apply to this pod are left out. Raises UnschedulableError and NotReadyError."""
         snapshot = self._snapshot
         refuse_too_many_rules(pod.spec, len(snapshot.nodes))
         providers = extended.classes_providing(pod.requests, self._inventory.classes) if self._has_extended else {}

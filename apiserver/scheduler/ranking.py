@@ -36,7 +36,7 @@ class Ranking:
         self._groups: dict[Hashable, list[tuple[Rank, NodeInfo]]] = {}
 
     def catch_up(self, snapshot: Snapshot, judge: Judge) -> None:
-        """Judges the nodes that have changed. It holds for one layout of the snapshot."""
+        """Judges the nodes that have changed. A ranking is valid for one `layout` of the snapshot."""
         for node in snapshot.changed_since(self._generation):
             self.put(node, judge(node))
         self._generation = snapshot.generation

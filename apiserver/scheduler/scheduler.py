@@ -62,7 +62,7 @@ class Scheduler(Controller):
                 await self._attempt(pod)
             self._snapshot.drop_unused_tallies()
             await give_way()
-            # The snapshot then has the pod that was just bound, so none need be assumed.
+            # The snapshot then has the pod that was just bound, so upstream's cache of assumed pods is not needed.
             await self.informers.sync()
 
     def _still_waiting(self, key: Key) -> Object | None:
@@ -215,7 +215,7 @@ class Scheduler(Controller):
         self._waiting.park(pod.key, group, cured_by, nominated)
 
     async def _report_error(self, pod: Object, error: Exception) -> None:
-        """A conflict is no news: whatever caused it is seen by the next attempt."""
+        """A conflict is not reported, since the next attempt sees the change that caused it."""
         if isinstance(error, ApiError) and error.reason in ("Conflict", "NotFound"):
             return
         message = error.message if isinstance(error, ApiError) else str(error)

@@ -14,7 +14,7 @@ from apiserver.scheduler.tallies import Label, SelectorIndex, Tally, demanded_la
 
 Value = TypeVar("Value")
 Selectors = tuple[PodSelector, ...]
-# One that is dropped is counted afresh when it is next needed.
+# A tally that is dropped is counted afresh when it is next needed.
 _MOST_TALLIES = 512
 _MOST_DERIVED = 256
 
@@ -23,7 +23,7 @@ class Snapshot:
     def __init__(self, namespace_labels: Callable[[str], Mapping[str, str]]) -> None:
         self._namespace_labels = namespace_labels
         self.nodes: dict[str, NodeInfo] = {}
-        # Rises when a node comes, goes or is described differently. What was derived from nodes is then void.
+        # Rises when a node is added, removed or changed. That invalidates everything that was derived from the nodes.
         self.layout = 0
         # Rises when the pods on a node change, and with `mark_changed`.
         self.generation = 0

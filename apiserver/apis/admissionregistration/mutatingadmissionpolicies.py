@@ -26,7 +26,7 @@ def _mutation(scope: Scope) -> Check:
             return
         own, result_type = _PATCH_TYPES[mutation["patchType"]]
         if own in mutation:
-            expression = scope.yields(result_type, has_patch_types=True)
+            expression = scope.expression_check(result_type, has_patch_types=True)
             yield from under(f"{own}.expression", expression(mutation[own].get("expression", "").strip()))
         else:
             yield missing(own, f"must be specified when patchType is {mutation['patchType']}")

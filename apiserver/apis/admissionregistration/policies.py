@@ -58,7 +58,7 @@ def _variable_problems(spec: Object, scope: Scope) -> Problems:
 
 
 def common_expressions(spec: Object, scope: Scope) -> Problems:
-    conditions = criteria.match_conditions(Scope(has_params="paramKind" in spec).yields("bool"))
+    conditions = criteria.match_conditions(Scope(has_params="paramKind" in spec).expression_check("bool"))
     return [*_variable_problems(spec, scope), *fields(matchConditions=conditions)(spec)]
 
 

@@ -61,8 +61,8 @@ _STATUS = fields(
 
 def _expressions(policy: str, spec: Object) -> Check:
     scope = scope_of(spec)
-    message = scope.yields("string", has_authorizer=False)
-    annotation = scope.yields("string", "null")
+    message = scope.expression_check("string", has_authorizer=False)
+    annotation = scope.expression_check("string", "null")
 
     def annotation_expression(source: str) -> Problems:
         if len(source.strip().encode()) > _LONGEST_ANNOTATION_EXPRESSION:
@@ -73,7 +73,7 @@ def _expressions(policy: str, spec: Object) -> Check:
         lambda _: policies.common_expressions(spec, scope),
         validations=each(
             fields(
-                expression=scope.yields("bool"),
+                expression=scope.expression_check("bool"),
                 messageExpression=lambda source: _not_blank(source) or message(source),
             )
         ),

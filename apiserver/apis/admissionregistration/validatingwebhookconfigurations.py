@@ -32,7 +32,7 @@ _WEBHOOK = fields(
     timeoutSeconds=between(1, 30),
     admissionReviewVersions=required(each(names.dns_1035_label), _review_versions),
     reinvocationPolicy=one_of("IfNeeded", "Never"),
-    matchConditions=criteria.match_conditions(Scope().yields("bool")),
+    matchConditions=criteria.match_conditions(Scope().expression_check("bool")),
     **criteria.SELECTION,
 )
 _CONFIGURATION = fields(webhooks=all_of(each(_WEBHOOK), unique("name")))

@@ -29,7 +29,8 @@ def _selector(term: Check) -> Check:
     return fields(has_one_form, requirements=each(term))
 
 
-def _requirement_but(*unchecked: str) -> Check:
+def _requirement_check_except(*unchecked: str) -> Check:
+    """Checks a selector's requirement, but drops the errors of the fields that start with one of `unchecked`."""
     return lambda term: [p for p in label_requirement(term) if not p.field.startswith(unchecked)]
 
 
@@ -51,8 +52,8 @@ _REVIEW = fields(
     spec=fields(
         _asks_one_thing,
         resourceAttributes=fields(
-            labelSelector=_selector(_requirement_but("operator")),
-            fieldSelector=_selector(fields(_requirement_but("operator", "key", "values["), key=required())),
+            labelSelector=_selector(_requirement_check_except("operator")),
+            fieldSelector=_selector(fields(_requirement_check_except("operator", "key", "values["), key=required())),
         ),
     ),
 )

@@ -116,7 +116,9 @@ class Scope:
         declared = tuple((name, self._programs[name].type) for name in sorted(words & self._programs.keys()))
         return _compiled(source, _Extras(self._has_params, has_authorizer, has_patch_types), declared)
 
-    def yields(self, *types: str, has_authorizer: bool = True, has_patch_types: bool = False) -> Check:
+    def expression_check(self, *types: str, has_authorizer: bool = True, has_patch_types: bool = False) -> Check:
+        """Returns a check that an expression compiles in this scope, and has one of these types."""
+
         def check_expression(source: str) -> Problems:
             if not source.strip():
                 yield missing("")

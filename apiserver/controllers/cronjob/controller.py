@@ -20,7 +20,7 @@ _MOST_MISSED = 100
 
 
 def _new_job(cron_job: Object, timetable: Timetable, due: float) -> Object:
-    """Its name says when it was due, so one moment cannot get two."""
+    """The Job's name includes its scheduled time, so that one run cannot be created twice."""
     namespace, name = key_of(cron_job)
     template = cron_job["spec"]["jobTemplate"]
     metadata = {
@@ -155,7 +155,7 @@ class CronJobController(Controller):
             started = await self.client.create(JOBS, job)
             self.events.normal(cron_job, "SuccessfulCreate", f"Created job {name}")
         except ApiError as error:
-            # An earlier pass may have made it, and failed to say so.
+            # An earlier reconcile may have created it, and then failed to write the status.
             existing = self._jobs.get(name, namespace)
             if existing is None or controller_of(existing).get("uid") != cron_job["metadata"]["uid"]:
                 if not is_namespace_terminating(error):

@@ -40,7 +40,7 @@ class _Backoff:
 
 @dataclass
 class _Coverage:
-    """The nodes as one spec of a DaemonSet sees them."""
+    """For one spec of a DaemonSet: which nodes should run its pod, and which do."""
 
     basis: object
     judge: NodeJudge
@@ -76,7 +76,7 @@ class DaemonSetController(PodOwner):
     def classify(self, owner: Object, pod: Object) -> Iterator[Hashable]:
         self.on_pod_leave(owner, pod)
         yield "revision", labels_of(pod).get(REVISION_LABEL)
-        # Such a pod is only a record, and does not hold up its replacement.
+        # A pod that has terminated and is being deleted does not block its replacement.
         if is_deleting(pod) and is_finished(pod):
             return
         yield "node", node_of(pod)
@@ -140,7 +140,10 @@ class DaemonSetController(PodOwner):
         await self.create_pods(obj, (pinned(daemon_pod(obj, judge.hash), node) for node in lacking[:room]))
 
     def _finished_pods(self, obj: Object, coverage: _Coverage) -> Iterator[Object]:
-        """Those that are due to be replaced. A node that refuses each new pod would otherwise be asked without end."""
+        """The finished pods whose back-off is over.
+
+        Without one, a node that rejects each pod would cause a hot loop.
+        """
         now = self.clock.now()
         for node, state in coverage.nodes[Nodes.HAS_FINISHED].items():
             backoff = coverage.backoffs.setdefault(node, _Backoff())

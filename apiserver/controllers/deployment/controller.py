@@ -59,7 +59,7 @@ class DeploymentController(Controller):
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
         """Recreate waits for the old pods to end, which their ReplicaSet's status does not show.
 
-        As upstream, a deleted pod brings the next pass only once it has gone, and so have the others.
+        As upstream, a pod's deletion queues the Deployment only once all of its pods are gone.
         """
         if old is None or (new and controller_of(new) and (is_deleting(new) or not is_finished(new))):
             return

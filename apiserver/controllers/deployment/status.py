@@ -99,7 +99,10 @@ class StatusDraft:
         self._remove(_FAILURE)
 
     def _count_terminating(self, sets: list[Object]) -> None:
-        """The count is unknown if a set was last counted without the gate. One that was never counted has no pods."""
+        """The sum is unknown if a ReplicaSet's status was written without the gate.
+
+        One with no status yet counts as 0.
+        """
         self.status.pop(_TERMINATING, None)
         statuses = [each["status"] for each in sets]
         is_known = all(_TERMINATING in status or not status.get("observedGeneration") for status in statuses)

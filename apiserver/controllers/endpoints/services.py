@@ -36,7 +36,7 @@ class Ports(NamedTuple):
 
 
 class PortResolver:
-    """Gives a Service's ports a pod's numbers. Pods that name their ports alike share one result."""
+    """Resolves a Service's target ports against a pod. Pods with the same named ports share one result."""
 
     def __init__(self, service: Object) -> None:
         self._ports = service["spec"].get("ports", ())
@@ -44,7 +44,7 @@ class PortResolver:
         self._resolved: dict[Hashable, Ports] = {}
 
     def ports_of(self, pod: Object) -> Ports:
-        """One whose named target the pod lacks is left out."""
+        """A port whose named `targetPort` the pod lacks is left out."""
         numbers: dict[tuple[str, str], int] = {}
         for container in lasting_containers(pod["spec"]):
             for declared in container.get("ports", ()):

@@ -103,7 +103,7 @@ class HorizontalController(Controller):
         else:
             work.set_condition(_ABLE, True, "SucceededGetScale")
             await self._follow_metrics(work, scale)
-        # Not before the pass, or two rivals that are handled at once could miss each other.
+        # This is not done before the reconcile, or two autoscalers of the same pods could miss each other.
         if not work.has_measured:
             self._by_pod.discard("/".join(key_of(obj)))
         if work.status != obj["status"]:
@@ -142,7 +142,7 @@ class HorizontalController(Controller):
 
     @property
     def _marks_zero(self) -> bool:
-        """From 1.36 on, a condition tells the autoscaler's own zero from that of a user who has paused the target."""
+        """From 1.36 on, ScaledToZero shows whether it was the autoscaler or a user who scaled the target to 0."""
         return self.context.release.has("HPAScaleToZero") and self.context.release.minor >= 36
 
     def _may_leave_zero(self, autoscaler: Object) -> bool:

@@ -26,7 +26,7 @@ _SOURCES = {
 
 
 class MetricError(Exception):
-    """The metric cannot be had."""
+    """The metric is not available."""
 
 
 class Proposal(NamedTuple):
@@ -225,7 +225,7 @@ class _Gauge:
 
 
 def _is_starting(pod: Object, now: float) -> bool:
-    """A pod's CPU counts once it has been ready. Early in its life, it counts only while it is."""
+    """Whether to ignore a pod's CPU: it has never been ready, or it has started recently and is not ready now."""
     ready = condition(pod, "Ready")
     if not ready or "startTime" not in pod["status"]:
         return True

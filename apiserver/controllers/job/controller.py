@@ -1,6 +1,6 @@
-"""Each pass creates or deletes a Job's pods, then writes its status, and then lets go of the pods that it has listed.
+"""Each pass creates or deletes a Job's pods, then writes its status, and then removes finished pods' finalizers.
 
-The order is that of syncJob in upstream's pkg/controller/job/job_controller.go. So a status that tells of suspension,
+The order is that of syncJob in upstream's pkg/controller/job/job_controller.go. So a status that shows suspension,
 success or failure comes only after the pods have been deleted.
 """
 
@@ -119,7 +119,7 @@ class JobController(PodOwner):
         if self._postponements.postpone(key_of(obj), None if is_decided else deadline):
             return
         if not verdict and deadline is not None and is_overdue and _has_ended_before(deadline, pods, tally):
-            # The clock has jumped past both. What the pods did came first.
+            # The clock has jumped past both the pods' end and the deadline. The pods ended first, so they decide.
             verdict = verdict_on(obj, pods, tally, is_overdue=False)
         if verdict := verdict or verdict_on(obj, pods, tally, is_overdue=is_overdue):
             await self._conclude(obj, pods, tally, status, verdict)
@@ -263,7 +263,7 @@ class JobController(PodOwner):
         return pods.count(Pods.ACTIVE) if tally.succeeded else int(spec["parallelism"])
 
     def _misindexed(self, job: Object, pods: Groups[Object]) -> list[Object]:
-        """A burst of the active pods that have no index, or one that another has had for longer."""
+        """One burst of the active pods that have no completion index, or the same one as an older pod."""
         found = list(islice(pods[Pods.STRAY].values(), BURST))
         unchecked = self._memory_of(job).unchecked_indexes
         for index in list(unchecked):

@@ -1,6 +1,6 @@
-"""Paces an owner whose children do not last, such as a ReplicaSet whose pods the kubelet rejects.
+"""Rate-limits ("paces") an owner whose children do not last, such as a ReplicaSet whose pods the kubelet rejects.
 
-Upstream's controllers never give up either. Only their clients' limit of 20 requests a second keeps them calm. Such a
+Upstream's controllers never give up either. Only their clients' limit of 20 requests a second slows them. Such a
 limit would slow every rollout here, so only the owners that are getting nowhere are paced. These are the rules:
 
 1. An owner may create a number of children at once: its allowance. A new spec renews it, and so does a quiet minute.

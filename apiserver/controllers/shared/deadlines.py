@@ -1,12 +1,12 @@
-"""After a jump of the clock, a deadline is judged only once the pods' statuses tell what happened before it."""
+"""After a jump of the clock, a deadline is checked only once the pods' statuses have caught up."""
 
 from apiserver.client.protocols import Key
 from apiserver.controller import Controller
 
-# The components through which news of a pod reaches its Job or its Deployment.
+# The components that write the statuses from which a Job or a Deployment learns of its pods.
 _REPORTERS = {"kubelet", "replicaset-controller"}
 _RECHECK_SECONDS = 0.05
-# In a large cluster they may never rest.
+# In a large cluster those components may never be idle, so the wait is limited.
 _LONGEST_SECONDS = 5
 
 

@@ -18,7 +18,7 @@ _LONGEST_PREFIX = 223
 
 
 def template_in(revision: Object) -> Object:
-    """Empty for a revision that holds something else, as anyone's may."""
+    """The pod template in a ControllerRevision. Empty if it holds something else, since anyone can create one."""
     template = revision.get("data")
     for name in ("spec", "template"):
         template = template.get(name) if isinstance(template, dict) else None
@@ -85,7 +85,7 @@ class History:
             holder = self._revisions.informer.get(name, namespace)
             if holder is None:
                 return await self._client.create(_REVISIONS, revision)
-            # That of an earlier owner of this name serves until it is collected, so the pods' labels stay right.
+            # An earlier owner's revision of this name is used until it is collected, so the pods' labels stay right.
             if _holds(holder, owner["spec"]["template"]):
                 return holder
             collisions += 1

@@ -1,4 +1,4 @@
-"""What every controller that makes pods does: claim them, create and delete them in bursts, and tell of it.
+"""What every controller that makes pods does: claim them, create and delete them in bursts, and record Events.
 
 As upstream, a status counts the pods that its pass found, before that pass changed any. So `observedGeneration` comes
 before the counts that the spec asks for, and a test that waits for the one and then expects the other fails here too.
@@ -98,7 +98,10 @@ class PodOwner(Controller):
         return pods
 
     def is_available(self, owner: Object, pod: Object) -> bool:
-        """For `classify`: ready for the owner's minReadySeconds. If only time is lacking, it is asked again then."""
+        """Whether the pod has been ready for minReadySeconds.
+
+        If it is ready but not for that long, it is rechecked then.
+        """
         if not is_ready(pod):
             return False
         least_seconds = owner["spec"].get("minReadySeconds", 0)

@@ -64,7 +64,7 @@ def rank_of(pod: Object, features: Features) -> Rank:
 def most_expendable(
     pods: Groups[Object], count: int, crowding: Callable[[Object], int] = lambda pod: 0
 ) -> list[Object]:
-    """Of pods that are grouped by rank. Within one rank: on a crowded node, ready last, restarted most, made last."""
+    """The pods to delete first: lowest rank, then on a crowded node, ready last, restarted most, created last."""
 
     def expendability(pod: Object) -> tuple[float, ...]:
         ready_since = condition(pod, "Ready").get("lastTransitionTime") if is_ready(pod) else None

@@ -249,7 +249,7 @@ class StatefulSetController(PodOwner):
     async def _write(
         self, obj: Object, verb: str, subject: str, write: Awaitable[object], outcome: str = "successful"
     ) -> None:
-        """Tells in an Event how a write went."""
+        """Makes a write, and records its success or failure in an Event."""
         told = f"{verb} {subject} in StatefulSet {_name(obj)}"
         try:
             await write

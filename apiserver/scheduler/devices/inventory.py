@@ -28,9 +28,9 @@ class Offer:
     """The devices that one node can reach, in the order in which they are tried."""
 
     devices: list[Device] = field(default_factory=list)
-    # Those that another claim has to itself.
+    # The devices that are allocated exclusively to another claim.
     taken: set[Device] = field(default_factory=set)
-    # Those of which another claim has a share. They have consumed their counters already.
+    # The devices of which another claim has a share. They have consumed their counters already.
     shared: set[Device] = field(default_factory=set)
     left: dict[Supply, int] = field(default_factory=dict)
     # The pools that are incomplete or invalid.

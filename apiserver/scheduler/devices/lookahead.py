@@ -28,7 +28,7 @@ class Demand:
     devices: int
     count: int
     constraints: frozenset[Constraint]
-    # Those of `devices` that it can have without denying them to another demand.
+    # The part of `devices` that this demand can take without taking it from another.
     uncontested: int
 
 
@@ -40,7 +40,7 @@ def each_bit(devices: int) -> Iterator[int]:
 
 
 def may_be_met(demands: list[Demand]) -> bool:
-    """It narrows the demands' devices."""
+    """Returns False if the demands cannot all be met. It also narrows each demand's `devices`."""
     for constraint in dict.fromkeys(each for demand in demands for each in demand.constraints):
         bound = [demand for demand in demands if constraint in demand.constraints]
         if constraint.must_match:

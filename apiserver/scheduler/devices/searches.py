@@ -7,14 +7,14 @@ from apiserver.scheduler.devices.search import Search
 from apiserver.scheduler.node_info import NodeInfo
 from apiserver.turns import give_way
 
-# Each node gets this many before the pod is placed on any, and as many again in each further round.
+# Each node's search may hit this many dead ends before the pod is placed, and as many in each further round.
 _DEAD_ENDS_IN_A_ROUND = 500
 # For all nodes together. It comes to a few seconds, and upstream gives each node ten.
 _MOST_DEAD_ENDS = 50_000
 
 
 class Searches:
-    """It holds for one version of the inventory, and one layout of the snapshot."""
+    """It is valid for one version of the inventory, and one layout of the snapshot."""
 
     def __init__(self, inventory: Inventory, on_verdict: Callable[[str], None]) -> None:
         self._inventory = inventory

@@ -16,7 +16,7 @@ _REPELLED = Rejection(("node(s) didn't satisfy existing pods anti-affinity rules
 
 
 class InterPodAffinity(Plugin):
-    """It has nothing to say if `counted` is empty."""
+    """If `counted` is empty, it neither filters nor scores."""
 
     weight = 2
 
@@ -28,7 +28,7 @@ class InterPodAffinity(Plugin):
         self._repelling: list[DomainCounts] = []
         self._weighted: list[tuple[int, DomainCounts]] = []
 
-        # A companion must be selected by all of the required terms at once.
+        # A "companion" is a pod that satisfies this one's affinity. All required terms must select it at once.
         needs = [term for term in pod.terms if term.is_required and term.weight > 0]
         self._is_own_companion = all(snapshot.selects(term.selector, pod) for term in needs)
         if needs:
