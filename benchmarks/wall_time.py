@@ -113,6 +113,8 @@ def main():
     options = parser.parse_args()
     if PEER in options.targets:
         require_recent_etcd()
+    elif options.chart:
+        parser.error(f"--chart shows ratios to {PEER}, so that must be among the targets")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with tempfile.TemporaryDirectory() as folder:
         sources = [CHECKOUT.prepare(), *(unpacked(commit, Path(folder)) for commit in options.against)]

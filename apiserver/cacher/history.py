@@ -2,6 +2,7 @@
 
 import asyncio
 from bisect import bisect_right
+from collections.abc import Hashable
 from operator import attrgetter
 from typing import Protocol
 
@@ -17,6 +18,7 @@ KEPT_EVENTS = 100
 # The bound that holds under heavy writes, and thereby the most that slow watchers can keep alive.
 KEPT_BYTES = 32 * 1024 * 1024
 _EVENT_OVERHEAD_BYTES = 500
+_SHARED_DELIVERIES = 16
 # To wake a watcher costs as much as to send it ten events. So a crowd that has just been woken rests for about
 # five times as long as waking it took, and gets what has happened meanwhile in one piece.
 CROWD = 16
@@ -37,16 +39,41 @@ class Event(msgspec.Struct, gc=False):
         return _EVENT_OVERHEAD_BYTES + (len(self.old.value) if self.old else 0)
 
 
+# ADDED, MODIFIED or DELETED, and the object.
+Notice = tuple[str, Record]
+
+
+class Delivery(msgspec.Struct):
+    """What a watcher is sent in one piece. Several watchers may be given the same one."""
+
+    notices: list[Notice]
+    # For one from the history: the position that it leads to, and whether it had no room for further events.
+    revision: int = 0
+    is_full: bool = False
+    # The notices as bytes, in each format that a watcher has made for the others.
+    encoded: dict[Hashable, bytes] = {}
+
+
 class History:
     def __init__(self, start: int) -> None:
         # Every change after this revision is here.
         self.start = start
+        # The revision of the last event.
+        self.newest = start
+        # The latest few, each by the position and the selection that it was made for.
+        self.deliveries: dict[Hashable, Delivery] = {}
         self._events: list[Event] = []
         self._bytes = 0
 
     def append(self, event: Event) -> None:
         self._events.append(event)
         self._bytes += event.weight
+        self.newest = event.revision
+
+    def share(self, key: Hashable, delivery: Delivery) -> None:
+        if len(self.deliveries) >= _SHARED_DELIVERIES:
+            del self.deliveries[next(iter(self.deliveries))]
+        self.deliveries[key] = delivery
 
     def trim(self, now: float) -> bool:
         """Drops what is too old or too much, an eighth at a time so that the cost is spread. True if it did."""
@@ -63,8 +90,10 @@ class History:
     def after(self, revision: int, limit: int) -> list[Event]:
         """About `limit` events: a revision is never cut in two."""
         events = self._events
-        if not events or events[-1].revision <= revision:
+        if self.newest <= revision:
             return []
+        if len(events) > 1 and events[-2].revision <= revision:
+            return events[-1:]
         first = bisect_right(events, revision, key=_revision)
         if first + limit >= len(events):
             return events[first:]
@@ -116,8 +145,8 @@ class Sleepers:
 
     def discard(self, topic: Topic, sleeper: Sleeper) -> bool:
         """True if it was asleep."""
-        sleepers = self._by_topic.get(topic, set())
-        if sleeper not in sleepers:
+        sleepers = self._by_topic.get(topic)
+        if not sleepers or sleeper not in sleepers:
             return False
         sleepers.remove(sleeper)
         if not sleepers:
@@ -125,14 +154,18 @@ class Sleepers:
         return True
 
     def wake_for(self, event: Event) -> None:
-        if self._by_topic:
-            records = [record for record in (event.old, event.new) if record]
-            topics = [(position, record.fields[position]) for position in self._positions for record in records]
-            for topic in (EVERYTHING, *topics):
-                if sleepers := self._by_topic.pop(topic, None):
-                    for sleeper in sleepers:
-                        sleeper.skip_to(event.revision - 1)
-                    self._wake_when_rested(sleepers)
+        if not self._by_topic:
+            return
+        topics = [EVERYTHING]
+        for position in self._positions:
+            for record in (event.old, event.new):
+                if record:
+                    topics.append((position, record.fields[position]))
+        for topic in topics:
+            if sleepers := self._by_topic.pop(topic, None):
+                for sleeper in sleepers:
+                    sleeper.skip_to(event.revision - 1)
+                self._wake_when_rested(sleepers)
 
     def _wake_when_rested(self, sleepers: set[Sleeper]) -> None:
         wait = 0.0

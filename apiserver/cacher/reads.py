@@ -40,7 +40,7 @@ def choose_source(cacher: Cacher, *, cheap: bool) -> Source:
 
 
 async def get(cacher: Cacher, key: str, revision: int | None) -> tuple[Record | None, Source]:
-    if await _cache_can_answer(cacher, revision, cheap=True):
+    if (not revision and _is_up_to_date(cacher)) or await _cache_can_answer(cacher, revision, cheap=True):
         cacher.served[_CACHE] += 1
         return cacher.contents.records.get(key), _CACHE
     await _storage_reaches(cacher, revision)
@@ -76,6 +76,11 @@ async def select(cacher: Cacher, selection: Selection, read: Read) -> tuple[List
         cacher.fallbacks_under_way -= 1
     cacher.served[Source.STORAGE] += 1
     return listing, Source.STORAGE
+
+
+def _is_up_to_date(cacher: Cacher) -> bool:
+    """Whether the cache is known, without asking storage, to have every write."""
+    return cacher.is_following and cacher.feed.revision == cacher.store.revision_at_hand() and not cacher.feed.trouble
 
 
 async def _cache_can_answer(cacher: Cacher, revision: int | None, *, cheap: bool) -> bool:

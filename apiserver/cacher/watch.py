@@ -4,19 +4,21 @@ The position is a revision, which means the same in both, so a watch moves betwe
 """
 
 import asyncio
+import math
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import aclosing
+from functools import partial
 from typing import NamedTuple
 
 from apiserver.cacher import reads
 from apiserver.cacher.cacher import Cacher
-from apiserver.cacher.history import Event, topic_of
+from apiserver.cacher.history import Delivery, Event, Notice, topic_of
 from apiserver.cacher.records import Record, Selection
 from apiserver.cacher.states import Source, State
 from apiserver.clock import Timer
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
-from apiserver.storage.protocol import Change, Entry
+from apiserver.storage.protocol import Batch, Change, Entry
 from apiserver.turns import give_way
 
 # Upstream's rhythm: one a minute, and a last one shortly before the deadline.
@@ -28,15 +30,14 @@ BATCH_EVENTS = 128
 BATCH_BYTES = 256 * 1024
 # Each takes a stream of its own from the store.
 MOST_FALLBACK_WATCHES = 1024
+_READY = State.READY
 
 
 class Bookmark(NamedTuple):
     revision: int
     ends_initial_events: bool = False
-
-
-# ADDED, MODIFIED or DELETED, and the object.
-Notice = tuple[str, Record]
+    # The last of those events, which go out in one write with it.
+    preceded_by: Delivery | None = None
 
 
 def _notice(event: Event) -> Notice:
@@ -82,6 +83,7 @@ class Watch:
         self._cacher = cacher
         self._selection = selection
         self._topic = topic_of(selection)
+        self._selected = (selection.prefix, selection.labels, selection.fields)
         self._wanted = revision
         self._initial_events = initial_events
         self._mark_initial_end = mark_initial_end
@@ -96,8 +98,11 @@ class Watch:
         self._position = 0
         self._start = 0
         self._initial: list[Record] | None = None
-        self._woken = asyncio.Event()
-        self._timers: dict[str, Timer] = {}
+        # Done once the watch is to look for work again.
+        self._woken: asyncio.Future[None] | None = None
+        # One timer serves the bookmarks and the deadline.
+        self._timer: Timer | None = None
+        self._deadline = math.inf
         self._bookmark_due = False
         self._ended = False
         self._error: ApiError | None = None
@@ -123,41 +128,60 @@ class Watch:
             self.end(error)
         self._start = self._position
 
-    async def stream(self) -> AsyncGenerator[list[Notice] | Bookmark]:
-        self._cacher.watchers.add(self)
-        self._set_timers()
+    async def stream(self) -> AsyncGenerator[Delivery | Bookmark]:
+        cacher = self._cacher
+        cacher.watchers.add(self)
+        now = cacher.clock.monotonic()
+        self._deadline = now + (self._seconds or math.inf)
+        self._set_timer(now)
         try:
             if self._initial is not None:
+                delivery = self._next_initial(self._initial)
                 while self._initial:
-                    count = _count_in_batch(self._initial[:BATCH_EVENTS])
-                    yield [("ADDED", record) for record in self._initial[:count]]
-                    del self._initial[:count]
+                    yield delivery
                     await give_way()
+                    delivery = self._next_initial(self._initial)
                 if self._mark_initial_end:
-                    yield Bookmark(self._position, ends_initial_events=True)
+                    yield Bookmark(self._position, ends_initial_events=True, preceded_by=delivery)
+                elif delivery.notices:
+                    yield delivery
             while not self._ended and self._choose_source():
-                turns = self._from_cache() if self.source is Source.CACHE else self._from_storage()
-                async with aclosing(turns):
-                    async for notices in turns:
-                        if notices:
-                            yield notices
-                        if self._bookmark_due:
-                            self._bookmark_due = False
-                            if self._position > self._start:
-                                yield Bookmark(self._position)
+                if self.source is Source.STORAGE:
+                    async with aclosing(self._from_storage()) as items:
+                        async for item in items:
+                            yield item
+                    continue
+                while self._cache_has_what_follows():
+                    if self._position < cacher.history.newest:
+                        delivery = self._next_from_cache()
+                        if delivery.notices:
+                            yield delivery
+                        if delivery.is_full:
+                            await give_way()
+                    elif not (self._ended or self._bookmark_due):
+                        cacher.sleepers.add(self._topic, self)
+                        await self._sleep()
+                        continue
+                    if self._bookmark_due and (bookmark := self._take_bookmark()):
+                        yield bookmark
+                    if self._ended:
+                        break
             if self._error:
                 raise self._error
         finally:
-            self._cacher.watchers.discard(self)
-            self._cacher.sleepers.discard(self._topic, self)
-            for timer in self._timers.values():
-                timer.cancel()
+            cacher.watchers.discard(self)
+            cacher.sleepers.discard(self._topic, self)
+            if self._timer:
+                self._timer.cancel()
+                self._timer = None
 
     def skip_to(self, revision: int) -> None:
-        self._position = max(self._position, revision)
+        if revision > self._position:
+            self._position = revision
 
     def wake(self) -> None:
-        self._woken.set()
+        if self._woken and not self._woken.done():
+            self._woken.set_result(None)
 
     def reconsider(self) -> None:
         if self._cacher.sleepers.discard(self._topic, self):
@@ -169,8 +193,12 @@ class Watch:
         self._error = self._error or error
         self.reconsider()
 
+    def _sleep(self) -> asyncio.Future[None]:
+        self._woken = asyncio.get_running_loop().create_future()
+        return self._woken
+
     def _cache_has_what_follows(self) -> bool:
-        return self._cacher.state is State.READY and self._position >= self._cacher.history.start
+        return self._cacher.state is _READY and self._position >= self._cacher.history.start
 
     def _choose_source(self) -> bool:
         """False where the stream is to end, so that the client resumes."""
@@ -180,48 +208,53 @@ class Watch:
             raise errors.expired(f"too old resource version: {self._position} ({cacher.horizon})")
         return cacher.state is State.READY or (cacher.fall_back and cacher.state is not State.STOPPED)
 
-    async def _from_cache(self) -> AsyncGenerator[list[Notice]]:
-        cacher = self._cacher
-        while self._cache_has_what_follows():
-            waiting = cacher.history.after(self._position, BATCH_EVENTS)
-            events = _first_batch(waiting) if len(waiting) > 1 else waiting
-            is_behind = len(waiting) >= BATCH_EVENTS or len(waiting) > len(events)
-            del waiting  # A watcher that does not read must keep only its own batch alive.
-            if events:
-                self._position = events[-1].revision
-            if events or self._bookmark_due:
-                yield self._notices(events)
-                if is_behind:
-                    await give_way()
-            elif not self._ended:
-                self._woken.clear()
-                cacher.sleepers.add(self._topic, self)
-                await self._woken.wait()
-                continue
-            if self._ended:
-                return
+    @staticmethod
+    def _next_initial(remaining: list[Record]) -> Delivery:
+        count = _count_in_batch(remaining[:BATCH_EVENTS])
+        delivery = Delivery([("ADDED", record) for record in remaining[:count]])
+        del remaining[:count]
+        return delivery
 
-    async def _from_storage(self) -> AsyncGenerator[list[Notice]]:
+    def _next_from_cache(self) -> Delivery:
+        """Watchers of one selection mostly stand at the same position. The first chooses the events for all."""
+        history = self._cacher.history
+        key = (self._position, self._selected)
+        delivery = history.deliveries.get(key)
+        if delivery is None:
+            waiting = history.after(self._position, BATCH_EVENTS)
+            events = _first_batch(waiting) if len(waiting) > 1 else waiting
+            revision = events[-1].revision
+            delivery = Delivery(self._notices(events), revision, is_full=revision < history.newest)
+            if delivery.notices and len(self._cacher.watchers) > 1:
+                history.share(key, delivery)
+        self._position = delivery.revision
+        return delivery
+
+    async def _from_storage(self) -> AsyncGenerator[Delivery | Bookmark]:
         batches = self._cacher.store.watch(self._selection.prefix, self._position)
-        arrival = asyncio.ensure_future(anext(batches))
+
+        def ask() -> asyncio.Future[Batch]:
+            arrival = asyncio.ensure_future(anext(batches))
+            arrival.add_done_callback(lambda _: self.wake())
+            return arrival
+
+        arrival = ask()
         try:
             while not self._ended and not self._cache_has_what_follows():
-                self._woken.clear()
-                arrival.add_done_callback(lambda _: self._woken.set())
-                if not self._bookmark_due:
-                    await self._woken.wait()
-                if not arrival.done():
-                    yield []
-                    continue
-                batch = arrival.result()
-                arrival = asyncio.ensure_future(anext(batches))
-                notices = self._notices([self._event(change) for change in batch.changes])
-                while (count := _count_in_batch(record for _, record in notices[:BATCH_EVENTS])) < len(notices):
-                    yield notices[:count]
-                    del notices[:count]
-                    await give_way()
-                self._position = max(self._position, batch.revision)
-                yield notices
+                if not (arrival.done() or self._bookmark_due):
+                    await self._sleep()
+                if arrival.done():
+                    batch = arrival.result()
+                    arrival = ask()
+                    notices = self._notices([self._event(change) for change in batch.changes])
+                    while notices:
+                        count = _count_in_batch(record for _, record in notices[:BATCH_EVENTS])
+                        yield Delivery(notices[:count])
+                        del notices[:count]
+                        await give_way()
+                    self.skip_to(batch.revision)
+                if self._bookmark_due and (bookmark := self._take_bookmark()):
+                    yield bookmark
         finally:
             arrival.cancel()
             await asyncio.gather(arrival, return_exceptions=True)
@@ -246,17 +279,24 @@ class Watch:
                 notices.append(("DELETED", old.at(event.revision)))
         return notices
 
-    def _set_timers(self) -> None:
-        call_later = self._cacher.clock.call_later
-        if self._bookmarks:
-            self._timers["bookmark"] = call_later(BOOKMARK_SECONDS, self._request_bookmark)
-            if self._seconds and self._seconds > LAST_BOOKMARK_SECONDS:
-                self._timers["last"] = call_later(self._seconds - LAST_BOOKMARK_SECONDS, self._request_bookmark)
-        if self._seconds:
-            self._timers["deadline"] = call_later(self._seconds, self.end)
+    def _take_bookmark(self) -> Bookmark | None:
+        self._bookmark_due = False
+        return Bookmark(self._position) if self._position > self._start else None
 
-    def _request_bookmark(self) -> None:
-        self._timers["bookmark"].cancel()
-        self._timers["bookmark"] = self._cacher.clock.call_later(BOOKMARK_SECONDS, self._request_bookmark)
-        self._bookmark_due = True
-        self.reconsider()
+    def _set_timer(self, now: float) -> None:
+        due = self._deadline
+        if self._bookmarks and now < (last_bookmark := self._deadline - LAST_BOOKMARK_SECONDS):
+            due = min(now + BOOKMARK_SECONDS, last_bookmark)
+        if due < math.inf:
+            self._timer = Timer(self._cacher.clock, due, partial(self._on_time, due))
+            self._timer.schedule()
+
+    def _on_time(self, due: float) -> None:
+        # The event loop may be a millisecond early, and a test's clock may have jumped past the deadline too.
+        now = max(due, self._cacher.clock.monotonic())
+        self._bookmark_due = self._bookmark_due or due < self._deadline
+        if now >= self._deadline:
+            self.end()
+        else:
+            self._set_timer(now)
+            self.reconsider()

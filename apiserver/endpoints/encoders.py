@@ -4,13 +4,14 @@ Plain JSON is joined from the stored bytes. Every other format decodes them firs
 """
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property, partial
 
 import msgspec
 
+from apiserver.cacher.history import Notice
 from apiserver.cacher.records import Record
-from apiserver.cacher.watch import Bookmark, Notice
+from apiserver.cacher.watch import Bookmark
 from apiserver.codec import json, yaml
 from apiserver.endpoints import compression, lists
 from apiserver.endpoints.messages import JSON, Request, Response
@@ -47,17 +48,6 @@ class _Head(msgspec.Struct):
 
 
 _read_head = msgspec.json.Decoder(_Head).decode
-_latest_events: tuple[list[Notice], bytes] = ([], b"")
-
-
-def _json_events(notices: list[Notice]) -> bytes:
-    """Watchers that are woken together mostly send the same events, one after the other."""
-    global _latest_events
-    latest, lines = _latest_events
-    if notices != latest:
-        lines = b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), each.json()) for type_, each in notices])
-        _latest_events = (notices, lines)
-    return lines
 
 
 def _size_of(answer: Record | Object) -> int:
@@ -171,10 +161,15 @@ class Presenter:
             )
         return _PROTOBUF_STREAM if self._format.media == PROTOBUF else JSON
 
+    @property
+    def shared_view(self) -> Hashable:
+        """Watchers with the same one get the same bytes for an event. None for a table, which differs for each."""
+        return None if self._format.shape == TABLE else (self._collection.resource.api_version, self._format)
+
     def events(self, notices: list[Notice]) -> bytes:
         media, shape, _, _ = self._format
         if media == JSON and not shape:
-            return _json_events(notices)
+            return b"".join([b'{"type":"%b","object":%b}\n' % (type_.encode(), each.json()) for type_, each in notices])
         if media == PROTOBUF and shape != METADATA_LIST:
             frame = self._protobuf.frame
             return b"".join([frame(type_, record) for type_, record in notices])

@@ -1,13 +1,14 @@
 """A watch's events on their way to the client: as a stream, or over a WebSocket."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Hashable, Iterator
 from contextlib import aclosing, suppress
 from functools import partial
 
 from aiohttp.web_ws import WebSocketResponse
 
-from apiserver.cacher.watch import Bookmark, Notice, Watch
+from apiserver.cacher.history import Delivery, Notice
+from apiserver.cacher.watch import Watch
 from apiserver.endpoints import protocol
 from apiserver.endpoints.encoders import Presenter
 from apiserver.endpoints.messages import JSON, Request, Response
@@ -23,19 +24,33 @@ _LENGTH_BYTES = 4
 
 async def frames(request: Request, watch: Watch, collection: Collection, presenter: Presenter) -> AsyncGenerator[bytes]:
     """Each chunk is one or more whole events: lines of JSON, or protobuf messages after their lengths."""
+    view = presenter.shared_view
     try:
         async with aclosing(watch.stream()) as stream:
             async for item in stream:
-                if isinstance(item, Bookmark):
-                    yield presenter.bookmark(item)
-                    continue
-                notices = await _converted(item, collection) if collection.converts else item
-                if presenter.is_slow(record for _, record in notices):
-                    yield await in_a_thread(partial(presenter.events, notices))
+                if isinstance(item, Delivery):
+                    yield item.encoded.get(view) or await _encoded(item, view, collection, presenter)
+                elif item.preceded_by:
+                    yield await _encoded(item.preceded_by, None, collection, presenter) + presenter.bookmark(item)
                 else:
-                    yield presenter.events(notices)
+                    yield presenter.bookmark(item)
     except ApiError as error:
         yield presenter.watch_error(error)
+
+
+async def _encoded(delivery: Delivery, view: Hashable, collection: Collection, presenter: Presenter) -> bytes:
+    notices = delivery.notices
+    if collection.converts and not all(record.value.startswith(collection.head) for _, record in notices):
+        notices = await _converted(notices, collection)
+        # A conversion webhook may answer differently the next time.
+        view = None
+    if presenter.is_slow(record for _, record in notices):
+        chunk = await in_a_thread(partial(presenter.events, notices))
+    else:
+        chunk = presenter.events(notices)
+    if view:
+        delivery.encoded[view] = chunk
+    return chunk
 
 
 async def _converted(notices: list[Notice], collection: Collection) -> list[Notice]:

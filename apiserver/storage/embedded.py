@@ -46,6 +46,9 @@ class EmbeddedStore:
     async def revision(self) -> int:
         return self._revision
 
+    def revision_at_hand(self) -> int | None:
+        return self._revision
+
     async def get(self, key: str) -> tuple[Entry | None, int]:
         return self._entries.get(key), self._revision
 

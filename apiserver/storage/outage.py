@@ -24,6 +24,9 @@ class InterruptibleStore:
     async def revision(self) -> int:
         return await self._reachable.revision()
 
+    def revision_at_hand(self) -> int | None:
+        return None if self.outages else self._store.revision_at_hand()
+
     async def get(self, key: str) -> tuple[Entry | None, int]:
         return await self._reachable.get(key)
 

@@ -102,6 +102,9 @@ class Store(Protocol):
     async def revision(self) -> int:
         """The store's revision at some moment after this call began."""
 
+    def revision_at_hand(self) -> int | None:
+        """The store's revision now, if that can be had without waiting."""
+
     async def get(self, key: str) -> tuple[Entry | None, int]:
         """The key's entry, and the store's revision."""
 

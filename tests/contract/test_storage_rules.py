@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import product
 
 import pytest
 
@@ -161,6 +162,34 @@ async def test_bookmarks_are_opt_in_repeated_and_in_order(api):
         assert bookmark["type"] == "BOOKMARK"
         assert int(version(bookmark["object"])) >= int(seen)
     assert await plain.take(2) == [("ADDED", "b"), ("ADDED", "c")]
+
+
+async def test_a_last_bookmark_comes_shortly_before_the_timeout(api):
+    start = await make(api, "a")
+    events = await api.watch(CONFIGMAPS, resourceVersion=start, allowWatchBookmarks="true", timeoutSeconds=50)
+    await watchers_are(api, 1)
+    await make(api, "b")
+    assert await events.take(1) == [("ADDED", "b")]
+    api.clock.advance(48)
+    assert await events.take(1) == [("BOOKMARK", None)]
+    api.clock.advance(2)
+    assert await events.next() is None
+
+
+async def test_watchers_at_one_position_each_get_their_own_selection_and_format(api):
+    start = await make(api, "a")
+    shapes = ["ConfigMap", "PartialObjectMetadata", "Table"]
+    watches = []
+    for shape, selector in product(shapes * 2, ["", "seen", "!seen"]):
+        accept = "application/json" + ("" if shape == "ConfigMap" else f";as={shape};g=meta.k8s.io;v=v1")
+        events = await api.watch(CONFIGMAPS, resourceVersion=start, labelSelector=selector, headers={"Accept": accept})
+        watches.append((shape, selector, events))
+    await watchers_are(api, len(watches))
+    labelled = await change(api, "a", labels={"seen": "yes"})
+    for shape, selector, events in watches:
+        event = await events.next()
+        assert event["type"] == {"": "MODIFIED", "seen": "ADDED", "!seen": "DELETED"}[selector]
+        assert (event["object"]["kind"], version(event["object"])) == (shape, labelled)
 
 
 async def test_watch_ends_at_its_timeout_however_far_the_clock_jumps(api):

@@ -81,6 +81,9 @@ class EtcdStore:
     async def revision(self) -> int:
         return await self._probe.ask()
 
+    def revision_at_hand(self) -> int | None:
+        return None
+
     async def get(self, key: str) -> tuple[Entry | None, int]:
         response = await self._cluster.read(messages.RangeRequest(key=self._whole(key)))
         return _only_entry(key, response), response.header.revision
