@@ -121,7 +121,7 @@ class Config:
     token_auth_file: Path | None = None
     bootstrap_token_auth: bool = False
     authentication_config: Path | None = None
-    # True leaves callers without credentials to RBAC, and False refuses them. None gives them health and /version.
+    # For callers without credentials: True lets RBAC decide, False rejects them, None allows only health and /version.
     anonymous_auth: bool | None = None
     service_account_signing_key_file: Path | None = None
     service_account_key_files: tuple[Path, ...] = ()
@@ -136,7 +136,7 @@ class Config:
 
     authorization_modes: tuple[str, ...] = ("Node", "RBAC")
     authorization_webhook: AuthorizationWebhookConfig | None = None
-    # Takes the place of the two above.
+    # Replaces the modes and the webhook above.
     authorization_config: Path | None = None
 
     etcd: EtcdConfig | None = None
@@ -172,7 +172,7 @@ class Config:
     # One for each node, or none.
     node_configs: tuple[NodeConfig, ...] = ()
     runtime: Literal["simulated", "process"] = "simulated"
-    # Without a map, every image exists and nothing is known of it.
+    # None without an image map. Every image then counts as pulled, and nothing is known of it.
     images: tuple[ImageConfig, ...] | None = None
     script_files: tuple[Path, ...] = ()
     # What a pod's processes must not see, beside the server's own files.

@@ -60,7 +60,7 @@ class _Turns:
         await self.wait(place)
 
     async def wait_behind_line(self) -> None:
-        """Until the last task that is now in line has had its slice. It takes no place of its own."""
+        """Waits until the last task that is now in line has had its slice, without joining the line."""
         has_begun = asyncio.Event()
         self._line[-1].add_done_callback(lambda _: has_begun.set())
         await self.wait(has_begun.wait())

@@ -38,7 +38,7 @@ class Access:
         outbound: Outbound,
         usage: Usage | None = None,
     ) -> None:
-        """Without credentials nobody signs in, and every caller is the admin."""
+        """Without `credentials` there is no authentication, and every caller is the admin."""
         self.credentials = credentials
         self.tokens = Tokens(config, clock, credentials.account_keys if credentials else AccountKeys(), client)
         self.bearer = BearerTokens(config, clock, credentials, self.tokens, client, outbound)
@@ -52,18 +52,18 @@ class Access:
         self.is_roles_only = self._chain.is_roles_only
 
     async def decide(self, user: User, info: RequestInfo) -> Decision:
-        """For a question such as an access review, which uses no right."""
+        """For a question such as a SubjectAccessReview. The permission is not recorded as used."""
         return await self._chain.authorize(user, info)
 
     async def authorize(self, user: User, info: RequestInfo) -> Decision:
-        """For a request. It notes the right that was used."""
+        """For a request. It records the permission as used, for `rbac_for`."""
         decision = await self._chain.authorize(user, info)
         if decision.allowed and self._usage is not None:
             self._usage.note(user, info)
         return decision
 
     def allows_as_master(self, user: User, info: RequestInfo) -> bool:
-        """No authorizer is asked about the group system:masters. It notes the right that was used."""
+        """No authorizer is asked about the group system:masters. It records the permission as used."""
         if MASTERS not in user.groups:
             return False
         if self._usage is not None:
@@ -86,7 +86,7 @@ class Access:
                 raise refusal(user, info, ": ".join(filter(None, (decision.error, decision.reason))))
 
     async def _is_plainly_allowed(self, user: User, info: RequestInfo) -> bool:
-        """Spares most requests the chain, which also words a reason."""
+        """A fast path for most requests. The chain of authorizers would also build a reason that nobody reads."""
         if self.allows_as_master(user, info):
             return True
         allowed = self.is_roles_only and (await self.rbac.rights(user, info.namespace)).grant_for(info) is not None

@@ -1,6 +1,6 @@
 """Who a request comes from. Follows Kubernetes' pkg/kubeapiserver/authenticator/config.go.
 
-Each kind of credentials is tried in turn, and the first good one counts. A caller is anonymous only if none was bad.
+Each kind of credentials is tried in turn, and the first valid one counts. A caller with bad ones is never anonymous.
 """
 
 import base64
@@ -41,7 +41,7 @@ class Caller(Protocol):
 
 class Authenticator:
     def __init__(self, config: Config, clock: Clock, credentials: Credentials | None, bearer: BearerTokens) -> None:
-        """Without credentials nobody signs in, and every caller is the admin."""
+        """Without `credentials` there is no authentication, and every caller is the admin."""
         self._config = config
         self._clock = clock
         self._credentials = credentials
@@ -49,7 +49,7 @@ class Authenticator:
         self._admin_header = f"Bearer {credentials.admin_token}".encode() if credentials else b""
 
     def user_at_hand(self, caller: Caller) -> User | None:
-        """Of the commonest credentials, which need no waiting: a good certificate, or else the admin's token."""
+        """The fast path, which needs no `await`: the user of a valid client certificate, or of the admin's token."""
         if not self._credentials:
             return ADMIN
         if caller.client_certificate and (user := self._by_certificate(caller, self._credentials)[0]):
@@ -57,7 +57,7 @@ class Authenticator:
         return ADMIN if compare_digest(caller.headers.get("authorization", "").encode(), self._admin_header) else None
 
     async def user_of(self, caller: Caller, info: RequestInfo) -> User:
-        """Of any credentials. Raises 401."""
+        """Authenticates with any kind of credentials. Raises 401."""
         if not self._credentials:
             return ADMIN
         user, has_bad_credentials = self._by_certificate(caller, self._credentials)
@@ -75,7 +75,7 @@ class Authenticator:
         return ANONYMOUS
 
     def _by_certificate(self, caller: Caller, credentials: Credentials) -> tuple[User | None, bool]:
-        """The user, or else whether the certificate is bad."""
+        """Returns the certificate's user if it has one, and whether the certificate is invalid."""
         certificate = caller.client_certificate
         if certificate is None:
             return None, False

@@ -1,4 +1,4 @@
-"""Whose a bearer token is. Each way in is tried in upstream's order."""
+"""Authenticates a bearer token. The kinds of token are tried in upstream's order."""
 
 import hmac
 from collections.abc import Sequence

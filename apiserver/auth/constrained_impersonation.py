@@ -19,13 +19,13 @@ from apiserver.meta.well_known import NODE_NAME_EXTRA
 
 _NODE_PREFIX = "system:node:"
 _NODE_KEYS = "authentication.kubernetes.io/associated-node-keys"
-# From this many groups or extras on, the right to all of them is asked for first.
+# With this many groups or extras, one check for `*` is tried before a check for each.
 _MANY = 4
 _PATH = re.compile(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+")
 
 
 def modes_for(caller: User, wanted: User) -> Iterator[str]:
-    """Those in which the caller might act as this user, narrowest first."""
+    """The modes in which the caller might act as this user, narrowest first."""
     is_name_only = not (wanted.groups or wanted.uid or wanted.extra)
     if node := _node_named(wanted):
         if is_name_only and account_of(caller.name) and caller.extra.get(NODE_NAME_EXTRA) == [node]:

@@ -13,7 +13,7 @@ _ACCOUNT_PREFIX = "system:serviceaccount:"
 
 
 class CredentialsError(Exception):
-    """A caller has shown credentials that are not good. Such a caller is never taken for an anonymous one."""
+    """A caller has presented invalid credentials. Such a caller is never treated as anonymous."""
 
 
 def account_username(namespace: str, name: str) -> str:
@@ -40,14 +40,14 @@ def node_of(user: User) -> str | None:
 
 
 def with_implied_group(username: str, groups: Iterable[str]) -> tuple[str, ...]:
-    """Everyone is in the group of those who signed in, or in that of those who did not."""
+    """Adds system:authenticated, or for the anonymous user system:unauthenticated."""
     given = tuple(groups)
     implied = UNAUTHENTICATED if username == ANONYMOUS.name else AUTHENTICATED
     return given if implied in given or UNAUTHENTICATED in given else (*given, implied)
 
 
 def signed_in(user: User) -> User:
-    """With the group of all who have signed in. Credentials that name the anonymous user add no group."""
+    """The user with the group system:authenticated. Credentials that name the anonymous user add no group."""
     if user.name == ANONYMOUS.name:
         return user
     return User(user.name, with_implied_group(user.name, user.groups), user.uid, user.extra)

@@ -1,4 +1,4 @@
-"""Reads the Impersonate-* headers, and says which rights the verb `impersonate` takes."""
+"""Reads the Impersonate-* headers, and lists the `impersonate` permissions that they need."""
 
 from collections.abc import Iterable
 from urllib.parse import unquote
@@ -41,7 +41,7 @@ def as_impersonated(wanted: User) -> User:
 
 
 def unconstrained_rights(wanted: User) -> list[RequestInfo]:
-    """What it takes to act as this user in any request."""
+    """The permissions that a caller needs to act as this user in any request."""
     if account := account_of(wanted.name):
         rights = [right(_VERB, "", "serviceaccounts", account[1], namespace=account[0])]
     else:

@@ -1,4 +1,4 @@
-"""Writes the kubeconfig that leads clients to a server."""
+"""Reads kubeconfigs, and writes the one with which clients reach a server."""
 
 import base64
 import os

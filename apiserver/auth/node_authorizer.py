@@ -1,6 +1,6 @@
 """What a kubelet may do under its node's name: look after that node, and read what the node's pods need.
 
-Where only the body of a write says whose the object is, the write is allowed here, and NodeRestriction judges it.
+If only a write's body shows which node the object belongs to, the write is allowed here. NodeRestriction checks it.
 """
 
 from typing import NamedTuple
@@ -25,9 +25,9 @@ class _Verbs(NamedTuple):
     """The verbs that a node has on a resource, by which of its objects they reach."""
 
     any_object: str = ""
-    # Those that have the node's own name.
+    # Verbs on the object that has the node's own name.
     own: str = ""
-    # Those that the node's pods lead to, or that name the node.
+    # Verbs on the objects that the node's pods refer to, or that refer to the node.
     related: str = ""
     # With a field selector on spec.nodeName.
     selected: str = ""
@@ -59,7 +59,7 @@ _VERBS = {
 
 
 def _by_need(pod: Object) -> list[str]:
-    """By its node, together with the pod itself and with each object that it needs."""
+    """An index of pods: by their node combined with the pod itself, and with each object that the pod refers to."""
     metadata = pod["metadata"]
     needs = {Reference("pods", metadata["namespace"], metadata["name"])}
     # A node makes its own mirror pods, and must gain nothing by them.

@@ -1,4 +1,4 @@
-"""Signing in through a front proxy, which shows its certificate and names the user in headers.
+"""Authentication by a front proxy, which presents its client certificate and passes the user in headers.
 
 Follows k8s.io/apiserver's pkg/authentication/request/headerrequest.
 """
@@ -38,7 +38,7 @@ class RequestHeaders:
         return signed_in(User(name, tuple(groups), _first(headers, config.uid_headers), extra))
 
     def reads(self, header: str) -> bool:
-        """Such a header is never passed on: an extension server would take it for our word."""
+        """Such a header is never passed on: an extension server would trust it as coming from this server."""
         return header in self._names or header.startswith(self._extra_prefixes)
 
 

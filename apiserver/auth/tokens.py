@@ -44,7 +44,7 @@ class TokenError(CredentialsError):
 
 
 class _Anchor(NamedTuple):
-    """An object without which a token is void."""
+    """An object that a token is bound to. The token is invalid once that object is gone."""
 
     resource: str
     name: str
@@ -66,7 +66,7 @@ class Tokens:
     def __init__(self, config: Config, clock: Clock, keys: AccountKeys, client: Client) -> None:
         self.keys = keys
         self.issuer = config.service_account_issuers[0]
-        # Those of the API itself.
+        # The audiences that the API server itself accepts.
         self.audiences = config.api_audiences or config.service_account_issuers
         self._issuers = (*config.service_account_issuers, _LEGACY_ISSUER)
         self._clock = clock

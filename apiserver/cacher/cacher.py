@@ -58,9 +58,9 @@ class Cacher:
         self.trouble = ""
         self.contents = Contents()
         self.history = History(0)
-        # A watch from before this revision gets 410 in every state. Only age moves it, and a pause does not.
+        # A watch from before this revision gets 410 in every state. It advances as history expires, and not on a pause.
         self.horizon = 0
-        # Of this server's last write. What the server reads for its own decisions is at least as new.
+        # The revision of this server's last write. What the server reads for its own decisions is at least as new.
         self.last_written = 0
         self.watchers: set[Watcher] = set()
         self.sleepers = Sleepers()

@@ -25,7 +25,7 @@ class Dispatcher:
         self._has_task = False
         self.submitted = 0
         self.finished = 0
-        # Those of its informers that are listing from storage. They have jobs yet to submit.
+        # The informers that are still listing from storage, and will submit jobs when they are done.
         self.listing: set[Lister] = set()
 
     def submit(self, job: Job) -> int:

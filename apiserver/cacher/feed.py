@@ -14,7 +14,7 @@ from apiserver.supervisor import Supervisor
 log = logging.getLogger(__name__)
 # Short, because readers wait on the feed; a store that is down refuses each try at little cost.
 RETRY_SECONDS = 0.1
-# Upstream's patience with a cache that has not reached a revision.
+# As upstream: how long a read waits for the cache to reach a revision.
 FRESHNESS_SECONDS = 3.0
 
 
@@ -116,7 +116,7 @@ class Feed:
         return True
 
     def notify(self) -> None:
-        """Has those who wait look at their conditions again."""
+        """Wakes the callers of `wait_until`, so that they check their conditions again."""
         self._progress.set()
         self._progress.clear()
 

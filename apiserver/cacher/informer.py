@@ -27,7 +27,7 @@ class FeedIndex:
         self._supervisor = supervisor
         self._read = read
         self._keys: dict[str, dict[Key, None]] = {}
-        # Under what each object is filed, if under anything.
+        # Each object's values in this index, for the objects that have any.
         self._values: dict[Key, tuple[str, ...]] = {}
 
     def keys(self, value: str) -> Collection[Key]:
@@ -77,7 +77,7 @@ class FeedInformer:
         self._decoded: dict[Key, Object] = {}
         self._by_namespace: dict[str, dict[Key, None]] = {}
         self._declared: dict[IndexFunction, FeedIndex] = {}
-        # Those that have been told of every object, and so are told of each change.
+        # The indexes and handlers that have been given every existing object, and now get each change.
         self._indexes: list[FeedIndex] = []
         self._handlers: list[Handler] = []
         self._undecodable: dict[str, UndecodableError] = {}
@@ -237,7 +237,7 @@ class FeedInformer:
             self._submit(self._replace_all(records))
 
     def _replace_all(self, records: Iterable[Record]) -> Job:
-        """Handlers are told of what differs, as if they had missed no change."""
+        """After a relist: calls the handlers with the differences, so that they need not know of the gap."""
         missing = set(self._records)
         for record in records:
             key = (record.fields[NAMESPACE], record.fields[NAME])

@@ -51,7 +51,7 @@ async def get(cacher: Cacher, key: str, revision: int | None) -> tuple[Record | 
 
 async def select(cacher: Cacher, selection: Selection, read: Read) -> tuple[Listing, Source]:
     cheap = read.exact or bool(selection.only_key) or (read.limit > 0 and not selection.is_selective)
-    # "Any state" is one answer from a cache. Storage does the same, except where it is to act as upstream's does.
+    # The cache ignores `limit` for resourceVersion=0. So does the fallback, except under `--unready reject`.
     unpaged = read.revision == 0 and (cacher.fall_back or cacher.state is State.READY)
     limit = 0 if unpaged else read.limit
     exact = (read.revision or 0) if read.exact else 0
@@ -100,7 +100,7 @@ async def _cache_can_answer(cacher: Cacher, revision: int | None, *, cheap: bool
 
 
 async def _storage_reaches(cacher: Cacher, revision: int | None) -> None:
-    """Gives storage the time to reach a revision that the cache would have been given."""
+    """Waits for storage to reach a revision, for as long as a read from the cache would wait."""
     if not revision or revision <= cacher.feed.revision or revision <= (newest := await cacher.store.revision()):
         return
     if not cacher.fall_back:

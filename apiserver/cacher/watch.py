@@ -21,7 +21,7 @@ from apiserver.meta.errors import ApiError
 from apiserver.storage.protocol import Batch, Change, Entry
 from apiserver.turns import give_way
 
-# Upstream's rhythm: one a minute, and a last one shortly before the deadline.
+# As upstream: a bookmark every minute, and a last one shortly before the deadline.
 BOOKMARK_SECONDS = 60
 LAST_BOOKMARK_SECONDS = 2
 # Bounds what one watcher writes before the others get their turn.
@@ -108,7 +108,10 @@ class Watch:
         self._error: ApiError | None = None
 
     async def start(self) -> None:
-        """Fixes where the watch begins. A client that has its answer's head may count on any later write."""
+        """Fixes the starting revision.
+
+        A client that has the response's headers will get the event of any later write.
+        """
         cacher = self._cacher
         wanted = self._wanted
         try:

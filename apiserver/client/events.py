@@ -37,7 +37,8 @@ _MOST_REMEMBERED = 4096
 _LONGEST_MESSAGE = 1024
 # Beyond this many unwritten Events, new ones are dropped, as upstream's are when the server is slow.
 _LONGEST_BACKLOG = 100_000
-# A flood of Events waits for the work that it tells of, unless it comes to take much memory. Meanwhile a few get out.
+# A backlog of this size waits until the server is less busy, and only a few Events are written meanwhile.
+# A larger one is written anyway, to bound its memory.
 _FLOOD = range(50, 20_000)
 _TRICKLE_SECONDS = 0.05
 _GATHERING_SECONDS = 0.2
@@ -215,7 +216,7 @@ class Recorder:
         finally:
             del self._held[family]
         if not self._backlog and self._supervisor.has_urgent_work:
-            # A writer that kept up with a flood would never notice it.
+            # Lets a backlog build up first. A writer that kept pace with a rollout would never notice the flood.
             await let_long_work_pass(_GATHERING_SECONDS)
         if len(self._backlog) in _FLOOD and self._supervisor.has_urgent_work and not self._is_trickling:
             self._is_trickling = True
@@ -262,7 +263,7 @@ def _shortened(message: str) -> str:
 
 
 def _recall(remembered: OrderedDict[Hashable, Value], key: Hashable, make: Callable[[], Value]) -> Value:
-    """What is remembered under a key, or a new value. The one used longest ago makes room."""
+    """Looks a key up in an LRU cache, and adds a new value if it is missing."""
     if key in remembered:
         remembered.move_to_end(key)
     else:

@@ -11,7 +11,7 @@ from typing import Any
 from apiserver.supervisor import Supervisor
 from apiserver.turns import is_giving_way
 
-# A worker is blocked if two looks in a row find it on the same job, and it is not just giving way to other tasks.
+# A worker counts as blocked if two checks in a row find it on the same job, and it is not just yielding.
 _LOOK_SECONDS = 0.01
 
 

@@ -79,7 +79,7 @@ class WorkQueue(Generic[Item]):
         self._families: dict[Hashable, _Family[Item]] = {}
         self._failures: dict[Item, int] = {}
         self._timers: dict[Item, Timer] = {}
-        # For each key that waits for its timer and yet is outstanding work, what tells the supervisor of its end.
+        # The keys that wait for a timer and still count as outstanding work, each with the function that ends that.
         self._outstanding: dict[Item, Callable[[], None]] = {}
         self._round = _Round(0, 0)
         self._is_running = False
@@ -106,7 +106,7 @@ class WorkQueue(Generic[Item]):
             self.add_now(key)
 
     def add_now(self, key: Item) -> None:
-        """Whatever the latency."""
+        """Adds a key without the delay of `latency`."""
         if key in self._active:
             self._active[key] = True
         elif key not in self._pending:
@@ -197,7 +197,7 @@ class WorkQueue(Generic[Item]):
         except ApiError as error:
             log.debug("%s will try %r again: %s", self._name, key, error.message)
             self._retry(key, failures)
-            # A refusal may last for ever. After a conflict, the work is only waiting to be done.
+            # `settle` waits for the retry after a conflict. It does not after any other error, which may last for ever.
             if error.reason == "Conflict" and key not in self._outstanding:
                 self._outstanding[key] = self._supervisor.begin(self._name)
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Keeps the default FlowSchemas and priority levels in place, and each FlowSchema's status true."""
+"""Keeps the default FlowSchemas and priority levels in place, and each FlowSchema's status up to date."""
 
 from apiserver.apis.flowcontrol.initial import (
     AUTO_UPDATE,

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from apiserver.flowcontrol.queues import QueueSet, Queuing
 from apiserver.meta import Object
 
-# How much of its past demand a level is still credited with at each sharing out. Upstream's figure.
+# Upstream's smoothing coefficient: the weight of a level's past demand each time that seats are redistributed.
 _SMOOTHING = 0.977
 # No request takes more than this part of its level.
 _WIDEST_SHARE = 0.15

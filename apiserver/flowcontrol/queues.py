@@ -1,6 +1,6 @@
 """One priority level's seats, and the queues in which requests wait for them.
 
-Each flow is dealt a hand of the queues and joins the shortest, so a busy flow fills only a few. The queue that has
+Shuffle sharding gives each flow a few of the queues, and a request joins the shortest of those. The queue that has
 had the least service goes next.
 """
 
@@ -48,7 +48,7 @@ class QueueSet:
         # None for a level that rejects what it has no seats for.
         self._queuing: Queuing | None = None
         self._seats_in_use = 0
-        # Those in progress that have just one seat.
+        # How many of the executing requests have just one seat.
         self._narrow_requests = 0
         self._seats_waiting = 0
         self._highest_demand = 0

@@ -35,7 +35,7 @@ async def rights_of(journal: Journal, context: Context, username: str) -> Rights
     account = account_of(username)
     groups = {AUTHENTICATED, *journal.usage.groups.get(username, ()), *(account_groups(account[0]) if account else ())}
     user = User(username, tuple(sorted(groups)))
-    # What anybody may do who has signed in, such as discovery, needs no role and is nobody's to give up.
+    # What every authenticated user may do, such as discovery, needs no role and is not reported as unused.
     anybody = User("", (AUTHENTICATED, "system:serviceaccounts") if account else (AUTHENTICATED,))
     common = await rbac.rights(anybody, "")
     uses = [use.info for use in journal.usage.uses.get(username, ())]

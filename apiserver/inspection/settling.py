@@ -1,4 +1,4 @@
-"""Waits until a cluster has come to rest, and says what keeps it from that."""
+"""Waits until a cluster is idle ("at rest"), or says what keeps it busy."""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -51,7 +51,7 @@ async def settle(journal: Journal, supervisor: Supervisor, quiet: float, timeout
 
 
 def _retry_wait(journal: Journal) -> float:
-    """A client whose last write failed for a passing reason is likely to be waiting, not done."""
+    """A client whose last write got a transient error is likely to be waiting to retry, and not done."""
     last = journal.last_client_write
     return _RETRY_SECONDS if last and (last.status in (409, 429) or last.status >= 500) else 0
 

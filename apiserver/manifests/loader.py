@@ -17,7 +17,7 @@ from apiserver.registry.registry import Registry
 
 log = logging.getLogger(__name__)
 FIELD_MANAGER = "apiserver"
-# What admission looks up comes first. What would stand in the way of the other objects comes last.
+# The kinds that admission looks up are loaded first. Those that could reject other objects are loaded last.
 _FIRST = (
     "Namespace CustomResourceDefinition PriorityClass RuntimeClass StorageClass IngressClass ServiceCIDR "
     "ServiceAccount LimitRange Node"
@@ -99,7 +99,7 @@ async def _restore(call: Call, dumped: Object) -> Object:
     if call.namespace and not await client.get("namespaces", call.namespace):
         with suppress(ApiError):
             await client.create("namespaces", {"metadata": {"name": call.namespace}})
-    # A cluster of another version has other fields, and its dump is no less wanted.
+    # A dump from another version of Kubernetes may have unknown fields, and must load all the same.
     call.field_validation = "Warn"
     obj = await bodies.read(call, dumped, [])
     for warning in call.warnings:

@@ -1,6 +1,6 @@
 """Records which versions of Kubernetes have written a store.
 
-It does not open as an earlier version than the latest of them, whose next write would drop the fields that it lacks.
+The store cannot be opened as an earlier version than the latest of them, since a write would drop the newer fields.
 """
 
 import re

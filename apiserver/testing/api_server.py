@@ -47,7 +47,7 @@ def _version_text(version: object) -> str:
 
 
 def _switches(argument: str, given: Mapping[str, bool] | None) -> dict[str, bool]:
-    """The text "false" would count as true."""
+    """Checks that every value is a bool, since the string "false" would count as true."""
     given = given or {}
     if not isinstance(given, Mapping) or any(type(value) is not bool for value in given.values()):
         raise TypeError(f"{argument} must map each name to True or False, not {given!r}")
@@ -57,7 +57,7 @@ def _switches(argument: str, given: Mapping[str, bool] | None) -> dict[str, bool
 class ApiServer:
     """A cluster in memory that lasts as long as its `with` block. Meanwhile KUBECONFIG points to it.
 
-    Resources are named as kubectl names them. A refusal raises ApiError.
+    Resources are named as kubectl names them. A request that the server rejects raises ApiError.
     """
 
     url: str
@@ -290,7 +290,7 @@ class ApiServer:
         return self._thread.run(rights_of(self._thread.journal, self._thread.server.context, username))
 
     def in_cluster(self, service_account: str, namespace: str = "default") -> None:
-        """From now on, `load_incluster_config()` in this process signs in here as a service account that exists."""
+        """From now on, `load_incluster_config()` in this process connects here as an existing ServiceAccount."""
         from apiserver.testing.in_cluster import as_in_a_pod
 
         token = self._thread.run(self._thread.server.context.access.issue_account_token(namespace, service_account))
@@ -306,7 +306,7 @@ class ApiServer:
         service_account: str | None = None,
         namespace: str = "default",
     ) -> Path:
-        """Signs in as any user, or as a service account that exists, with only what RBAC grants it."""
+        """Returns a kubeconfig for any user, or for a ServiceAccount that exists. It has only what RBAC grants it."""
         access = self._thread.server.context.access
         if user and not service_account:
             token = self._thread.call(lambda: access.issue_token(user, tuple(groups)))
@@ -348,7 +348,7 @@ class ApiServer:
         on_exec: ScriptFunction | None = None,
         main: ScriptFunction | None = None,
     ) -> ScriptHandle:
-        """Says what the containers do that match the first five arguments, now and later. The latest script wins.
+        """Says what the containers that match the first five arguments do, now and later. The latest script wins.
 
         `on_exec` and `main` take a ContainerCall, and return an exit code. What they raise fails the test.
         """

@@ -26,7 +26,7 @@ GENERATED_CLIENTS = ("kubernetes", "kubernetes.aio", "kubernetes_asyncio")
 
 
 class _Settings(msgspec.Struct, frozen=True):
-    """Where the process's clients lead."""
+    """The settings that decide which cluster the process's clients connect to."""
 
     # None for a variable that is not set.
     variables: dict[str, str | None]

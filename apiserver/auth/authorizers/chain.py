@@ -41,7 +41,7 @@ class Chain:
         else:
             self.modes = config.authorization_modes
             self._authorizers = [built_in[mode] for mode in self.modes]
-        # Then what a role grants is allowed, and nothing can have denied it first.
+        # With only these two, no authorizer can deny a request. So whatever RBAC grants is allowed.
         self.is_roles_only = "RBAC" in self.modes and set(self.modes) <= {"Node", "RBAC"}
 
     async def authorize(self, user: User, info: RequestInfo) -> Decision:

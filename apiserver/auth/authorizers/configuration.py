@@ -1,4 +1,4 @@
-"""Reads `--authorization-config`, or makes the same of the flags.
+"""Reads `--authorization-config`, or builds the same configuration from the flags.
 
 The rules follow `ValidateAuthorizationConfiguration` in k8s.io/apiserver's pkg/apis/apiserver/validation.
 """

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 PAUSES = (0.5, 0.75, 1.125, 1.7)
 _RETRIED_STATUSES = (429, 500, 504)
 _REMEMBERED_ANSWERS = 8192
-# A caller chooses most of a review, and must not be able to fill the memory with it.
+# A larger review is not cached. The caller chooses most of its content, and must not be able to fill the memory.
 _LONGEST_REMEMBERED = 10_000
 
 
@@ -60,7 +60,7 @@ class WebhookAuthorizer:
         return Decision(bool(status.allowed), bool(status.denied), reason)
 
     def _matches(self, spec: Object) -> bool:
-        """A condition that is false counts before one that fails. Raises EvaluationError."""
+        """A match condition that is false takes precedence over one that fails. Raises EvaluationError."""
         failures = []
         for condition in self._settings.match_conditions:
             try:

@@ -1,4 +1,4 @@
-"""Calls to an etcd cluster: which member gets them, signing in, deadlines, and what may be tried again.
+"""Calls to an etcd cluster: which member gets them, authentication, deadlines, and what may be tried again.
 
 All calls go to one member until it fails one, and then to the next. A read is repeated until its time is up.
 A write is repeated only if etcd said that it did not take it.
@@ -42,7 +42,7 @@ class Cluster:
         self._members = [Member(url, config) for url in config.endpoints]
         self._member = self._members[0]
         self.prefix = f"/{config.prefix.strip('/')}/".replace("//", "/").encode()
-        # The cheapest linearizable read: a key that nobody writes, and that a confined user may ask for.
+        # The cheapest linearizable read: a key that nobody writes, inside the prefix, which any user may read.
         self.probe = messages.RangeRequest(key=self.prefix + b"revision-probe", count_only=True)
         # None until the user has signed in.
         self._token: str | None = None if config.user else ""

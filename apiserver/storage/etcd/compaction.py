@@ -46,12 +46,12 @@ class Compactor:
     def observe(self, stored: Message) -> None:
         """Takes any key and value from outside the prefix."""
         if stored.key == KEY and stored.value.isdigit() and len(stored.value) < 20:
-            # The value is of no use if it is not in the past, as after a restore or from a careless hand.
+            # The value is ignored if it is not in the past, as after a restore or a manual edit.
             revision = int(stored.value)
             self.compacted = max(self.compacted, revision if revision < stored.mod_revision else 0)
 
     def forget(self) -> None:
-        """etcd has gone back in time."""
+        """For when etcd has been restored from a snapshot, so that its revisions have gone back."""
         self.compacted = self._revision = 0
 
     async def compact(self, revision: int) -> None:

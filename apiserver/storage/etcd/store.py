@@ -31,7 +31,7 @@ from apiserver.storage.protocol import (
 from apiserver.supervisor import Supervisor
 
 log = logging.getLogger(__name__)
-# An event that is on its way arrives within this time. A reader that still waits is waiting for none.
+# An event that is on its way arrives within this time. If a reader still waits then, a barrier key is written.
 BARRIER_SECONDS = 0.005
 
 
@@ -232,7 +232,7 @@ class EtcdStore:
                 self._wanted = 0
                 await asyncio.sleep(BARRIER_SECONDS)
                 if wanted > self._followed:
-                    # If it fails, the readers go to storage once their patience ends.
+                    # If it fails, the readers time out and fall back to storage.
                     with suppress(ApiError, CallError):
                         await self._cluster.write(barrier)
         finally:
