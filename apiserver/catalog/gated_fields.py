@@ -55,9 +55,9 @@ def _collect(route: _Route, struct: Object, found: list[GatedField]) -> None:
         if name in struct and struct[name] is not None:
             found.append(GatedField(struct, name, route.gates[name]))
     for name in route.below:
-        if struct.get(name):
+        if name in struct and (value := struct[name]):
             schema, inner = route.below[name]
-            for each in _structs_in(schema, struct[name]) if schema.items else (struct[name],):
+            for each in _structs_in(schema, value) if schema.items else (value,):
                 _collect(inner, each, found)
 
 

@@ -72,7 +72,8 @@ def decode(raw: bytes, repeated: list[str] | None = None) -> Any:
         try:
             value = _decode(raw)
             # A key that was given twice is gone from the value, and so is its colon.
-            is_plain = encode(value).count(b":") == raw.count(b":") and not _ESCAPED_COLON.search(raw)
+            has_escaped_colon = b"\\" in raw and _ESCAPED_COLON.search(raw)
+            is_plain = not has_escaped_colon and encode(value).count(b":") == raw.count(b":")
         except (msgspec.DecodeError, UnicodeError):
             is_plain = False
         if not is_plain:

@@ -36,7 +36,7 @@ IN_FORCE: ContextVar[Features] = ContextVar("features")
 
 
 def feature_is_on(gate: str) -> bool:
-    """For checks and warnings. A function that calls it may be `remembered`, but must not have an `lru_cache`."""
+    """For checks and warnings. A function that calls it must not cache its results."""
     return IN_FORCE.get().has(gate)
 
 

@@ -92,7 +92,11 @@ def merge(layout: Layout, live: Any, config: Any) -> Any:
         return config
     if layout.container is list:
         return _merge_items(layout, live, config)
-    return live | {name: merge(layout.children[name][1], live.get(name), value) for name, value in config.items()}
+    merged = live | config
+    for name, value in config.items():
+        if name in live and (child := layout.children[name][1]).container:
+            merged[name] = merge(child, live[name], value)
+    return merged
 
 
 def _merge_items(layout: Layout, live: list[Any], config: list[Any]) -> list[Any]:

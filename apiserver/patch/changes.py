@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from apiserver.codec.json import encode_sorted
+from apiserver.codec.json import is_same
 from apiserver.patch.fieldsets import LEAF, SELF, FieldSet
 from apiserver.patch.layout import NO_KEYS, Layout
 
@@ -89,9 +89,7 @@ def _parts(layout: Layout, value: Any) -> FieldSet:
 
 def _is_same(old: Any, new: Any) -> bool:
     """Of two values that Python calls equal: whether no boolean stands against a number."""
-    if type(old) is str or encode_sorted(old) == encode_sorted(new):
-        return True
-    return _booleans_match(old, new)
+    return type(old) is str or is_same(old, new) or _booleans_match(old, new)
 
 
 def _booleans_match(old: Any, new: Any) -> bool:

@@ -86,6 +86,10 @@ def difference(first: FieldSet, second: FieldSet) -> FieldSet:
     return result
 
 
+def is_subset(first: FieldSet, second: FieldSet) -> bool:
+    return first == second or not difference(first, second)
+
+
 def intersection(first: FieldSet, second: FieldSet) -> FieldSet:
     result: FieldSet = {}
     for step in _common_steps(first, second):

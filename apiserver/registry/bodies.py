@@ -1,6 +1,6 @@
 """From what a client sent to an object in normal form, with its defaults."""
 
-from collections.abc import Container
+from collections.abc import Awaitable, Container
 from functools import partial
 from typing import Any
 
@@ -22,10 +22,12 @@ _LARGEST_WITH_DEFAULTS = 3 * LARGEST_VALUE
 _MOST_COMPLAINTS = 100
 
 
-async def read(call: Call, value: Any, repeated: list[str], refuse: Refusal | None = None) -> Object:
-    """As `accept`, off the event loop if the value is large."""
-    call.weigh(len(json.encode(value)))
-    return await call.compute(accept, call, value, repeated, refuse)
+def read(
+    call: Call, value: Any, repeated: list[str], refuse: Refusal | None = None, size: int = 0
+) -> Awaitable[Object]:
+    """As `accept`, off the event loop if the value is large. `size` is the length of its JSON, if that is known."""
+    call.weigh(size or len(json.encode(value)))
+    return call.compute(accept, call, value, repeated, refuse)
 
 
 def accept(

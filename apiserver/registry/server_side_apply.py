@@ -10,7 +10,7 @@ from apiserver.meta import Object, errors
 from apiserver.meta.errors import ApiError
 from apiserver.patch import PatchError, ShapeError, managers, pruning
 from apiserver.patch.apply import claims, merge
-from apiserver.patch.fieldsets import FieldSet, difference, intersection, union_of
+from apiserver.patch.fieldsets import FieldSet, difference, intersection, is_subset, union_of
 from apiserver.patch.layout import layout_of
 from apiserver.patch.managers import APPLY, Manager, fields_of
 from apiserver.patch.typed import check_shape
@@ -102,14 +102,15 @@ async def _applied(call: Call, config: Object, claimed: FieldSet, live: Object, 
     manager = Manager(call.field_manager, APPLY, call.kind.api_version, call.subresource)
     last, others = managers.split(await call.compute(ownership.up_to_date, call, entries), manager)
     merged: Object = await call.compute(merge, layout_of(call.kind.schema), live, config)
-    if last and (last["apiVersion"] != manager.api_version or difference(fields_of(last), claimed)):
+    owned = ownership.ownable(claimed)
+    if last and (last["apiVersion"] != manager.api_version or not is_subset(fields_of(last), owned)):
         merged = await _pruned(call, merged, last, [*others, manager.entry(claimed, None)])
     if others:
         versions = await other_versions.in_each_version(call, others, live, merged)
         others = await call.compute(_released, call, others, versions, force)
     time = last.get("time") if merged == live else ownership.now(call)
     merged = {**merged, "metadata": dict(merged["metadata"])}
-    ownership.set_entries(merged, [*others, manager.entry(ownership.ownable(claimed), time)])
+    ownership.set_entries(merged, [*others, manager.entry(owned, time)])
     last_applied.refresh(call, merged, config)
     return merged
 
@@ -161,7 +162,7 @@ def _accepted(call: Call, merged: Object, live: Object | None, repeated: list[st
     settled = bodies.set_aside(merged, touched)
     obj = bodies.accept(call, bodies.without_managers(merged), repeated, _refuse, settled)
     carry_over(obj["metadata"], merged["metadata"], "managedFields")
-    if call.resource.is_custom:
+    if call.resource.is_custom and b"null" in json.encode(merged):
         _restore_nulls(call.kind.schema, merged, obj)
     bodies.place(call, obj)
     return obj

@@ -25,7 +25,8 @@ _ROOM_FOR_DELETION = 1024
 
 
 def _is_too_deep(value: bytes) -> bool:
-    if len(value) < 2 * DEEPEST_NESTING or value.count(b"{") + value.count(b"[") - value.count(b"{}") < DEEPEST_NESTING:
+    openings = value.count(b"{") + value.count(b"[")
+    if openings < DEEPEST_NESTING or openings - value.count(b"{}") < DEEPEST_NESTING:
         return False
     try:
         json.check_nesting(msgspec.json.decode(value))

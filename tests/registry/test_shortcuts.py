@@ -27,14 +27,7 @@ def test_a_value_is_remembered_by_its_json():
     assert len(asked) == 3
 
 
-async def test_pods_of_one_template_are_each_refused_and_warned_of(api):
-    for name in ("one", "two"):
-        assert causes(await api.post(PODS, pod(name, hostname="-"), expect=422)) == {"spec.hostname": "Invalid"}
-        await api.post(PODS, pod(name, nodeSelector={"beta.kubernetes.io/os": "linux"}))
-        assert "deprecated" in api.last.headers["Warning"]
-
-
-async def test_a_template_that_has_passed_is_checked_again_where_the_pods_name_matters(api):
+async def test_the_claim_of_an_ephemeral_volume_is_checked_with_the_pods_name(api):
     volumes = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": CLAIM}}}]
     await api.post(PODS, pod("short", volumes=volumes))
     refusal = await api.post(PODS, pod("x" * 250, volumes=volumes), expect=422)

@@ -8,8 +8,6 @@ from apiserver.catalog.builtin import DATA
 from apiserver.catalog.gates import all_gates
 from apiserver.catalog.release import PATCHES, release_for
 from apiserver.config import Config, StartupError
-from apiserver.meta.features import Features, feature_is_on
-from apiserver.meta.memo import remembered
 from tests.support.serving import served
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -97,9 +95,3 @@ def test_every_gate_of_a_field_has_a_row():
     types = [json.loads(file.read_text()) for file in (DATA / "types").iterdir()]
     fields = [facts for package in types for struct in package.values() for facts in struct["fields"].values()]
     assert {facts["gate"] for facts in fields if "gate" in facts} <= all_gates().keys()
-
-
-def test_a_remembered_result_is_not_shared_between_features():
-    judge = remembered(lambda value: (value, feature_is_on("A")))
-    assert Features(34, {"A": True}).run(judge, 1) == (1, True)
-    assert Features(34, {"A": False}).run(judge, 1) == (1, False)

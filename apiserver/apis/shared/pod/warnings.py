@@ -1,7 +1,7 @@
 """What a pod spec may say, but probably should not."""
 
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 
 from apiserver.apis.shared.pod.spec import (
     APP_ARMOR_PREFIX,
@@ -47,8 +47,11 @@ _DEPRECATED_VOLUMES = {
 def spec_warnings(holder: Object, prefix: str = "") -> list[str]:
     """`prefix` leads to a template, and ends in a dot. A pod has none."""
     spec = holder["spec"]
-    found = chain.from_iterable([warn(spec) for fields, warn in _ABOUT_FIELDS if not spec.keys().isdisjoint(fields)])
-    warnings = [f"{prefix}spec.{warning}" for warning in islice(found, _MOST_WARNINGS)]
+    warnings = []
+    for fields, warn in _ABOUT_FIELDS:
+        if not spec.keys().isdisjoint(fields):
+            for warning in islice(warn(spec), _MOST_WARNINGS):
+                warnings.append(f"{prefix}spec.{warning}")
     annotations = holder["metadata"].get("annotations", {})
     if "kubernetes.io/" in "".join(annotations):
         replaced = _replaced_annotations(spec, in_template=bool(prefix))
