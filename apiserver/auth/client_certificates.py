@@ -12,10 +12,11 @@ from apiserver.meta.users import User
 
 # Kubernetes' own attribute for a user's uid. It is not LDAP's `UID`.
 _UID = "1.3.6.1.4.1.57683.2"
+_MOST_READ = 256
 
 
 class ClientCertificate:
-    """What the client of one connection has shown. It holds the key, and nothing else is proven."""
+    """What a client has shown. It holds the key, and nothing else is proven."""
 
     def __init__(self, chain: Chain, subject: list[tuple[str, str]]) -> None:
         self.chain = chain
@@ -40,10 +41,24 @@ class ClientCertificate:
         return signed_in(User(self.common_name, groups, uids[0] if uids else "", extra))
 
 
-def certificate_of(connection: ssl.SSLObject | None) -> ClientCertificate | None:
-    """Call it once, when the handshake is over."""
-    if connection is None or not (chain := finish_handshake(connection)):
-        return None
+class ClientCertificates:
+    """Reads each chain once. Over HTTP/1.1 a client shows the same one again for each of its watches."""
+
+    def __init__(self) -> None:
+        self._read: dict[Chain, ClientCertificate] = {}
+
+    def of(self, connection: ssl.SSLObject | None) -> ClientCertificate | None:
+        """Call it once for a connection, when its handshake is over."""
+        if connection is None or not (chain := finish_handshake(connection)):
+            return None
+        if chain not in self._read:
+            if len(self._read) >= _MOST_READ:
+                self._read.clear()
+            self._read[chain] = _read(connection, chain)
+        return self._read[chain]
+
+
+def _read(connection: ssl.SSLObject, chain: Chain) -> ClientCertificate:
     try:
         # `cryptography` would warn of a common name of over 64 characters, which a node's often has.
         decoded: Any = connection.getpeercert()

@@ -308,6 +308,8 @@ def _tls_context(config: Config, own: _Secrets, names: tuple[str, ...]) -> ssl.S
     authority = x509.load_pem_x509_certificate(own.authority_pem)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
+    # Go's clients then get AES-128 with SHA-256, as they do from kube-apiserver. OpenSSL's own first choice is slower.
+    context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
     ask_for_certificates(context)
     if config.tls_cert_file:
         check_pem(config.tls_cert_file, config.tls_private_key_file)

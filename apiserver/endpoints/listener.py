@@ -14,9 +14,10 @@ from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import StreamResponse
 from aiohttp.web_server import Server
 
+from apiserver.auth.client_certificates import ClientCertificates
 from apiserver.clock import real_monotonic
 from apiserver.config import StartupError
-from apiserver.endpoints.messages import Handler, Request, Response
+from apiserver.endpoints.messages import Handler, Request, Response, read_request
 from apiserver.endpoints.protocol import HttpProtocol, check_server_hooks, closing_refusal
 from apiserver.endpoints.response_writer import send, small_answer
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
@@ -59,12 +60,14 @@ class Listener:
         # With `handler_cancellation`, a client that leaves would cut off a commit. HttpProtocol cancels streams only.
         self._http = Server(self._answer, handler_cancellation=False)
         self._unfinished_heads = UnfinishedHeads()
+        self._certificates = ClientCertificates()
         self._is_stopping = False
         self._draining: deque[BaseRequest] = deque()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self._server = await asyncio.get_running_loop().create_server(
-            lambda: HttpProtocol(self._http, self._unfinished_heads),
+            lambda: HttpProtocol(self._http, self._unfinished_heads, self._certificates),
             sock=bound,
             backlog=_BACKLOG,
             ssl=tls,
@@ -105,7 +108,7 @@ class Listener:
         connection: HttpProtocol = http.protocol  # type: ignore[assignment]
         try:
             connection.begin_request(http)
-            request = Request(http, connection)
+            request = read_request(http, connection)
         except ApiError as error:
             if connection.end_request():
                 self._note_draining(http)

@@ -1,14 +1,15 @@
 """A request and its response."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Container, Iterator, Mapping, Sequence
+from typing import Any
 from urllib.parse import unquote
 
 import msgspec
 from aiohttp.web_request import BaseRequest
 from multidict import CIMultiDict
-from yarl import URL
 
 from apiserver.audit.requests import AuditNotes
+from apiserver.auth.client_certificates import ClientCertificate
 from apiserver.codec import json
 from apiserver.endpoints.protocol import HttpProtocol
 from apiserver.endpoints.upgrades import Upgrade
@@ -23,7 +24,7 @@ TEXT = "text/plain; charset=utf-8"
 MOST_PARAMETERS = 1000
 _LONGEST_AGENT = 100
 TOKEN_SUBPROTOCOL = "base64url.bearer.authorization.k8s.io."
-_UNKNOWN = User("")
+_UNREAD: Any = None
 
 
 class Response(msgspec.Struct):
@@ -45,44 +46,35 @@ class Response(msgspec.Struct):
     refusal: str = ""
 
 
-class Request:
-    """What the client sent, and what the filters have found out about it."""
+class Request(msgspec.Struct, eq=False):
+    """What the client sent, and what the filters have found out about it. `read_request` makes one."""
 
-    # Set by the filter `request_info`.
-    info: RequestInfo
-
-    def __init__(self, http: BaseRequest, connection: HttpProtocol) -> None:
-        """Raises ApiError for a query that has too many parameters."""
-        self.http = http
-        self.connection = connection
-        self.client_certificate = connection.client_certificate
-        self.method = http.method
-        # Names match in any case. As in Go, the first of several values counts, here and in the query.
-        self.headers: Mapping[str, str] = http.headers
-        if not "".join(self.headers.values()).isascii():
-            # aiohttp keeps bytes that are not UTF-8 as surrogates, which nothing could encode.
-            self.headers = CIMultiDict(self.header_list)
-        url = http.rel_url
-        path = url.raw_path
-        self.path = unquote(path) if "%" in path else path
-        self.parameters = _parameters(url) if url.raw_query_string else []
-        self.query = dict(reversed(self.parameters)) if self.parameters else {}
-        # Set by the filter `request_info`. A list's `info.name` may come from its field selector; this never does.
-        self.path_name = ""
-        # Set by the filters `authentication` and `impersonation`. Until then it has no name.
-        self.user = _UNKNOWN
-        # Set by the filter `authentication`: the headers by which front proxies name their users here.
-        self.identity_headers: Container[str] = ()
-        # Set by the filter `audit`, if the request is recorded.
-        self.audit: AuditNotes | None = None
-        # Set by the filter `routing`, if the path leads to a resource that is served here.
-        self.call: Call | None = None
-        # Set by the filter `body`, or by `read_body`.
-        self.body = b""
-        # Sent with the response, whichever filter or handler gives it.
-        self.response_headers: list[tuple[str, str]] = []
-        # Each is called with the response once that has ended, however it ended.
-        self.when_answered: list[Callable[[Response], None]] = []
+    http: BaseRequest
+    connection: HttpProtocol
+    client_certificate: ClientCertificate | None
+    method: str
+    path: str
+    # Names match in any case. As in Go, the first of several values counts, here and in `query`.
+    headers: Mapping[str, str]
+    parameters: Sequence[tuple[str, str]] = ()
+    query: dict[str, str] = {}
+    # Set by the filter `request_info`. A list's `info.name` may come from its field selector; `path_name` never does.
+    info: RequestInfo = _UNREAD
+    path_name: str = ""
+    # Set by the filters `authentication` and `impersonation`. Until then it has no name.
+    user: User = User("")
+    # Set by the filter `authentication`: the headers by which front proxies name their users here.
+    identity_headers: Container[str] = ()
+    # Set by the filter `audit`, if the request is recorded.
+    audit: AuditNotes | None = None
+    # Set by the filter `routing`, if the path leads to a resource that is served here.
+    call: Call | None = None
+    # Set by the filter `body`, or by `read_body`.
+    body: bytes = b""
+    # Sent with the response, whichever filter or handler gives it.
+    response_headers: list[tuple[str, str]] = []
+    # Each is called with the response once that has ended, however it ended.
+    when_answered: list[Callable[[Response], None]] = []
 
     @property
     def target(self) -> str:
@@ -157,10 +149,21 @@ Handler = Callable[[Request], Awaitable[Response]]
 Pages = Callable[[Request, list[str]], Awaitable[Response | None]]
 
 
-def _parameters(url: URL) -> list[tuple[str, str]]:
-    if url.raw_query_string.count("&") >= MOST_PARAMETERS:
-        raise errors.bad_request(f"a query may have at most {MOST_PARAMETERS} parameters")
-    return list(url.query.items())
+def read_request(http: BaseRequest, connection: HttpProtocol) -> Request:
+    """Raises ApiError for a query that has too many parameters."""
+    request = Request(http, connection, connection.client_certificate, http.method, http.raw_path, http.headers)
+    if not "".join(request.headers.values()).isascii():
+        # aiohttp keeps bytes that are not UTF-8 as surrogates, which nothing could encode.
+        request.headers = CIMultiDict(request.header_list)
+    target = request.path
+    if "?" in target or "%" in target or "#" in target or target[0] != "/":
+        url = http.rel_url
+        request.path = unquote(url.raw_path)
+        if url.raw_query_string.count("&") >= MOST_PARAMETERS:
+            raise errors.bad_request(f"a query may have at most {MOST_PARAMETERS} parameters")
+        request.parameters = list(url.query.items())
+        request.query = dict(reversed(request.parameters))
+    return request
 
 
 def json_response(value: object, status: int = 200) -> Response:

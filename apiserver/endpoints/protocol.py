@@ -18,7 +18,7 @@ from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response, StreamResponse
 from aiohttp.web_server import Server
 
-from apiserver.auth.client_certificates import ClientCertificate, certificate_of
+from apiserver.auth.client_certificates import ClientCertificate, ClientCertificates
 from apiserver.clock import real_monotonic
 from apiserver.codec import json
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
@@ -79,7 +79,7 @@ class _Passthrough:
 
 
 class HttpProtocol(RequestHandler):
-    def __init__(self, server: Server, unfinished_heads: UnfinishedHeads) -> None:
+    def __init__(self, server: Server, unfinished_heads: UnfinishedHeads, certificates: ClientCertificates) -> None:
         self._event_loop = asyncio.get_running_loop()
         super().__init__(
             server,
@@ -90,12 +90,15 @@ class HttpProtocol(RequestHandler):
             max_headers=MOST_HEADERS,
             lingering_time=LINGER_SECONDS,
             read_bufsize=_READ_AHEAD_BYTES,
+            # A connection inherits that from the listening socket.
+            tcp_keepalive=False,
             # Upstream takes no compressed bodies, and a small one can expand without bound.
             auto_decompress=False,
         )
         self.phase: Phase = "idle"
         # Answers the present request, if there is one.
         self.task: asyncio.Task[Any] | None = None
+        self._certificates = certificates
         self.client_certificate: ClientCertificate | None = None
         # Set while the client keeps up with what is written, and once it has left.
         self.writable = asyncio.Event()
@@ -114,7 +117,7 @@ class HttpProtocol(RequestHandler):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._socket = cast(asyncio.Transport, transport)
-        self.client_certificate = certificate_of(transport.get_extra_info("ssl_object"))
+        self.client_certificate = self._certificates.of(transport.get_extra_info("ssl_object"))
         super().connection_made(transport)
 
     def connection_lost(self, exc: BaseException | None) -> None:

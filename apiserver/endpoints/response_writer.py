@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing
 
 from aiohttp import web_response
+from aiohttp.hdrs import CACHE_CONTROL, CONTENT_TYPE
 from aiohttp.http import HttpVersion11
 from aiohttp.web_response import StreamResponse
 
@@ -123,7 +124,7 @@ def _can_be_reused(request: Request, response: Response) -> bool:
 
 
 def _headers(request: Request, response: Response) -> list[tuple[str, str]]:
-    headers = [("Cache-Control", "no-cache, private"), *request.response_headers, *response.headers]
+    headers = [(CACHE_CONTROL, "no-cache, private"), *request.response_headers, *response.headers]
     if response.content_type:
-        headers.append(("Content-Type", response.content_type))
+        headers.append((CONTENT_TYPE, response.content_type))
     return headers

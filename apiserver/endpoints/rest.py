@@ -2,6 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
+from multidict import istr
+
 from apiserver.endpoints import options, watches
 from apiserver.endpoints.encoders import Presenter, failure
 from apiserver.endpoints.messages import Request, Response
@@ -13,7 +15,7 @@ from apiserver.registry import bodies, deletes, patches, queries, writes
 from apiserver.registry.calls import Call
 from apiserver.registry.subresources import Action, Projection
 
-SERVED_BY = "X-Served-By"
+SERVED_BY = istr("X-Served-By")
 VerbHandler = Callable[[Request, Call], Awaitable[Response]]
 
 

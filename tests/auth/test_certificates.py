@@ -1,7 +1,9 @@
 """Certificates on the server's clock, and the server's own. test_certificate_rules.py has which ones sign in."""
 
+import asyncio
 import ssl
 import time
+from urllib.parse import urlsplit
 
 import pytest
 from cryptography import x509
@@ -66,6 +68,28 @@ async def test_a_connection_does_not_outlast_its_certificate(server, clock, tmp_
         assert (await http.post(WHO, json={})).status_code == 201
         clock.advance(2 * 86400)
         assert (await http.post(WHO, json={})).status_code == 401
+
+
+async def test_a_chain_that_is_shown_again_is_judged_again(server, clock, tmp_path):
+    good = Certificate(ADA, issuer=ROOT).write(tmp_path, "good")
+    forged = Certificate(ADA, issuer=STRANGER).write(tmp_path, "forged")
+
+    async def status_on_a_new_connection(certificate):
+        async with visiting(server, certificate=certificate) as http:
+            return (await http.post(WHO, json={})).status_code
+
+    assert [await status_on_a_new_connection(each) for each in (good, forged, good, forged)] == [201, 401, 201, 401]
+    clock.advance(2 * 86400)
+    assert await status_on_a_new_connection(good) == 401
+
+
+async def test_the_client_chooses_among_the_ciphers(server):
+    tls = ssl.create_default_context(cadata=server.credentials.trust_pem.decode())
+    tls.maximum_version = ssl.TLSVersion.TLSv1_2
+    tls.set_ciphers("ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-ECDSA-AES256-GCM-SHA384")
+    _, writer = await asyncio.open_connection("127.0.0.1", urlsplit(server.url).port, ssl=tls)
+    assert writer.get_extra_info("cipher")[0] == "ECDHE-ECDSA-AES128-GCM-SHA256"
+    writer.transport.abort()
 
 
 async def test_the_server_shows_the_given_certificate_and_its_issuer_signs_nobody_in(tmp_path):

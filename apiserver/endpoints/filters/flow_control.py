@@ -3,6 +3,8 @@
 import math
 from collections.abc import Awaitable
 
+from multidict import istr
+
 from apiserver.endpoints.connect.handler import SUBRESOURCES
 from apiserver.endpoints.messages import Handler, Request, Response
 from apiserver.flowcontrol.dispatcher import FlowControl
@@ -11,6 +13,9 @@ from apiserver.flowcontrol.schemas import FlowSchema
 from apiserver.meta.durations import go_duration_nanos
 from apiserver.registry.registry import Registry
 
+# aiohttp takes a name of this type without putting it into lower case for each response.
+_SCHEMA_HEADER = istr("X-Kubernetes-Pf-Flowschema-Uid")
+_LEVEL_HEADER = istr("X-Kubernetes-Pf-Prioritylevel-Uid")
 # Upstream lets a request wait for a quarter of its timeout, which is a minute unless it asks for less.
 _USUAL_WAIT_SECONDS = 15.0
 # Upstream's measure of a list.
@@ -26,10 +31,7 @@ def with_flow_control(handler: Handler, flow_control: FlowControl | None, regist
         if request.info.subresource in SUBRESOURCES:
             return handler(request)
         schema, level = flow_control.classify(request.user, request.info)
-        request.response_headers += (
-            ("X-Kubernetes-Pf-Flowschema-Uid", schema.uid),
-            ("X-Kubernetes-Pf-Prioritylevel-Uid", level.uid),
-        )
+        request.response_headers += ((_SCHEMA_HEADER, schema.uid), (_LEVEL_HEADER, level.uid))
         if level.is_exempt:
             flow_control.dispatched.counts[schema.labels] += 1
             return handler(request)
