@@ -1,6 +1,7 @@
 """Everything that can be set on a server, whether by flags or by the fixture."""
 
 import ipaddress
+import re
 import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -220,7 +221,17 @@ def check_config(config: Config) -> None:
         raise StartupError(f"--plain-http has no sign-in, so it listens on loopback only, not on {config.host}")
     if type(config.latency) not in (int, float) or not 0 <= config.latency < 10**9:
         raise StartupError(f"the latency must be a number of seconds, 0 or more, not {config.latency!r}")
+    for service, url in config.services.items():
+        if problem := service_mapping_problem(service, url):
+            raise StartupError(problem)
     _check_runtime(config)
+
+
+def service_mapping_problem(service: str, url: str) -> str:
+    """A malformed mapping would have no effect, which a webhook with `failurePolicy: Ignore` would hide."""
+    if re.fullmatch("[a-z0-9-]+/[a-z0-9-]+", service) and re.fullmatch(r"https?://[^/\s]+\S*", url):
+        return ""
+    return f"{f'{service}={url}'!r} is not of the form NAMESPACE/NAME=https://HOST:PORT"
 
 
 def _check_runtime(config: Config) -> None:

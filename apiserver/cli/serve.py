@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import re
 import shlex
 import signal
 import tempfile
@@ -27,7 +26,7 @@ from apiserver.cli.flags import (
 )
 from apiserver.cli.flags.values import absolute_path, port, seconds
 from apiserver.cli.joining import Member
-from apiserver.config import Config, StartupError, as_full_cluster
+from apiserver.config import Config, StartupError, as_full_cluster, service_mapping_problem
 
 if TYPE_CHECKING:
     from apiserver.server import Server
@@ -37,9 +36,10 @@ _TOPICS = (release, storage, nodes, real_nodes, sign_in, oidc, front_proxy, auth
 
 
 def _service(text: str) -> tuple[str, str]:
-    if not (found := re.fullmatch(r"([a-z0-9-]+/[a-z0-9-]+)=(https?://[^/\s]+\S*)", text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAMESPACE/NAME=https://HOST:PORT")
-    return found[1], found[2]
+    service, _, url = text.partition("=")
+    if problem := service_mapping_problem(service, url):
+        raise argparse.ArgumentTypeError(problem)
+    return service, url
 
 
 def add_listening_arguments(parser: argparse.ArgumentParser) -> None:

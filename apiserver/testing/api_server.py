@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, overload
 from apiserver.auth.identities import account_username
 from apiserver.auth.kubeconfig import create_kubeconfig, kubeconfig_for
 from apiserver.catalog.release import release_for
-from apiserver.config import Config, as_full_cluster
+from apiserver.config import Config, as_full_cluster, service_mapping_problem
 from apiserver.inspection.history import Change, history
 from apiserver.inspection.rights import Rights, rights_of
 from apiserver.journal import Exchange
@@ -153,6 +153,8 @@ class ApiServer:
             if isinstance(manifest, os.PathLike):
                 documents = read_paths([Path(manifest)])
             elif isinstance(manifest, str):
+                if os.path.exists(manifest):
+                    raise ManifestError(f"a string is read as YAML text: to apply the file, pass Path({manifest!r})")
                 documents = read_text(manifest, "the text")
             else:
                 documents = read_value(manifest)
@@ -317,7 +319,9 @@ class ApiServer:
         return self._write_kubeconfig(token, Path(tempfile.mkdtemp(dir=self._folder), "kubeconfig"), namespace)
 
     def map_service(self, service: str, url: str) -> None:
-        """Says where webhooks that name the Service "NAMESPACE/NAME" are reached."""
+        """Says where webhooks that name the Service "NAMESPACE/NAME" are reached. Raises ValueError."""
+        if problem := service_mapping_problem(service, url):
+            raise ValueError(problem)
         self._config.services[service] = url
 
     def port_forward(self, target: str, port: int | str, namespace: str = "default") -> AbstractContextManager[int]:

@@ -11,7 +11,7 @@ from apiserver.cli import main
 from apiserver.config import StartupError
 from apiserver.files import read_pem
 from apiserver.manifests.documents import read_paths
-from apiserver.testing import ApiServer
+from apiserver.testing import ApiError, ApiServer
 
 POLICY = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules:\n  - level: Metadata\n"
 AUTHENTICATION = (
@@ -147,3 +147,16 @@ def test_a_name_from_a_manifest_cannot_drive_the_terminal(saved):
     with pytest.raises(StartupError, match="32mmenu") as raised, ApiServer(load=[path]):
         pass
     assert "\x1b" not in str(raised.value)
+
+
+def test_a_path_that_is_passed_as_a_string_is_refused_with_the_remedy(apiserver, saved):
+    with pytest.raises(ApiError, match=r"pass Path\("):
+        apiserver.apply(str(saved("{}")))
+
+
+@pytest.mark.parametrize(("service", "url"), [("guard", "https://127.0.0.1:1"), ("shop/guard", "127.0.0.1:1")])
+def test_a_malformed_service_mapping_is_refused_wherever_it_is_given(apiserver, service, url):
+    with pytest.raises(ValueError, match="NAMESPACE/NAME=https"):
+        apiserver.map_service(service, url)
+    with pytest.raises(StartupError, match="NAMESPACE/NAME=https"), ApiServer(services={service: url}):
+        pass
