@@ -65,7 +65,7 @@ def add_listening_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="another name for the certificate; repeatable",
     )
-    add("--plain-http", action="store_true", help="no TLS and no sign-in, on loopback only")
+    add("--plain-http", action="store_true", help="no TLS and no authentication, on loopback only")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -95,7 +95,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--unready",
         choices=["fallback", "reject"],
         default="fallback",
-        help="while a cacher is not ready: read from storage, or answer 429 (default: %(default)s)",
+        help="while a watch cache is not ready: read from storage, or answer 429 (default: %(default)s)",
     )
     add(
         "--load",
@@ -112,7 +112,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="delays controllers, the scheduler and the kubelet, and new CRDs, roles, webhooks and policies",
     )
-    add("--allow-faults", action="store_true", help="lets clients inject faults through /debug/faults")
+    add("--allow-faults", action="store_true", help="enables /debug for tests: faults, scripts, settle and history")
     add("--log-format", choices=["text", "json"], default="text", help="(default: %(default)s)")
     add("--log-requests", action="store_true", help="logs a line for every request")
     add(
@@ -124,7 +124,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--full-cluster",
         action="store_true",
-        help="as kind: three nodes, all controllers, service account admission, a default StorageClass",
+        help="three nodes, all controllers, ServiceAccount admission and a default StorageClass; runs no program",
     )
     for topic in _TOPICS:
         topic.add_arguments(parser)

@@ -18,10 +18,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"of {', '.join(AUTHORIZATION_MODES)}, in the order in which they are asked (default: Node,RBAC)",
     )
     add("--authorization-config", **file, help="an AuthorizationConfiguration, in place of the other flags here")
-    add("--authorization-webhook-config-file", **file, help="a kubeconfig that leads to the mode Webhook's server")
-    add("--authorization-webhook-version", choices=["v1", "v1beta1"], help="of its reviews (default: v1beta1)")
-    add("--authorization-webhook-cache-authorized-ttl", **ttl, help="how long its consent holds (default: 5m)")
-    add("--authorization-webhook-cache-unauthorized-ttl", **ttl, help="how long its refusal holds (default: 30s)")
+    add("--authorization-webhook-config-file", **file, help="the kubeconfig of the authorization webhook")
+    add(
+        "--authorization-webhook-version",
+        choices=["v1", "v1beta1"],
+        help="the version of its SubjectAccessReviews (default: v1beta1)",
+    )
+    add(
+        "--authorization-webhook-cache-authorized-ttl", **ttl, help="how long an allowed answer is cached (default: 5m)"
+    )
+    add(
+        "--authorization-webhook-cache-unauthorized-ttl",
+        **ttl,
+        help="how long any other answer is cached (default: 30s)",
+    )
 
 
 def settings(options: argparse.Namespace) -> dict[str, Any]:

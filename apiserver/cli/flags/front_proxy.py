@@ -19,10 +19,10 @@ _LISTS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("front proxies").add_argument
     file: dict[str, Any] = {"type": absolute_path, "metavar": "FILE"}
-    add("--requestheader-client-ca-file", **file, help="the authority of proxies that name their users in headers")
+    add("--requestheader-client-ca-file", **file, help="the CA of proxies that pass their users in headers")
     for name, description in _LISTS.items():
         add(f"--requestheader-{name.replace('_', '-')}", action="append", metavar="NAME,...", help=description)
-    add("--proxy-client-cert-file", **file, help="what extension servers are shown (default: a new certificate)")
+    add("--proxy-client-cert-file", **file, help="the client certificate for extension servers (default: a new one)")
     add("--proxy-client-key-file", **file, help="that certificate's key")
 
 

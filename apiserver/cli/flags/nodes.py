@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_nodes,
         default=0,
         metavar="N|FILE",
-        help="adds simulated nodes: so many, or those whose labels, taints and capacity a YAML or JSON file lists",
+        help="adds simulated nodes: their number, or a YAML or JSON file that lists their labels, taints and capacity",
     )
     add(
         "--scripts",

@@ -9,9 +9,9 @@ from apiserver.config import OidcConfig, StartupError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("an OpenID Connect issuer").add_argument
-    add("--oidc-issuer-url", metavar="URL", help="the issuer whose ID tokens sign in")
+    add("--oidc-issuer-url", metavar="URL", help="the issuer whose ID tokens are accepted")
     add("--oidc-client-id", metavar="ID", help="the audience that they must have")
-    add("--oidc-ca-file", type=absolute_path, metavar="FILE", help="the issuer's authority (default: the system's)")
+    add("--oidc-ca-file", type=absolute_path, metavar="FILE", help="the issuer's CA (default: the system's)")
     add("--oidc-username-claim", metavar="CLAIM", help="(default: sub)")
     add("--oidc-username-prefix", metavar="TEXT", help="- for none (default: URL#, and none for the claim email)")
     add("--oidc-groups-claim", metavar="CLAIM", help="(default: no groups)")

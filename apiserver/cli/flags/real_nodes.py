@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--kubelet-certificate-authority",
         type=absolute_path,
         metavar="FILE",
-        help="the authority that signed the kubelets' certificates (default: they are not checked)",
+        help="the CA that signed the kubelets' certificates (default: they are not checked)",
     )
     add(
         "--kubelet-client-certificate", type=absolute_path, metavar="FILE", help="a client certificate for the kubelets"

@@ -7,13 +7,13 @@ from apiserver.cli.flags.values import absolute_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("signing in").add_argument
+    add = parser.add_argument_group("authentication").add_argument
     file: dict[str, Any] = {"type": absolute_path, "metavar": "FILE"}
     add("--tls-cert-file", **file, help="the server's certificate, followed by its issuers (default: a new one)")
     add("--tls-private-key-file", **file, help="that certificate's key")
-    add("--client-ca-file", **file, help="further authorities whose client certificates sign in")
+    add("--client-ca-file", **file, help="more CAs whose client certificates are accepted")
     add("--token-auth-file", **file, help='static tokens, as lines of TOKEN,USER,UID,"GROUP,GROUP"')
-    add("--enable-bootstrap-token-auth", action="store_true", help="takes the bootstrap tokens of kube-system")
+    add("--enable-bootstrap-token-auth", action="store_true", help="accepts the bootstrap tokens in kube-system")
     add("--authentication-config", **file, help="an AuthenticationConfiguration, for the JWTs of other issuers")
     add(
         "--anonymous-auth",
@@ -22,7 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--service-account-signing-key-file", **file, help="the RSA or ECDSA key that signs tokens")
     add("--service-account-key-file", **file, action="append", help="further keys that verify tokens; repeatable")
-    add("--service-account-issuer", metavar="URL", action="append", help="the first signs, all are taken; repeatable")
+    add(
+        "--service-account-issuer",
+        metavar="URL",
+        action="append",
+        help="the first is named in new tokens, all are accepted; repeatable",
+    )
     add("--api-audiences", metavar="AUDIENCE,...", help="the audiences of the API itself (default: the issuers)")
 
 

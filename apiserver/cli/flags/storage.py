@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data-dir", type=absolute_path, metavar="DIR", help="keeps the embedded store in an SQLite file there")
     add("--etcd", metavar="URL[,URL...]", help="stores in etcd 3.4 or later")
     add("--etcd-prefix", metavar="PREFIX", help="where in etcd the keys are (default: /registry)")
-    add("--etcd-cafile", type=absolute_path, metavar="FILE", help="the authority that signed etcd's certificate")
+    add("--etcd-cafile", type=absolute_path, metavar="FILE", help="the CA that signed etcd's certificate")
     add("--etcd-certfile", type=absolute_path, metavar="FILE", help="a client certificate for etcd")
     add("--etcd-keyfile", type=absolute_path, metavar="FILE", help="that certificate's key")
     add(
