@@ -39,6 +39,8 @@ def _only(kind: type, check: Check) -> Check:
 
 def _everywhere(schema: Object, check_for: Callable[[Object], Check | None]) -> Check | None:
     """Checks each value whose schema has a check, and goes nowhere else."""
+    if schema.get("type") == "string":
+        return None
     checks = [own] if (own := check_for(schema)) else []
     properties = schema.get("properties", {}).items()
     if by_name := {name: check for name, inner in properties if (check := _everywhere(inner, check_for))}:
@@ -50,7 +52,7 @@ def _everywhere(schema: Object, check_for: Callable[[Object], Check | None]) -> 
     return all_of(*checks) if checks else None
 
 
-def _distinct(schema: Object) -> Check | None:
+def distinct_check(schema: Object) -> Check | None:
     keys = tuple(schema.get(LIST_KEYS, ()))
 
     def check_items(items: Any) -> Problems:
@@ -71,18 +73,9 @@ def _distinct(schema: Object) -> Check | None:
     return check_items if schema.get(LIST_TYPE) in ("set", "map") else None
 
 
-def _whole(schema: Object) -> Check | None:
-    return _only(dict, _EMBEDDED) if schema.get(EMBEDDED) else None
-
-
-def extension_check(schema: Object) -> Check | None:
-    """For a value itself. `list_check` and `embedded_check` go through its parts too."""
-    return _distinct(schema) or _whole(schema)
-
-
 def list_check(schema: Object) -> Check:
-    return _everywhere(schema, _distinct) or (lambda _: ())
+    return _everywhere(schema, distinct_check) or (lambda _: ())
 
 
 def embedded_check(schema: Object) -> Check:
-    return _everywhere(schema, _whole) or (lambda _: ())
+    return _everywhere(schema, lambda inner: _only(dict, _EMBEDDED) if inner.get(EMBEDDED) else None) or (lambda _: ())

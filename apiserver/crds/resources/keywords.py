@@ -14,7 +14,7 @@ from apiserver.catalog.custom_lists import identity
 from apiserver.cel.budget import spend
 from apiserver.cel.patterns import pattern
 from apiserver.crds.resources.correlation import UNPAIRED, is_unchanged, old_field, old_items
-from apiserver.crds.resources.extensions import extension_check
+from apiserver.crds.resources.extensions import distinct_check
 from apiserver.meta import Object
 from apiserver.meta.checks import Check, holds, max_items
 from apiserver.meta.problems import (
@@ -51,8 +51,8 @@ def naming_its_field(problem: Problem) -> Problem:
     return problem._replace(detail=f"{problem.field} {problem.detail}".lstrip())
 
 
-# Values whose schemas use one of Kubernetes' extensions, each with the check for it.
-Extended = list[tuple[Check, Any]]
+# Sets and keyed lists, each with its check for repeats.
+Lists = list[tuple[Check, Any]]
 
 
 class Keywords:
@@ -63,14 +63,16 @@ class Keywords:
         self._checks: dict[type, list[Check]] = {}
         # The scalar types that have turned out to need no check. Most fields are such, and are passed without a call.
         self._unchecked: tuple[type, ...] = ()
-        self._extension: Check | None = None
+        self._distinct: Check | None = None
         self._fields: dict[str, Keywords] = {}
         self._values: Keywords | None = None
         self._items: Keywords | None = None
         self._required: Sequence[str] = ()
 
-    def problems(self, value: Any, old: Any = UNPAIRED, extended: Extended | None = None) -> list[Problem]:
-        """Unless it finds problems, it adds to `extended` all that the extensions have to check."""
+    def problems(self, value: Any, old: Any = UNPAIRED, lists: Lists | None = None) -> list[Problem]:
+        """Unless it finds problems, it adds to `lists` each set or keyed list that the write has changed."""
+        if old is not UNPAIRED and value == old and is_unchanged(self._schema, value, old):
+            return []
         kind = type(value)
         checks = self._checks.get(kind)
         if checks is None:
@@ -78,12 +80,10 @@ class Keywords:
         found: list[Problem] = []
         for check in checks:
             found += check(value)
-        if self._extension and extended is not None:
-            extended.append((self._extension, value))
         if kind is dict:
-            self._check_fields(value, old, extended, found)
-        elif kind is list and self._items:
-            self._check_items(self._items, value, old, extended, found)
+            self._check_fields(value, old, lists, found)
+        elif kind is list:
+            self._check_items(value, old, lists, found)
         return [] if found and is_unchanged(self._schema, value, old) else found
 
     def reach(self, value: Any) -> int:
@@ -98,12 +98,12 @@ class Keywords:
     def _prepare(self, kind: type) -> list[Check]:
         schema = self._schema
         checks = list(_checks(schema, kind))
-        self._extension = extension_check(schema)
         if kind is dict:
             self._fields = {name: Keywords(inner) for name, inner in schema.get("properties", {}).items()}
             self._values = Keywords(inner) if (inner := part(schema, "additionalProperties")) else None
             self._required = schema.get("required", ())
         elif kind is list:
+            self._distinct = distinct_check(schema)
             self._items = Keywords(inner) if (inner := part(schema, "items")) else None
         elif not checks:
             self._unchecked = (*self._unchecked, kind)
@@ -111,7 +111,7 @@ class Keywords:
         self._checks[kind] = checks
         return checks
 
-    def _check_fields(self, value: Object, old: Any, extended: Extended | None, found: list[Problem]) -> None:
+    def _check_fields(self, value: Object, old: Any, lists: Lists | None, found: list[Problem]) -> None:
         fields = self._fields
         values = self._values
         if values:
@@ -120,7 +120,7 @@ class Keywords:
             node = fields.get(name, values)
             if node is None or type(item) in node._unchecked:
                 continue
-            if inner := node.problems(item, old if old is UNPAIRED else old_field(old, name), extended):
+            if inner := node.problems(item, old if old is UNPAIRED else old_field(old, name), lists):
                 found += under(name, inner)
                 if len(found) >= MOST_PROBLEMS:
                     return
@@ -130,13 +130,15 @@ class Keywords:
             if name not in value:
                 found.append(missing(name))
 
-    def _check_items(
-        self, node: "Keywords", items: list[Any], old: Any, extended: Extended | None, found: list[Problem]
-    ) -> None:
+    def _check_items(self, items: list[Any], old: Any, lists: Lists | None, found: list[Problem]) -> None:
+        if self._distinct and lists is not None:
+            lists.append((self._distinct, items))
+        if not (node := self._items):
+            return
         spend(len(items))
         olds = old_items(self._schema, items, old)
         for index, item in enumerate(items):
-            if type(item) not in node._unchecked and (inner := node.problems(item, olds[index], extended)):
+            if type(item) not in node._unchecked and (inner := node.problems(item, olds[index], lists)):
                 found += under(f"[{index}]", inner)
                 if len(found) >= MOST_PROBLEMS:
                     return

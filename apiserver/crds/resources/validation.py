@@ -6,7 +6,7 @@ from apiserver.cel import OverBudgetError
 from apiserver.crds.resources.correlation import UNPAIRED, old_field
 from apiserver.crds.resources.expressions import Findings, RuleTree
 from apiserver.crds.resources.extensions import embedded_check, list_check
-from apiserver.crds.resources.keywords import Extended, Keywords, naming_its_field
+from apiserver.crds.resources.keywords import Keywords, Lists, naming_its_field
 from apiserver.meta import Object
 from apiserver.meta.checks import Check
 from apiserver.meta.problems import Problem, invalid, under
@@ -41,19 +41,19 @@ class Validator:
         return findings
 
     def _schema_problems(self, obj: Object, old: Object | None, only_status: bool, ratchets: bool) -> list[Problem]:
-        """A valid object takes one walk. Only one with problems pays for ratcheting them, and for their order."""
-        if only_status and "status" not in obj:
+        before = old if ratchets and old is not None else UNPAIRED
+        lists: Lists = []
+        if not only_status:
+            problems = self._keywords.problems(obj, before, lists)
+            problems = [*map(naming_its_field, problems), *self._embedded(obj)]
+        elif "status" in obj:
+            problems = self._status.problems(obj["status"], old_field(before, "status"), lists)
+            problems = under("status", map(naming_its_field, problems))
+        else:
             return []
-        keywords, value = (self._status, obj["status"]) if only_status else (self._keywords, obj)
-        extended: Extended = []
-        problems = keywords.problems(value, UNPAIRED, extended)
-        if not problems and not (extended and any(problem for check, item in extended for problem in check(item))):
+        # Only an object that may have repeats pays for the walk that finds their paths.
+        if not problems and not (lists and any(repeat for check, items in lists for repeat in check(items))):
             return []
-        before = old_field(old, "status") if only_status else old or UNPAIRED
-        if problems and ratchets and before is not UNPAIRED:
-            problems = keywords.problems(value, before)
-        problems = list(map(naming_its_field, problems))
-        problems = under("status", problems) if only_status else [*problems, *self._embedded(obj)]
         # An object that has repeats already may keep them, and gain more.
         if (repeats := list(self._lists(obj))) and (old is None or not any(self._lists(old))):
             problems += repeats
