@@ -158,7 +158,7 @@ async def _apply(review: Review, version: Resource, shown: Object | None, operat
         raise failure(str(error)) from None
     versions = review.attributes.versions
     result = await versions.decode(patched, version, failure)
-    if result == shown and json.encode_sorted(result) == json.encode_sorted(shown):
+    if json.is_same(result, shown):
         return False
     review.attributes.new = await versions.convert(result, version, review.attributes.resource)
     return True

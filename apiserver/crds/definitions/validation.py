@@ -13,7 +13,7 @@ from cryptography import x509
 from apiserver.apis.shared.client_config import client_config
 from apiserver.catalog.custom import PRESERVES, RULES
 from apiserver.catalog.custom_formats import format_test
-from apiserver.codec.json import encode_sorted
+from apiserver.codec.json import encode_sorted, is_same
 from apiserver.crds.definitions.conditions import APPROVAL, ESTABLISHED, approval
 from apiserver.crds.definitions.schema_checks import schema_problems
 from apiserver.crds.definitions.structural import descendants
@@ -220,14 +220,9 @@ def _schema(version: Object) -> Object | None:
     return schema
 
 
-def _is_same(one: Any, other: Any) -> bool:
-    """To Python, `true` equals 1. But comparing is far quicker than encoding a large schema."""
-    return one == other and encode_sorted(one) == encode_sorted(other)
-
-
 def _placed(versions: list[Object], key: str, shared: str = "") -> list[tuple[str, list[Object]]]:
     """Each path under which one part of the versions is reported, with the versions that it stands for."""
-    if versions and all(_is_same(version.get(key), versions[0].get(key)) for version in versions[1:]):
+    if versions and all(is_same(version.get(key), versions[0].get(key)) for version in versions[1:]):
         return [(shared or key, versions)] if key in versions[0] else []
     return [(f"versions[{index}].{key}", [version]) for index, version in enumerate(versions) if key in version]
 

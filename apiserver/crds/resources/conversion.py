@@ -12,7 +12,6 @@ from apiserver.crds.resources.defaulting import Room
 from apiserver.crds.resources.pruning import Dropped
 from apiserver.crds.resources.resources import CustomResource
 from apiserver.meta import Object, errors
-from apiserver.meta.checks import at
 from apiserver.meta.metadata import template_metadata
 from apiserver.registry.conversion import Conversion
 from apiserver.registry.subresources import carry_over
@@ -38,7 +37,7 @@ class CustomConversion(Conversion):
         stored = self._resource.family.stored
         if stored.api_version != self._resource.api_version:
             (obj,) = await _convert([obj], stored, self._outbound)
-        elif "status" in obj or at(stored.compiled.source, "properties", "status", "default") is None:
+        elif "status" in obj or not stored.compiled.has_default_status:
             return obj
         else:
             obj = json.deep_copy(obj)

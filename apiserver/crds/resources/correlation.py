@@ -7,7 +7,7 @@ from typing import Any
 
 from apiserver.catalog.custom import LIST_KEYS, part
 from apiserver.catalog.custom_lists import identity
-from apiserver.codec.json import encode, encode_sorted
+from apiserver.codec.json import is_same
 from apiserver.meta import Object
 
 UNPAIRED: Any = object()
@@ -31,8 +31,7 @@ def is_unchanged(schema: Object, value: Any, old: Any) -> bool:
         return False
     if type(value) is str:
         return bool(value == old)
-    # To Python, `true` equals 1. Their JSON differs.
-    if value == old and (value is old or encode(value) == encode(old) or encode_sorted(value) == encode_sorted(old)):
+    if is_same(value, old):
         return True
     if type(value) not in (dict, list) or len(value) != len(old):
         return False

@@ -38,10 +38,10 @@ class CustomDecoding(Decoding):
         dropped = Dropped()
         result: Object = self._resource.compiled.prune(obj, dropped)
         result.setdefault("metadata", {})
-        if unknown is not None:
+        if unknown is not None and dropped.paths:
             unknown += sorted(path[1:] for path in dropped.paths)
-        if empty is not None and obj.get("metadata"):
-            sent = obj["metadata"]
+        sent = obj.get("metadata")
+        if empty is not None and sent and not all(sent.values()):
             empty += [("metadata", name) for name in _COLLECTIONS_OF_METADATA if sent.get(name) in ([], {})]
         return result
 

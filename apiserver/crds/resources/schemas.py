@@ -10,6 +10,7 @@ from apiserver.catalog.schema import Schema
 from apiserver.crds.resources.defaulting import Defaulter, defaulter
 from apiserver.crds.resources.pruning import Dropped, Pruner, pruner
 from apiserver.meta import Object
+from apiserver.meta.checks import at
 
 if TYPE_CHECKING:
     from apiserver.crds.resources.validation import Validator
@@ -19,6 +20,7 @@ class VersionSchema:
     def __init__(self, source: Object, prunes: bool) -> None:
         self.source = source
         self._structure = source if prunes else {"type": "object", PRESERVES: True}
+        self.has_default_status = at(source, "properties", "status", "default") is not None
 
     @cached_property
     def shared(self) -> Schema:

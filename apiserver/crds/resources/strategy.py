@@ -102,9 +102,9 @@ class CustomResourceStrategy(Strategy):
         obj["metadata"]["generation"] = 1
 
     def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        new, before = {**obj, "metadata": None}, {**old, "metadata": None}
-        # To Python, `true` equals 1.
-        if new != before or json.encode_sorted(new) != json.encode_sorted(before):
+        if obj.keys() != old.keys() or not all(
+            json.is_same(obj[name], old[name]) for name in obj.keys() - {"metadata"}
+        ):
             obj["metadata"]["generation"] = old["metadata"].get("generation", 0) + 1
 
     async def _conclude(
