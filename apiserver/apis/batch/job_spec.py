@@ -104,9 +104,12 @@ def _success_rules(spec: Object) -> Problems:
     return required(max_items(20), each(rule))(spec["successPolicy"]["rules"] or [])
 
 
+_no_zero = each(holds(bool, "must not be 0 for the In operator"))
+
+
 def _zero_is_no_failure(codes: Object) -> Problems:
     if codes["operator"] == "In":
-        yield from under("values", each(holds(bool, "must not be 0 for the In operator"))(codes["values"] or ()))
+        yield from under("values", _no_zero(codes["values"] or ()))
 
 
 def _has_one_requirement(rule: Object) -> Problems:

@@ -34,9 +34,13 @@ def _limit_type(name: str) -> Problems:
     return [invalid("", name, "must be a standard limit type or fully qualified")]
 
 
+_resource_names = entries(key=resource_name)
+_container_resource_names = entries(key=container_resource_name)
+
+
 def _bounds_suit_type(limit: Object) -> Problems:
     kind = limit["type"]
-    check_names = entries(key=container_resource_name if kind in ("Pod", "Container") else resource_name)
+    check_names = _container_resource_names if kind in ("Pod", "Container") else _resource_names
     by_resource: dict[str, dict[str, Fraction]] = defaultdict(dict)
     for bound in filter(limit.__contains__, _BOUNDS):
         if kind == "Pod" and bound in _DEFAULTS:

@@ -45,10 +45,13 @@ def _pods_or_addresses(peer: Object) -> Problems:
         yield forbidden("", "may not specify both ipBlock and another peer")
 
 
+_each_direction = each(one_of("Ingress", "Egress"))
+
+
 def _policy_types(types: list[str]) -> Problems:
     if len(types) > len(_DIRECTIONS):
         return [invalid("", types, "may not specify more than two policyTypes")]
-    return each(one_of("Ingress", "Egress"))(types)
+    return _each_direction(types)
 
 
 _ports = each(fields(_port_range, protocol=addresses.protocol, port=addresses.port_number_or_name))

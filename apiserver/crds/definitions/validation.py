@@ -83,9 +83,10 @@ _SUBRESOURCES = fields(
 )
 # Serving a version, or compiling a column, is work on the event loop. Real definitions have a few dozen at most.
 _WITHIN_LIMITS = all_of(max_items(200), each(fields(additionalPrinterColumns=max_items(500))))
+_column_path = required(_path_under("."))
 _COLUMNS = each(
     fields(
-        lambda column: under("JSONPath", required(_path_under("."))(column["jsonPath"])),
+        lambda column: under("JSONPath", _column_path(column["jsonPath"])),
         name=required(),
         type=required(_among(_COLUMN_TYPES)),
         format=_among(_COLUMN_FORMATS),
@@ -101,10 +102,13 @@ def _deprecation(version: Object) -> Problems:
         yield invalid("deprecationWarning", text, "must be from 1 to 256 printable characters")
 
 
+_each_version = each(fields(_deprecation, name=names.dns_1035_label))
+
+
 def _versions(spec: Object) -> Problems:
     versions = spec["versions"] or []
     listed = [version["name"] for version in versions]
-    yield from under("versions", each(fields(_deprecation, name=names.dns_1035_label))(versions))
+    yield from under("versions", _each_version(versions))
     if listed:
         yield from under("version", _label(listed[0]))
     if len(set(listed)) < len(listed):
