@@ -69,6 +69,8 @@ class Outbound:
         self._services = config.services
         self._session: aiohttp.ClientSession | None = None
         self._trust: dict[str, ssl.SSLContext] = {}
+        # Services whose certificates last named only their hosts. To try the other name first costs a handshake.
+        self._known_by_host: set[str] = set()
 
     async def post(self, client_config: Object, payload: Object, timeout: float) -> Object:
         """The JSON object with which the webhook answers. Raises CallError."""
@@ -78,13 +80,18 @@ class Outbound:
         body = json.encode(payload)
         shown = url.replace(_LOOPBACK, service_name, 1) if endpoint and service_name else url
         async with _calling(shown, timeout):
-            try:
-                return await self._exchange(url, body, trust, service_name, endpoint)
-            except aiohttp.ClientConnectorCertificateError:
-                if not service_name:
-                    raise
-                # A certificate made for running locally names the host, not the Service.
+            if not service_name:
                 return await self._exchange(url, body, trust, None, endpoint)
+            # A certificate made for running locally names the host, not the Service. Either name will do.
+            first, second = (None, service_name) if service_name in self._known_by_host else (service_name, None)
+            try:
+                return await self._exchange(url, body, trust, first, endpoint)
+            except aiohttp.ClientConnectorCertificateError:
+                self._known_by_host.discard(service_name)
+                answer = await self._exchange(url, body, trust, second, endpoint)
+                if second is None:
+                    self._known_by_host.add(service_name)
+                return answer
 
     async def post_to(self, destination: Destination, body: bytes, timeout: float) -> Object:
         """The JSON object with which it answers. Raises CallError."""
@@ -212,4 +219,6 @@ def _new_session(connector: aiohttp.BaseConnector) -> aiohttp.ClientSession:
         # uvloop drops what it has buffered if the peer closes while reading is paused, so it never is.
         read_bufsize=LARGEST_ANSWER,
         trust_env=False,
+        # Each call has a deadline of its own, so aiohttp need not set its timers.
+        timeout=aiohttp.ClientTimeout(),
     )

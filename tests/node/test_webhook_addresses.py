@@ -12,7 +12,7 @@ from cryptography import x509
 
 from apiserver.testing import ApiError
 from tests.node.support import pod
-from tests.support.certificates import IS_AUTHORITY, Certificate
+from tests.support.certificates import IS_AUTHORITY, LOOPBACK, Certificate
 from tests.support.serving import served
 from tests.support.webhooks import serving_webhooks
 from tests.support.workloads import core
@@ -65,3 +65,35 @@ async def test_a_cluster_ip_leads_to_the_services_endpoints():
         await api.post("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", webhook)
         refusal = await api.post(f"{default}/secrets", core("Secret", "s"), expect=500)
         assert 'no endpoints available for service "hooks"' in refusal["message"]
+
+
+async def test_a_mapped_services_certificate_may_name_the_host_or_the_service(tmp_path):
+    async def allow(request):
+        return {"allowed": True}
+
+    def show(*names):
+        hooks.tls.load_cert_chain(*Certificate("CN=hook", *names, issuer=authority).write(tmp_path, "hook"))
+
+    async def names_asked_for(expect=201):
+        asked = []
+        hooks.tls.sni_callback = lambda connection, name, context: asked.append(name)
+        secret = {"metadata": {"generateName": "s"}}
+        await api.post("/api/v1/namespaces/default/secrets", secret, expect=expect)
+        return asked
+
+    authority = Certificate("CN=authority", *IS_AUTHORITY)
+    serving = Certificate("CN=hook", LOOPBACK, issuer=authority)
+    files = [authority.write(tmp_path, "ca")[0], *serving.write(tmp_path, "hook")]
+    async with serving_webhooks(tmp_path, files) as hooks, served(services={"default/hooks": hooks.url}) as api:
+        hooks.add("allow", allow)
+        hooks.keeps_connections = False
+        service = {"namespace": "default", "name": "hooks", "path": "/allow"}
+        webhook = webhook_for_secrets({"service": service, "caBundle": hooks.bundle})
+        await api.post("/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", webhook)
+        assert await names_asked_for() == ["hooks.default.svc", None]
+        assert await names_asked_for() == [None]
+        show(x509.SubjectAlternativeName([x509.DNSName("hooks.default.svc")]))
+        assert await names_asked_for() == [None, "hooks.default.svc"]
+        assert await names_asked_for() == ["hooks.default.svc"]
+        show(x509.SubjectAlternativeName([x509.DNSName("other.default.svc")]))
+        await names_asked_for(expect=500)

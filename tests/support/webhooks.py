@@ -12,6 +12,7 @@ from tests.support.certificates import write_certificates
 class Webhooks:
     def __init__(self, bundle):
         self.bundle, self.url, self.calls, self._answers = bundle, "", [], {}
+        self.keeps_connections = True
 
     def add(self, name, answer):
         """Returns its clientConfig."""
@@ -22,7 +23,10 @@ class Webhooks:
         review, name = await request.json(), request.match_info["name"]
         asked = review.pop("request")
         self.calls.append((name, asked))
-        return web.json_response({**review, "response": {"uid": asked["uid"], **await self._answers[name](asked)}})
+        answer = web.json_response({**review, "response": {"uid": asked["uid"], **await self._answers[name](asked)}})
+        if not self.keeps_connections:
+            answer.force_close()
+        return answer
 
 
 @asynccontextmanager
@@ -32,6 +36,7 @@ async def serving_webhooks(folder, files=None):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     hooks = Webhooks(base64.b64encode(authority.read_bytes()).decode())
+    hooks.tls = tls
     application = web.Application()
     application.router.add_post("/{name}", hooks.handle)
     runner = web.AppRunner(application, shutdown_timeout=0.1, handler_cancellation=True)
