@@ -1,7 +1,8 @@
 """Sends a response through aiohttp: a body, a stream or an upgrade."""
 
+import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from aiohttp import web_response
 from aiohttp.hdrs import CACHE_CONTROL, CONTENT_TYPE
@@ -71,20 +72,36 @@ async def _only(body: bytes) -> AsyncGenerator[bytes]:
 
 
 async def _stream(request: Request, response: Response, chunks: AsyncGenerator[bytes]) -> StreamResponse:
-    sent = StreamResponse(status=response.status, headers=_headers(request, response))
     request.connection.phase = "streaming"
     async with aclosing(chunks):
-        await _begin(request, response, sent)
+        sent = await _begin_stream(request, response)
         is_chunked = "Transfer-Encoding" in sent.headers
         async for chunk in chunks:
             if len(chunk) > _SLICE_BYTES:
                 await _write_in_slices(sent, chunk)
             elif len(chunk) >= _UNCOPIED_BYTES and is_chunked:
+                request.http.writer.send_headers()
                 await request.connection.write_chunk(chunk)
             else:
                 await sent.write(chunk)
     await sent.write_eof()
     return sent
+
+
+async def _begin_stream(request: Request, response: Response) -> StreamResponse:
+    headers = _headers(request, response)
+    if not (request.call and request.info.verb == "watch" and request.http.version == HttpVersion11):
+        return await _begin(request, response, StreamResponse(status=response.status, headers=headers))
+    # Most watches have events at once. This class holds its head back, so that they can leave in the same packet.
+    sent = web_response.Response(status=response.status, headers=headers)
+    sent.enable_chunked_encoding()
+    asyncio.get_running_loop().call_soon(_send_head_unless_sent, request)
+    return await _begin(request, response, sent)
+
+
+def _send_head_unless_sent(request: Request) -> None:
+    with suppress(ConnectionError):
+        request.http.writer.send_headers()
 
 
 async def _write_in_slices(sent: StreamResponse, chunk: bytes) -> None:
@@ -108,10 +125,11 @@ async def _upgrade(request: Request, response: Response, run: Callable[[Upgrade]
     return upgrade.accepted
 
 
-async def _begin(request: Request, response: Response, sent: StreamResponse) -> None:
+async def _begin(request: Request, response: Response, sent: StreamResponse) -> StreamResponse:
     if not _can_be_reused(request, response):
         sent.force_close()
     await sent.prepare(request.http)
+    return sent
 
 
 def _can_be_reused(request: Request, response: Response) -> bool:

@@ -6,7 +6,7 @@ from multidict import istr
 
 from apiserver.endpoints import options, watches
 from apiserver.endpoints.encoders import Presenter, failure
-from apiserver.endpoints.messages import Request, Response
+from apiserver.endpoints.messages import JSON, Request, Response
 from apiserver.endpoints.negotiation import content_type, decode_body
 from apiserver.meta import Object, errors
 from apiserver.meta.options import refuse_options
@@ -61,7 +61,9 @@ async def watch(request: Request, call: Call) -> Response:
 
 async def _body(request: Request, call: Call) -> Object:
     repeated: list[str] = []
-    obj = await bodies.read(call, await decode_body(request, call.kind.schema, repeated), repeated)
+    value = await decode_body(request, call.kind.schema, repeated)
+    json_size = len(request.body) if content_type(request) == JSON else 0
+    obj = await bodies.read(call, value, repeated, size=json_size)
     if request.audit:
         request.audit.note_sent(obj)
     return obj

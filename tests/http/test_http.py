@@ -158,6 +158,22 @@ async def test_a_commit_outlasts_its_client_and_a_watch_does_not(monkeypatch):
         await api.get(CONFIGMAPS + "/a")
 
 
+@pytest.mark.parametrize("size", [None, 10, 100_000], ids=["no event", "a small one", "a large one"])
+async def test_a_watch_begins_with_its_head_whatever_follows(size):
+    async with served() as api, socket_to(api) as (reader, writer):
+        if size:
+            await api.post(PATH, {"metadata": {"name": "a"}, "data": {"key": "x" * size}})
+        writer.write(message(f"GET {PATH}?watch=1&fieldSelector=metadata.name=a"))
+        head = await reader.readuntil(b"\r\n\r\n")
+        assert head.startswith(b"HTTP/1.1 200 ")
+        assert b"Transfer-Encoding: chunked" in head
+        assert b"Content-Length" not in head
+        if not size:
+            await api.post(PATH, {"metadata": {"name": "a"}})
+        event = json.loads(await reader.readexactly(int(await reader.readline(), 16)))
+        assert (event["type"], event["object"]["metadata"]["name"]) == ("ADDED", "a")
+
+
 async def test_a_client_that_takes_nothing_is_dropped(monkeypatch):
     async with served() as api, socket_to(api) as (_, writer):
         for number in range(16):
