@@ -1,14 +1,19 @@
 """What Kubernetes adds to OpenAPI: sets and keyed lists have no repeats, and embedded resources are whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 from apiserver.catalog.custom import EMBEDDED, LIST_KEYS, LIST_TYPE, part
 from apiserver.catalog.custom_lists import identity
+from apiserver.cel.budget import foresee
 from apiserver.meta import Object, names
-from apiserver.meta.checks import Check, all_of, each, entries, fields, holds
+from apiserver.meta.checks import Check, all_of, each, fields, holds
 from apiserver.meta.metadata import check_metadata
-from apiserver.meta.problems import Problems, duplicate, invalid, missing
+from apiserver.meta.problems import MOST_PROBLEMS, Problems, duplicate, invalid, missing, under
+
+# Of searching a schema, in the units of CEL's budget.
+_COST_PER_PROPERTY = 10
 
 
 def _managed_fields_entry(entry: Object) -> Problems:
@@ -33,23 +38,40 @@ _EMBEDDED = fields(
 )
 
 
-def _only(kind: type, check: Check) -> Check:
-    return lambda value: check(value) if type(value) is kind else ()
+def _whole_resource(value: Any) -> Problems:
+    return _EMBEDDED(value) if type(value) is dict else ()
 
 
-def _everywhere(schema: Object, check_for: Callable[[Object], Check | None]) -> Check | None:
+def _everywhere(schema: Object | None, check_for: Callable[[Object], Check | None]) -> Check | None:
     """Checks each value whose schema has a check, and goes nowhere else."""
-    if schema.get("type") == "string":
+    if not schema or schema.get("type") == "string":
         return None
-    checks = [own] if (own := check_for(schema)) else []
+    own = check_for(schema)
     properties = schema.get("properties", {}).items()
-    if by_name := {name: check for name, inner in properties if (check := _everywhere(inner, check_for))}:
-        checks.append(_only(dict, fields(**by_name)))
-    if (inner := part(schema, "items")) and (check := _everywhere(inner, check_for)):
-        checks.append(_only(list, each(check)))
-    if (inner := part(schema, "additionalProperties")) and (check := _everywhere(inner, check_for)):
-        checks.append(_only(dict, entries(value=check)))
-    return all_of(*checks) if checks else None
+    foresee(len(properties) * _COST_PER_PROPERTY)
+    by_name = {name: check for name, inner in properties if (check := _everywhere(inner, check_for))}
+    of_items = _everywhere(part(schema, "items"), check_for)
+    of_values = _everywhere(part(schema, "additionalProperties"), check_for)
+    if not (by_name or of_items or of_values):
+        return own
+
+    def parts(value: Any) -> Iterator[tuple[str, Check, Any]]:
+        if type(value) is dict:
+            yield from ((name, by_name[name], item) for name, item in value.items() if name in by_name)
+        if type(value) is dict and of_values:
+            yield from ((f"[{key}]", of_values, item) for key, item in value.items())
+        if type(value) is list and of_items:
+            yield from ((f"[{index}]", of_items, item) for index, item in enumerate(value))
+
+    def check_all(value: Any) -> Problems:
+        found = list(islice(own(value), MOST_PROBLEMS)) if own else []
+        for step, check, item in parts(value):
+            found += under(step, check(item))
+            if len(found) >= MOST_PROBLEMS:
+                return found[:MOST_PROBLEMS]
+        return found
+
+    return check_all
 
 
 def distinct_check(schema: Object) -> Check | None:
@@ -78,4 +100,4 @@ def list_check(schema: Object) -> Check:
 
 
 def embedded_check(schema: Object) -> Check:
-    return _everywhere(schema, lambda inner: _only(dict, _EMBEDDED) if inner.get(EMBEDDED) else None) or (lambda _: ())
+    return _everywhere(schema, lambda inner: _whole_resource if inner.get(EMBEDDED) else None) or (lambda _: ())

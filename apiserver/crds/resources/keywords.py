@@ -16,7 +16,7 @@ from apiserver.cel.patterns import pattern
 from apiserver.crds.resources.correlation import UNPAIRED, is_unchanged, old_field, old_items
 from apiserver.crds.resources.extensions import distinct_check
 from apiserver.meta import Object
-from apiserver.meta.checks import Check, holds, max_items
+from apiserver.meta.checks import Check
 from apiserver.meta.problems import (
     MOST_PROBLEMS,
     Problem,
@@ -25,6 +25,7 @@ from apiserver.meta.problems import (
     missing,
     quote,
     too_long,
+    too_many,
     under,
     unsupported,
     wrong_type,
@@ -191,20 +192,25 @@ def _check_format(name: str, test: Callable[[str], object], text: str) -> Proble
     return [wrong_type("", text, f"{IN_BODY} must be of type {name}: {quote(text)}")]
 
 
+def _holds(predicate: Callable[[Any], object], detail: str) -> Check:
+    """Not that of `meta.checks`, which is compiled. A schema may have thousands, and compiling blocks every request."""
+    return lambda value: () if predicate(value) else [invalid("", value, detail)]
+
+
 def _number(schema: Object) -> Iterator[Check]:
     low = schema.get("minimum")
     high = schema.get("maximum")
     factor = schema.get("multipleOf")
     if low is not None and schema.get("exclusiveMinimum"):
-        yield holds(lambda number: number > low, f"{IN_BODY} should be greater than {low}")
+        yield _holds(lambda number: number > low, f"{IN_BODY} should be greater than {low}")
     elif low is not None:
-        yield holds(lambda number: number >= low, f"{IN_BODY} should be greater than or equal to {low}")
+        yield _holds(lambda number: number >= low, f"{IN_BODY} should be greater than or equal to {low}")
     if high is not None and schema.get("exclusiveMaximum"):
-        yield holds(lambda number: number < high, f"{IN_BODY} should be less than {high}")
+        yield _holds(lambda number: number < high, f"{IN_BODY} should be less than {high}")
     elif high is not None:
-        yield holds(lambda number: number <= high, f"{IN_BODY} should be less than or equal to {high}")
+        yield _holds(lambda number: number <= high, f"{IN_BODY} should be less than or equal to {high}")
     if factor is not None:
-        yield holds(
+        yield _holds(
             lambda number: factor > 0 and _is_multiple(number, factor), f"{IN_BODY} should be a multiple of {factor}"
         )
 
@@ -223,7 +229,8 @@ def _sizes(schema: Object, least: str, most: str) -> Iterator[Check]:
         detail = f"{IN_BODY} should have at least {fewest} {'items' if least == 'minItems' else 'properties'}"
         yield lambda value: [invalid("", len(value), detail)] if len(value) < fewest else ()
     if most in schema:
-        yield max_items(schema[most])
+        limit = schema[most]
+        yield lambda value: [too_many("", len(value), limit)] if len(value) > limit else ()
 
 
 def _object(schema: Object) -> Iterator[Check]:
@@ -245,7 +252,7 @@ def _junctors(schema: Object) -> Iterator[Check]:
         yield _alternatives(schema["oneOf"], "one and only one schema (oneOf)", 1)
     if "not" in schema:
         negated = Keywords(schema["not"])
-        yield holds(negated.problems, "must not validate the schema (not)")
+        yield _holds(negated.problems, "must not validate the schema (not)")
 
 
 def _all_branches(branches: list[Keywords], value: Any) -> Problems:
