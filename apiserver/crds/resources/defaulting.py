@@ -44,7 +44,7 @@ class _Default:
 
 def defaulter(schema: Object) -> Defaulter | None:
     """None where there is no default at any depth."""
-    return _for_members(schema) or _for_fields(schema)
+    return _for_members(schema) or (_for_fields(schema) if "properties" in schema else None)
 
 
 def _for_members(schema: Object) -> Defaulter | None:
@@ -54,6 +54,8 @@ def _for_members(schema: Object) -> Defaulter | None:
         return None
     default = _Default(member) if member.get("default") is not None and not member.get("nullable") else None
     deeper = defaulter(member)
+    if not default and not deeper:
+        return None
     container: Any = list if "items" in schema else dict
 
     def default_members(value: Any, room: Room) -> None:
@@ -66,7 +68,7 @@ def _for_members(schema: Object) -> Defaulter | None:
             if deeper:
                 deeper(value[key], room)
 
-    return default_members if default or deeper else None
+    return default_members
 
 
 def _for_fields(schema: Object) -> Defaulter | None:
