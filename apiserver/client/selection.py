@@ -29,7 +29,7 @@ def by_selector(owner: Object) -> list[str]:
     if owner["spec"].get("selector") is None:
         return []
     paths = [owner["metadata"]["namespace"]]
-    beginnings: list[str] = []
+    beginnings = paths.copy()
     for choices in _steps(selector_of(owner)):
         paths = [f"{path} {choice}" for path in paths for choice in choices]
         beginnings += paths
@@ -51,8 +51,11 @@ def _steps(selector: LabelSelector) -> list[list[str]]:
 
 def selecting(index: Index, obj: Object) -> list[Object]:
     """Those of an index made with `by_selector` that select the object."""
+    namespace = obj["metadata"]["namespace"]
+    if not index.keys(namespace):
+        return []
     labels = labels_of(obj)
-    candidates = _below(index, obj["metadata"]["namespace"], sorted(labels.items()))
+    candidates = _below(index, namespace, sorted(labels.items()))
     return [owner for owner in candidates if matches_labels(selector_of(owner), labels)]
 
 

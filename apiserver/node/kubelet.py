@@ -58,6 +58,8 @@ class Kubelet(Controller):
         self._runtime_controllers = pods.runtime.controllers(context)
         # The resourceVersion of this kubelet's last write to each pod. The watch event of that write needs no work.
         self._written: dict[Key, str] = {}
+        # The versions that each pod's last pass wrote, and that the informer has yet to bring.
+        self._unheard: dict[Key, list[str]] = {}
         # The pods that need a sync although their object has not changed, as after a report of the runtime.
         self._woken: set[Key] = set()
         # Workers whose pods have gone, and whose tasks are still ending.
@@ -105,8 +107,21 @@ class Kubelet(Controller):
 
     def on_change(self, old: Object | None, new: Object | None) -> None:
         pod = new or old
-        if pod and "nodeName" in pod["spec"]:
+        if pod and "nodeName" in pod["spec"] and not (new and self._hear_own_write(new)):
             self.queue.add(key_of(pod))
+
+    def _hear_own_write(self, pod: Object) -> bool:
+        """Returns whether this version was written by a pass that has ended and has left nothing to do."""
+        key = key_of(pod)
+        version = pod["metadata"]["resourceVersion"]
+        worker = self._workers.get(key)
+        if worker is None or key not in self._written or version not in self._unheard.get(key, ()):
+            return False
+        if version == self._written[key]:
+            del self._unheard[key]
+            # One copy serves both the informer and the worker.
+            worker.machine.pod = pod
+        return worker.machine.pending_resize is None
 
     def rejection(self, pod: Object) -> Refused | None:
         node = self._nodes.get(pod["spec"]["nodeName"])
@@ -128,6 +143,7 @@ class Kubelet(Controller):
 
     async def forget(self, key: Key) -> None:
         self._written.pop(key, None)
+        self._unheard.pop(key, None)
         self._woken.discard(key)
         self._addresses.end_promise(key)
         if worker := self._workers.pop(key, None):
@@ -158,6 +174,7 @@ class Kubelet(Controller):
         else:
             self._woken.discard(key)
             self._written.pop(key, None)
+            self._unheard.pop(key, None)
             self._advance(worker, obj, node)
             self._record_events(worker)
             obj = await self._write_statuses(worker, obj)
@@ -257,8 +274,10 @@ class Kubelet(Controller):
         if (release := self.context.release).minor < 33:
             # This version's API keeps status fields whose gate is off, but a kubelet would not report them.
             release.disabled_fields(self.client.resource(self.resource)).drop({"status": status}, pod)
-        pod = await self.client.update_status(self.resource, pod, status)
-        machine.pod = pod
+        stored = await self.client.update_status(self.resource, pod, status)
+        if stored is not pod:
+            self._unheard.setdefault(key_of(pod), []).append(stored["metadata"]["resourceVersion"])
+        machine.pod = pod = stored
         if "hostIP" in pod["status"]:
             worker.host_addresses = {}
         if worker.pod_addresses and "podIP" in pod["status"]:

@@ -92,11 +92,12 @@ def _annotated_plan(pod: Object, role: Role) -> Plan:
     behavior = annotations.get(BEHAVIOR, _usual_behavior(pod))
     if behavior not in _BEHAVIORS:
         raise ValueError(f"{BEHAVIOR} must be one of {', '.join(_BEHAVIORS)}, not {behavior[:80]!r}")
-    plan = Plan(behavior, logs=annotations.get(LOGS, ""), is_scripted=BEHAVIOR in annotations)
+    logs = annotations.get(LOGS, "")
+    is_scripted = BEHAVIOR in annotations
     if role is Role.REGULAR or behavior == "image-pull-error":
         exit_code = _number(annotations, EXIT_CODE, 1) if behavior == "crash" else 1
-        return plan._replace(run_seconds=_number(annotations, RUN_SECONDS, 0), exit_code=exit_code)
-    return plan._replace(behavior="succeed" if role is Role.INIT else "run")
+        return Plan(behavior, _number(annotations, RUN_SECONDS, 0), exit_code, logs=logs, is_scripted=is_scripted)
+    return Plan("succeed" if role is Role.INIT else "run", logs=logs, is_scripted=is_scripted)
 
 
 def _usual_behavior(pod: Object) -> str:
@@ -105,7 +106,9 @@ def _usual_behavior(pod: Object) -> str:
 
 
 def _number(annotations: dict[str, str], key: str, absent: int) -> int:
-    text = annotations.get(key, str(absent))
+    text = annotations.get(key)
+    if text is None:
+        return absent
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise ValueError(f"{key} must be a whole number, not {text[:80]!r}")
     return int(text)

@@ -7,10 +7,12 @@ The rules:
 3. Containers start only while the pod is RUNNING. Each then pulls its image and runs, as the table in states.py says.
 """
 
-from enum import Enum, auto
+from enum import auto
+
+from apiserver.node.states import TableKey
 
 
-class PodState(Enum):
+class PodState(TableKey):
     ADMITTING = auto()
     REJECTED = auto()
     MOUNTING = auto()
@@ -23,7 +25,7 @@ class PodState(Enum):
     FINISHED = auto()
 
 
-class PodEvent(Enum):
+class PodEvent(TableKey):
     DONE = auto()
     FAILED = auto()
     RETRY = auto()
@@ -31,7 +33,7 @@ class PodEvent(Enum):
     STOP = auto()
 
 
-class PodAction(Enum):
+class PodAction(TableKey):
     ADMIT = auto()
     MOUNT = auto()
     CREATE_SANDBOX = auto()

@@ -17,7 +17,13 @@ from apiserver.meta import Object
 from apiserver.node.reports import Exited
 
 
-class State(Enum):
+class TableKey(Enum):
+    """Each step of a pod looks several of these up, and Enum's own hash is a function in Python."""
+
+    __hash__ = object.__hash__
+
+
+class State(TableKey):
     QUEUED = auto()  # It is not its turn yet.
     PULLING = auto()
     PULL_FAILED = auto()
@@ -35,7 +41,7 @@ class State(Enum):
     DONE = auto()  # It will not run again.
 
 
-class Event(Enum):
+class Event(TableKey):
     START = auto()
     PULLED = auto()
     PULL_FAILED = auto()
@@ -54,7 +60,7 @@ class Event(Enum):
     RESTART_ALL = auto()
 
 
-class Action(Enum):
+class Action(TableKey):
     PULL = auto()
     CREATE = auto()
     RUN_POST_START = auto()
@@ -120,7 +126,7 @@ ON_ENTRY: dict[State, Action] = {
 }
 
 
-class Role(Enum):
+class Role(TableKey):
     INIT = auto()
     SIDECAR = auto()
     REGULAR = auto()

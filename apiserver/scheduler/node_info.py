@@ -27,6 +27,8 @@ class NodeInfo:
         self.requested: Counter[str] = Counter()
         self.nominal: Counter[str] = Counter()
         self.ports: Counter[HostPort] = Counter()
+        # The snapshot's generation at the last change that bears on whether a pod fits here, or on its score.
+        self.fit_changed_at = 0
 
     def set_node(self, node: Object) -> None:
         self.node = node

@@ -77,7 +77,7 @@ class Observer:
         if known and is_placed and was_placed and known.still_describes(pod):
             # Preemption prefers the victims that started last.
             if known.pod["status"].get("startTime") != pod["status"].get("startTime"):
-                self._snapshot.mark_changed(pod["spec"]["nodeName"])
+                self._snapshot.note_start(key)
             known.pod = pod
             return
         left = self._snapshot.node_of(key)

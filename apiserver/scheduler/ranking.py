@@ -38,7 +38,8 @@ class Ranking:
     def catch_up(self, snapshot: Snapshot, judge: Judge) -> None:
         """Judges the nodes that have changed. A ranking is valid for one `layout` of the snapshot."""
         for node in snapshot.changed_since(self._generation):
-            self.put(node, judge(node))
+            if node.fit_changed_at > self._generation:
+                self.put(node, judge(node))
         self._generation = snapshot.generation
 
     def put(self, node: NodeInfo, verdict: Standing | Rejection | None) -> None:

@@ -107,6 +107,10 @@ class Snapshot:
         if node := self.nodes.get(node_name):
             self._touch(node)
 
+    def note_start(self, key: Key) -> None:
+        """A placed pod has a new start time. That matters only to preemption, in choosing its victims."""
+        self._touch(self._placed[key], changes_fit=False)
+
     def pod(self, key: Key) -> PodInfo | None:
         node = self._placed.get(key)
         return node.pods[key] if node else None
@@ -238,11 +242,13 @@ class Snapshot:
             self._known[name] = NodeInfo(name)
         return self._known[name]
 
-    def _touch(self, node: NodeInfo) -> None:
+    def _touch(self, node: NodeInfo, *, changes_fit: bool = True) -> None:
         if node.node or node.pods or node.nominees:
             self.generation += 1
             self._changed_at[node] = self.generation
             self._changed_at.move_to_end(node)
+            if changes_fit:
+                node.fit_changed_at = self.generation
         else:
             del self._known[node.name]
             self._changed_at.pop(node, None)

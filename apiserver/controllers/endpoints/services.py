@@ -127,6 +127,7 @@ class ServiceController(Controller):
             self.queue.add(key_of(service))
 
     def _on_pod_change(self, old: Object | None, new: Object | None) -> None:
-        if _as_endpoint(old) != _as_endpoint(new):
+        has_services = self.informer.keys((new or old or {})["metadata"]["namespace"])
+        if has_services and _as_endpoint(old) != _as_endpoint(new):
             for pod in filter(None, (old, new)):
                 self.queue_services_of(pod)

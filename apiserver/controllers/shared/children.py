@@ -102,7 +102,7 @@ class Children:
     def _on_change(self, old: Object | None, new: Object | None) -> None:
         # Every kind of owner hears of every pod, and most changes are of a pod that stays with another kind.
         owner = controller_of(new) if new else {}
-        if old and owner and owner["kind"] != self._kind and owner in old["metadata"].get("ownerReferences", ()):
+        if owner and owner["kind"] != self._kind and (not old or owner in old["metadata"].get("ownerReferences", ())):
             return
         for child in (old, new):
             if child and (owner := controller_of(child)).get("kind") == self._kind:

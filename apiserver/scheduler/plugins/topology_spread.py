@@ -156,7 +156,7 @@ class Siblings:
         labels: dict[str, str] = {}
         for service in selecting(self._services, pod.pod):
             labels |= service["spec"]["selector"]
-        of_services = from_object({"matchLabels": labels})
+        of_services = from_object({"matchLabels": labels}) if labels else ()
         reference = controller_of(pod.pod)
         informer = self._owners.get((reference.get("apiVersion", ""), reference.get("kind", "")))
         owner = informer.get(reference["name"], pod.namespace) if informer else None
@@ -174,7 +174,8 @@ def plugins_for(pod: PodInfo, snapshot: Snapshot, siblings: Siblings) -> Iterato
         if constraints := [_constraint(rule, pod) for rule in rules if rule["whenUnsatisfiable"] == action]:
             yield make(pod, snapshot, constraints)
     if not rules and (labels := siblings.selector(pod)):
-        defaults = [Constraint(_selector(labels, pod), key, skew) for key, skew in _DEFAULT_SKEWS.items()]
+        selector = _selector(labels, pod)
+        defaults = [Constraint(selector, key, skew) for key, skew in _DEFAULT_SKEWS.items()]
         yield PreferredSpread(pod, snapshot, defaults, needs_all_keys=False)
 
 
