@@ -7,8 +7,9 @@ container runs. After that the last output is kept for the client, and the pod d
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from apiserver.client.kubelet import Session, Stdio, TerminalSize
 from apiserver.clock import real_monotonic
