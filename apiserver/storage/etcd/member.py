@@ -26,6 +26,7 @@ _OPTIONS = {
     "grpc.max_receive_message_length": -1,
     "grpc.enable_http_proxy": 0,
     "grpc.enable_retries": 0,
+    "grpc.enable_channelz": 0,
     "grpc.service_config_disable_resolution": 1,
     "grpc.use_local_subchannel_pool": 1,
     # The defaults would leave a member alone for up to two minutes after it came back.

@@ -9,6 +9,7 @@ from typing import Self
 from apiserver.clock import Clock
 from apiserver.config import EtcdConfig, StartupError
 from apiserver.meta.errors import ApiError
+from apiserver.storage.etcd.bursts import Bursts
 from apiserver.storage.etcd.cluster import Cluster
 from apiserver.storage.etcd.compaction import Compactor
 from apiserver.storage.etcd.failures import CallError, Failure
@@ -33,6 +34,7 @@ from apiserver.supervisor import Supervisor
 log = logging.getLogger(__name__)
 # An event that is on its way arrives within this time. If a reader still waits then, a barrier key is written.
 BARRIER_SECONDS = 0.005
+_MOD_REVISION = messages.Compare.MOD
 
 
 class EtcdStore:
@@ -44,10 +46,12 @@ class EtcdStore:
         self._probe = RevisionProbe(self._cluster, supervisor)
         self._watches = Watches(self._cluster, supervisor)
         self._leases = Leases(self._cluster)
+        self._bursts = Bursts(feed_lag=lambda: self._last_written - self._followed)
         self._compactor = Compactor(self._cluster, clock, supervisor)
         self._tail = Tail(self._cluster, with_previous=False, on_other_key=self._compactor.observe)
         # How far `follow` has come, and the furthest that a reader has waited for since the last barrier.
         self._followed = self._wanted = 0
+        self._last_written = 0
         self._barrier: asyncio.Task[None] | None = None
         self._full = False
 
@@ -104,33 +108,38 @@ class EtcdStore:
         return Page(entries, revision or response.header.revision, response.count)
 
     async def put(self, key: str, value: bytes, *, expected: int, ttl: int = 0) -> int:
-        transaction = self._transaction(key, expected)
+        whole = self._whole(key)
+        transaction = self._transaction(whole, expected)
         put = transaction.success.add().request_put
-        put.key = self._whole(key)
+        put.key = whole
         put.value = value
         held = self._leases.take(key)
         try:
             lease = await self._leases.lasting(ttl, held) if ttl else None
         except CallError as error:
             raise self._out_of_space(error) from None
-        put.lease = lease.id if lease else 0
-        is_same_lease = bool(held and held.id == put.lease)
+        if lease:
+            put.lease = lease.id
+        is_same_lease = bool(held and lease and held.id == lease.id)
         try:
             revision = await self._commit(key, expected, transaction)
         except ConflictError:
             self._leases.keep(key, lease if is_same_lease else held)
             await self._leases.revoke(None if is_same_lease else lease)
             raise
-        self._leases.keep(key, lease)
-        await self._leases.revoke(None if is_same_lease else held)
+        if lease:
+            self._leases.keep(key, lease)
+        if held and not is_same_lease:
+            await self._leases.revoke(held)
         if self._full:
             self._full = False
             log.info("etcd takes writes again")
         return revision
 
     async def delete(self, key: str, *, expected: int) -> int:
-        transaction = self._transaction(key, expected)
-        transaction.success.add().request_delete_range.key = self._whole(key)
+        whole = self._whole(key)
+        transaction = self._transaction(whole, expected)
+        transaction.success.add().request_delete_range.key = whole
         held = self._leases.take(key)
         try:
             revision = await self._commit(key, expected, transaction)
@@ -185,18 +194,18 @@ class EtcdStore:
         if self._read_only:
             raise UnavailableError("it was opened read-only")
 
-    def _transaction(self, key: str, expected: int) -> Message:
+    def _transaction(self, whole_key: bytes, expected: int) -> Message:
         """Has the condition, and reads the key if that fails."""
         self._refuse_if_read_only()
         transaction = messages.TxnRequest()
-        whole = self._whole(key)
-        transaction.compare.add(key=whole, target=messages.Compare.MOD, mod_revision=expected)
-        transaction.failure.add().request_range.key = whole
+        transaction.compare.add(key=whole_key, target=_MOD_REVISION, mod_revision=expected)
+        transaction.failure.add().request_range.key = whole_key
         return transaction
 
     async def _commit(self, key: str, expected: int, transaction: Message) -> int:
         try:
-            response = await self._cluster.write(transaction)
+            async with self._bursts:
+                response = await self._cluster.write(transaction)
         except CallError as error:
             if error.failure is Failure.NO_LEASE:
                 raise UnavailableError("the key's lease ended before it was written") from None
@@ -208,6 +217,7 @@ class EtcdStore:
         if not response.succeeded:
             raise ConflictError(_only_entry(key, response.responses[0].response_range))
         revision: int = response.header.revision
+        self._last_written = revision
         return revision
 
     async def _is_still_at(self, key: str, revision: int) -> bool:
