@@ -32,12 +32,12 @@ class Record(msgspec.Struct, gc=False):
     labels: dict[str, str] = {}
     fields: tuple[str, ...] = ()
 
-    def json(self) -> bytes:
+    def json(self, end: bytes = b"") -> bytes:
         value = self.value
         offset = self.offset
         if not self.revision:
-            return value
-        return b"".join((value[:offset], b'"resourceVersion":"%d",' % self.revision, value[offset:]))
+            return value + end
+        return b"".join((value[:offset], b'"resourceVersion":"%d",' % self.revision, value[offset:], end))
 
     def decode(self) -> Object:
         """A copy of the object that the caller may change."""

@@ -104,7 +104,7 @@ class Presenter:
             self._request.audit.answer = answer
         form = self._format
         if form is PLAIN_JSON and isinstance(answer, Record):
-            response = Response(status, answer.json() + b"\n")
+            response = Response(status, answer.json(b"\n"))
             is_large = len(response.body) > compression.THRESHOLD_BYTES
             return compression.compress(self._request, response) if is_large else response
         # A list's shape is refused for one object, and that must happen before the answer begins.

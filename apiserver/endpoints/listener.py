@@ -5,7 +5,9 @@ import logging
 import os
 import socket
 import ssl
+import types
 from collections import deque
+from collections.abc import Generator
 from typing import cast
 
 from aiohttp import ClientError
@@ -48,6 +50,12 @@ def bind(host: str, port: int) -> socket.socket:
     except OSError as error:
         why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise StartupError(f"cannot listen on {host} port {port}: {why}") from None
+
+
+@types.coroutine
+def _next_turn() -> Generator[None]:
+    """What `asyncio.sleep(0)` does, at half the cost."""
+    yield
 
 
 class Listener:
@@ -123,7 +131,7 @@ class Listener:
             if (unsent := small_answer(request, response)) is None:
                 return await send(request, response)
             # Answers that are ready then leave together. To wake a client for each is a good part of what a GET costs.
-            await asyncio.sleep(0)
+            await _next_turn()
             return unsent
         except Exception as error:
             return self._break_off(request, error)

@@ -6,11 +6,11 @@ from urllib.parse import unquote
 
 import msgspec
 from aiohttp.web_request import BaseRequest
-from multidict import CIMultiDict
 
 from apiserver.audit.requests import AuditNotes
 from apiserver.auth.client_certificates import ClientCertificate
 from apiserver.codec import json
+from apiserver.endpoints.heads import Head
 from apiserver.endpoints.protocol import HttpProtocol
 from apiserver.endpoints.upgrades import Upgrade
 from apiserver.meta import errors
@@ -54,6 +54,7 @@ class Request(msgspec.Struct, eq=False):
     client_certificate: ClientCertificate | None
     method: str
     path: str
+    head: Head
     # Names match in any case. As in Go, the first of several values counts, here and in `query`.
     headers: Mapping[str, str]
     parameters: Sequence[tuple[str, str]] = ()
@@ -94,8 +95,7 @@ class Request(msgspec.Struct, eq=False):
 
     @property
     def header_list(self) -> list[tuple[str, str]]:
-        """Each as it was sent, with its name in lower case."""
-        return [(name.decode().lower(), value.decode("utf-8", "replace")) for name, value in self.http.raw_headers]
+        return self.head.as_list()
 
     async def read_body(self) -> bytes:
         """Only for a caller who is authorized, or anybody could fill the server's memory. Raises 408 or 413."""
@@ -151,10 +151,10 @@ Pages = Callable[[Request, list[str]], Awaitable[Response | None]]
 
 def read_request(http: BaseRequest, connection: HttpProtocol) -> Request:
     """Raises ApiError for a query that has too many parameters."""
-    request = Request(http, connection, connection.client_certificate, http.method, http.raw_path, http.headers)
-    if not "".join(request.headers.values()).isascii():
-        # aiohttp keeps bytes that are not UTF-8 as surrogates, which nothing could encode.
-        request.headers = CIMultiDict(request.header_list)
+    head = connection.head
+    if head is None or head.sent != (http.version, http.raw_headers):
+        head = connection.head = Head(http)
+    request = Request(http, connection, connection.client_certificate, http.method, http.raw_path, head, head.headers)
     target = request.path
     if "?" in target or "%" in target or "#" in target or target[0] != "/":
         url = http.rel_url

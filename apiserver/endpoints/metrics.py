@@ -46,7 +46,7 @@ class Observer:
             tally = self._tallies[info.verb, info.group, info.version, info.resource, info.subresource, scope, status]
         else:
             tally = self._tallies[info.verb if info.verb in _METRIC_VERBS else "", "", "", "", "", "", status]
-        tally.buckets[bisect_left(BUCKETS, seconds)] += 1
+        tally.buckets[0 if seconds <= BUCKETS[0] else bisect_left(BUCKETS, seconds)] += 1
         tally.seconds += seconds
         if self._journal is not None or self._log_requests or status >= 500:
             self._record(request, response, seconds)

@@ -106,13 +106,17 @@ def accepted_types(header: str) -> list[tuple[str, dict[str, str]]]:
 
 def negotiate(request: Request, offer: Offer) -> Format:
     """The first format in the Accept header that is on offer. Raises a 406 if there is none."""
+    form: Format | None = request.head.formats.get(offer)
+    if form and "pretty" not in request.query:
+        return form
     header = request.headers.get("accept", "")
     form = _negotiate(header, offer) if len(header) < _LONGEST_REMEMBERED else _negotiate.__wrapped__(header, offer)
     if "pretty" in request.query:
-        pretty = request.query["pretty"].lower() in ("1", "t", "true")
-    else:
-        pretty = request.headers.get("user-agent", "").startswith(_HUMAN_AGENTS)
-    return form._replace(pretty=True) if pretty else form
+        return form._replace(pretty=True) if request.query["pretty"].lower() in ("1", "t", "true") else form
+    if request.headers.get("user-agent", "").startswith(_HUMAN_AGENTS):
+        form = form._replace(pretty=True)
+    request.head.formats[offer] = form
+    return form
 
 
 @lru_cache(maxsize=128)

@@ -21,6 +21,7 @@ from aiohttp.web_server import Server
 from apiserver.auth.client_certificates import ClientCertificate, ClientCertificates
 from apiserver.clock import real_monotonic
 from apiserver.codec import json
+from apiserver.endpoints.heads import Head
 from apiserver.endpoints.unfinished_heads import UnfinishedHeads
 from apiserver.meta import errors
 from apiserver.meta.errors import ApiError
@@ -100,6 +101,8 @@ class HttpProtocol(RequestHandler):
         self.task: asyncio.Task[Any] | None = None
         self._certificates = certificates
         self.client_certificate: ClientCertificate | None = None
+        # Of the latest request.
+        self.head: Head | None = None
         # Set while the client keeps up with what is written, and once it has left.
         self.writable = asyncio.Event()
         self.writable.set()
@@ -202,10 +205,10 @@ class HttpProtocol(RequestHandler):
             return False
         return True
 
-    def body_at_hand(self, request: BaseRequest) -> bytes | None:
+    def body_at_hand(self) -> bytes | None:
         """The whole body, if it has arrived already, as most do with their heads. None leaves it to `read_body`."""
         content = self._body
-        if not content.is_eof() or content.exception() or "Expect" in request.headers:
+        if not content.is_eof() or content.exception():
             return None
         body = content.read_nowait()
         if len(body) > LARGEST_BODY:

@@ -134,11 +134,11 @@ async def _begin(request: Request, response: Response, sent: StreamResponse) -> 
 
 def _can_be_reused(request: Request, response: Response) -> bool:
     """Whether it is certain where the client's next request begins, and where this response ends."""
-    http = request.http
-    if "upgrade" in request.headers or http.version != HttpVersion11 or http.content.exception():
+    head = request.head
+    if head.ends_connection or request.http.content.exception():
         return False
-    may_never_come = "expect" in request.headers or response.status in (408, 413)
-    return not may_never_come or http.content.is_eof()
+    may_never_come = head.expects_continue or response.status in (408, 413)
+    return not may_never_come or request.http.content.is_eof()
 
 
 def _headers(request: Request, response: Response) -> list[tuple[str, str]]:

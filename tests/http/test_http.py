@@ -124,6 +124,26 @@ async def test_pipelined_requests_are_answered_in_order():
         assert [(await answer(reader))[0] for _ in range(51)] == [201] + [200] * 50
 
 
+async def test_each_request_on_a_connection_is_answered_by_its_own_headers_and_query(api):
+    admin = f"Authorization: {api.http.headers['Authorization']}"
+    line = "GET /api/v1/namespaces/default"
+
+    async def send(sent):
+        writer.write(sent)
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        body = await reader.readexactly(int(head.partition("Content-Length: ")[2].partition("\r")[0]))
+        return int(head.split()[1]), body[:2]
+
+    async with socket_to(api, connection_settings(api.kubeconfig)["verify"]) as (reader, writer):
+        for _ in range(2):
+            assert await send(message(line, admin)) == (200, b'{"')
+            assert await send(message(f"{line}?pretty=1", admin)) == (200, b"{\n")
+            assert await send(message(line, admin)) == (200, b'{"')
+            assert await send(message(line, admin, f"Accept: {PROTOBUF}")) == (200, b"k8")
+            assert await send(message(line, admin, "Impersonate-User: ada")) == (403, b'{"')
+            assert await send(message(line)) == (401, b'{"')
+
+
 async def test_a_connection_lasts_through_a_head_and_a_refusal_until_its_client_ends_it():
     async with served() as api, socket_to(api) as (reader, writer):
         writer.write(message("HEAD /apis") + message(f"GET {PATH}/absent") + message("GET /version"))

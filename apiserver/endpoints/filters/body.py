@@ -10,7 +10,7 @@ def with_body(handler: Handler) -> Handler:
     def handle(request: Request) -> Awaitable[Response]:
         # A proxy passes its body on as it comes.
         if request.info.verb in WRITES and request.call and request.info.subresource != "proxy":
-            body = request.connection.body_at_hand(request.http)
+            body = None if request.head.expects_continue else request.connection.body_at_hand()
             if body is None:
                 return after_reading(request)
             request.body = body

@@ -13,7 +13,7 @@ from apiserver.meta.users import User
 
 def with_impersonation(handler: Handler, access: Access) -> Handler:
     def handle(request: Request) -> Awaitable[Response]:
-        if impersonation.PREFIX in "".join(request.headers).lower() and request.user is not ANONYMOUS:
+        if request.head.may_impersonate and request.user is not ANONYMOUS:
             return after_impersonating(request)
         return handler(request)
 
