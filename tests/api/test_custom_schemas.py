@@ -235,3 +235,13 @@ async def test_a_cell_is_empty_unless_its_value_has_the_columns_type(api):
     await define(api, served_version(additionalPrinterColumns=columns))
     await api.post(WIDGETS, widget(list=[{"a": 1, "b": "x"}, {"a": 2, "b": "y"}], half=0.5))
     assert (await api.get(ONE, headers=TABLE))["rows"][0]["cells"] == ["one", *(cell for _, _, cell in cells)]
+
+
+async def test_a_default_that_is_a_broken_resource_is_refused_when_it_is_used(api):
+    broken = {"kind": {**RESOURCE, "kind": 1}, "apiVersion": {**RESOURCE, "apiVersion": 1}}
+    holders = {name: mapping(struct(inner={**EMBEDDED, "default": default})) for name, default in broken.items()}
+    await define(api, served_version(struct(**holders)))
+    for name in broken:
+        refusal = await api.post(WIDGETS, widget(**{name: {"a": {}}}), expect=422)
+        (path,) = causes(refusal)
+        assert path.startswith(f"spec.{name}[a].inner.{name}")

@@ -6,7 +6,9 @@ from typing import Any
 
 from apiserver.catalog.custom import EMBEDDED, LIST_KEYS, LIST_TYPE, part
 from apiserver.catalog.custom_lists import identity
+from apiserver.catalog.scalars import MismatchError
 from apiserver.cel.budget import foresee
+from apiserver.crds.resources.pruning import Dropped, pruner
 from apiserver.meta import Object, names
 from apiserver.meta.checks import Check, all_of, each, fields, holds
 from apiserver.meta.metadata import check_metadata
@@ -14,6 +16,8 @@ from apiserver.meta.problems import MOST_PROBLEMS, Problems, duplicate, invalid,
 
 # Of searching a schema, in the units of CEL's budget.
 _COST_PER_PROPERTY = 10
+_IDENTIFYING = ("apiVersion", "kind", "metadata")
+_read_identity = pruner({}, is_resource=True)
 
 
 def _managed_fields_entry(entry: Object) -> Problems:
@@ -39,7 +43,14 @@ _EMBEDDED = fields(
 
 
 def _whole_resource(value: Any) -> Problems:
-    return _EMBEDDED(value) if type(value) is dict else ()
+    if type(value) is not dict:
+        return ()
+    try:
+        # A default is not pruned, and one in a map's values was not checked with its definition. So it may be anything.
+        identity = _read_identity({name: value[name] for name in _IDENTIFYING if name in value}, Dropped())
+    except MismatchError as error:
+        return [invalid(error.path.lstrip("."), value, error.why)]
+    return _EMBEDDED(identity)
 
 
 def _everywhere(schema: Object | None, check_for: Callable[[Object], Check | None]) -> Check | None:
