@@ -15,7 +15,7 @@ from apiserver.meta import Object
 from apiserver.meta.problems import quote
 from apiserver.meta.selectors import selector_text
 
-# A broken policy must leave a way to remove it, and to ask who one is and what one may do.
+# No policy applies to these or to the review APIs, so that a broken policy can always be diagnosed and removed.
 _EXEMPT_RESOURCES = (admission.POLICIES, admission.BINDINGS, admission.MUTATING_POLICIES, admission.MUTATING_BINDINGS)
 
 
@@ -53,7 +53,7 @@ class Binding:
         self.criteria = Criteria(narrowing, narrowing.get("resourceRules"))
 
     async def parameters(self, review: Review, policy: Policy) -> list[Object | None] | str:
-        """The policy runs once for each of these. A text says what is wrong with the binding."""
+        """Returns the param objects, for each of which the policy runs once. A string is the binding's error."""
         kind = policy.spec.get("paramKind")
         reference = self.spec.get("paramRef")
         resource = kind and resource_for(review.context.client.catalog, kind)

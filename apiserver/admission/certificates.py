@@ -1,4 +1,4 @@
-"""Who may approve, sign or attest for a signer, and which subject nobody may ask for."""
+"""Who may approve, sign or attest for a signer, and which subject a request may not have."""
 
 from apiserver.admission.plugin import Plugin
 from apiserver.apis.shared.pem import organisations
@@ -51,7 +51,7 @@ def _same_but_for_collection(new: Object, old: Object) -> bool:
 
 
 async def _demand(context: Context, attributes: Attributes, verb: str, signer: str) -> None:
-    """The right may be held for this signer, or for all those of its domain."""
+    """Requires the verb on this signer, or on `DOMAIN/*`."""
     for name in (signer, f"{signer.partition('/')[0]}/*"):
         info = RequestInfo(verb=verb, path="", group=attributes.resource.group, resource="signers", name=name)
         if await context.access.allows(attributes.user, info):

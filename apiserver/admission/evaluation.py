@@ -20,7 +20,7 @@ from apiserver.meta.users import User
 Result = TypeVar("Result")
 # Takes an expression's text. Raises EvaluationError.
 Evaluate = Callable[[str], Any]
-# Upstream's, for all the match conditions of one webhook or policy.
+# Upstream's cost budget for all the match conditions of one webhook or policy.
 _CONDITIONS_BUDGET = 2_500_000
 _REQUEST_FIELDS = ("verb", "path", "resource", "group", "subresource", "namespace", "name")
 _NO_VARIABLES = Scope()
@@ -73,7 +73,7 @@ class Evaluation:
                 self._decisions[frozenset(question.asked.items())] = await self._decide(question.asked)
 
     async def meets(self, conditions: Sequence[Object]) -> tuple[bool, str]:
-        """Whether every condition holds, and the error if that cannot be told. One that is false outweighs errors."""
+        """Whether every condition holds, and the error if one fails to evaluate. A false one outweighs errors."""
 
         def check(evaluate: Evaluate) -> tuple[bool, str]:
             trouble = ""

@@ -94,7 +94,7 @@ class _Round:
                 rounds.note_change(reinvocation)
             if invocation.policy.spec.get("reinvocationPolicy") == "IfNeeded":
                 reinvocation.up_to_date.add(invocation.key)
-        # As upstream, even the last policy to run is then due again, so one that is not idempotent shows it.
+        # As upstream, any mutation makes every policy due for reinvocation, even the last one that ran.
         if has_mutated:
             rounds.note_change(reinvocation)
         rounds.end(reinvocation, self._attributes.new)

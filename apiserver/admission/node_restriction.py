@@ -45,7 +45,7 @@ class NodeRestriction(Plugin):
             raise refusal(attributes, f"node {quote(node)} {why}")
 
     async def _objection(self, node: str, attributes: Attributes) -> str:
-        """What the node may not do, to follow its name in a sentence, or "" if it may."""
+        """Why the write is forbidden, as words that follow the node's name in the message. Empty if it is allowed."""
         new = attributes.new or {}
         name = attributes.name
         match attributes.resource.name:

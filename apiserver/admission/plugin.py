@@ -8,7 +8,7 @@ from apiserver.context import Context
 class Plugin:
     """Overrides one step or both. Either refuses a write by raising ApiError."""
 
-    # The objects without which it has nothing to do. The chain skips it while there are none.
+    # An informer of the objects that configure it, such as LimitRanges. The chain skips it while there are none.
     needs: Informer | None = None
 
     def __init__(self, context: Context) -> None:

@@ -1,4 +1,4 @@
-"""Holds pods to the security level that their namespace's labels name, and warns of workloads that would fail it."""
+"""PodSecurity: enforces the level in a namespace's labels on pods, and warns of workloads that would violate it."""
 
 import asyncio
 import re

@@ -107,7 +107,7 @@ def _unless_windows(find: Find) -> Find:
 
 
 def _unless_in_user_namespace(find: Find) -> Find:
-    """There, the pod's root is not the node's."""
+    """Skips a control for a pod with `hostUsers: false`, whose root is not the node's root."""
 
     def find_elsewhere(pod: Subject) -> Iterable[str]:
         is_exempt = pod.version >= _USER_NAMESPACES_EXEMPT_SINCE and pod.spec.get("hostUsers") is False

@@ -29,7 +29,7 @@ class _Failure(NamedTuple):
     reason: str = "Invalid"
     # An error is subject to the failurePolicy.
     is_error: bool = False
-    # Whatever the binding's validationActions.
+    # If true, it denies the write whatever the binding's validationActions.
     always_denies: bool = False
     # Which of the policy's validations it is.
     position: int = 0
@@ -94,7 +94,7 @@ class BoundPolicies:
         self._bindings = by_policy(bindings)
 
     async def admit(self, attributes: Attributes) -> None:
-        """Every policy is heard out, for its warnings. The first denial gives the answer."""
+        """Every policy runs, even after a denial, so that its warnings are kept. The first denial is the response."""
         if is_exempt(attributes.resource):
             return
         review = Review(self._context, attributes)

@@ -1,4 +1,4 @@
-"""Gives a pod the priority of its class, and keeps the default class to one."""
+"""Gives a pod the priority of its class, and allows only one default class."""
 
 from apiserver.admission.default_class import DEFAULT
 from apiserver.admission.plugin import Plugin

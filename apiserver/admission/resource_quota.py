@@ -25,7 +25,7 @@ class ResourceQuota(Plugin):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.needs = self._quotas = context.informers.informer(_QUOTAS)
-        # By namespace. Charges that raced would each have to be made again for every one that won.
+        # A lock for each namespace. Without it, concurrent charges would conflict and be retried again and again.
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def validate(self, attributes: Attributes) -> None:
@@ -48,7 +48,7 @@ class ResourceQuota(Plugin):
             extended = extended_usage(attributes.new, self.context.informers)
         demand = await attributes.compute(Demand, attributes, release, extended)
         await self._quotas.sync()
-        # None is charged until all have agreed.
+        # No quota is charged until the write is known to fit all of them.
         quotas = [quota for quota in self._quotas.objects(attributes.namespace) if demand.usage_with(quota)]
         if attributes.dry_run:
             return

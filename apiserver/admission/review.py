@@ -54,7 +54,7 @@ class Review:
         return labels
 
     async def request(self, version: Resource) -> Object:
-        """An AdmissionRequest, but for its uid."""
+        """An AdmissionRequest without its uid."""
         attributes = self.attributes
         convert = attributes.versions.convert
         new = attributes.new and await convert(attributes.new, attributes.resource, version)

@@ -1,6 +1,6 @@
 """New volumes, claims and attribute classes get the finalizer that keeps them while they are in use.
 
-kube-controller-manager lifts it.
+The protection controllers remove it.
 """
 
 from apiserver.admission.plugin import Plugin

@@ -54,7 +54,7 @@ class Webhook:
         return version if matches else None
 
     async def call(self, review: Review, request: Object, *, may_patch: bool) -> list[Object]:
-        """The patch that the webhook asks for. Raises ApiError if it refuses, or if it fails and may not."""
+        """The patch that the webhook asks for. Raises ApiError if it denies, or fails under `failurePolicy: Fail`."""
         sent = {
             "kind": "AdmissionReview",
             "apiVersion": f"admission.k8s.io/{self._review_version}",
@@ -114,7 +114,8 @@ class ValidatingWebhooks(_Webhooks):
                 await webhook.call(review, request, may_patch=False)
 
         calls = [call(webhook, request) for webhook, request in requests]
-        # Every webhook is heard out, for its warnings. The first in order to refuse gives the answer.
+        # Every call is awaited, so that its warnings are kept.
+        # The first denial, in the webhooks' order, is the response.
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome

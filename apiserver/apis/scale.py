@@ -16,7 +16,7 @@ _SCALE = fields(
 
 
 class Scale(Projection):
-    """A kind that keeps these three values elsewhere overrides their readers, and `absorb`."""
+    """A kind that keeps these three values elsewhere overrides their readers, and `copy_to_parent`."""
 
     columns = (
         NAME,
@@ -34,7 +34,7 @@ class Scale(Projection):
     def selector(self, parent: Object) -> str:
         return selector_text(parent["spec"]["selector"] or {})
 
-    def absorb(self, view: Object, parent: Object) -> None:
+    def copy_to_parent(self, view: Object, parent: Object) -> None:
         parent["spec"]["replicas"] = view["spec"].get("replicas", 0)
 
     def show(self, parent: Object) -> Object:

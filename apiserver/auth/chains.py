@@ -51,7 +51,7 @@ class _Period(NamedTuple):
 
 
 class Authorities:
-    """Those that are trusted to sign clients' certificates. As in Go, one need not be a root."""
+    """The CAs that are trusted to sign client certificates. As in Go, one need not be a root."""
 
     def __init__(self, certificates: Sequence[x509.Certificate]) -> None:
         self.certificates = certificates

@@ -1,4 +1,4 @@
-"""Signing in with a client certificate. Follows k8s.io/apiserver's pkg/authentication/request/x509."""
+"""Authentication by client certificate. Follows k8s.io/apiserver's pkg/authentication/request/x509."""
 
 import hashlib
 import ssl
@@ -24,7 +24,7 @@ class ClientCertificate:
         self.common_name = dict(subject).get("commonName", "")
 
     def user(self, authorities: Authorities, now: float) -> User | None:
-        """None if it is good but names nobody. Raises CredentialsError."""
+        """Verifies it. Returns None if it is valid but names no user. Raises CredentialsError."""
         if not authorities.vouch_for(self.chain, now):
             raise CredentialsError
         return self._named_user

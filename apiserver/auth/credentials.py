@@ -65,13 +65,13 @@ _SIGN_IN_SETTINGS = (
 
 @dataclass(frozen=True)
 class Credentials:
-    # The server's own authority, which signs client certificates.
+    # The server's own CA, which signs client certificates.
     authority_pem: bytes
     authority_key: ec.EllipticCurvePrivateKey
-    # What a client needs to trust the server: that authority, or the certificates of --tls-cert-file.
+    # What a client needs to trust the server: that CA, or the certificates of --tls-cert-file.
     trust_pem: bytes
     tls: ssl.SSLContext
-    # The server's own authority, and those of --client-ca-file.
+    # The server's own CA, and those of --client-ca-file.
     client_authorities: Authorities
     admin_token: str = field(repr=False)
     account_keys: AccountKeys
@@ -80,7 +80,7 @@ class Credentials:
     front_proxies: RequestHeaders | None
 
     def client_certificate(self, username: str, groups: Iterable[str] = (), days: int = 365) -> tuple[bytes, bytes]:
-        """A certificate with which a user signs in, and its key, both in PEM."""
+        """A client certificate for a user, and its key, both in PEM."""
         key = new_key()
         authority = x509.load_pem_x509_certificate(self.authority_pem)
         draft = _certificate(username, key, days, groups)
@@ -88,7 +88,7 @@ class Credentials:
 
 
 def obtain_credentials(config: Config) -> Credentials | None:
-    """None for a server with no TLS and no sign-in. Raises StartupError."""
+    """None for --plain-http, which has no TLS and no authentication. Raises StartupError."""
     if config.plain_http:
         if config.anonymous_auth is not None or any(getattr(config, name) for name in _SIGN_IN_SETTINGS):
             raise StartupError("--plain-http has no sign-in, so it takes no certificates, keys or tokens")
@@ -133,7 +133,7 @@ class _Secrets(NamedTuple):
 
 
 def client_authorities(config: Config, credentials: Credentials) -> bytes:
-    """Every authority whose client certificates sign in, in PEM."""
+    """Every CA whose client certificates are accepted, in PEM."""
     others = _read_certificates(config.client_ca_file) if config.client_ca_file else []
     return credentials.authority_pem + b"".join(each.public_bytes(serialization.Encoding.PEM) for each in others)
 
@@ -190,7 +190,7 @@ def _front_proxies(config: Config) -> RequestHeaders | None:
 
 
 class FrontProxy(NamedTuple):
-    """What the server shows to extension servers. Its authority signs nothing else, so no user can pose as it."""
+    """The client certificate for calls to extension servers. Its CA signs nothing else, so no user can pose as it."""
 
     authority_pem: bytes
     key_and_certificate_pem: bytes
@@ -214,7 +214,7 @@ def front_proxy_credentials(folder: Path | None) -> FrontProxy:
 
 
 def keep(path: Path, candidate: bytes) -> bytes:
-    """A file's content, which becomes `candidate` if there is no file. Servers that race end up agreeing."""
+    """Reads a file, after creating it with `candidate` if it is missing. Servers that race get the same content."""
     if not path.exists():
         with tempfile.NamedTemporaryFile(dir=path.parent) as draft:
             draft.write(candidate)

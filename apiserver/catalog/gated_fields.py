@@ -19,7 +19,7 @@ class GatedField(NamedTuple):
 
 @dataclass(eq=False)
 class _Route:
-    """For one struct: its own fields that are wanted, and those below which there can be more."""
+    """For one struct: its own gated fields, and the fields under which there can be more of them."""
 
     gates: dict[str, str]
     below: dict[str, tuple[Schema, "_Route"]] = field(default_factory=dict)

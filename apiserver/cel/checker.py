@@ -26,7 +26,7 @@ _MOST_NAME_PARTS = 3
 
 
 def check(tree: Node, variables: Scope, *, has_patch_types: bool = False) -> list[ExpressionError]:
-    """Returns what is wrong. A node that is wrong counts as dyn, so the tree can be run all the same."""
+    """Returns what is wrong. A node with an error counts as dyn, so the tree can be run all the same."""
     checker = _Checker(has_patch_types)
     checker.visit(tree, variables)
     for node in walk(tree):

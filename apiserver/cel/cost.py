@@ -132,7 +132,7 @@ class _Estimator:
         return _Estimate(cost, over.size, item_size=step.item_size)
 
     def _call(self, node: Node, parts: list[_Estimate], cost: int) -> _Estimate:
-        # With a dyn argument several overloads are possible, and the dearest one counts.
+        # With a dyn argument several overloads are possible, and the most expensive one counts.
         kinds = {overload.parameters[0].name for overload in node.overloads if overload.parameters}
         match node.name:
             case "_&&_" | "_||_":

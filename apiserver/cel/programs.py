@@ -19,7 +19,7 @@ from apiserver.cel.versions import newest_part
 from apiserver.meta.features import minor_version
 
 _LONGEST_REASON = 300
-# Of compiling, in the units of evaluating.
+# What compiling costs, in the same units as evaluation.
 _COST_PER_CHARACTER = 10
 
 

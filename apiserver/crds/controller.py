@@ -1,4 +1,4 @@
-"""The server's own work on definitions: granting their names, and deleting the objects of one that is deleted.
+"""The server's own work on CRDs ("definitions"): accepting their names, and deleting a deleted one's objects.
 
 Every step is a compare-and-swap that can be repeated, so several servers on one store may all do it.
 """
@@ -30,7 +30,7 @@ from apiserver.registry.strategy import Strategy
 from apiserver.turns import give_way, next_turn
 
 log = logging.getLogger(__name__)
-# After a failure, and between looks at objects that finalizers hold. Whoever releases the last one thus still
+# The wait after a failure, and between checks on objects with finalizers. Whoever removes the last one thus still
 # finds the resource served for a moment, as with upstream, which looks every five seconds.
 _RETRY_SECONDS = 1.0
 # Too large, or invalid: only a change of the definition can help, and that starts the job anew.

@@ -109,7 +109,7 @@ def _strategy_for(resource: Resource, context: Context, backend: Backend) -> Str
 
 
 def _is_servable(definition: Definition) -> bool:
-    """One that would share its keys with a built-in resource is not."""
+    """False for a CRD whose storage keys would collide with a built-in resource's."""
     key_prefix = definition.key_prefix
     overlaps = any(resource.key_prefix == key_prefix for resource in builtin_resources())
     return definition.has(ESTABLISHED) and bool(definition.status["acceptedNames"]["kind"]) and not overlaps

@@ -41,7 +41,7 @@ class Injected(msgspec.Struct, eq=False):
     # The key prefix of its resource, and the subresource. None stands for any.
     key_prefix: str | None = None
     subresource: str | None = None
-    # How many requests have met it.
+    # How many requests it has affected.
     hits: int = 0
 
     def covers(self, key_prefix: str) -> bool:
@@ -58,7 +58,7 @@ class Injector:
         self._clock = clock
         self._machines = machines
         self.active: dict[int, Injected] = {}
-        # Stands in for the answer to each request that no fault has refused. A sweep picks out its write with it.
+        # Wraps the handling of each request that no fault has rejected. A sweep uses it to find its write.
         self.interceptor: Callable[[Request, Callable[[], Awaitable[Response]]], Awaitable[Response]] | None = None
         self._last_id = 0
         self._cleared = asyncio.Event()
@@ -96,7 +96,7 @@ class Injector:
         self._cleared.clear()
 
     async def around(self, call: Call, verb: str, answer: Callable[[], Awaitable[Response]]) -> Response:
-        """Answers a request as the faults that it meets would have it."""
+        """Applies the faults that match a request: it is delayed, rejected, or carried out and answered with 504."""
         lose_answer = False
         for injected in list(self.active.values()):
             if not _meets(injected, call, verb):

@@ -14,7 +14,7 @@ class Head:
     """A client mostly sends the same headers again, so a connection keeps its latest Head for the next request."""
 
     def __init__(self, http: BaseRequest) -> None:
-        # What it was made from.
+        # The raw input, to compare the next request's with.
         self.sent = (http.version, http.raw_headers)
         # Names match in any case. As in Go, the first of several values counts.
         self.headers: Mapping[str, str] = http.headers
@@ -22,7 +22,8 @@ class Head:
             # aiohttp keeps bytes that are not UTF-8 as surrogates, which nothing could encode.
             self.headers = CIMultiDict(self.as_list())
         self.may_impersonate = impersonation.PREFIX in "".join(self.headers).lower()
-        # After either, it is not certain where the client's next request begins, or where the response ends.
+        # After an upgrade attempt or under HTTP/1.0, the boundaries of messages are uncertain.
+        # So there is no keep-alive.
         self.ends_connection = "upgrade" in self.headers or http.version != HttpVersion11
         self.expects_continue = "expect" in self.headers
         # `negotiate` keeps here the Format that these headers choose from each Offer.

@@ -33,7 +33,7 @@ GRACE_SECONDS = 0.3
 _HANDSHAKE_SECONDS = 10
 _BACKLOG = 4096
 # The body of a refused request is read and dropped, so that its sender gets to see the answer. That takes most of a
-# megabyte of TLS buffers, so only the latest few get the courtesy.
+# megabyte of TLS buffers, so it is done only for the latest few.
 _MOST_DRAINING = 32
 # An answer that breaks off with one of these has lost its client, its backend or its storage. Any other is a bug.
 _OUTSIDE_CAUSES = (OSError, EOFError, ApiError, ClientError, HttpProcessingError)
@@ -130,7 +130,7 @@ class Listener:
             response = await self._handler(request)
             if (unsent := small_answer(request, response)) is None:
                 return await send(request, response)
-            # Answers that are ready then leave together. To wake a client for each is a good part of what a GET costs.
+            # The responses that are ready are then sent together. Waking a client for each is much of a GET's cost.
             await _next_turn()
             return unsent
         except Exception as error:

@@ -68,7 +68,7 @@ class Observer:
         if self._journal is not None:
             self._journal.note_request(exchange)
         if self._log_requests or is_trouble:
-            # A refusal of the client's own making may quote its body, which could be a Secret's.
+            # The message of an error that the client caused may quote its body, which could be a Secret.
             shown = exchange if response.status in (503, 504, 507) else exchange._replace(message="")
             fields = {**where, "object": info.name, "seconds": round(seconds, 6)}
             log.log(logging.WARNING if is_trouble else logging.INFO, "%s", shown, extra=fields)

@@ -25,7 +25,7 @@ _ITEMS = 2
 
 
 class Memory:
-    """The latest value given for each key, up to a number of bytes. The oldest go first."""
+    """A cache that is bounded in bytes. The oldest entries are dropped first."""
 
     def __init__(self, limit: int) -> None:
         self.limit = limit

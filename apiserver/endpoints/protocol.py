@@ -31,10 +31,10 @@ from apiserver.private_parts import private_part
 LARGEST_BODY = 3 * 1024 * 1024
 LARGEST_HEAD = 1024 * 1024
 MOST_HEADERS = 1000
-# Upstream's patience with an idle connection, and with a request that is under way.
+# Upstream's timeouts for an idle connection, and for a request that is under way.
 IDLE_SECONDS = 90
 REQUEST_SECONDS = 60
-# A client that takes nothing for this long is dropped, which frees the list or the events held for it.
+# A client that reads nothing for this long is dropped, which frees the list or the events held for it.
 STALLED_SECONDS = 60
 # After a refusal, the rest of the request is read and dropped for this long. To close at once would
 # reset the connection, and the client would never see why.

@@ -59,7 +59,7 @@ async def _converted(notices: list[Notice], collection: Collection) -> list[Noti
 
 
 def over_websocket(request: Request, stream: Response) -> Response:
-    """A watch's response as a WebSocket with one message for each event. Upstream's demands on the handshake hold."""
+    """A watch's response as a WebSocket with one message for each event. The handshake is checked as upstream does."""
     if "origin" not in request.headers:
         raise ApiError(403, "Forbidden", "a watch over a WebSocket needs an Origin header")
     subprotocols = request.subprotocols

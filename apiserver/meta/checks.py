@@ -6,7 +6,7 @@ object does, and a valid object costs no path strings:
     PORT = fields(name=port_name, containerPort=required(port_number), protocol=one_of("TCP", "UDP"))
 
 What relates several fields is a plain generator function, passed to `fields` without a name.
-The words here make data, which `meta.rules` compiles into one function for each `fields`. Make each check once, at
+These functions return data, which `meta.rules` compiles into one function for each `fields`. Make each check once, at
 the top of a module: one that is made inside a function is compiled on every call.
 """
 

@@ -1,4 +1,4 @@
-"""Remembers what a function made of a JSON value. Controllers meet the same selectors and requests again and again."""
+"""Caches a function's result by its JSON argument. Controllers see the same selectors and requests again and again."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -16,9 +16,9 @@ class RequestInfo(msgspec.Struct, gc=False):
     subresource: str = ""
     namespace: str = ""
     name: str = ""
-    # Of a list, a watch or a deletecollection. The node authorizer goes by it.
+    # Set for a list, a watch or a deletecollection. The node authorizer reads it.
     field_selector: str = ""
-    # Of the same verbs. Only an authorization webhook goes by it.
+    # Set for the same verbs. Only an authorization webhook reads it.
     label_selector: str = ""
 
     @property

@@ -1,4 +1,4 @@
-"""Checks as data, and how each is written out as Python. `meta.checks` has the words that kinds use to make them.
+"""Checks as data, and how each is written out as Python. Kinds build them with the functions of `meta.checks`.
 
 A rule is compiled when it is first run. Each `Fields` becomes one function, with the rules of its fields written
 inline, so a valid object costs few calls and no path strings. `fields(port=required(between(1, 65535)))` becomes:

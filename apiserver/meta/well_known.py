@@ -19,7 +19,7 @@ SERVICE_ACCOUNT_TOKEN_TYPE = "kubernetes.io/service-account-token"
 
 # The operators of a LabelSelector's `matchExpressions`.
 LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
-# A key in the `extra` of a user who signed in with a pod's token. It holds the pod's node.
+# A key in the `extra` of a user who authenticated with a pod's token. It holds the pod's node.
 NODE_NAME_EXTRA = "authentication.kubernetes.io/node-name"
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"

@@ -34,7 +34,7 @@ def claims(layout: Layout, config: Any, *, strict: bool = True) -> FieldSet:
         if name not in layout.schema.fields:
             fields[step] = _as_member(below)
         elif below:
-            # A struct or a list that the schema names is only the way to its parts.
+            # A struct or a list that the schema names is not owned itself. Only its parts are.
             fields[step] = below
     return fields
 

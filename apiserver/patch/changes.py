@@ -88,7 +88,7 @@ def _parts(layout: Layout, value: Any) -> FieldSet:
 
 
 def _is_same(old: Any, new: Any) -> bool:
-    """Of two values that Python calls equal: whether no boolean stands against a number."""
+    """For two values that Python calls equal: False if one has a boolean where the other has a number."""
     return type(old) is str or is_same(old, new) or _booleans_match(old, new)
 
 

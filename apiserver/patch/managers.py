@@ -126,7 +126,7 @@ def fitted(layout: Layout, fields: FieldSet) -> FieldSet:
 
 
 def conflict(contested: list[tuple[Object, FieldSet]]) -> ApiError:
-    """The refusal of an apply that would take these fields, each set from its entry."""
+    """The 409 for an apply that would take these fields, each set from the managedFields entry beside it."""
     causes = []
     room = _MOST_CONFLICT_CHARACTERS
     for entry, path in ((entry, path) for entry, fields in contested for path in paths(fields)):
@@ -147,7 +147,7 @@ def _describe(entry: Object) -> str:
 
 
 def tidy(entries: list[Object]) -> list[Object]:
-    """Without the empty ones, within the bound, and in upstream's order."""
+    """The entries without the empty ones, with at most MOST_UPDATERS updaters, and in upstream's order."""
     entries = [entry for entry in entries if entry.get("fieldsV1")]
     if len(entries) > 1:
         entries.sort(key=_order)

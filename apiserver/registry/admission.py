@@ -36,7 +36,7 @@ def attributes_of(call: Call, operation: Operation, new: Object | None = None, o
 
 
 async def admit(call: Call, attributes: Attributes) -> None:
-    """Both steps, for a request that has nothing to prepare between them."""
+    """Runs mutating and then validating admission, for a request that has nothing to prepare between them."""
     await call.collection.admission.mutate(attributes)
     await call.collection.admission.validate(attributes)
 

@@ -90,7 +90,7 @@ def _metadata_without_managers(obj: Object) -> Object:
 
 
 def without_managers(obj: Object) -> Object:
-    """A copy to change. The managers are much of an object, and a write that leaves them out keeps them."""
+    """A copy without managedFields, which are much of an object. A write that leaves them out keeps the old ones."""
     copy: Object = json.deep_copy({**obj, "metadata": _metadata_without_managers(obj)})
     return copy
 

@@ -37,7 +37,7 @@ class Call(msgspec.Struct):
     # See `Attributes` for both.
     is_large: bool = False
     empty_fields: list[Path] = []
-    # Set where the journal is to name another than `user`, or a verb.
+    # Who the journal records as the writer, and with which verb, if that is not simply `user`.
     author: Author | None = None
     resource: Resource = _FROM_COLLECTION
     # What the body is: a Scale for /scale, and for most calls the resource's own kind.
@@ -54,7 +54,7 @@ class Call(msgspec.Struct):
         return copy
 
     def weigh(self, size: int) -> None:
-        """Takes note of the bytes of a body or an object that this call works on."""
+        """Sets `is_large` if a body or an object of this size is too large to work on without a thread."""
         if size > _LARGE_BYTES:
             self.is_large = True
 

@@ -24,7 +24,7 @@ from apiserver.storage.protocol import Entry
 from apiserver.turns import give_way
 
 _PLAIN_STATUS = Status()
-# Writes that fail, or that no cacher is ready to hear of, leave theirs behind.
+# Bounds `_expected`. An entry is left behind if its write fails, or if no cacher is ready for its event.
 _MOST_EXPECTED = 128
 # As long as an object's name may be. A custom resource's selectable field has no limit.
 _LONGEST_SHARED = 253
@@ -71,7 +71,7 @@ class Collection:
         self._make_strategy = make_strategy
         # What an earlier version of Kubernetes stored has that version's normal form and defaults.
         self._is_upgraded = is_upgraded
-        # This server's writes that the feed has yet to bring: each by its value, and the latest of each key.
+        # This server's writes that the feed has yet to deliver: each by its value, and the latest of each key.
         self._expected: dict[bytes, Record] = {}
         self._latest_writes: dict[str, Record] = {}
         if stored:
@@ -148,7 +148,7 @@ class Collection:
             raise UndecodableError(entry.key, error) from None
 
     def expect(self, key: str, value: bytes, offset: int, obj: Object) -> None:
-        """Tells of a value that is about to be stored, so that it need not be decoded when the feed brings it."""
+        """Remembers a value that is about to be stored, so that it need not be decoded when the feed delivers it."""
         if len(self._expected) >= _MOST_EXPECTED:
             self._expected.clear()
         self._expected[value] = self._record(key, 0, value, offset, obj)

@@ -23,7 +23,7 @@ _FINALIZER_OF = {"Orphan": ORPHAN, "Foreground": FOREGROUND}
 
 class Outcome(NamedTuple):
     answer: Record | Object
-    # False while the object lingers.
+    # False if the object stays, for its finalizers or its grace period.
     removed: bool
 
 
@@ -104,7 +104,7 @@ def _as_granted(deletion: Deletion, options: DeleteOptions, obj: Object) -> Dele
 
 
 def is_released(deletion: Deletion, obj: Object, old: Object) -> bool:
-    """Whether an update takes away the last thing that kept a deleted object."""
+    """Whether an update removes the last finalizer, or whatever else kept a deleted object in storage."""
     before = old["metadata"]
     waited = "deletionTimestamp" in before and not before.get("deletionGracePeriodSeconds")
     return waited and not obj["metadata"].get("finalizers") and not deletion.is_held(obj)
@@ -145,7 +145,7 @@ def _set_deadline(metadata: Object, deadline: float, grace: int) -> None:
 
 
 def _apply_propagation(deletion: Deletion, metadata: Object, options: DeleteOptions) -> None:
-    """The options outrank a finalizer that is already there, and that outranks the kind's default."""
+    """The options' propagation policy overrides an existing finalizer, which overrides the kind's default."""
     if deletion.default_propagation is None:
         return
     finalizers = metadata.pop("finalizers", [])

@@ -59,7 +59,7 @@ async def check_fit(call: Call, objects: list[Object], failure: str) -> None:
 
 
 async def check_stored(call: Call, stored: Object, entries: list[Object]) -> None:
-    """Raises ApiError if a definition has changed so that the owners of a custom resource's fields cannot be told."""
+    """Raises ApiError if a definition has changed so that a custom resource's field owners cannot be determined."""
     if call.kind.kind != call.resource.kind:
         return
     for entry in entries:

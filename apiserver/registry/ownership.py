@@ -167,7 +167,7 @@ def _owned_part(obj: Object) -> Object:
 
 
 def ownable(fields: FieldSet) -> FieldSet:
-    """Nobody owns what identifies an object."""
+    """The set without the fields that identify an object, such as its name and uid, which nobody can own."""
     metadata = {
         step: node for step, node in fields.get("f:metadata", {}).items() if step not in _UNOWNED_METADATA_STEPS
     }

@@ -43,7 +43,7 @@ def for_update(collection: Collection, attributes: Attributes, part: Subresource
 
 
 def for_restore(collection: Collection, attributes: Attributes, part: Subresource | None) -> Awaitable[None]:
-    """Judges it as an update that changes nothing, which allows all that an existing object may have."""
+    """Validates it as an update that changes nothing, which allows all that an existing object may have."""
     return _run(collection, msgspec.structs.replace(attributes, old=deep_copy(attributes.new)), _restore, part)
 
 
@@ -58,7 +58,7 @@ async def _run(collection: Collection, attributes: Attributes, prepare: _Prepare
     if strategy.validation.conclude:
         await strategy.validation.conclude(collection.context, attributes, obj, attributes.old, problems)
     if problems:
-        # An Event is refused in the name of the group that stores it.
+        # An Event's validation error names the group that stores it, and not the group of the request.
         group = collection.stored.resource.group
         name = obj["metadata"].get("name", "")
         raise await attributes.compute(errors.invalid, group, collection.resource.kind, name, problems)

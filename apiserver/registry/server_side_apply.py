@@ -123,7 +123,7 @@ def _refuse_custom_scaling(scale: Object, merged: Object) -> None:
 
 
 async def _pruned(call: Call, merged: Object, last: Object, entries: list[Object]) -> Object:
-    """Without what was applied `last`, and is in none of the entries."""
+    """The merged object without the fields that this manager applied last time, and that nobody owns now."""
     version = last["apiVersion"]
     layout = layout_in(call, version)
     (merged,) = await converted(call, [merged], version)

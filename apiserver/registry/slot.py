@@ -1,4 +1,4 @@
-"""The end of every write: compare-and-swap on the store, tried again until it holds."""
+"""The end of every write: compare-and-swap on the store, retried until it succeeds."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar

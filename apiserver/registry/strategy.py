@@ -60,9 +60,9 @@ class Strategy:
     generation_fields: tuple[str, ...] = ()
     # With a /status subresource, a create starts from an empty status unless this is set.
     keeps_status_on_create = False
-    # Dotted paths that no write to the resource itself comes to own. With a /status subresource, nor does `status`.
+    # Dotted paths that a write to the resource never gets in managedFields. With a /status subresource, also `status`.
     unowned: tuple[str, ...] = ()
-    # Whether a write to the object itself comes to own the status that it sends, though there is a /status.
+    # Whether a write to the object gets the status that it sends in managedFields, even though there is a /status.
     lets_writers_own_status = False
     # Beyond metadata.name and metadata.namespace. Only those of the version that is stored are read.
     selectable_fields: Mapping[str, Callable[[Object], str]] = {}

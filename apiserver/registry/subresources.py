@@ -31,7 +31,7 @@ class Subresource:
 
     @cached_property
     def unowned(self) -> tuple[str, ...]:
-        """Dotted paths that no write through this subresource comes to own."""
+        """Dotted paths that a write through this subresource never gets in managedFields."""
         return (*self.keeps, *(f"metadata.{name}" for name in self.keeps_metadata))
 
     def prepare(self, obj: Object, old: Object, attributes: Attributes) -> None:
@@ -68,11 +68,11 @@ class Projection(ABC):
     def show(self, parent: Object) -> Object: ...
 
     def read(self, parent: Object) -> Object:
-        """What a GET answers. It may refuse a parent that a write could still mend."""
+        """What a GET answers. It may fail for a parent that a write through it could still repair."""
         return self.show(parent)
 
     @abstractmethod
-    def absorb(self, view: Object, parent: Object) -> None:
+    def copy_to_parent(self, view: Object, parent: Object) -> None:
         """Writes a valid view into a copy of its parent, which then goes through the kind's own rules."""
 
     def validate(self, view: Object) -> Problems:

@@ -70,7 +70,7 @@ async def _insert_with_generated_name(call: Call, attributes: Attributes) -> Rec
 async def replace(call: Call, obj: Object) -> tuple[Record | Object, bool]:
     """A PUT, which takes over what `bodies.accept` has made. Returns the result, and whether it was created."""
     bodies.place(call, obj)
-    # An attempt changes its object, so one that follows a lost race needs a new one.
+    # An attempt changes its object, so a retry after a conflict needs a fresh copy.
     unused = [obj]
     pristine = json.encode(obj)
 
@@ -200,7 +200,7 @@ def _overwrite(
     assert obj is not None and old is not None
     bodies.place(call, obj)
     _check_version(call, obj["metadata"], old["metadata"])
-    # As upstream, before the strategy has had its say: a change that it will undo still moves the manager's time.
+    # As upstream, this comes before the strategy. So a change that the strategy undoes still moves the manager's time.
     ownership.keep_times_if_unchanged(call, obj, old)
     return _commit(call, attributes, slot, preparation.for_update, part, admit=admit)
 
@@ -214,7 +214,7 @@ async def _update_parent(call: Call, change: Attributes, slot: Slot, projection:
     parent = json.deep_copy(old)
     if wanted_version := change.new["metadata"].get("resourceVersion"):
         parent["metadata"]["resourceVersion"] = wanted_version
-    projection.absorb(change.new, parent)
+    projection.copy_to_parent(change.new, parent)
     scale_ownership.hand_back(call, change.new, parent)
     stored = await _overwrite(call, attributes_of(call, "UPDATE", parent, old), slot, None, admit=False)
     return projection.show(stored.decode())

@@ -47,8 +47,8 @@ def _modes_cell(claim: Object, _: float) -> str:
     return access_modes_text(claim["status"]) if "volumeName" in claim["spec"] else ""
 
 
-def _settle_sources(spec: Object, old: Object) -> None:
-    """Drops a source that this version cannot use, and has each of the two fields follow the other."""
+def _sync_data_sources(spec: Object, old: Object) -> None:
+    """Drops a source that this version cannot use, and fills `dataSource` and `dataSourceRef` from each other."""
     if at(spec, "dataSourceRef", "namespace") and "dataSourceRef" not in old:
         del spec["dataSourceRef"]
     source = spec.get("dataSource")
@@ -162,10 +162,10 @@ class PersistentVolumeClaims(Strategy):
 
     def prepare_create(self, obj: Object, attributes: Attributes) -> None:
         obj["status"]["phase"] = "Pending"
-        _settle_sources(obj["spec"], {})
+        _sync_data_sources(obj["spec"], {})
 
     def prepare_update(self, obj: Object, old: Object, attributes: Attributes) -> None:
-        _settle_sources(obj["spec"], old["spec"])
+        _sync_data_sources(obj["spec"], old["spec"])
 
 
 STRATEGY = PersistentVolumeClaims

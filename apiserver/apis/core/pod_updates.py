@@ -44,7 +44,7 @@ def means_the_same(part: Any, other: Any) -> bool:
 
 
 def finish_spec_change(pod: Object, old: Object, disabled: GatedFields) -> None:
-    """Not every change counts as a generation: a binding does not, so the pipeline's own rule will not do."""
+    """Raises `generation` itself. The pipeline's rule would count every change of the spec, even a binding."""
     if minor_version() < 33:
         # Its /status lets in the fields of features that are off. They go now, and do not count as in use.
         pod["status"] = deep_copy(pod["status"])
@@ -114,7 +114,7 @@ def _fixed_part(spec: Object, *, is_gated: bool) -> Object:
 
 
 def _placement_only_narrows(spec: Object, old: Object) -> Problems:
-    """Until its gates are gone, a pod may be confined to fewer nodes."""
+    """While a pod has scheduling gates, its node selector and affinity may be narrowed."""
     if not old.get("nodeSelector", {}).items() <= spec.get("nodeSelector", {}).items():
         yield invalid("nodeSelector", spec.get("nodeSelector"), "can only be added to")
     steps = ("affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms")

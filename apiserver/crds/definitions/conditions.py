@@ -1,4 +1,4 @@
-"""What a definition's status should say: which names it has won, and whether its resource is served."""
+"""What a definition's status should say: which names are accepted, and whether its resource is served."""
 
 from collections.abc import Iterable
 from urllib.parse import urlsplit
@@ -26,7 +26,7 @@ def status_with(status: Object, wanted: Object, now: float) -> Object:
 
 
 def approval(group: str, annotations: dict[str, str]) -> Object | None:
-    """Kubernetes' own groups need the link to a review, or the admission that there was none."""
+    """A CRD in one of Kubernetes' own groups needs the annotation api-approved.kubernetes.io."""
     if not f".{group}".endswith((".k8s.io", ".kubernetes.io")):
         return None
     text = annotations.get(APPROVAL, "")

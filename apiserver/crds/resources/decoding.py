@@ -52,7 +52,8 @@ class CustomDecoding(Decoding):
         try:
             version.compiled.default(obj, Room(LARGEST_VALUE - len(json.encode(obj))))
         except ApiError:
-            # Defaults that came later have no room in it. It is served without them, so that it can be deleted.
+            # With defaults that were added later it would be too large.
+            # It is served without them, so it can be deleted.
             obj = version.compiled.prune_stored(stored)
         obj["apiVersion"] = version.api_version
         obj["kind"] = version.kind

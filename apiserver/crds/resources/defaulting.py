@@ -43,7 +43,7 @@ class _Default:
 
 
 def defaulter(schema: Object) -> Defaulter | None:
-    """None where there is no default at any depth."""
+    """Returns the function that applies a schema's defaults, or None if it has none at any depth."""
     return _for_members(schema) or (_for_fields(schema) if "properties" in schema else None)
 
 

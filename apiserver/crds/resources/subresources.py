@@ -57,7 +57,7 @@ class CustomScale(Scale):
             raise errors.bad_request(f"the spec replicas field {quote(self._wanted)} does not exist")
         return self.show(parent)
 
-    def absorb(self, view: Object, parent: Object) -> None:
+    def copy_to_parent(self, view: Object, parent: Object) -> None:
         *steps, last = self.owned_path
         for name in steps:
             parent[name] = parent.get(name) or {}

@@ -1,4 +1,4 @@
-"""Admits a connecting request, and leads it to this server's own kubelet or to a real one."""
+"""Handles logs, exec, attach, port-forward and proxy: runs admission, and calls our kubelet or a real one."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial

@@ -32,7 +32,7 @@ class StatedLog(NamedTuple):
 
 
 class StatedLogs:
-    """What `set_logs` has said. It holds for any pod, even one that has no node."""
+    """The logs that `set_logs` has set. They apply to any pod, even one that has no node."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

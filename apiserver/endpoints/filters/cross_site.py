@@ -1,4 +1,4 @@
-"""Keeps web pages out of a server that has no sign-in. One could reach it directly, or by rebinding a DNS name."""
+"""Keeps web pages out of a server without authentication. One could reach it directly, or by rebinding a DNS name."""
 
 from collections.abc import Awaitable
 from urllib.parse import urlsplit

@@ -1,4 +1,4 @@
-"""Lets a request meet the faults that a test has injected."""
+"""Applies the faults that a test has injected to each request."""
 
 from collections.abc import Awaitable
 from functools import partial

@@ -18,7 +18,7 @@ _SCHEMA_HEADER = istr("X-Kubernetes-Pf-Flowschema-Uid")
 _LEVEL_HEADER = istr("X-Kubernetes-Pf-Prioritylevel-Uid")
 # Upstream lets a request wait for a quarter of its timeout, which is a minute unless it asks for less.
 _USUAL_WAIT_SECONDS = 15.0
-# Upstream's measure of a list.
+# As upstream, a list takes one seat for this many bytes.
 _BYTES_PER_SEAT = 100_000
 _MOST_SEATS = 10
 

@@ -1,4 +1,4 @@
-"""Lets a user act as another, given the right to."""
+"""Impersonation: lets a user act as another, if it has that permission."""
 
 from collections.abc import Awaitable
 

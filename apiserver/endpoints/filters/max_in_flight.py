@@ -12,7 +12,7 @@ from apiserver.meta.users import MASTERS
 def with_max_in_flight(handler: Handler, config: Config) -> Handler:
     if config.enable_priority_and_fairness:
         return handler
-    # A limit of 0 is none.
+    # A limit of 0 means no limit.
     limits = {"reads": config.max_requests_inflight, "writes": config.max_mutating_requests_inflight}
     in_flight = dict.fromkeys(limits, 0)
 

@@ -35,7 +35,7 @@ def with_routing(handler: Handler, registry: Registry) -> Handler:
             _check_subresource(request, resource)
         elif request.method == "HEAD" or not _serves(resource, info.verb, namespace, name):
             raise errors.method_not_allowed()
-        # A path without these has no segment that is refused.
+        # A shortcut: only a path with one of these can have an invalid segment.
         if "/." in request.path or "%" in request.path:
             _check_segments(name, namespace)
         request.call = Call(request.user, collection, namespace, name, info.subresource, query=request.query)

@@ -48,7 +48,7 @@ def _term(**expression: Check) -> Check:
 node_selector_term = _term(values=since_minor(33, each(names.label_value)))
 node_selector = fields(nodeSelectorTerms=required(each(node_selector_term), detail="needs at least one term"))
 _weight = between(1, 100)
-# A mere preference may name values that no label can have.
+# Unlike a required term, a preferred one may have values that are not valid label values.
 _node_affinity = fields(**{REQUIRED: node_selector, PREFERRED: each(fields(weight=_weight, preference=_term()))})
 
 

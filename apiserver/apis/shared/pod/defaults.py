@@ -1,4 +1,4 @@
-"""What a pod spec is given where it says nothing. Constant defaults of single fields are in the schema."""
+"""The defaults of a pod spec. Constant defaults of single fields are in the schema."""
 
 import re
 from collections.abc import Container
@@ -89,7 +89,7 @@ def _default_own_spec(spec: Object) -> None:
 
 
 def _default_resize_policies(spec: Object) -> None:
-    """Only the alpha feature spelled them out."""
+    """`resizePolicy` was defaulted only while in-place resizing was alpha."""
     for container in spec["containers"] or ():
         stated = {policy["resourceName"] for policy in container.get("resizePolicy", ())}
         for name in usage.CPU_AND_MEMORY:

@@ -140,7 +140,7 @@ def pod_level_resources(spec: Object) -> Problems:
 
 
 def claim_names(spec: Object) -> set[str]:
-    """Those that the pod declares, and that are well formed."""
+    """The names in the pod's `resourceClaims` that are well formed."""
     return {claim["name"] for claim in spec.get("resourceClaims", ()) if not names.dns_label(claim["name"])}
 
 

@@ -27,7 +27,7 @@ def containers(spec: Object, lists: tuple[str, ...] = CONTAINER_LISTS) -> list[O
 
 
 def lasting_containers(spec: Object) -> list[Object]:
-    """All but the ephemeral ones."""
+    """The init containers and the regular ones, without the ephemeral ones."""
     return containers(spec, CONTAINER_LISTS[:2])
 
 

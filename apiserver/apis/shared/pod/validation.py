@@ -136,7 +136,7 @@ def _gated_pod_has_no_node(spec: Object) -> Problems:
 
 
 _unpadded_images = each(fields(image=containers.unpadded_image))
-# A template may still leave these for admission to put right.
+# Checked only for a pod. In a template these may still be wrong, since admission can fix them in its pods.
 _runnable = fields(_tokens_have_an_account, containers=_unpadded_images, initContainers=_unpadded_images)
 check_pod = fields(_volumes, _annotations, spec=all_of(_spec, _runnable))
 check_new_pod = fields(
