@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test lint tools test-versions test-reference differential stories robustness soak bench lock
+.PHONY: run test test-quick lint tools test-versions test-reference differential stories robustness soak bench lock
 
 run: $(READY)
 	@$(BIN)/apiserver serve --kubeconfig .run/kubeconfig --cert-dir .run/certs $(ARGS)
 
 test: .venv/installed-dev tools
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-quick: .venv/installed-dev
+	$(BIN)/pytest -n 2 --quick -rfE --durations=5 --durations-min=2 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

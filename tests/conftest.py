@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import connected
+from tests.support.quick import Quick
 
 HTTP_TESTS = Path(__file__).parent / "api"
 
@@ -46,6 +47,13 @@ async def api(kubeconfig):
 def pytest_addoption(parser):
     parser.addoption("--reference", action="store_true", help="run the tests that can against a real kube-apiserver")
     parser.addoption("--reference-kubeconfig", help="with --reference: use this running one, and start none")
+    parser.addoption("--quick", action="store_true", help="run a sample of every file, without outside programs")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes more than two seconds, so --quick leaves it out")
+    if config.getoption("--quick"):
+        config.pluginmanager.register(Quick())
 
 
 def pytest_collection_modifyitems(config, items):

@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+import pytest
+
 from apiserver.cacher import contents, history
 from apiserver.cacher.fallback import list_from_storage
 from tests.support.objects import CONFIGMAPS, configmap, version
@@ -123,6 +125,7 @@ def brief(objects):
     return [(obj["metadata"]["name"], int(version(obj))) for obj in objects]
 
 
+@pytest.mark.slow
 def test_reads_and_watches_agree_with_the_model(start, monkeypatch):
     # Small enough that a short run uses the indexes and outlives the cache's history.
     monkeypatch.setattr(contents, "INDEXED_FROM", 1)

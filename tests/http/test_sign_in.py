@@ -3,6 +3,8 @@ import ssl
 
 import httpx
 
+import pytest
+
 from apiserver.config import Config
 from apiserver.server import running
 from tests.support.api import connection_settings
@@ -35,6 +37,7 @@ def routes(admin):
     return {"/api", "/apis", "/openapi/v2", "/openapi/v3", "/openapi/v3/api/v1", *bases}, paths
 
 
+@pytest.mark.slow
 def test_every_route_turns_away_strangers_and_users_without_roles(apiserver):
     apiserver.apply(definition(group="example.test"))
     settings = connection_settings(apiserver.kubeconfig)

@@ -8,10 +8,14 @@ from pathlib import Path
 import pytest
 
 TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
+# Set by `--quick`.
+are_left_out = False
 
 
 def program(name):
     """From KUBE_BIN, the checkout's own tools, or PATH. Without it the test is skipped, or under CI fails."""
+    if are_left_out:
+        pytest.skip("needs an outside program, so it is left to `make test`")
     folders = [os.environ.get("KUBE_BIN", ""), str(TOOLS), os.environ.get("PATH", "")]
     if found := shutil.which(name, path=os.pathsep.join(filter(None, folders))):
         return found
