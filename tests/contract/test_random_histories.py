@@ -3,11 +3,10 @@
 import asyncio
 from contextlib import AsyncExitStack
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
-
-import pytest
 
 from apiserver.cacher import contents, history
 from apiserver.cacher.fallback import list_from_storage

@@ -2,7 +2,6 @@ import logging
 import ssl
 
 import httpx
-
 import pytest
 
 from apiserver.config import Config
