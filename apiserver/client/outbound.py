@@ -6,6 +6,7 @@ import posixpath
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -114,13 +115,13 @@ class Outbound:
         """The URL, for a Service over TLS the name that it would have in a cluster, and the pod if one answers."""
         service = client_config.get("service")
         if not service:
-            parts = urlsplit(client_config.get("url") or "")
+            url = client_config.get("url") or ""
             try:
+                cleaned, host, port = _parsed(url)
                 # The cluster's addresses are not on this machine's network, where they may belong to someone else.
-                endpoint = await self._network.find_endpoint_at(parts.hostname or "", parts.port or 443)
+                return cleaned, None, await self._network.find_endpoint_at(host, port)
             except (ApiError, ValueError) as error:
-                raise CallError(f"cannot reach {parts.netloc}: {error}") from None
-            return parts._replace(path=_cleaned(parts.path)).geturl(), None, endpoint
+                raise CallError(f"cannot reach {urlsplit(url).netloc}: {error}") from None
         key = f"{service['namespace']}/{service['name']}"
         name = f"{service['name']}.{service['namespace']}.svc"
         path = _cleaned(service.get("path") or "")
@@ -187,6 +188,13 @@ class Outbound:
         if not isinstance(answer, dict):
             raise CallError(f"the answer from {url} is not a JSON object")
         return answer
+
+
+@lru_cache(maxsize=256)
+def _parsed(url: str) -> tuple[str, str, int]:
+    """The URL to call, its host and its port. Raises ValueError."""
+    parts = urlsplit(url)
+    return parts._replace(path=_cleaned(parts.path)).geturl(), parts.hostname or "", parts.port or 443
 
 
 def _cleaned(path: str) -> str:

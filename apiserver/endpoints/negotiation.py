@@ -1,6 +1,6 @@
 """Media types: which one a body is in, and in which one and what shape to answer."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from enum import IntEnum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -68,8 +68,13 @@ def content_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Any:
-    media = content_type(request) or JSON
+def decode_body(request: Request, schema: Schema, repeated: list[str]) -> Awaitable[Any]:
+    return decode_off_the_loop(decode, request.body, content_type(request), schema, repeated)
+
+
+def decode(body: bytes, media: str, schema: Schema, repeated: list[str]) -> Any:
+    """Adds the paths of keys that are given twice to `repeated`. Raises ApiError."""
+    media = media or JSON
     # Only a built-in type has a name, and field numbers.
     accepted = MEDIA_TYPES if schema.name else (JSON, YAML)
     if media not in accepted:
@@ -78,10 +83,10 @@ async def decode_body(request: Request, schema: Schema, repeated: list[str]) -> 
         )
     try:
         if media == JSON:
-            return await decode_off_the_loop(json.decode, request.body, repeated)
+            return json.decode(body, repeated)
         if media == YAML:
-            return await decode_off_the_loop(yaml.decode, request.body, repeated)
-        return await decode_off_the_loop(protobuf.decode, request.body, schema)
+            return yaml.decode(body, repeated)
+        return protobuf.decode(body, schema)
     except TooManyValuesError as error:
         raise errors.too_large(str(error)) from None
     except DecodeError as error:

@@ -1,11 +1,14 @@
 """A request's query and body as the options of its verb."""
 
+from functools import lru_cache
+
 from apiserver.catalog.builtin import schema_named
 from apiserver.catalog.normalise import normalise
 from apiserver.catalog.scalars import MismatchError
+from apiserver.codec import decode_off_the_loop
 from apiserver.endpoints.messages import Request
-from apiserver.endpoints.negotiation import decode_body
-from apiserver.meta import errors
+from apiserver.endpoints.negotiation import content_type, decode
+from apiserver.meta import Object, errors
 from apiserver.meta.options import DeleteOptions, ListOptions, dry_run_problems, refuse_options
 from apiserver.meta.problems import Problem, Problems, invalid, quote, too_long, unsupported
 from apiserver.meta.selectors import FieldTerm, parse_fields, parse_labels
@@ -13,6 +16,7 @@ from apiserver.registry.calls import Call
 
 _VALIDATION_MODES = ("", "Ignore", "Strict", "Warn")
 _LONGEST_MANAGER = 128
+_LONGEST_REMEMBERED = 256
 
 
 def list_options(request: Request, *, watch: bool = False, name: str = "") -> ListOptions:
@@ -63,13 +67,10 @@ async def delete_options(request: Request, call: Call) -> DeleteOptions:
     """From the body if there is one, else from the query. A dry run counts in either place."""
     dry_run = request.values("dryRun")
     if request.body:
-        schema = schema_named("meta.v1.DeleteOptions")
-        try:
-            sent = normalise(schema, await decode_body(request, schema, []) or {})
-        except MismatchError as error:
-            raise errors.bad_request(f"the body cannot be handled as DeleteOptions: {error}") from None
-        if sent.get("kind", "DeleteOptions") != "DeleteOptions":
-            raise errors.bad_request(f"the body must be DeleteOptions, not {quote(sent['kind'])}")
+        if len(request.body) <= _LONGEST_REMEMBERED:
+            sent = _remembered_delete_options(request.body, content_type(request))
+        else:
+            sent = await decode_off_the_loop(_read_delete_options, request.body, content_type(request))
         if request.audit:
             request.audit.note_sent({"kind": "DeleteOptions", "apiVersion": "meta.k8s.io/v1", **sent})
         dry_run += sent.get("dryRun", ())
@@ -83,3 +84,18 @@ async def delete_options(request: Request, call: Call) -> DeleteOptions:
     refuse_options("DeleteOptions", [*options.problems(), *dry_run_problems(dry_run)])
     call.dry_run = bool(dry_run)
     return options
+
+
+def _read_delete_options(body: bytes, media: str) -> Object:
+    schema = schema_named("meta.v1.DeleteOptions")
+    try:
+        sent: Object = normalise(schema, decode(body, media, schema, []) or {})
+    except MismatchError as error:
+        raise errors.bad_request(f"the body cannot be handled as DeleteOptions: {error}") from None
+    if sent.get("kind", "DeleteOptions") != "DeleteOptions":
+        raise errors.bad_request(f"the body must be DeleteOptions, not {quote(sent['kind'])}")
+    return sent
+
+
+# client-go sends a body with each DELETE, and it is nearly always the same one. The result is never changed.
+_remembered_delete_options = lru_cache(maxsize=32)(_read_delete_options)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
+_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 _HEADINGS = {
     "FieldValueInvalid": "Invalid value",
     "FieldValueTypeInvalid": "Invalid value",
@@ -63,7 +64,7 @@ def shortened(path: str) -> str:
 def quote(value: Any) -> str:
     if type(value) in (str, list):
         value = value[:_LONGEST_QUOTE]
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
+    text = _as_json(value)
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
 
 
