@@ -140,6 +140,8 @@ def routable_ip(text: str) -> Problems:
 
 
 def ip_warnings(path: str, text: str) -> list[str]:
+    if ":" not in text and not _has_padded_decimal(text):
+        return []  # Only leading zeros can make an IPv4 address doubtful.
     if (address := parse_ip(text)) is None or text == str(address) or minor_version() < 33:
         return []
     if _is_nonstandard(text):

@@ -46,14 +46,18 @@ def _common_steps(first: FieldSet, second: FieldSet) -> set[str]:
 
 
 def union(first: FieldSet, second: FieldSet) -> FieldSet:
-    if not first or not second:
-        return dict(first or second)
-    result = first | second
-    for step in _common_steps(first, second):
-        ours = first[step]
-        theirs = second[step]
-        if ours or theirs:
-            _put(result, step, union(ours, theirs), member=is_member(ours) or is_member(theirs))
+    if len(first) < len(second):
+        first, second = second, first
+    result = first.copy()
+    for step, theirs in second.items():
+        ours = first.get(step)
+        if ours is None:
+            result[step] = theirs
+        elif ours and theirs:
+            result[step] = union(ours, theirs)
+        elif ours or theirs:
+            # One is a member without children, and the other has children.
+            result[step] = {**ours, **theirs, SELF: LEAF}
     return result
 
 

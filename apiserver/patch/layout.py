@@ -33,6 +33,9 @@ class Layout:
         self.container: Any = _container(schema, field)
         # The fields that tell a list's items apart, in order, each with its default. A set has none.
         self.keys = _keys(schema, field) if self.container is list else {}
+        # Most lists have one key, a name, and their steps are quicker to spell than to encode.
+        self._only_key = next(iter(self.keys)) if len(self.keys) == 1 else ""
+        self._start_of_step = "k:{" + encode(self._only_key).decode() + ":"
         self.children = _Children(schema)
         self.is_built_in = bool((schema.items or schema).name)
         # False for a map of scalars, such as labels.
@@ -56,6 +59,8 @@ class Layout:
         """The step to an item of a list: by its keys, or in a set by its value."""
         if not self.keys or type(item) is not dict:
             return "v:" + encode_sorted(item).decode()
+        if self._only_key and type(key := item.get(self._only_key)) is str:
+            return f"{self._start_of_step}{encode(key).decode()}}}"
         keys = {}
         for name, default in self.keys.items():
             if name in item:
