@@ -15,6 +15,7 @@ _MOST_NAMES = 5
 _LONGEST_REASON = 400
 # Under these the write itself succeeds, so there is nothing to retry.
 _LAGS = ("lag", "expire-history")
+_OWN_WRITE = "probably a false alarm: the test itself got the error, from its own write or from code that it calls"
 # What differs from run to run of the same failure: addresses, uids, times, ports, temporary paths, generated names.
 _INCIDENTAL = re.compile(
     r"0x[0-9a-f]+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+(?:[.:]\d+)+|\d{4,}|apiserver-\w{8}\b"
@@ -28,6 +29,8 @@ class Verdict(StrEnum):
     NEVER_CAME = "NEVER CAME"
     # The run failed before its write, so the fault is not the cause.
     BROKEN = "BROKEN"
+    # It failed at the test's own write, and the user has asked that this does not count.
+    EXCUSED = "EXCUSED"
 
 
 @dataclass(frozen=True)
@@ -54,23 +57,36 @@ def without_incidentals(text: str) -> str:
 
 
 class Findings:
-    def __init__(self, clean: Outcome, scope: Scope, replay: Callable[[Pair], str], *, by_agent: bool) -> None:
+    def __init__(
+        self,
+        clean: Outcome,
+        scope: Scope,
+        replay: Callable[[Pair], str],
+        *,
+        by_agent: bool,
+        spreads: bool = False,
+        excuses_own_writes: bool = False,
+    ) -> None:
         """`replay` gives the command that runs one pair again."""
         self.replay = replay
         self.writes = writes_in_scope(clean, by_agent=by_agent)
-        every_pair = pairs_for(self.writes, scope)
+        every_pair = pairs_for(self.writes, scope, spreads=spreads)
         # Those that are to be tried.
         self.pairs = every_pair[: scope.limit]
         self.cut = len(every_pair) - len(self.pairs)
         self._has_pairs = bool(every_pair)
         self._clean = clean
+        self._excuses_own_writes = excuses_own_writes
         self._found: dict[Pair, Finding] = {}
 
     def add(self, outcome: Outcome) -> Finding:
         assert outcome.pair
-        left_over = _left_over(self._clean, outcome) if outcome.is_hit else []
-        restarted = _restarted(self._clean, outcome) if outcome.is_hit else []
-        self._found[outcome.pair] = Finding(outcome.pair, outcome, verdict_on(outcome), left_over, restarted)
+        # A test that stops at its own write leaves things over only because it has stopped.
+        is_telling = outcome.is_hit and not outcome.is_tests_own_write
+        left_over = _left_over(self._clean, outcome) if is_telling else []
+        restarted = _restarted(self._clean, outcome) if is_telling else []
+        verdict = Verdict.EXCUSED if self._excuses_own_writes and outcome.is_tests_own_write else verdict_on(outcome)
+        self._found[outcome.pair] = Finding(outcome.pair, outcome, verdict, left_over, restarted)
         return self._found[outcome.pair]
 
     @property
@@ -97,8 +113,12 @@ class Findings:
         )
         if restarted := sum(bool(finding.restarted) for finding in found):
             text += f", {restarted} restarted a container"
+        if counts[Verdict.EXCUSED]:
+            text += f", {counts[Verdict.EXCUSED]} were excused as the test's own writes"
         if counts[Verdict.BROKEN]:
             text += f", {counts[Verdict.BROKEN]} failed before their write"
+        if own := sum(finding.fails and finding.outcome.is_tests_own_write for finding in found):
+            text += f". Of the failures, {own} seem to be at the test's own writes"
         if found and not any(finding.outcome.is_hit for finding in found):
             text += ". NO FAULT HAPPENED"
         if self.cut:
@@ -107,9 +127,9 @@ class Findings:
 
     @property
     def failures(self) -> list[str]:
-        """Pairs that fail alike share their lines."""
+        """Pairs that fail alike share their lines. The likely false alarms come last."""
         groups: dict[object, list[Finding]] = {}
-        for finding in self.found:
+        for finding in sorted(self.found, key=lambda finding: finding.outcome.is_tests_own_write):
             if finding.fails:
                 groups.setdefault(_likeness(finding), []).append(finding)
         return [line for group in groups.values() for line in self.lines_for(group)]
@@ -121,14 +141,17 @@ class Findings:
         for finding in self.found:
             if finding.verdict is Verdict.PASSED and (finding.left_over or finding.restarted):
                 lines += self.lines_for([finding])
-        missed = [finding for finding in self.found if finding.verdict is Verdict.NEVER_CAME]
-        return lines + [printable(f"{finding.verdict} {finding.pair}") for finding in missed]
+        for verdict in (Verdict.NEVER_CAME, Verdict.EXCUSED):
+            lines += [printable(f"{verdict} {finding.pair}") for finding in self.found if finding.verdict is verdict]
+        return lines
 
     def lines_for(self, group: list[Finding]) -> list[str]:
         first = group[0]
         details = [first.outcome.failure[:_LONGEST_REASON], sequel_text([finding.outcome for finding in group])]
         if first.verdict is Verdict.BROKEN:
             details.append("no fault had happened yet: the test is flaky, or keeps state from one run to the next")
+        if first.outcome.is_tests_own_write:
+            details.append(_OWN_WRITE)
         details += [f"left over: {each}" for each in first.left_over]
         details += [f"restarted: {each}" for each in first.restarted]
         details += [f"replay: {self.replay(finding.pair)}" for finding in group]
@@ -174,17 +197,18 @@ def _likeness(finding: Finding) -> object:
     kind = _sequel_kind(finding.outcome)
     next_write = sequel.next_write if sequel and kind == "went on" else ""
     texts = (finding.outcome.failure, next_write, *finding.left_over, *finding.restarted)
-    return finding.verdict, kind, tuple(map(without_incidentals, texts))
+    return finding.verdict, kind, finding.outcome.is_tests_own_write, tuple(map(without_incidentals, texts))
 
 
 def _left_over(clean: Outcome, run: Outcome) -> list[str]:
     """Names may be generated, so only the number of each resource's objects is compared."""
     objects = run.objects
-    known = set(clean.objects)
+    # Several clusters may each have an object of the same name.
+    new = Counter(objects) - Counter(clean.objects)
     surplus = Counter(each[0] for each in objects) - Counter(each[0] for each in clean.objects)
     lines = []
     for resource, count in surplus.items():
-        names = [described("", *each[1:]).strip() for each in objects if each[0] == resource and each not in known]
+        names = [described("", *each[1:]).strip() for each in new.elements() if each[0] == resource]
         among = "" if len(names) == count else "among "
         lines.append(f"{count} more {resource} than without a fault, {among}{', '.join(names[:_MOST_NAMES])}")
     return lines

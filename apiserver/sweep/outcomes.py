@@ -1,12 +1,14 @@
 """What is known of a run once it has ended, and the pairs that follow from the run without faults."""
 
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Literal
 
 import msgspec
 
-from apiserver.sweep.pairs import CRASH, SLOW_CLUSTER, Pair, Scope, Write
+from apiserver.sweep.pairs import CRASH, ERROR_TEXTS, SLOW_CLUSTER, Pair, Scope, Write
 
 
 class Sent(msgspec.Struct):
@@ -38,6 +40,8 @@ class Observed(msgspec.Struct):
     # Whether the fault happened here.
     is_hit: bool = False
     sequel: Sequel | None = None
+    # Whether somebody then put the fault's error into an object, as a controller does into a status or an Event.
+    has_stored_the_error: bool = False
     # The resource, namespace and name of each object that was there when the test ended.
     objects: list[tuple[str, str, str]] = []
     # A namespace, a pod and a container for each restart, but for one that the fault itself was.
@@ -65,6 +69,17 @@ class Outcome:
     @property
     def sequel(self) -> Sequel | None:
         return next((cluster.sequel for cluster in self.clusters.values() if cluster.sequel), None)
+
+    @property
+    def is_tests_own_write(self) -> bool:
+        """Whether the test failed with the fault's very error, which it can have only from a call that it made itself.
+
+        A controller's error would have to reach it through an object.
+        """
+        text = ERROR_TEXTS.get(self.pair.fault) if self.pair else None
+        if not text or text not in self.failure or not self.sequel or self.sequel.kind == "retried":
+            return False
+        return not any(cluster.has_stored_the_error for cluster in self.clusters.values())
 
     @property
     def objects(self) -> list[tuple[str, str, str]]:
@@ -96,10 +111,32 @@ def writes_in_scope(clean: Outcome, *, by_agent: bool) -> dict[Write, Sent]:
     return writes
 
 
-def pairs_for(writes: dict[Write, Sent], scope: Scope) -> list[Pair]:
-    """The first of each sort of write comes first, so that a sweep that is cut has still tried every sort."""
+def pairs_for(writes: dict[Write, Sent], scope: Scope, *, spreads: bool) -> list[Pair]:
+    """The first of each sort of write comes first, so that a sweep that is cut has still tried every sort.
+
+    With `spreads`, the next are from its middle, then from its quarters and so on, to reach a suite's later tests.
+    """
     pairs = [Pair(SLOW_CLUSTER)] if SLOW_CLUSTER in scope.faults else []
-    for write in sorted(writes, key=lambda write: write.place):
+    for write in _spread(writes) if spreads else sorted(writes, key=lambda write: write.place):
         applies = {"conflict": writes[write].may_conflict, CRASH: writes[write].may_crash, SLOW_CLUSTER: False}
         pairs += [Pair(fault, write) for fault in dict.fromkeys(scope.faults) if applies.get(fault, True)]
     return pairs
+
+
+def _spread(writes: Iterable[Write]) -> list[Write]:
+    sorts: dict[Write, list[Write]] = {}
+    for write in writes:
+        sorts.setdefault(write._replace(place=0), []).append(write)
+    turns = zip_longest(*map(_by_halving, sorts.values()))
+    return [write for turn in turns for write in turn if write]
+
+
+def _by_halving(writes: list[Write]) -> Iterator[Write]:
+    yield writes[0]
+    gaps = deque([(0, len(writes))])
+    while gaps:
+        taken, end = gaps.popleft()
+        middle = (taken + end) // 2
+        if middle > taken:
+            yield writes[middle]
+            gaps += [(taken, middle), (middle, end)]

@@ -14,6 +14,13 @@ SLOW_CLUSTER = "slow-cluster"
 # What pytest tries unless it is told otherwise.
 BASIC_FAULTS = ("error", "conflict", "throttle", "timeout-after-commit", "lag", "expire-history")
 ALL_FAULTS = (*BASIC_FAULTS, CRASH, SLOW_CLUSTER)
+# For each fault that answers with an error, a part of that error's message.
+ERROR_TEXTS = {
+    "error": "Internal Server Error (injected)",
+    "conflict": "the object has been modified; please apply",
+    "throttle": "Too many requests, please try again later",
+    "timeout-after-commit": "a timeout was injected",
+}
 _SLOW_CLUSTER_SECONDS = 0.5
 _PAIR = re.compile(
     r"(?P<fault>[-a-z]+):(?P<verb>[a-z]+):(?P<resource>[^:]+):(?P<place>[1-9][0-9]{0,8}):(?P<user>.+?)"

@@ -19,7 +19,7 @@ from apiserver.registry.calls import Call
 from apiserver.server import Server
 from apiserver.sweep.disturbance import Answer, Disturbance, names_a_version
 from apiserver.sweep.outcomes import Observed, Sent, Sequel
-from apiserver.sweep.pairs import CRASH, Pair, Scope, Write
+from apiserver.sweep.pairs import CRASH, ERROR_TEXTS, Pair, Scope, Write
 
 _SETTLING_SECONDS = 2
 # Clients write these beside their work, and more or fewer of them once there has been a fault.
@@ -61,10 +61,13 @@ class Run:
     async def end(self) -> None:
         """Completes `observed`. What is written from now on meets no fault."""
         server = self._server
-        assert server and server.injector
+        assert server and server.injector and server.journal
         server.injector.interceptor = None
         if self._hit:
             self._note_end(self._hit)
+        if self.pair and self.pair.fault in ERROR_TEXTS:
+            text = ERROR_TEXTS[self.pair.fault].encode()
+            self.observed.has_stored_the_error = any(text in (change.after or b"") for change in server.journal.changes)
         await self._disturbance.end()
         if self.pair and self.pair.extra_latency:
             server.context.latency.end()

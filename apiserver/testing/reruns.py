@@ -89,7 +89,7 @@ def _sweep(item: pytest.Item, scope: Scope) -> _Reports:
         findings.pairs = [pair for pair in findings.pairs if part.has(pair)]
     if findings.pairs:
         progress = _progress(item)
-        progress.begin(len(findings.writes), len(findings.pairs), clean.seconds * len(findings.pairs))
+        progress.begin(len(findings.writes), len(findings.pairs), clean.seconds)
         for pair in findings.pairs:
             progress.add(findings.add(_run(item, scope, pair)[1]))
         progress.clear()
@@ -101,6 +101,8 @@ def _sweep(item: pytest.Item, scope: Scope) -> _Reports:
         is_found = any(finding.verdict is Verdict.FAILED for finding in findings.found)
         how = "without faults, but not under all of them" if is_found else "once, but not each time"
         call.outcome = "failed"
+        # pytest's exit code leaves out the failure of a test that is marked xfail.
+        vars(call).pop("wasxfail", None)
         call.longrepr = "\n".join([f"The test passes {how}. {findings.summary}", *findings.failures])
     return reports
 

@@ -78,6 +78,35 @@ sys.exit(0 if is_made else 3)
     assert hung.returncode == 2 and "it did not end in" in hung.stdout
 
 
+OWN_WRITES = """
+from controllers import *
+def create(name):
+    try:
+        send("POST", SECRETS, {"metadata": {"name": name}})
+    except RefusedError as error:
+        return json.loads(error.answer)["message"]
+
+if error := create("by-the-test"):
+    sys.exit(error)
+if error := create("by-a-controller-that-gives-up"):
+    send("POST", CONFIGMAPS, {"metadata": {"name": "status"}, "data": {"failed": error}})
+    sys.exit(f"its status is: {error}")
+"""
+
+
+def test_the_tests_own_writes_are_told_apart(tmp_path):
+    done = apiserver(tmp_path, "sweep", "-j2", "--fault=error", *python(OWN_WRITES))
+    assert done.returncode == 1 and "2 failed" in done.stdout and "1 seem to be at the test's own" in done.stdout
+    finding, false_alarm = done.stdout.split("\nFAILED error at create secrets #")[1:]
+    assert finding.startswith("2") and "false alarm" not in finding and "false alarm" in false_alarm
+
+    flags = ["--fault=error", "--limit=1", "--excuse-own-writes", "--json=a.json"]
+    done = apiserver(tmp_path, "sweep", *flags, *python(OWN_WRITES))
+    assert done.returncode == 2 and "each write that came was the test's own" in done.stdout
+    [pair] = json.loads((tmp_path / "a.json").read_text())["pairs"]
+    assert (pair["result"], pair["testsOwnWrite"]) == ("excused", True)
+
+
 def test_each_server_that_the_command_starts_is_swept_by_itself(tmp_path):
     (tmp_path / "package").mkdir()
     source = """
@@ -99,6 +128,7 @@ for name in ("first", "second"):
     }, done.stdout + done.stderr
 
 
+AN_EVENT = """send("POST", "/api/v1/namespaces/default/events", {"metadata": {"name": "a"}})"""
 ONLY_ONCE = """
 from controllers import *
 if os.path.exists("ran"):
@@ -113,10 +143,11 @@ place_order(False)
     [
         ("exit('no')", 2, "the command fails without faults (exit code 1: no), so nothing was swept"),
         ("pass", 2, "no client sent a write that the sweep covers, so nothing was swept"),
+        (ONLY_ONCE.format(0).replace("place_order(False)", AN_EVENT), 2, "left out:\n   1 create:events by admin ("),
         (ONLY_ONCE.format(0), 2, "no write came a second time, so nothing was swept"),
         (ONLY_ONCE.format(1), 1, "BROKEN error at create secrets #1"),
     ],
-    ids=["fails", "no writes", "cached", "stateful"],
+    ids=["fails", "no writes", "left out", "cached", "stateful"],
 )
 def test_it_never_passes_for_the_wrong_reason(tmp_path, source, code, line):
     done = apiserver(tmp_path, "sweep", "--fault=error", "--junit=a.xml", *python(source))
@@ -157,6 +188,17 @@ child.wait()
         pass
 
 
+def test_an_interrupted_sweep_still_writes_its_report(tmp_path):
+    os.mkfifo(tmp_path / "second")
+    source = ONLY_ONCE.format("open('second').read() or signal.pause()").replace("\nif", "\nimport signal\nif")
+    command = [*APISERVER, "sweep", "--json=a.json", *python(source)]
+    with subprocess.Popen(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(PLANTED)}) as sweep:
+        (tmp_path / "second").write_text("")
+        sweep.send_signal(signal.SIGINT)
+    report = json.loads((tmp_path / "a.json").read_text())
+    assert sweep.returncode == 130 and not report["swept"] and "interrupted after 0 of 6 runs" in report["summary"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -173,9 +215,40 @@ def test_bad_arguments(tmp_path, arguments, message):
     assert done.returncode and message in done.stderr and "Traceback" not in done.stderr
 
 
+GINKGO = """
+  {"level":"error","msg":"Reconciler error"}
+  [FAILED] in [It] - /src/a_test.go:92 @ 03:42:51.957
+  << Timeline
+  [FAILED] Expected success, but got an error:
+      <*errors.StatusError | 0x2f10492ec820>:
+      it broke
+      {
+          ErrStatus: {},
+      }
+  In [It] at: /src/a_test.go:92 @ 03:42:51.957
+Summarizing 2 Failures:
+  [FAIL] Jobs [It] has one
+  [FAIL] Jobs [It] has none
+"""
+
+
 @pytest.mark.parametrize(
     ("output", "lines"),
     [
+        (
+            GINKGO,
+            [
+                "[FAIL] Jobs [It] has one",
+                "[FAILED] a_test.go:92: Expected success, but got an error: it broke",
+                "and 1 more",
+            ],
+        ),
+        ("  a_test.go:9:\n    Error:\tNot equal\nFAIL\n", ["a_test.go:9: Error: Not equal"]),
+        (
+            "FAIL: test_a (x.A.test_a)\nTraceback:\n  File\nAssertionError: no\nFAILED (failures=1)",
+            ["FAIL: test_a (x.A.test_a) AssertionError: no"],
+        ),
+        ("[ERROR]   ATest.one:9 exists. Received status: Status(code=409)", ["[ERROR]   ATest.one:9 exists."]),
         (
             "  a_test.go:1: took 0.7s\n--- FAIL: TestA (0.1s)\n  a_test.go:9: two Jobs\nFAIL\n",
             ["--- FAIL: TestA (0.1s)", "a_test.go:9: two Jobs"],

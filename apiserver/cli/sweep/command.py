@@ -69,7 +69,7 @@ def main(name: str, arguments: list[str]) -> int:
         parser.error(printable(str(error)))
     if pair:
         return asyncio.run(sweeping.replay(setup, pair))
-    settings = sweeping.Settings(options.jobs, options.timeout, options.junit, options.json)
+    settings = sweeping.Settings(options.jobs, options.timeout, options.junit, options.json, options.excuse_own_writes)
     for path in filter(None, (settings.junit, settings.json)):
         # A wrong path shows now and not after an hour, and an older report cannot pass for this sweep's.
         sweeping.write_report(path, "")
@@ -83,6 +83,9 @@ def _add_sweep_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=seconds, metavar="SECONDS", help="for a run (default: 120 and five times the first run)")
     add("--junit", "--junit-xml", type=absolute_path, metavar="FILE", help="writes the report as JUnit XML")
     add("--json", type=absolute_path, metavar="FILE", help="writes the report as JSON")
+    add(
+        "--excuse-own-writes", action="store_true", help="a run does not count if the test itself got the fault's error"
+    )
     add = parser.add_argument_group("narrowing the sweep; each but --limit is repeatable").add_argument
     many: dict[str, Any] = {"action": "append", "default": []}
     add("--user", **many, metavar="NAME", help="only this user's writes")

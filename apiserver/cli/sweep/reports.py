@@ -11,7 +11,12 @@ from apiserver.sweep.findings import Finding, Findings, Verdict
 from apiserver.sweep.outcomes import Outcome
 
 _OUTPUT_LINES = 60
-_JUNIT_TAGS = {Verdict.FAILED: "failure", Verdict.BROKEN: "error", Verdict.NEVER_CAME: "skipped"}
+_JUNIT_TAGS = {
+    Verdict.FAILED: "failure",
+    Verdict.BROKEN: "error",
+    Verdict.NEVER_CAME: "skipped",
+    Verdict.EXCUSED: "skipped",
+}
 
 
 def as_json(clean: Outcome, findings: Findings | None, summary: str, problem: str) -> str:
@@ -40,6 +45,7 @@ def _finding_as_json(finding: Finding, findings: Findings) -> Object:
         "result": finding.verdict.lower(),
         **_run_as_json(finding.outcome),
         "client": msgspec.to_builtins(finding.outcome.sequel),
+        "testsOwnWrite": finding.outcome.is_tests_own_write,
         "leftOver": finding.left_over,
         "restarted": finding.restarted,
         "replay": findings.replay(pair),

@@ -55,7 +55,7 @@ async def run_attached(setup: Setup, pair: Pair | None) -> tuple[int, Outcome]:
             with suppress(ProcessLookupError):
                 process.send_signal(number)
 
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
             loop.add_signal_handler(number, pass_on, number)
         code = await process.wait()
     failure = _ending(code) if code else clusters.trouble

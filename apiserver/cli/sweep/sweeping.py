@@ -1,18 +1,17 @@
 """The course of `apiserver sweep`: the run without faults, the runs with them, and the report."""
 
 import asyncio
-import math
 import shlex
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from apiserver.cli.sweep import reports
-from apiserver.cli.sweep.clusters import OWN, Setup
+from apiserver.cli.sweep.clusters import Setup
 from apiserver.cli.sweep.runs import run_attached, run_captured
 from apiserver.config import StartupError
 from apiserver.meta.text import printable
@@ -25,9 +24,13 @@ PAIR_FAILED = 1
 NOTHING_SWEPT = 2
 _SECONDS_OF_SILENCE = 30
 _MOST_SORTS = 20
-_ENVTEST_HINT = (
-    "Under envtest a test's own writes are faulted too, and a test rarely retries them. Leave them out with "
-    "--skip VERB:RESOURCE, or give the manager's config a UserAgent and pass --user-agent."
+_OWN_WRITES_HINT = (
+    "A test's own writes are faulted too, and a test rarely retries them. With --excuse-own-writes those runs do not "
+    "count. To leave them out, use --skip VERB:RESOURCE, --user, or --user-agent if the operator has its own."
+)
+_NO_WRITES_HINT = (
+    "No cluster of this run got a write. The command must use KUBECONFIG, or envtest with KUBEBUILDER_ASSETS. "
+    "A suite with DownloadBinaryAssets: true starts the real programs instead."
 )
 
 
@@ -37,6 +40,7 @@ class Settings:
     timeout: float | None
     junit: Path | None
     json: Path | None
+    excuses_own_writes: bool
 
 
 async def sweep(setup: Setup, settings: Settings) -> int:
@@ -49,28 +53,37 @@ async def sweep(setup: Setup, settings: Settings) -> int:
     if clean.failure:
         print("\n".join(reports.last_lines(clean)))
         return _conclude(settings, clean, None, f"the command fails without faults ({clean.failure})")
-    findings = Findings(clean, setup.scope, partial(_replay_command, setup), by_agent=clean.has_several_agents)
+    findings = Findings(
+        clean,
+        setup.scope,
+        partial(_replay_command, setup),
+        by_agent=clean.has_several_agents,
+        spreads=True,
+        excuses_own_writes=settings.excuses_own_writes,
+    )
     if set(setup.scope.faults) != {SLOW_CLUSTER} and not any(pair.write for pair in findings.pairs):
         if not findings.writes:
+            print("\n".join(map(printable, _writes_out_of_scope(clean))))
             return _conclude(settings, clean, None, "no client sent a write that the sweep covers")
         if not findings.pairs:
             return _conclude(settings, clean, None, "no write can meet the faults that were chosen")
-    for line in _sorts_of_writes(findings):
+    for line in _counted(f"{write.verb}:{write.resource} by {write.writer}" for write in findings.writes):
         progress.say(line)
-    rounds = math.ceil(len(findings.pairs) / settings.jobs)
-    progress.begin(len(findings.writes), len(findings.pairs), clean.seconds * rounds)
+    progress.begin(len(findings.writes), len(findings.pairs), clean.seconds, settings.jobs)
     try:
         with _now_and_then(partial(progress.show, unless_within=_SECONDS_OF_SILENCE)):
             await _try_pairs(setup, settings, clean, findings, progress)
-    finally:
+    except asyncio.CancelledError:
         # Whoever interrupts a long sweep still gets what it has found.
+        why = f"it was interrupted after {len(findings.found)} of {len(findings.pairs)} runs"
+        _write_reports(settings, clean, findings, f"{findings.summary}. INCOMPLETE: {why}", why)
+        raise
+    finally:
         progress.clear()
         print("\n".join(["", *findings.failures, *findings.remarks]), flush=True)
-    if not (setup.scope.users or setup.scope.user_agents) and _may_be_the_tests_own_writes(clean, findings):
-        print(_ENVTEST_HINT)
-    is_any_hit = any(each.outcome.is_hit and each.pair.write for each in findings.found)
-    is_empty = not is_any_hit and not findings.has_failed and any(pair.write for pair in findings.pairs)
-    return _conclude(settings, clean, findings, "no write came a second time" if is_empty else "")
+    if any(each.fails and each.outcome.is_tests_own_write for each in findings.found):
+        print(_OWN_WRITES_HINT)
+    return _conclude(settings, clean, findings, _why_nothing_counts(findings))
 
 
 async def replay(setup: Setup, pair: Pair) -> int:
@@ -116,19 +129,26 @@ def _now_and_then(say: Callable[[], None]) -> Iterator[None]:
         task.cancel()
 
 
-def _sorts_of_writes(findings: Findings) -> list[str]:
+def _writes_out_of_scope(clean: Outcome) -> list[str]:
+    sent = [each for cluster in clean.clusters.values() for each in cluster.sent]
+    lines = _counted(f"{each.verb}:{each.resource} by {each.user} ({each.agent})" for each in sent)
+    return ["These writes came, and all were left out:", *lines] if lines else [_NO_WRITES_HINT]
+
+
+def _counted(sorts_of_writes: Iterable[str]) -> list[str]:
     """What there is to narrow a sweep by."""
-    sorts = Counter(f"{write.verb}:{write.resource} by {write.writer}" for write in findings.writes)
+    sorts = Counter(sorts_of_writes)
     lines = [f"{count:4} {sort}" for sort, count in sorts.items()]
     more = [f"     and {len(lines) - _MOST_SORTS} more sorts"] if len(lines) > _MOST_SORTS else []
     return lines[:_MOST_SORTS] + more
 
 
-def _may_be_the_tests_own_writes(clean: Outcome, findings: Findings) -> bool:
-    is_under_envtest = any(cluster.sent for name, cluster in clean.clusters.items() if name != OWN)
-    refusals = [each for each in findings.found if each.fails and each.pair.fault in ("error", "conflict")]
-    is_unretried = any(each.outcome.sequel and each.outcome.sequel.kind != "retried" for each in refusals)
-    return is_under_envtest and is_unretried and not clean.has_several_agents
+def _why_nothing_counts(findings: Findings) -> str:
+    """Empty if a run at a write says something about the code under test, or if none was asked for."""
+    verdicts = {each.verdict for each in findings.found if each.pair.write}
+    if not verdicts or Verdict.PASSED in verdicts or findings.has_failed:
+        return ""
+    return "each write that came was the test's own" if Verdict.EXCUSED in verdicts else "no write came a second time"
 
 
 def _replay_command(setup: Setup, pair: Pair) -> str:
@@ -140,12 +160,16 @@ def _conclude(settings: Settings, clean: Outcome, findings: Findings | None, pro
     parts = [findings.summary if findings else "", f"{problem}, so nothing was swept" if problem else ""]
     summary = printable(". ".join(filter(None, parts)))
     print(summary)
-    for path, render in ((settings.json, reports.as_json), (settings.junit, reports.as_junit)):
-        if path:
-            write_report(path, render(clean, findings, summary, problem))
+    _write_reports(settings, clean, findings, summary, problem)
     if problem:
         return NOTHING_SWEPT
     return PAIR_FAILED if findings and findings.has_failed else 0
+
+
+def _write_reports(settings: Settings, clean: Outcome, findings: Findings | None, summary: str, problem: str) -> None:
+    for path, render in ((settings.json, reports.as_json), (settings.junit, reports.as_junit)):
+        if path:
+            write_report(path, render(clean, findings, summary, problem))
 
 
 def write_report(path: Path, text: str) -> None:
