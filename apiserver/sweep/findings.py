@@ -16,6 +16,9 @@ _LONGEST_REASON = 400
 # Under these the write itself succeeds, so there is nothing to retry.
 _LAGS = ("lag", "expire-history")
 _OWN_WRITE = "probably a false alarm: the test itself got the error, from its own write or from code that it calls"
+_FLAKY = "probably not this fault's doing: the test also failed like this in a run that had met no fault"
+# A Go test's failure up to its line. What follows may differ from run to run, as a printed map's order does.
+_UP_TO_LINE = re.compile(r".*?_test\.go:\d+:")
 # What differs from run to run of the same failure: addresses, uids, times, ports, temporary paths, generated names.
 _INCIDENTAL = re.compile(
     r"0x[0-9a-f]+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+(?:[.:]\d+)+|\d{4,}|apiserver-\w{8}\b"
@@ -78,6 +81,8 @@ class Findings:
         self._clean = clean
         self._excuses_own_writes = excuses_own_writes
         self._found: dict[Pair, Finding] = {}
+        # Where the test has failed before any fault.
+        self._flaky_places: set[str] = set()
 
     def add(self, outcome: Outcome) -> Finding:
         assert outcome.pair
@@ -86,8 +91,16 @@ class Findings:
         left_over = _left_over(self._clean, outcome) if is_telling else []
         restarted = _restarted(self._clean, outcome) if is_telling else []
         verdict = Verdict.EXCUSED if self._excuses_own_writes and outcome.is_tests_own_write else verdict_on(outcome)
+        if verdict is Verdict.BROKEN:
+            self._flaky_places.add(_place_of(outcome))
         self._found[outcome.pair] = Finding(outcome.pair, outcome, verdict, left_over, restarted)
         return self._found[outcome.pair]
+
+    def is_flaky(self, finding: Finding) -> bool:
+        """Whether another run has failed as this one did, before it came to its fault."""
+        outcome = finding.outcome
+        is_finding = finding.verdict is Verdict.FAILED and not outcome.is_tests_own_write
+        return is_finding and _place_of(outcome) in self._flaky_places
 
     @property
     def found(self) -> list[Finding]:
@@ -119,6 +132,8 @@ class Findings:
             text += f", {counts[Verdict.BROKEN]} failed before their write"
         if own := sum(finding.fails and finding.outcome.is_tests_own_write for finding in found):
             text += f". Of the failures, {own} seem to be at the test's own writes"
+        if flaky := sum(map(self.is_flaky, found)):
+            text += f". {flaky} failed as the test also did without a fault"
         if found and not any(finding.outcome.is_hit for finding in found):
             text += ". NO FAULT HAPPENED"
         if self.cut:
@@ -129,8 +144,10 @@ class Findings:
     def failures(self) -> list[str]:
         """Pairs that fail alike share their lines. The likely false alarms come last."""
         groups: dict[object, list[Finding]] = {}
-        for finding in sorted(self.found, key=lambda finding: finding.outcome.is_tests_own_write):
-            if finding.fails:
+        for finding in sorted(self.found, key=lambda each: (each.outcome.is_tests_own_write, self._is_by_chance(each))):
+            if self._is_by_chance(finding):
+                groups.setdefault((finding.verdict, _place_of(finding.outcome)), []).append(finding)
+            elif finding.fails:
                 groups.setdefault(_likeness(finding), []).append(finding)
         return [line for group in groups.values() for line in self.lines_for(group)]
 
@@ -147,16 +164,27 @@ class Findings:
 
     def lines_for(self, group: list[Finding]) -> list[str]:
         first = group[0]
-        details = [first.outcome.failure[:_LONGEST_REASON], sequel_text([finding.outcome for finding in group])]
+        details = [first.outcome.failure[:_LONGEST_REASON]]
         if first.verdict is Verdict.BROKEN:
             details.append("no fault had happened yet: the test is flaky, or keeps state from one run to the next")
-        if first.outcome.is_tests_own_write:
-            details.append(_OWN_WRITE)
-        details += [f"left over: {each}" for each in first.left_over]
-        details += [f"restarted: {each}" for each in first.restarted]
+        elif self.is_flaky(first):
+            details.append(_FLAKY)
+        else:
+            details.append(sequel_text([finding.outcome for finding in group]))
+            details.append(_OWN_WRITE if first.outcome.is_tests_own_write else "")
+            details += [f"left over: {each}" for each in first.left_over]
+            details += [f"restarted: {each}" for each in first.restarted]
         details += [f"replay: {self.replay(finding.pair)}" for finding in group]
         lines = [f"{finding.verdict} {finding.pair}" for finding in group]
         return [printable(line) for line in (*lines, *(f"    {detail}" for detail in details if detail))]
+
+    def _is_by_chance(self, finding: Finding) -> bool:
+        return finding.verdict is Verdict.BROKEN or self.is_flaky(finding)
+
+
+def _place_of(outcome: Outcome) -> str:
+    found = _UP_TO_LINE.match(outcome.failure)
+    return without_incidentals(found[0] if found else outcome.failure)
 
 
 def sequel_text(outcomes: list[Outcome]) -> str:

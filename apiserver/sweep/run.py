@@ -24,6 +24,8 @@ from apiserver.sweep.pairs import CRASH, ERROR_TEXTS, Pair, Scope, Write
 _SETTLING_SECONDS = 2
 # Clients write these beside their work, and more or fewer of them once there has been a fault.
 _SIDE_WRITES = (EVENTS, "events.events.k8s.io", LEASES)
+# The server makes one for each Service, which is counted itself.
+_ADDRESSES = "ipaddresses.networking.k8s.io"
 # What envtest's `Start` installs.
 _ENVTEST_GROUPS = ("apiextensions.k8s.io", "admissionregistration.k8s.io")
 # These are stored at their first use, so one run may have them and another not.
@@ -74,7 +76,7 @@ class Run:
         await server.supervisor.until_idle(_SETTLING_SECONDS)
         stored = await server.registry.store.range("", "\U0010ffff")
         found = (object_at(server.registry, entry.key) for entry in stored.entries if _DEFAULT_ROLE not in entry.value)
-        self.observed.objects = [each for each in found if each[0] not in ("", *_SIDE_WRITES)]
+        self.observed.objects = [each for each in found if each[0] not in ("", _ADDRESSES, *_SIDE_WRITES)]
         self.observed.restarts = _restarts(server, but_once=self._disturbance.killed)
 
     async def _intercept(self, request: Request, answer: Answer) -> Response:

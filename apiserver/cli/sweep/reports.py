@@ -46,6 +46,7 @@ def _finding_as_json(finding: Finding, findings: Findings) -> Object:
         **_run_as_json(finding.outcome),
         "client": msgspec.to_builtins(finding.outcome.sequel),
         "testsOwnWrite": finding.outcome.is_tests_own_write,
+        "flaky": findings.is_flaky(finding),
         "leftOver": finding.left_over,
         "restarted": finding.restarted,
         "replay": findings.replay(pair),

@@ -115,18 +115,19 @@ async def _try_pairs(setup: Setup, settings: Settings, clean: Outcome, findings:
 
 @contextmanager
 def _now_and_then(say: Callable[[], None]) -> Iterator[None]:
-    """One run may take minutes."""
+    """One run may take minutes. If `say` raises, the event loop logs it."""
+    loop = asyncio.get_running_loop()
 
-    async def repeat() -> None:
-        while True:
-            await asyncio.sleep(_SECONDS_OF_SILENCE)
-            say()
+    def repeat() -> None:
+        nonlocal timer
+        timer = loop.call_later(_SECONDS_OF_SILENCE, repeat)
+        say()
 
-    task = asyncio.create_task(repeat())
+    timer = loop.call_later(_SECONDS_OF_SILENCE, repeat)
     try:
         yield
     finally:
-        task.cancel()
+        timer.cancel()
 
 
 def _writes_out_of_scope(clean: Outcome) -> list[str]:
