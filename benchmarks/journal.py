@@ -1,11 +1,9 @@
 """python -m benchmarks.journal: what the journal adds to the CPU time of a rollout.
 
-Each turn rolls out one Deployment on a new server with a journal, and on one without. Their order alternates.
+Two servers roll out the same Deployments in short turns, one with a journal and one without. Their order alternates.
 """
 
-import argparse
 import asyncio
-import gc
 import statistics
 import time
 
@@ -13,48 +11,42 @@ from apiserver.config import Config
 from apiserver.server import running
 from benchmarks import workload
 
-PODS = 100
-NODES = 10
-PATIENCE_SECONDS = 120
+TURNS = 150
+REPLICAS = 20
+NODES = 100
+_PATIENCE_SECONDS = 120
 
 
-async def cpu_seconds(*, has_journal):
-    async with running(Config(port=0, nodes=NODES, controllers=("default",), allow_faults=has_journal)) as server:
-        # What a server does only once would hide the journal's share.
-        await roll_out(server, "first", 1)
-        gc.collect()
-        began = time.process_time()
-        await roll_out(server, "app", PODS)
-        took = time.process_time() - began
-        assert (server.journal is not None and server.journal.change_count > PODS) == has_journal
-        return took
-
-
-async def roll_out(server, name, replicas):
+async def roll_out(server, name):
+    """Returns the CPU time that it took."""
     client = server.context.client
-    deployment = workload.deployment(name, replicas)
+    deployment = workload.deployment(name, REPLICAS)
     deployment["metadata"]["namespace"] = "default"
+    began = time.process_time()
     await client.create("deployments.apps", deployment)
-    async with asyncio.timeout(PATIENCE_SECONDS):
-        while (await client.get("deployments.apps", name, "default"))["status"].get("readyReplicas") != replicas:
+    async with asyncio.timeout(_PATIENCE_SECONDS):
+        while (await client.get("deployments.apps", name, "default"))["status"].get("readyReplicas") != REPLICAS:
             await asyncio.sleep(0.01)
-            await server.supervisor.until_idle(PATIENCE_SECONDS)
+            await server.supervisor.until_idle(_PATIENCE_SECONDS)
+    return time.process_time() - began
 
 
-async def compare(turns):
-    await cpu_seconds(has_journal=True)
-    taken = []
-    for turn in range(turns):
-        order = (True, False) if turn % 2 else (False, True)
-        taken.append({has_journal: await cpu_seconds(has_journal=has_journal) for has_journal in order})
-    for has_journal, name in ((False, "without"), (True, "with")):
-        print(f"{name} the journal: {statistics.median(each[has_journal] for each in taken) * 1000:.1f} ms of CPU time")
-    costs = [each[True] / each[False] - 1 for each in taken]
-    error = statistics.stdev(costs) / turns**0.5
-    print(f"it adds {statistics.median(costs):.1%} in the median turn; mean {statistics.mean(costs):.1%} ± {error:.1%}")
+async def compare():
+    settings = {"port": 0, "nodes": NODES, "controllers": ("default",)}
+    async with running(Config(**settings)) as plain, running(Config(**settings, allow_faults=True)) as recording:
+        assert recording.journal and not plain.journal
+        taken = {plain: [], recording: []}
+        # What a server does only once would hide the journal's share.
+        for server in taken:
+            await roll_out(server, "first")
+        for turn in range(TURNS):
+            for server in list(taken)[:: 1 if turn % 2 else -1]:
+                taken[server].append(await roll_out(server, f"app-{turn}"))
+        print(f"{TURNS * REPLICAS} pods, {recording.journal.change_count} changes")
+    print(f"CPU time: {sum(taken[plain]):.2f} s without the journal, {sum(taken[recording]):.2f} s with it")
+    costs = [on / off - 1 for on, off in zip(taken[recording], taken[plain], strict=True)]
+    print(f"it adds {statistics.median(costs):.1%} in the median turn")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=100, help="two or more (default: %(default)s)")
-    asyncio.run(compare(parser.parse_args().turns))
+    asyncio.run(compare())
