@@ -117,6 +117,7 @@ async def _try_pairs(setup: Setup, settings: Settings, clean: Outcome, findings:
 def _now_and_then(say: Callable[[], None]) -> Iterator[None]:
     """One run may take minutes. If `say` raises, the event loop logs it."""
     loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
     def repeat() -> None:
         nonlocal timer
