@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 SOCKET_VARIABLE = "APISERVER_RUN"
 
 
+def folder_of_run() -> str | None:
+    """The run removes it, also after killing a server. None for a server that is no part of a run."""
+    folder = os.path.dirname(os.environ.get(SOCKET_VARIABLE, ""))
+    return folder if os.path.isdir(folder) else None
+
+
 class Hello(msgspec.Struct):
     # In ASCII, since a path need not be valid Unicode.
     folder: str

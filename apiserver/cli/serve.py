@@ -25,7 +25,7 @@ from apiserver.cli.flags import (
     storage,
 )
 from apiserver.cli.flags.values import absolute_path, port, seconds
-from apiserver.cli.joining import Member
+from apiserver.cli.joining import Member, folder_of_run
 from apiserver.config import Config, StartupError, as_full_cluster, service_mapping_problem
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ def run(options: argparse.Namespace, when_ready: WhenReady | None = None, **sett
 
     logs.configure(options.log_format)
     with (
-        tempfile.TemporaryDirectory(prefix="apiserver-") as scratch,
+        tempfile.TemporaryDirectory(prefix="apiserver-", dir=folder_of_run()) as scratch,
         asyncio.Runner(loop_factory=loop_factory()) as runner,
     ):
         runner.run(_serve(replace(_config(options, Path(scratch)), **settings), Path(scratch), when_ready))

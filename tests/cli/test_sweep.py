@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -121,7 +122,10 @@ for name in ("first", "second"):
     if not send("POST", SECRETS, {"metadata": {"name": "a"}}, tolerating=500):
         sys.exit(name)
 """
-    done = apiserver(tmp_path, "sweep", "--fault=error", "--json=a.json", *python(source))
+    # pytest's own folders are too deep for a socket.
+    with tempfile.TemporaryDirectory() as scratch:
+        done = apiserver(tmp_path, "sweep", "--fault=error", "--json=a.json", *python(source), TMPDIR=scratch)
+        assert os.listdir(scratch) == []
     assert {pair["pair"]: pair["failure"] for pair in json.loads((tmp_path / "a.json").read_text())["pairs"]} == {
         "error:create:secrets:1:admin,cluster=./package": "exit code 1: first",
         "error:create:secrets:1:admin,cluster=./package@2": "exit code 1: second",
@@ -163,9 +167,10 @@ send("GET", f"{SECRETS}/loaded"), send("GET", "/debug/settle?quiet=0")
 print(sys.argv[1:], os.environ["APISERVER_FLAGS"], os.environ.get("KUBERNETES_MASTER"))
 sys.exit(7)
 """
-    done = apiserver(
-        tmp_path, "run", "--port=0", "--load", "a.yaml", *python(source), "--", "-j", KUBERNETES_MASTER="x"
-    )
+    too_deep_for_a_socket = tmp_path / ("a" * 100)
+    too_deep_for_a_socket.mkdir()
+    variables = {"KUBERNETES_MASTER": "x", "TMPDIR": str(too_deep_for_a_socket)}
+    done = apiserver(tmp_path, "run", "--port=0", "--load", "a.yaml", *python(source), "--", "-j", **variables)
     assert (done.returncode, done.stdout) == (7, f"['--', '-j'] --load {tmp_path / 'a.yaml'} None\n"), done.stderr
 
 

@@ -66,11 +66,12 @@ class Output:
         return False
 
     def _marker(self, line: str, scope: _Process | None) -> Path:
-        """A file that exists once the line has been said. `go test` removes its own folder when it ends."""
+        """A file that exists once the line has been said. `go test` and `apiserver sweep` remove their own folders."""
         built = re.match(r".*/go-build\d+/", self._test.command[0]) if self._test else None
         run = f"{scope.pid}-{scope.started}" if scope else str(os.getppid())
         digest = hashlib.sha256(f"{run} {line}".encode(errors="replace")).hexdigest()[:16]
-        return Path(built[0] if built else tempfile.gettempdir(), f"apiserver-said-{digest}")
+        sweep = os.path.dirname(os.environ.get("APISERVER_RUN", ""))
+        return Path(built[0] if built else sweep or tempfile.gettempdir(), f"apiserver-said-{digest}")
 
 
 def _process(pid: int) -> _Process | None:

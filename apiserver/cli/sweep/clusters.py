@@ -25,6 +25,8 @@ from apiserver.sweep.pairs import Pair, Scope
 OWN = "KUBECONFIG"
 _ENDING_SECONDS = 60
 _LONGEST_MESSAGE = 1 << 30
+# Of a run's folder. The path of the socket in it may have about 100 bytes, and Bazel's TMPDIR alone has more.
+_LONGEST_PARENT = 75
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,8 @@ class Clusters:
 
 @asynccontextmanager
 async def running_clusters(setup: Setup, pair: Pair | None, *, shows_log: bool) -> AsyncIterator[Clusters]:
-    with tempfile.TemporaryDirectory(prefix="apiserver-", ignore_cleanup_errors=True) as folder:
+    parent = None if len(tempfile.gettempdirb()) <= _LONGEST_PARENT else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="apiserver-", dir=parent, ignore_cleanup_errors=True) as folder:
         clusters = Clusters(setup, pair, Path(folder))
         try:
             await clusters.start(shows_log=shows_log)
