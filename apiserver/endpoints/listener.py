@@ -44,12 +44,15 @@ _STOPPED = Response(503)
 def bind(host: str, port: int) -> socket.socket:
     """Claims the port, so that a busy one is reported before anything else is opened."""
     try:
-        return socket.create_server(
+        bound = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=_BACKLOG
         )
     except OSError as error:
         why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise StartupError(f"cannot listen on {host} port {port}: {why}") from None
+    # Each connection inherits it.
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    return bound
 
 
 @types.coroutine
@@ -73,7 +76,6 @@ class Listener:
         self._draining: deque[BaseRequest] = deque()
 
     async def start(self, bound: socket.socket, tls: ssl.SSLContext | None) -> None:
-        bound.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self._server = await asyncio.get_running_loop().create_server(
             lambda: HttpProtocol(self._http, self._unfinished_heads, self._certificates),
             sock=bound,
@@ -114,15 +116,11 @@ class Listener:
 
     async def _answer(self, http: BaseRequest) -> StreamResponse:
         connection: HttpProtocol = http.protocol  # type: ignore[assignment]
+        request = None
+        response = _STOPPED
         try:
             connection.begin_request(http)
             request = read_request(http, connection)
-        except ApiError as error:
-            if connection.end_request():
-                self._note_draining(http)
-            return closing_refusal(error)
-        response = _STOPPED
-        try:
             if self._is_stopping:
                 # Its TLS handshake was still under way when the server stopped.
                 connection.abort()
@@ -134,9 +132,13 @@ class Listener:
             await _next_turn()
             return unsent
         except Exception as error:
-            return self._break_off(request, error)
+            if request:
+                return self._break_off(request, error)
+            if isinstance(error, ApiError):
+                return closing_refusal(error)
+            raise
         finally:
-            for callback in request.when_answered:
+            for callback in request.when_answered if request else ():
                 callback(response)
             if connection.end_request():
                 self._note_draining(http)

@@ -17,7 +17,7 @@ from apiserver.turns import give_way, in_a_thread
 
 # A longer body is sent in slices of this size, so that a client that reads slowly holds no encrypted copy of it.
 _SLICE_BYTES = 512 * 1024
-# The socket takes a body of this size at once.
+# A longer body is sent at once, while it is in the processor's cache, and keeps its seats until it has left.
 _SMALL_BYTES = 32 * 1024
 # From this size on, a copy that joins a chunk to its framing costs more than TLS records for the framing do.
 _UNCOPIED_BYTES = 64 * 1024
@@ -95,8 +95,9 @@ async def _begin_stream(request: Request, response: Response) -> StreamResponse:
     # Most watches have events at once. This class holds its head back, so that they can leave in the same packet.
     sent = web_response.Response(status=response.status, headers=headers)
     sent.enable_chunked_encoding()
+    await _begin(request, response, sent)
     asyncio.get_running_loop().call_soon(_send_head_unless_sent, request)
-    return await _begin(request, response, sent)
+    return sent
 
 
 def _send_head_unless_sent(request: Request) -> None:

@@ -1,4 +1,5 @@
 import asyncio
+import socket
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -49,6 +50,16 @@ async def test_a_raw_connection_carries_any_bytes(protocol):
         sent = bytes(range(256)) * 20_000
         writer.write(sent)
         assert await reader.readexactly(len(sent)) == sent
+
+
+async def test_the_kernel_asks_after_a_silent_client():
+    async def tell_keepalive(upgrade):
+        tcp = upgrade.connection.transport.get_extra_info("socket")
+        connection = await upgrade.raw([("Upgrade", "echo")])
+        await connection.write(b"on" if tcp.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE) else b"off")
+
+    async with serving(tell_keepalive) as (_, port), upgraded(port, "SPDY/3.1") as (_, reader, _):
+        assert await reader.read() == b"on"
 
 
 async def test_an_upgraded_connection_ends_with_the_server():
