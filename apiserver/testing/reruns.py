@@ -100,9 +100,8 @@ def _sweep(item: pytest.Item, scope: Scope) -> _Reports:
             report.sections.clear()
         is_found = any(finding.verdict is Verdict.FAILED for finding in findings.found)
         how = "without faults, but not under all of them" if is_found else "once, but not each time"
-        call.outcome = "failed"
-        # pytest's exit code leaves out the failure of a test that is marked xfail.
-        vars(call).pop("wasxfail", None)
+        # In a test that is marked xfail, the finding is the expected failure. pytest counts that as a skip.
+        call.outcome = "skipped" if hasattr(call, "wasxfail") else "failed"
         call.longrepr = "\n".join([f"The test passes {how}. {findings.summary}", *findings.failures])
     return reports
 
