@@ -75,7 +75,11 @@ def accept_changes(call: Call, value: Object, old: Object, normal: Container[str
             settled[name] = old[name]
         else:
             unread[name] = item
-    obj = _normalised(call, unread, [], partial(_bad_body, call.kind))
+    if unread == {"apiVersion": call.kind.api_version, "kind": call.kind.kind} and value.keys() >= old.keys():
+        call.empty_fields = []
+        obj = unread
+    else:
+        obj = _normalised(call, unread, [], partial(_bad_body, call.kind))
     obj.update(json.deep_copy(copied))
     # A strategy may change any field, but a subresource puts back those that are not its own.
     handler = call.collection.handler(call.subresource) if call.subresource else None

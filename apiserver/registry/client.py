@@ -161,7 +161,8 @@ class LocalClient:
         call = await self._write_call(
             "update", resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource
         )
-        call.weigh(len(json.encode(obj)))
+        # The rest of a status update is the stored object, which the write weighs as it reads it.
+        call.weigh(len(json.encode(obj["status"] if normal else obj)))
 
         async def transform(old: Object | None) -> Object:
             writes.check_uid(call, obj, old)

@@ -1,6 +1,6 @@
 """The three sorts of subresource. A kind's strategy names a handler for each that it has."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -58,7 +58,8 @@ class Status(Subresource):
         return self._check(obj)
 
 
-class Projection(ABC):
+# Not ABCs, whose `isinstance` is slow, and every write to a subresource asks. mypy checks the abstract methods.
+class Projection:
     """Shows the object as another kind, and takes updates in that form: /scale."""
 
     # The field of the parent that a write through the projection comes to own.
@@ -79,10 +80,10 @@ class Projection(ABC):
         return ()
 
 
-class Action(ABC):
+class Action:
     """Takes a body and does something other than store it: /binding, /eviction, the reviews."""
 
-    def default(self, body: Object) -> None:  # noqa: B027
+    def default(self, body: Object) -> None:
         """As `Strategy.default`."""
 
     @abstractmethod
