@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from importlib import metadata
 
 from benchmarks.servers import process_cpu_seconds
 from benchmarks.sources import CHECKOUT
@@ -30,11 +31,12 @@ def _children_cpu_seconds():
 
 
 def pytest_run(source, folder, tests=1):
-    """The whole process, with no plugin but ours: those that develop this project are not a user's cost."""
+    """The whole process, with our plugin found as an installed one is. The other plugins here are not a user's cost."""
     file = folder / f"test_{tests}.py"
     if not file.exists():
         file.write_text(_TESTS.format(count=tests))
-    command = source.python("-m", "pytest", "-q", "--disable-plugin-autoload", "-papiserver.testing.plugin", file.name)
+    others = [f"-pno:{each.name}" for each in metadata.entry_points(group="pytest11") if each.name != "apiserver"]
+    command = source.python("-m", "pytest", "-q", *others, file.name)
     before = _children_cpu_seconds()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0 and f"{tests} passed" in done.stdout, done.stdout + done.stderr

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -35,6 +36,19 @@ class PlainImports:
             sys.meta_path.remove(self)
 
 
+@contextmanager
+def _without_rewriting() -> Iterator[None]:
+    """For the server's libraries. pytest would match each of their 250 modules against its patterns for test files."""
+    hooks = [(place, each) for place, each in enumerate(sys.meta_path) if type(each).__module__.startswith("_pytest.")]
+    for _, hook in hooks:
+        sys.meta_path.remove(hook)
+    try:
+        yield
+    finally:
+        for place, hook in hooks:
+            sys.meta_path.insert(place, hook)
+
+
 class HeapFreezer:
     """Keeps Python's garbage collector from searching the suite's modules again and again.
 
@@ -52,11 +66,12 @@ class HeapFreezer:
     @pytest.hookimpl(trylast=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if gc.isenabled() and not session.config.getoption("collectonly") and self._has_clusters(session):
-            # What is garbage already must still be finalised, since that may raise a ResourceWarning.
-            gc.collect()
+            # So that recent garbage is not frozen. A search of everything would cost a third of what is saved.
+            gc.collect(1)
             gc.disable()
             try:
-                import_module(_SERVER)
+                with _without_rewriting():
+                    import_module(_SERVER)
                 gc.freeze()
                 self._has_frozen = True
             except Exception:

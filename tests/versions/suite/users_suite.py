@@ -4,9 +4,12 @@ import sys
 
 import pytest
 
+LOADED_AT_COLLECTION = set(sys.modules)
 
-def test_without_the_fixture_nothing_of_the_server_is_imported():
-    assert "apiserver.server" not in sys.modules
+
+def test_the_plugin_alone_imports_nothing_of_the_server():
+    assert "apiserver.testing.plugin" in LOADED_AT_COLLECTION
+    assert "apiserver.server" not in LOADED_AT_COLLECTION
 
 
 @pytest.mark.apiserver(nodes=2)
