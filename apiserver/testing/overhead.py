@@ -53,35 +53,38 @@ class HeapFreezer:
     """Keeps Python's garbage collector from searching the suite's modules again and again.
 
     A cluster that has ended is garbage, and every few of them make Python search all the objects of the process.
-    Nearly all of those are modules, classes and functions, which stay anyway. So what exists once the tests are
-    collected is frozen. No fixture has run by then, so no test's object is among it.
+    Nearly all of those are modules, classes and functions, which stay anyway. So what exists before the setup of the
+    first test that uses a cluster is frozen.
     """
 
     def __init__(self, config: pytest.Config, fixtures: Container[str]) -> None:
         self._fixtures = fixtures
+        self._is_first_test = True
         self._has_frozen = False
         # Clean-ups run in reverse, so this one follows pytest's own collections.
         config.add_cleanup(self._unfreeze)
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if gc.isenabled() and not session.config.getoption("collectonly") and self._has_clusters(session):
-            # So that recent garbage is not frozen. A search of everything would cost a third of what is saved.
-            gc.collect(1)
-            gc.disable()
-            try:
-                with _without_rewriting():
-                    import_module(_SERVER)
-                gc.freeze()
-                self._has_frozen = True
-            except Exception:
-                pass  # The fixture imports it again, and so reports the error with the test that needs it.
-            finally:
-                gc.enable()
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> None:
+        is_first_test, self._is_first_test = self._is_first_test, False
+        if self._has_frozen or not gc.isenabled():
+            return
+        if _SERVER in sys.modules or any(name in self._fixtures for name in getattr(item, "fixturenames", ())):
+            # Garbage must not be frozen. Before any test there is little, and a full search would not pay.
+            gc.collect(1 if is_first_test else 2)
+            self._import_and_freeze()
 
-    def _has_clusters(self, session: pytest.Session) -> bool:
-        names = (name for item in session.items for name in getattr(item, "fixturenames", ()))
-        return _SERVER in sys.modules or any(name in self._fixtures for name in names)
+    def _import_and_freeze(self) -> None:
+        gc.disable()
+        try:
+            with _without_rewriting():
+                import_module(_SERVER)
+            gc.freeze()
+            self._has_frozen = True
+        except Exception:
+            pass  # The fixture imports it again, and so reports the error with the test that needs it.
+        finally:
+            gc.enable()
 
     def _unfreeze(self) -> None:
         if self._has_frozen:

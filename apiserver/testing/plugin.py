@@ -1,7 +1,7 @@
 """The pytest plugin.
 
 pytest loads it into every suite, also into those that never use the fixture. So it imports nothing of the server until
-a collected test asks for one, and it keeps to what pytest 6.2 has.
+a test asks for one, and it keeps to what pytest 6.2 has.
 """
 
 from __future__ import annotations

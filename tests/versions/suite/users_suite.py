@@ -4,12 +4,9 @@ import sys
 
 import pytest
 
-LOADED_AT_COLLECTION = set(sys.modules)
 
-
-def test_the_plugin_alone_imports_nothing_of_the_server():
-    assert "apiserver.testing.plugin" in LOADED_AT_COLLECTION
-    assert "apiserver.server" not in LOADED_AT_COLLECTION
+def test_without_the_fixture_nothing_of_the_server_is_imported():
+    assert "apiserver.server" not in sys.modules
 
 
 @pytest.mark.apiserver(nodes=2)
