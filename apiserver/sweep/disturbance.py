@@ -1,4 +1,4 @@
-"""Makes one write meet one of a sweep's faults."""
+"""Injects one of a sweep's faults at one write."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -18,7 +18,7 @@ from apiserver.sweep.pairs import CRASH
 from apiserver.turns import next_turn
 
 Answer = Callable[[], Awaitable[Response]]
-# How long a cache stays behind, in real time, since the client that is to stumble over it has no other.
+# How long the watch cache lags. It is real time, since the client under test does not follow the server's clock.
 LAG_SECONDS = 0.5
 _TURNS_TO_END = 5
 _POD_NAME = "authentication.kubernetes.io/pod-name"
@@ -48,7 +48,7 @@ class Disturbance:
             case "lag":
                 await self._fall_behind([call.collection.cacher.name], then_expire=False)
             case "expire-history":
-                # A watch that expires costs something only if there are changes that it has not told of.
+                # An expired watch harms its client only if it has missed events. So every watched resource lags first.
                 watched = [cacher.name for cacher in self._server.registry.cachers.values() if cacher.watchers]
                 await self._fall_behind({*watched, call.collection.cacher.name}, then_expire=True)
             case _:
@@ -85,14 +85,14 @@ class Disturbance:
         try:
             return await answer()
         finally:
-            # The answer leaves only once nobody is there to read it.
+            # The pod is killed before the response is sent, so its client never learns that the write was stored.
             self.killed = pod["metadata"]["uid"]
             await kubelet.kill(pod)
 
     async def _fall_behind(self, resources: Iterable[str], *, then_expire: bool) -> None:
         for resource in resources:
             self._lags.append(await self._injector.inject(faults.Lag(resource=resource)))
-        # As the server's own work, so that `settle` does not take a client that is kept waiting for one at rest.
+        # It counts as outstanding work, so that `settle` does not return while a client still waits for its events.
         self._catching_up = self._server.supervisor.start(self._catch_up_later(then_expire), "the sweep's lag")
 
     async def _catch_up_later(self, expire: bool) -> None:

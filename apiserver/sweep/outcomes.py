@@ -24,7 +24,7 @@ class Sent(msgspec.Struct):
 
 
 class Sequel(msgspec.Struct):
-    """What a client did after its write had met the fault."""
+    """What a client did after the fault was injected at its write."""
 
     kind: Literal["retried", "went on", "had not retried"]
     # From the fault to the retry, or else to the end of the test.
@@ -97,7 +97,7 @@ class Outcome:
 
 
 def writes_in_scope(clean: Outcome, *, by_agent: bool) -> dict[Write, Sent]:
-    """Writes out of scope take up places too, so that a pair means the same however the sweep was narrowed."""
+    """Writes out of scope are numbered too, so that a pair means the same however the sweep was narrowed."""
     written_to = {name: cluster for name, cluster in sorted(clean.clusters.items()) if cluster.sent}
     counts: Counter[Write] = Counter()
     writes = {}

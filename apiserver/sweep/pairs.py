@@ -1,4 +1,4 @@
-"""Writes, the faults that each can meet, and what narrows a sweep."""
+"""How a write is identified, which faults apply to it, and what narrows a sweep."""
 
 import re
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ _KEYS = ("user", "resource", "faults", "limit", "user_agent", "skip")
 
 
 class Write(NamedTuple):
-    """Known without its object's name, which may be generated, or be another's turn among concurrent workers."""
+    """Identifies a write across runs. It has no object name, since names and the order of objects can vary."""
 
     user: str
     verb: str

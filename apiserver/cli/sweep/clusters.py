@@ -25,7 +25,7 @@ from apiserver.sweep.pairs import Pair, Scope
 OWN = "KUBECONFIG"
 _ENDING_SECONDS = 60
 _LONGEST_MESSAGE = 1 << 30
-# Of a run's folder. The path of the socket in it may have about 100 bytes, and Bazel's TMPDIR alone has more.
+# The longest path in which a run's folder is made. A socket's path may have about 100 bytes, less than Bazel's TMPDIR.
 _LONGEST_PARENT = 75
 
 
@@ -54,7 +54,7 @@ class Clusters:
         self._is_ready = asyncio.Event()
         self._started_in: Counter[str] = Counter()
         self._members: dict[asyncio.Task[None], asyncio.StreamWriter] = {}
-        # The servers that have served, and have not said what they saw.
+        # The servers that have started, and have not yet reported what they observed.
         self._silent: set[str] = set()
 
     @property

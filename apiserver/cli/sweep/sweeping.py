@@ -138,7 +138,7 @@ def _writes_out_of_scope(clean: Outcome) -> list[str]:
 
 
 def _counted(sorts_of_writes: Iterable[str]) -> list[str]:
-    """What there is to narrow a sweep by."""
+    """Lists the sorts of writes with their counts, so that the user sees what a sweep can be narrowed by."""
     sorts = Counter(sorts_of_writes)
     lines = [f"{count:4} {sort}" for sort, count in sorts.items()]
     more = [f"     and {len(lines) - _MOST_SORTS} more sorts"] if len(lines) > _MOST_SORTS else []
