@@ -9,6 +9,7 @@ from functools import partial
 from apiserver.client.kubelet import LogOptions, Session
 from apiserver.client.objects import key_of, labels_of
 from apiserver.client.protocols import Informer, Key
+from apiserver.clock import real_monotonic
 from apiserver.machines.container_log import ContainerLog
 from apiserver.machines.state import Machines
 from apiserver.meta import Object, errors
@@ -21,6 +22,8 @@ from apiserver.node.worker import PodWorker
 
 _PULL_FAILURES = {"ErrImagePull": "image can't be pulled", "ImagePullBackOff": "trying and failing to pull image"}
 _POLL_SECONDS = 0.005
+# A container that takes longer to create has no process yet, and waits for something else.
+_LONGEST_CREATION_SECONDS = 10
 
 
 class PodStreams:
@@ -62,11 +65,9 @@ class PodStreams:
         worker = self._worker(pod)
         if worker is None:
             return
-        runs = [(container, run) for container in worker.machine.containers if (run := worker.running(container))]
-        for _, run in runs:
-            run.kill()
-        while any(worker.running(container) is run for container, run in runs):
-            await asyncio.sleep(_POLL_SECONDS)
+        # A process can be at work some time before its container is reported as started.
+        victims = [each for each in worker.machine.containers if each.state is State.CREATING or worker.running(each)]
+        await asyncio.gather(*(_kill(worker, container) for container in victims))
 
     async def open_port(self, pod: Object, port: int) -> socket.socket:
         return await self._connect(pod, port, lambda run: run.open_port(port))
@@ -103,6 +104,16 @@ class PodStreams:
         if worker and container and (run := worker.running(container)):
             return run
         raise errors.internal(f'unable to upgrade connection: container not found ("{name}")')
+
+
+async def _kill(worker: PodWorker, container: Container) -> None:
+    deadline = real_monotonic() + _LONGEST_CREATION_SECONDS
+    while container.state is State.CREATING and real_monotonic() < deadline:
+        await asyncio.sleep(_POLL_SECONDS)
+    if run := worker.running(container):
+        run.kill()
+        while worker.running(container) is run:
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 def _container(worker: PodWorker | None, name: str) -> Container | None:
