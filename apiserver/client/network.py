@@ -105,7 +105,8 @@ class Network:
     async def find_endpoint_at(self, host: str, port: int) -> Endpoint | None:
         """For a URL: the pod behind a host that is a cluster IP, or the address of a pod on one of our nodes.
 
-        None for any other host, which the caller may dial. Raises ApiError if the Service has no ready pod.
+        None for any other host, which the caller may dial. Raises ApiError for such an address, or a simulated node's,
+        behind which no pod runs.
         """
         address = parse_ip(host)
         if address is None:
@@ -116,11 +117,26 @@ class Network:
                     metadata = service["metadata"]
                     return await self.find_endpoint(metadata["namespace"], metadata["name"], str(port))
         # A pod on the host's network has this address if its node has none. In a URL it still means this machine.
-        if self._machines.kubelet and host != "127.0.0.1":
-            for pod in await self._client.select("pods", fields=f"status.podIP={address},status.phase=Running"):
-                if self.own_kubelet(pod):
-                    return Endpoint(pod, port)
+        if not self._machines.kubelet or host == "127.0.0.1":
+            return None
+        holders = await self._own_pods_with(str(address))
+        for pod in holders:
+            if pod["status"].get("phase") == "Running":
+                return Endpoint(pod, port)
+        if holders:
+            raise errors.unavailable(
+                f"pod {quote(holders[0]['metadata']['name'])} has this address, and is not running"
+            )
+        for node in await self._client.select("nodes", labels=SIMULATED):
+            if any(parse_ip(each["address"]) == address for each in node["status"].get("addresses", ())):
+                raise errors.unavailable(f"node {quote(node['metadata']['name'])} has this address, and is simulated")
         return None
+
+    async def _own_pods_with(self, address: str) -> list[Object]:
+        # A field selector sees only a pod's first address, and a dual-stack pod has two.
+        may_be_second = ":" in address or len(self._service_ranges) > 1
+        pods = await self._client.select("pods", fields="" if may_be_second else f"status.podIP={address}")
+        return [pod for pod in pods if {"ip": address} in pod["status"].get("podIPs", ()) and self.own_kubelet(pod)]
 
     async def _pod_at(self, address: Object, namespace: str) -> Object | None:
         """Anybody may write Endpoints, so an address counts only if the pod that it names has it."""

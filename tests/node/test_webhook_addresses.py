@@ -97,3 +97,19 @@ async def test_a_mapped_services_certificate_may_name_the_host_or_the_service(tm
         assert await names_asked_for() == ["hooks.default.svc"]
         show(x509.SubjectAlternativeName([x509.DNSName("other.default.svc")]))
         await names_asked_for(expect=500)
+
+
+@pytest.mark.apiserver(nodes=1)
+def test_an_address_of_the_cluster_at_which_no_pod_runs_is_not_dialled(apiserver):
+    node = core("Node", "own", spec={"podCIDRs": ["127.77.0.0/24"]})
+    node["metadata"]["labels"] = {"apiserver.test/simulated": "true"}
+    apiserver.apply({**node, "status": {"addresses": [{"type": "InternalIP", "address": "127.79.0.2"}]}})
+    apiserver.wait_for("nodes", "own", "Ready")
+    apiserver.script(name="p", exit_code=0)
+    apiserver.apply(pod(nodeName="own", restartPolicy="Never"))
+    ended = apiserver.wait_for("pods", "p", {"status": {"phase": "Succeeded"}})
+    for address, why in ((ended["status"]["podIP"], "is not running"), ("127.79.0.2", "is simulated")):
+        assert ip_address(address).is_loopback
+        apiserver.apply(webhook_for_secrets({"url": f"https://{address}:9443/"}))
+        with pytest.raises(ApiError, match=f"has this address, and {why}"):
+            apiserver.apply(core("Secret", "s"))
