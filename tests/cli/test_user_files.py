@@ -9,7 +9,7 @@ from apiserver.auth.oidc.configuration import read_configuration
 from apiserver.auth.token_file import read_token_file
 from apiserver.cli import main
 from apiserver.config import StartupError
-from apiserver.files import read_pem
+from apiserver.files import check_pem, read_pem
 from apiserver.manifests.documents import read_paths
 from apiserver.testing import ApiError, ApiServer
 
@@ -83,6 +83,13 @@ def test_a_mistake_that_an_editor_hides_is_named(flags, text, encoding, cause, s
 def test_a_pem_file_from_powershell_is_refused_for_its_encoding(flags, saved, refusal):
     path = saved(PEM, "utf-16")
     assert f"{path} is in UTF-16" in refusal(flags, path)
+
+
+def test_a_pem_file_with_cr_line_ends_is_read_or_refused_for_them(saved):
+    path = saved(PEM.replace("\n", "\r"))
+    assert read_pem(path) == PEM.encode()
+    with pytest.raises(StartupError, match="end with CR alone"):
+        check_pem(path)
 
 
 def test_a_pem_file_loses_its_byte_order_mark(saved):
