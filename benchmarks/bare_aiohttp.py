@@ -41,6 +41,9 @@ async def serve(folder):
 
     protocol, tls = web.Server(answer, access_log=None), tls_context(folder / "identity.pem")
     server = await asyncio.get_running_loop().create_server(protocol, "127.0.0.1", 0, ssl=tls)
+    # Until a block this large has been freed, glibc maps and unmaps memory for each of uvloop's TLS reads.
+    # The real server has freed such blocks by the time it has started.
+    bytes(1 << 20)
     gc.freeze()
     gc.set_threshold(10_000)
     (folder / "port").write_text(str(server.sockets[0].getsockname()[1]))
