@@ -1,10 +1,11 @@
-"""Shortens the start of a process that is only a server. In a process of the user's, none of this would be proper."""
+"""Tunes a process that is only a server. In a process of the user's, none of this would be proper."""
 
 import gc
 import os
 from importlib import import_module
 
 _AUTHORITIES = "SSL_CERT_FILE"
+_KEPT_BYTES = 4 << 20
 
 
 def begin() -> None:
@@ -19,6 +20,15 @@ def finish() -> None:
     # A request's dicts are freed by their counts. Python's default would search them for cycles first.
     gc.set_threshold(10_000)
     gc.enable()
+    _keep_freed_buffers()
+
+
+def _keep_freed_buffers() -> None:
+    """glibc would return a list's buffers to the kernel after each answer, and then fault their pages in again.
+
+    It keeps up to twice the largest block that has been freed (mallopt(3), M_MMAP_THRESHOLD), so this frees one.
+    """
+    bytes(_KEPT_BYTES // 2)
 
 
 def _import_aiohttp() -> None:
