@@ -4,6 +4,7 @@ Two servers roll out the same Deployments in short turns, one with a journal and
 """
 
 import asyncio
+import gc
 import statistics
 import time
 
@@ -39,11 +40,15 @@ async def compare():
         # What a server does only once would hide the journal's share.
         for server in taken:
             await roll_out(server, "first")
+        # A full garbage collection searches both servers' objects, and would be charged to whichever had the turn.
+        # The journal's changes are not tracked by the collector.
+        gc.disable()
         for turn in range(TURNS):
             for server in list(taken)[:: 1 if turn % 2 else -1]:
                 taken[server].append(await roll_out(server, f"app-{turn}"))
         print(f"{TURNS * REPLICAS} pods, {recording.journal.change_count} changes")
-    print(f"CPU time: {sum(taken[plain]):.2f} s without the journal, {sum(taken[recording]):.2f} s with it")
+    without, with_it = sum(taken[plain]), sum(taken[recording])
+    print(f"CPU time: {without:.2f} s without the journal, {with_it:.2f} s with it, {with_it / without - 1:.1%} more")
     costs = [on / off - 1 for on, off in zip(taken[recording], taken[plain], strict=True)]
     print(f"it adds {statistics.median(costs):.1%} in the median turn")
 
