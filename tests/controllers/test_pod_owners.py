@@ -200,15 +200,18 @@ def test_a_failed_daemon_is_replaced(apiserver):
     [
         ({"maxUnavailable": 1}, {"numberAvailable": 2, "updatedNumberScheduled": 1}, 3, 2),
         ({"maxUnavailable": 0, "maxSurge": 1}, {"numberAvailable": 3}, 4, 3),
+        ({"maxUnavailable": 0, "maxSurge": 3}, {"numberAvailable": 3}, 6, 3),
     ],
 )
-def test_a_bad_daemon_reaches_one_node_and_its_undo_restarts_no_other(apiserver, limits, stuck, pods, kept):
+def test_a_bad_daemon_reaches_no_further_and_its_undo_restarts_no_other(apiserver, limits, stuck, pods, kept):
     apiserver.apply(workload("DaemonSet", updateStrategy={"rollingUpdate": limits}))
     apiserver.wait_for("ds", "web", {"status": {"numberAvailable": 3}})
     before = uids(apiserver)
     apiserver.patch("ds", "web", {"spec": {"template": template(**UNREADY)}})
     apiserver.wait_for("ds", "web", {"status": {"observedGeneration": 2, **stuck}})
     until(lambda: len(uids(apiserver)) == pods)
+    apiserver.settle()
+    assert apiserver.get("ds", "web")["status"].items() >= stuck.items()
     apiserver.patch("ds", "web", {"spec": {"template": {"metadata": {"annotations": None}}}})
     apiserver.wait_for(
         "ds", "web", {"status": {"observedGeneration": 3, "numberAvailable": 3, "updatedNumberScheduled": 3}}

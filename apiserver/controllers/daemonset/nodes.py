@@ -7,7 +7,7 @@ from enum import Enum, auto
 from apiserver.apis.shared.placement import selects_node, untolerated
 from apiserver.apis.shared.pod.spec import is_finished, is_ready
 from apiserver.client.objects import is_deleting, labels_of
-from apiserver.controllers.daemonset.pods import daemon_pod
+from apiserver.controllers.daemonset.pods import GENERATION_LABEL, daemon_pod
 from apiserver.controllers.shared.history import REVISION_LABEL
 from apiserver.controllers.shared.numbers import share
 from apiserver.meta import Object
@@ -134,5 +134,7 @@ def _name(pod: Object) -> str:
     return str(pod["metadata"]["name"])
 
 
-def _seniority(pod: Object) -> tuple[bool, str, str]:
-    return "nodeName" not in pod["spec"], pod["metadata"]["creationTimestamp"], _name(pod)
+def _seniority(pod: Object) -> tuple[bool, str, int, str, str]:
+    # Here a pod and its replacement are often created in one second. On a real cluster the replacement is the younger.
+    generation = labels_of(pod).get(GENERATION_LABEL, "")
+    return "nodeName" not in pod["spec"], pod["metadata"]["creationTimestamp"], len(generation), generation, _name(pod)

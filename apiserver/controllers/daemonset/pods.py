@@ -17,10 +17,12 @@ _TOLERATED = {
     "unschedulable": "NoSchedule",
 }
 
+GENERATION_LABEL = "pod-template-generation"
+
 
 def daemon_pod(daemon_set: Object, hash_: str) -> Object:
     generation = annotation(daemon_set, "deprecated.daemonset.template.generation")
-    labels = {REVISION_LABEL: hash_, "pod-template-generation": generation}
+    labels = {REVISION_LABEL: hash_, GENERATION_LABEL: generation}
     pod = pod_from(daemon_set["spec"]["template"], daemon_set, labels)
     troubles = dict(_TOLERATED)
     if pod["spec"].get("hostNetwork"):
