@@ -1,9 +1,11 @@
+import os
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.support.api import connected
+from tests.support.programs import program
 from tests.support.quick import Quick
 
 HTTP_TESTS = Path(__file__).parent / "api"
@@ -42,6 +44,12 @@ def start_with_flags(request, tmp_path_factory):
 async def api(kubeconfig):
     async with connected(kubeconfig) as client:
         yield client
+
+
+@pytest.fixture
+def bubblewrap(monkeypatch):
+    """Puts it on PATH, where the process runtime looks for it, also in the programs that the test starts."""
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(program('bwrap')).parent}")
 
 
 def pytest_addoption(parser):

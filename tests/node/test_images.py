@@ -1,6 +1,5 @@
 """The image map: which entry an image gets, what a container makes of it, and which maps are refused."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -17,14 +16,12 @@ from tests.node.support import IDLE, await_phase, await_state, container, mounte
 from tests.support.programs import program
 from tests.support.workloads import events_about, kubectl
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap"),
+    pytest.mark.usefixtures("bubblewrap"),
+]
 APP = "example.test/app:*"
 DIGEST = "@sha256:" + "a" * 64
-
-
-@pytest.fixture(autouse=True)
-def bubblewrap(monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(program('bwrap')).parent}")
 
 
 @pytest.fixture

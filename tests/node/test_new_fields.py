@@ -1,11 +1,9 @@
 """What the kubelet does with the fields that came after Kubernetes 1.34."""
 
-import os
 from base64 import b64decode
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -30,7 +28,6 @@ from tests.node.support import (
     word_of,
 )
 from tests.support.certificates import write_certificates
-from tests.support.programs import program
 from tests.support.workloads import events_about, kubectl
 
 pytestmark = pytest.mark.apiserver(nodes=1, controllers="default", kubernetes_version="1.36")
@@ -38,8 +35,7 @@ SCRATCH = [{"name": "v", "emptyDir": {}}]
 
 
 @pytest.fixture
-def cluster(monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(program('bwrap')).parent}")
+def cluster(bubblewrap):
     return partial(ApiServer, nodes=1, runtime="process", kubernetes_version="1.36")
 
 

@@ -30,9 +30,8 @@ for path in sys.argv[1:]:
 
 
 @pytest.fixture
-def home(monkeypatch):
+def home(bubblewrap, monkeypatch):
     """Outside /tmp, of which a container has its own, and short enough for a socket's path."""
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(program('bwrap')).parent}")
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         monkeypatch.setenv("HOME", folder)
         yield Path(folder)

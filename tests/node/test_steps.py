@@ -1,10 +1,8 @@
 """The steps that a watcher of a real pod always sees, and what the kubelet does not report as done."""
 
-import os
 import subprocess
 import sys
 from itertools import groupby
-from pathlib import Path
 
 import pytest
 
@@ -32,8 +30,7 @@ pytestmark = pytest.mark.apiserver(nodes=1, controllers="default")
 
 
 @pytest.fixture
-def processes(monkeypatch):
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{Path(program('bwrap')).parent}")
+def processes(bubblewrap):
     with ApiServer(nodes=1, runtime="process") as server:
         yield server
 
