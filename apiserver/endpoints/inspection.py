@@ -37,9 +37,14 @@ async def answer(page: str, request: Request, journal: Journal, context: Context
         return {"items": [history.as_json(change) for change in changes]}
     if bool(query.get("user")) == bool(query.get("serviceAccount")):
         raise errors.bad_request("give either a user or a serviceAccount")
-    rights = await rights_of(
-        journal, context, query.get("user") or account_username(namespace, query["serviceAccount"])
-    )
+    return await _rights(query.get("user") or account_username(namespace, query["serviceAccount"]), journal, context)
+
+
+async def _rights(username: str, journal: Journal, context: Context) -> Object:
+    rights = await rights_of(journal, context, username)
+    # An empty answer for a mistyped name would read as "it needs no role".
+    if username not in journal.usage.uses and not rights.unused:
+        raise ApiError(404, "NotFound", f"the user {quote(username)} holds no role, and has been allowed no request")
     return {"roles": rights.roles, "unused": rights.unused}
 
 
