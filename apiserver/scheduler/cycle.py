@@ -14,6 +14,9 @@ from apiserver.scheduler.snapshot import Snapshot
 _NOT_NAMED = Rejection(("node(s) didn't satisfy plugin(s) [NodeAffinity]",))
 # So few nodes are judged one by one, which is cheaper than ranking all for a pod that may be the only one of its kind.
 _FEW_NODES = 4
+# Each node's verdict without regard to counted pods, after the `fit_changed_at` for which it holds.
+# Workloads that are ranked apart share these, if their pods ask the same of a node.
+_JudgedAlone = dict[NodeInfo, tuple[int, Standing | Rejection]]
 
 
 class Cycle:
@@ -91,23 +94,30 @@ class Cycle:
         is_shared = sum(len(tally.by_node) for tally in tallies) <= math.isqrt(len(self.snapshot.nodes))
         signature = self.signature
         counts = () if is_shared else tuple((tally.identity, key) for tally, key in self._counted)
-        if signature is None:
-            ranking = Ranking()
-        else:
+        ranking = Ranking()
+        alone: _JudgedAlone = {}
+        if signature is not None:
             ranking = self.snapshot.derived((Ranking, signature, self._topology_keys, counts), Ranking)
-        ranking.catch_up(self.snapshot, lambda node: self._judge(node, by_counts=not is_shared))
+            alone = self.snapshot.derived((Standing, signature, self._topology_keys), dict)
+        ranking.catch_up(self.snapshot, lambda node: self._judge(node, alone, by_counts=not is_shared))
         self.rejections = +ranking.rejections
         return ranking.candidates({node for tally in tallies for node in tally.by_node} if is_shared else ())
 
-    def _judge(self, node: NodeInfo, *, by_counts: bool) -> Standing | Rejection:
+    def _judge(self, node: NodeInfo, alone: _JudgedAlone, *, by_counts: bool) -> Standing | Rejection:
+        if node not in alone or alone[node][0] != node.fit_changed_at:
+            alone[node] = (node.fit_changed_at, self._judge_alone(node))
+        verdict = alone[node][1]
+        if not by_counts or isinstance(verdict, Rejection):
+            return verdict
+        # In a domain of one node, the domain's count is the node's own.
+        counts = [tally.by_node[node] for tally, key in self._counted if self.snapshot.shared_domain(node, key) is True]
+        return Standing((verdict.group, *counts), verdict.rank)
+
+    def _judge_alone(self, node: NodeInfo) -> Standing | Rejection:
         if rejection := _first_rejection(self._local, node):
             return rejection
-        domains = {key: self.snapshot.shared_domain(node, key) for key in self._topology_keys}
         group: list[Hashable] = [plugin.score(node) for plugin in self._local if plugin.weight]
-        group += domains.values()
-        if by_counts:
-            # In a domain of one node, the domain's count is the node's own.
-            group += (tally.by_node[node] for tally, key in self._counted if domains[key] is True)
+        group += [self.snapshot.shared_domain(node, key) for key in self._topology_keys]
         return Standing(tuple(group), self._rank(node, resources.score(self.pod, node)))
 
     def _best(self, candidates: Iterable[Candidate]) -> NodeInfo | None:
