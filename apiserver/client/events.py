@@ -264,10 +264,11 @@ def _shortened(message: str) -> str:
 
 def _recall(remembered: OrderedDict[Hashable, Value], key: Hashable, make: Callable[[], Value]) -> Value:
     """Looks a key up in an LRU cache, and adds a new value if it is missing."""
-    if key in remembered:
+    value = remembered.get(key)
+    if value is not None:
         remembered.move_to_end(key)
-    else:
-        remembered[key] = make()
-        if len(remembered) > _MOST_REMEMBERED:
-            remembered.popitem(last=False)
-    return remembered[key]
+        return value
+    value = remembered[key] = make()
+    if len(remembered) > _MOST_REMEMBERED:
+        remembered.popitem(last=False)
+    return value

@@ -125,7 +125,7 @@ def index_failures(job: Object, failed_pod: Object) -> IndexFailures:
 def new_pod(job: Object) -> Object:
     pod = pod_from(job["spec"]["template"], job)
     if not is_tracked(pod):
-        pod["metadata"]["finalizers"].append(TRACKING_FINALIZER)
+        pod["metadata"].setdefault("finalizers", []).append(TRACKING_FINALIZER)
     return pod
 
 
@@ -134,7 +134,7 @@ def new_indexed_pod(job: Object, index: int, failures: IndexFailures) -> Object:
     name = job["metadata"]["name"]
     metadata = pod["metadata"]
     metadata["labels"][_INDEX] = str(index)
-    metadata["annotations"][_INDEX] = str(index)
+    metadata.setdefault("annotations", {})[_INDEX] = str(index)
     if "backoffLimitPerIndex" in job["spec"]:
         metadata["annotations"][_FAILURES] = str(failures.counted)
     if failures.ignored:

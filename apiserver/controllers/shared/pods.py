@@ -30,8 +30,7 @@ def pod_from(template: Object, owner: Object, labels: dict[str, str] | None = No
         "namespace": namespace,
         "generateName": f"{name}-"[:_LONGEST_NAME],
         "labels": {**given["metadata"].get("labels", {}), **(labels or {})},
-        "annotations": given["metadata"].get("annotations", {}),
-        "finalizers": given["metadata"].get("finalizers", []),
+        **{field: given["metadata"][field] for field in ("annotations", "finalizers") if field in given["metadata"]},
         "ownerReferences": [controlled_by(owner)],
     }
     return {"metadata": metadata, "spec": given["spec"]}
