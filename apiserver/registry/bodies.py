@@ -60,19 +60,17 @@ def _defaulted(call: Call, obj: Object, settled: Object) -> Object:
     return obj
 
 
-def accept_changes(call: Call, value: Object, old: Object, normal: Object) -> Object:
+def accept_changes(call: Call, value: Object, old: Object, normal: Container[str] = ()) -> Object:
     """As `accept`, for the server's own update. The top-level fields that it leaves as they were are not read again.
 
-    Nor are those of which `normal` has a copy in normal form. The result takes those copies over.
+    Nor are those named in `normal`, which the caller has brought into normal form.
     """
     unread = {}
     copied = {}
     settled = {}
     for name, item in value.items():
-        if name in normal:
-            copied[name] = normal[name]
-        elif name == "metadata" and old and item == _metadata_without_managers(old):
-            copied[name] = json.deep_copy(item)
+        if name in normal or (name == "metadata" and old and item == _metadata_without_managers(old)):
+            copied[name] = item
         elif name not in _IDENTIFYING and name in old and item == old[name]:
             settled[name] = old[name]
         else:
@@ -82,7 +80,7 @@ def accept_changes(call: Call, value: Object, old: Object, normal: Object) -> Ob
         obj = unread
     else:
         obj = _normalised(call, unread, [], partial(_bad_body, call.kind))
-    obj.update(copied)
+    obj.update(json.deep_copy(copied))
     # A strategy may change any field, but a subresource puts back those that are not its own.
     handler = call.collection.handler(call.subresource) if call.subresource else None
     is_safe_to_share = isinstance(handler, Subresource) and settled.keys() <= set(handler.keeps)

@@ -143,40 +143,29 @@ class LocalClient:
 
     async def update_status(self, resource: str, obj: Object, status: Object) -> Object:
         kind = self.resource(resource)
-        if kind.is_custom:
-            # Only pruning knows its normal form, and the update does that.
-            is_same = status == obj.get("status")
-            return obj if is_same else await self.update(resource, {**obj, "status": status}, "status")
-        schema = kind.schema.fields["status"].schema
-        unused = [normalise(schema, status)]
-        if unused[0] == obj.get("status"):
+        # Only pruning knows a custom resource's normal form, and the update does that.
+        if not kind.is_custom:
+            status = normalise(kind.schema.fields["status"].schema, status)
+        if status == obj.get("status"):
             return obj
-
-        def normal_parts() -> Object:
-            return {"status": unused.pop() if unused else normalise(schema, status)}
-
-        return await self._update(resource, {**obj, "status": status}, "status", normal_parts)
+        normal = () if kind.is_custom else ("status",)
+        return await self._update(resource, {**obj, "status": status}, "status", normal=normal)
 
     async def seed(self, objects: Iterable[tuple[str, Object]]) -> None:
         await seeds.seed(self._registry, objects)
 
     async def update(self, resource: str, obj: Object, subresource: str = "") -> Object:
-        return await self._update(resource, obj, subresource, None)
+        return await self._update(resource, obj, subresource, normal=())
 
-    async def _update(
-        self, resource: str, obj: Object, subresource: str, normal_parts: Callable[[], Object] | None
-    ) -> Object:
-        """`normal_parts` gives each attempt its own copies of some top-level fields, in normal form."""
+    async def _update(self, resource: str, obj: Object, subresource: str, *, normal: tuple[str, ...]) -> Object:
         call = await self._write_call(
             "update", resource, obj["metadata"]["name"], obj["metadata"].get("namespace", ""), subresource
         )
         # The rest of a status update is the stored object, which the write weighs as it reads it.
-        if not normal_parts:
-            call.weigh(len(json.encode(obj)))
+        call.weigh(len(json.encode(obj["status"] if normal else obj)))
 
         async def transform(old: Object | None) -> Object:
             writes.check_uid(call, obj, old)
-            normal = normal_parts() if normal_parts else {}
             wanted = await call.compute(bodies.accept_changes, call, obj, old or {}, normal)
             bodies.place(call, wanted)
             return wanted
@@ -199,7 +188,7 @@ class LocalClient:
             assert old is not None
             edited = bodies.without_managers(old)
             edit(edited)
-            return await call.compute(bodies.accept_changes, call, edited, old, {})
+            return await call.compute(bodies.accept_changes, call, edited, old)
 
         answer, _ = await writes.update(call, transform)
         return self._answer(call, answer)
