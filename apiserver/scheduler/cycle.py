@@ -94,9 +94,10 @@ class Cycle:
         is_shared = sum(len(tally.by_node) for tally in tallies) <= math.isqrt(len(self.snapshot.nodes))
         signature = self.signature
         counts = () if is_shared else tuple((tally.identity, key) for tally, key in self._counted)
-        ranking = Ranking()
-        alone: _JudgedAlone = {}
-        if signature is not None:
+        if signature is None:
+            ranking = Ranking()
+            alone: _JudgedAlone = {}
+        else:
             ranking = self.snapshot.derived((Ranking, signature, self._topology_keys, counts), Ranking)
             alone = self.snapshot.derived((Standing, signature, self._topology_keys), dict)
         ranking.catch_up(self.snapshot, lambda node: self._judge(node, alone, by_counts=not is_shared))
