@@ -16,15 +16,20 @@ def read_file(path: Path) -> bytes:
 
 def read_pem(path: Path) -> bytes:
     """Certificates or keys, with LF line ends and without a byte order mark, which would hide the first PEM block."""
+    return b"\n".join([*_read_without_byte_order_mark(path).splitlines(), b""])
+
+
+def _read_without_byte_order_mark(path: Path) -> bytes:
     raw = read_file(path)
     # PowerShell's `>` writes UTF-16. Kubernetes and OpenSSL cannot read it either.
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise StartupError(f"{path} is in {detect_encoding(raw).upper()}; save the PEM file as ASCII or UTF-8")
-    return b"\n".join([*raw.removeprefix(codecs.BOM_UTF8).splitlines(), b""])
+    return raw.removeprefix(codecs.BOM_UTF8)
 
 
 def check_pem(*paths: Path | None) -> None:
     """For files that OpenSSL opens itself. Its errors name neither the file nor the cause."""
     for path in filter(None, paths):
-        if read_pem(path).count(b"\n") > 1 and b"\n" not in read_file(path):
+        raw = _read_without_byte_order_mark(path)
+        if len(raw.splitlines()) > 1 and b"\n" not in raw:
             raise StartupError(f"the lines of {path} end with CR alone; save the PEM file with LF or CRLF")
