@@ -73,7 +73,9 @@ async def write_until_held_back(pipe, data):
 
 async def until_no_request_is_left(cluster):
     def handlers():
-        return [task for task in asyncio.all_tasks() if "_handle_request" in task.get_coro().__qualname__]
+        # The task that closes an async generator runs an awaitable without a name.
+        names = [getattr(task.get_coro(), "__qualname__", "") for task in asyncio.all_tasks()]
+        return [name for name in names if "_handle_request" in name]
 
     assert handlers()
     await eventually(lambda: not handlers(), 10)
